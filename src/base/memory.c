@@ -1,0 +1,120 @@
+#include "base/memory.h"
+
+#include <stdalign.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+// One heap block per allocation, so that the sanitizers see every overrun.
+struct ob_arena_block {
+  struct ob_arena_block *next;
+  alignas(max_align_t) uint8_t data[];
+};
+
+_Noreturn static void out_of_memory(void) {
+  fputs("error: out of memory\n", stderr);
+  exit(2);
+}
+
+static size_t checked_size(size_t count, size_t size, size_t extra) {
+  size_t total;
+  if (__builtin_mul_overflow(count, size, &total) || __builtin_add_overflow(total, extra, &total))
+    out_of_memory();
+  return total ? total : 1;
+}
+
+void *ob_alloc(size_t count, size_t size) {
+  void *block = calloc(1, checked_size(count, size, 0));
+  if (!block) out_of_memory();
+  return block;
+}
+
+void *ob_realloc(void *block, size_t count, size_t size) {
+  block = realloc(block, checked_size(count, size, 0));
+  if (!block) out_of_memory();
+  return block;
+}
+
+char *ob_vformat(const char *format, va_list arguments) {
+  char *text;
+  if (vasprintf(&text, format, arguments) < 0) out_of_memory();
+  return text;
+}
+
+char *ob_format(const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  char *text = ob_vformat(format, arguments);
+  va_end(arguments);
+  return text;
+}
+
+void *ob_arena_alloc(ob_arena *arena, size_t count, size_t size) {
+  struct ob_arena_block *block = ob_alloc(1, checked_size(count, size, sizeof *block));
+  block->next = arena->blocks;
+  arena->blocks = block;
+  return block->data;
+}
+
+void *ob_arena_copy(ob_arena *arena, const void *data, size_t size) {
+  void *copy = ob_arena_alloc(arena, size, 1);
+  if (size) memcpy(copy, data, size);
+  return copy;
+}
+
+char *ob_arena_format(ob_arena *arena, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  char *text = ob_vformat(format, arguments);
+  va_end(arguments);
+  char *copy = ob_arena_copy(arena, text, strlen(text) + 1);
+  free(text);
+  return copy;
+}
+
+void ob_arena_clear(ob_arena *arena) {
+  while (arena->blocks) {
+    struct ob_arena_block *block = arena->blocks;
+    arena->blocks = block->next;
+    free(block);
+  }
+}
+
+void *ob_buffer_extend(ob_buffer *buffer, size_t size) {
+  size_t needed = checked_size(1, size, buffer->size + 1);
+  if (!buffer->data || needed > buffer->capacity) {
+    buffer->capacity = needed > 2 * buffer->capacity ? needed : 2 * buffer->capacity;
+    buffer->data = ob_realloc(buffer->data, buffer->capacity, 1);
+  }
+  uint8_t *added = memset(buffer->data + buffer->size, 0, size + 1);
+  buffer->size += size;
+  return added;
+}
+
+void ob_buffer_append(ob_buffer *buffer, const void *data, size_t size) {
+  if (size) memcpy(ob_buffer_extend(buffer, size), data, size);
+}
+
+void ob_buffer_printf(ob_buffer *buffer, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  char *text = ob_vformat(format, arguments);
+  va_end(arguments);
+  ob_buffer_append(buffer, text, strlen(text));
+  free(text);
+}
+
+const char *ob_buffer_text(const ob_buffer *buffer) {
+  return buffer->data ? (const char *)buffer->data : "";
+}
+
+char *ob_buffer_finish(ob_buffer *buffer, ob_arena *arena) {
+  char *text = ob_arena_copy(arena, ob_buffer_text(buffer), buffer->size + 1);
+  ob_buffer_clear(buffer);
+  return text;
+}
+
+void ob_buffer_clear(ob_buffer *buffer) {
+  free(buffer->data);
+  *buffer = (ob_buffer){0};
+}

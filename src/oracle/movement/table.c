@@ -1,0 +1,3 @@
+#include "oracle/kernel.h"
+
+const ob_op ob_movement_ops[] = {{0}};

@@ -1,0 +1,3 @@
+#include "oracle/kernel.h"
+
+const ob_op ob_sequence_ops[] = {{0}};
