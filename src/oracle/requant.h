@@ -13,6 +13,10 @@ typedef struct ob_accumulators {
   const float *weight_scales;
   size_t scale_count;
   ob_activation activation;
+  // Optional, for backends that compute an integer op in float: each value is a sum of `terms`
+  // terms whose absolute values add up to magnitudes[i].
+  const int64_t *magnitudes;
+  size_t terms;
 } ob_accumulators;
 
 // Sets output 0 to the definition, keeps the accumulators as call->memo, and offers every
@@ -33,6 +37,25 @@ typedef enum ob_requantiser {
   OB_SR_PF,
   OB_F32, // XNNPACK's: float32, ties to even
   OB_F64, // double, ties away
+  OB_F64_EVEN,
+  OB_F32_AWAY,
+  OB_W_PD, // a 16-bit multiplier
+  OB_W_PM,
+  OB_W_PF,
+  OB_RNDNU16,    // XNNPACK's on small Arm cores; its rndnu is OB_SR_PF
+  OB_DU8_DR_PD,  // DU on whole groups of 8 channels, DR on the leftovers
+  OB_DU16_DR_PM, // DU on whole groups of 16 elements, DR on the leftovers
+  // The other way to round an activation's clamp; offered only where that moves the clamp.
+  OB_F32_CLAMP_AWAY,
+  OB_DR_PD_CLAMP_EVEN,
+  OB_SR_PF_CLAMP_EVEN,
+  // Truncates, then rounds. It is SR below a multiplier of one half and a plain floor from there
+  // on, so it is offered only through ob_requant_use.
+  OB_TU_PD,
+  OB_TU_PF,
+  OB_REQUANTISER_COUNT,
 } ob_requantiser;
 
 void ob_requant_use(ob_call *call, ob_requantiser requantiser, unsigned profiles);
+
+const ob_rule *ob_requant_rule(ob_requantiser requantiser);
