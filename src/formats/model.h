@@ -5,7 +5,8 @@
 
 // The file is mapped, and stays so until the model is closed.
 OB_MUST_USE ob_error *ob_model_open(const char *path, ob_model **out_model);
-void ob_model_close(ob_model *model); // accepts NULL
+OB_MUST_USE ob_error *ob_model_from_bytes(ob_bytes bytes, ob_model **out_model); // copies them
+void ob_model_close(ob_model *model);                                            // accepts NULL
 
 // Changes to one graph. Indices are the original model's. Everything else is kept, known or not.
 typedef struct ob_rewrite {

@@ -1,0 +1,45 @@
+// Files that users pass in place of a model.
+#include <string.h>
+
+#include "formats/format.h"
+
+static const char convert[] = "convert the model to a .tflite file, and pass that";
+
+static const struct foreign_file {
+  size_t at;
+  const char *magic;
+  const char *what;
+  const char *hint;
+} foreign_files[] = {
+    {0, "version https://git-lfs", "a Git LFS pointer, not the model itself",
+     "run `git lfs pull` in its repository"},
+    {0, "<", "a web page or XML, not a TFLite model",
+     "if it was downloaded, fetch the raw file instead of the page that shows it"},
+    {0, "PK\3\4", "a zip archive, not a TFLite model",
+     "unzip it and pass the .tflite file inside; convert a Keras or PyTorch model first"},
+    {0, "\x1f\x8b", "a gzip archive, not a TFLite model", "unpack it and pass the .tflite file"},
+    {0, "\x89HDF", "an HDF5 (Keras) file, not a TFLite model", convert},
+    {0, "\x93NUMPY", "a NumPy array, not a model", "name the model first, and inputs with -i"},
+    {0, "LITERTLM", "a LiteRT-LM bundle, not a single model", "extract the .tflite file from it"},
+    {4, "ORTM", "an ONNX Runtime model, and only TFLite models can be read", convert},
+    // Protocol buffers have no magic; ONNX files start with the tag of their version number.
+    {0, "\x08", "probably an ONNX or TensorFlow model, and only TFLite models can be read",
+     convert},
+};
+
+ob_error *ob_foreign_file_error(ob_bytes file) {
+  static const char fetch[] = "copy or download the model again";
+  if (file.size == 0) return ob_error_hint(ob_fail(OB_ERROR_DATA, "the file is empty"), fetch);
+  if (file.size < 8)
+    return ob_error_hint(ob_fail(OB_ERROR_DATA, "the file is truncated: too short for a model"),
+                         fetch);
+  for (size_t i = 0; i < OB_COUNT(foreign_files); i++) {
+    const struct foreign_file *kind = &foreign_files[i];
+    size_t length = strlen(kind->magic);
+    if (kind->at + length <= file.size && memcmp(file.data + kind->at, kind->magic, length) == 0)
+      return ob_error_hint(ob_fail(OB_ERROR_DATA, "it is %s", kind->what), "%s", kind->hint);
+  }
+  return ob_error_hint(
+      ob_fail(OB_ERROR_DATA, "it is not a TFLite model: bytes 4 to 7 are not TFL3"),
+      "pass a .tflite file; an encrypted or embedded model must be extracted first");
+}

@@ -1,0 +1,67 @@
+// The parts of the TFLite reader and rewriter.
+#pragma once
+
+#include "formats/format.h"
+#include "formats/tflite/flatbuffer.h"
+#include "formats/tflite/schema.h"
+
+typedef struct ob_tflite_buffer {
+  ob_bytes stored;
+  const void *unpacked; // the last aligned or widened copy, for tensors that share the buffer
+  int unpacked_type;
+  size_t unpacked_count;
+} ob_tflite_buffer;
+
+typedef struct ob_tflite_opcode {
+  const char *op;
+  const char *kind;
+  const struct ob_tflite_lowering *lowering; // never NULL
+} ob_tflite_opcode;
+
+typedef struct ob_tflite_reader {
+  ob_flat file;
+  ob_arena *arena;
+  ob_tflite_buffer *buffers;
+  size_t buffer_count;
+  const ob_tflite_opcode *opcodes;
+  size_t opcode_count;
+  size_t graph_count;
+  uint64_t unpacked_size; // of everything that ob_tflite_allocate has handed out
+} ob_tflite_reader;
+
+// A table's bytes: inline in `data_slot`, or past the FlatBuffer, at the position in `offset_slot`
+// and with the size in the slot after it.
+ob_bytes ob_tflite_payload(ob_flat_table table, int data_slot, int offset_slot);
+
+// A list of tensor indices, each below `limit`.
+OB_MUST_USE ob_error *ob_tflite_read_indices(ob_tflite_reader *reader, ob_flat_table table,
+                                             int slot, size_t limit, bool may_be_absent,
+                                             const int32_t **out_indices, size_t *out_count);
+
+// Zeroed memory for what is larger unpacked than in the file, within a limit for the whole model.
+OB_MUST_USE ob_error *ob_tflite_allocate(ob_tflite_reader *reader, size_t count, size_t size,
+                                         void **out_memory);
+
+// Sets the graph's tensors and their count, and its inputs.
+OB_MUST_USE ob_error *ob_tflite_read_tensors(ob_tflite_reader *reader, ob_flat_table table,
+                                             ob_graph *graph);
+
+// Sets `tensors[index].quant`; blockwise scales are other tensors, whose data must have been read.
+// A tensor that is quantised in a way that ob_quant can't express becomes opaque.
+OB_MUST_USE ob_error *ob_tflite_read_quant(ob_tflite_reader *reader, ob_flat_table table,
+                                           ob_tensor *tensors, size_t tensor_count, size_t index);
+
+// Scatters `values`, which are already unpacked, into the zeroed `dense`.
+OB_MUST_USE ob_error *ob_tflite_densify(ob_flat_table sparsity, ob_bytes values, ob_array *dense);
+
+int64_t ob_tflite_builtin_code(ob_flat_table opcode);
+ob_tflite_opcode ob_tflite_read_opcode(ob_arena *arena, ob_flat_table opcode);
+OB_MUST_USE ob_error *ob_tflite_read_node(ob_tflite_reader *reader, ob_flat_table op,
+                                          const ob_graph *graph, ob_node *out_node);
+
+// Sets a builtin's attributes and callees from its options, and its intermediates.
+OB_MUST_USE ob_error *ob_tflite_read_options(ob_tflite_reader *reader, ob_flat_table op,
+                                             const ob_graph *graph, ob_node *node);
+
+OB_MUST_USE ob_error *ob_tflite_rewrite(const ob_model *model, const ob_rewrite *rewrite,
+                                        ob_buffer *out_file);
