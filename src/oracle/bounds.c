@@ -1,0 +1,191 @@
+#include "oracle/bounds.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/parallel.h"
+
+// A result and a tolerance, reduced to the constants that every element's interval needs.
+typedef struct ob_gauge {
+  const ob_result *result;
+  const ob_tolerance *tolerance;
+  bool is_float;
+  double min, max;        // of the stored type
+  double per_error_scale; // of error_scale[i]
+  double per_value;       // of |reals[i]|
+  double floor;           // results this small may be flushed to zero
+} ob_gauge;
+
+static ob_gauge gauge_for(const ob_result *result, const ob_tolerance *tolerance) {
+  const ob_dtype_info *type = &ob_dtypes[result->array.dtype];
+  const ob_float_format *native = type->format ? type->format : &ob_fp32;
+  const ob_float_format *arithmetic = tolerance->arithmetic ? tolerance->arithmetic : native;
+  const ob_float_format *storage = tolerance->storage ? tolerance->storage : native;
+  ob_gauge made = {result, tolerance, type->format != NULL, (double)type->min, (double)type->max};
+  double roundoff = ob_float_roundoff(arithmetic);
+  if (arithmetic->digits >= ob_fp32.digits) {
+    made.per_error_scale = result->terms * roundoff;
+  } else {
+    // Worst cases say nothing about long sums in a short format. The roundings add up as a random
+    // walk over partial sums, which follow the result or cancel part of the terms.
+    made.per_error_scale = fmin(result->terms + 2, 4 + sqrt(result->terms) / 2) * roundoff;
+    made.per_value = sqrt(result->terms) * roundoff;
+  }
+  if (made.is_float && (result->reals || tolerance->storage)) {
+    made.per_value += 2 * ob_float_roundoff(storage);
+    made.floor = ldexp(1, storage->min_exponent);
+  }
+  if (made.is_float) made.max = native->max;
+  return made;
+}
+
+static double in_steps(const ob_result *result, size_t index, double real, double *out_scale) {
+  const ob_quant *quant = &result->tensor->quant;
+  *out_scale = 1;
+  if (!quant->count) return real;
+  size_t channel = quant->count > 1 ? ob_quant_channel(quant, &result->array.shape, index) : 0;
+  *out_scale = quant->scales[channel];
+  return real / *out_scale + (double)quant->zero_points[channel];
+}
+
+static double real_radius(const ob_gauge *gauge, size_t index, double value) {
+  const ob_result *result = gauge->result;
+  double radius = gauge->per_value * fabs(value) + gauge->floor;
+  if (!result->reals) return radius;
+  if (result->slack) radius += result->slack[index];
+  return radius + gauge->per_error_scale * result->error_scale[index];
+}
+
+static ob_interval float_interval(const ob_gauge *gauge, size_t index) {
+  const ob_result *result = gauge->result;
+  double value = result->reals ? result->reals[index] : ob_array_real(&result->array, index);
+  if (result->slack && isinf(result->slack[index])) return (ob_interval){value, INFINITY};
+  // Whether an activation or a maximum lets NaN through is up to each implementation.
+  if (!isfinite(value))
+    return (ob_interval){value, gauge->tolerance->has_wild_inputs && result->reals ? INFINITY : 0};
+  double radius = real_radius(gauge, index, value);
+  return (ob_interval){value, isnan(radius) ? INFINITY : radius};
+}
+
+static ob_interval integer_interval(const ob_gauge *gauge, size_t index) {
+  const ob_result *result = gauge->result;
+  if (!result->reals) {
+    bool unspecified = result->slack && isinf(result->slack[index]);
+    return (ob_interval){ob_array_real(&result->array, index), unspecified ? INFINITY : 0};
+  }
+  double scale, real = result->reals[index];
+  double steps = in_steps(result, index, real, &scale);
+  if (!isfinite(steps)) return (ob_interval){ob_array_real(&result->array, index), INFINITY};
+  double radius = result->steps + real_radius(gauge, index, real) / scale;
+  if (!isfinite(radius)) return (ob_interval){steps, INFINITY};
+  // Saturation takes away the part of the interval that lies past the type's range.
+  double centre = steps < gauge->min ? gauge->min : steps > gauge->max ? gauge->max : steps;
+  double left = radius - fabs(steps - centre);
+  return (ob_interval){centre, left > 0.5 || steps == centre ? left : 0.5};
+}
+
+static ob_interval interval_at(const ob_gauge *gauge, size_t index) {
+  ob_interval interval =
+      gauge->is_float ? float_interval(gauge, index) : integer_interval(gauge, index);
+  if (gauge->tolerance->spread) interval.radius += gauge->tolerance->spread[index];
+  return interval;
+}
+
+ob_interval ob_result_interval(const ob_result *result, const ob_tolerance *tolerance,
+                               size_t index) {
+  ob_gauge made = gauge_for(result, tolerance);
+  return interval_at(&made, index);
+}
+
+double ob_interval_error(ob_interval interval, const ob_array *actual, size_t index) {
+  double value = ob_array_real(actual, index);
+  if (isfinite(value) && isfinite(interval.centre)) return fabs(value - interval.centre);
+  if (value == interval.centre || (isnan(value) && isnan(interval.centre))) return 0;
+  // A result at the edge of the type's range may fall on either side of it.
+  const ob_float_format *format = ob_dtypes[actual->dtype].format;
+  bool overflows = format && isinf(value) && value * interval.centre > 0 &&
+                   fabs(interval.centre) + interval.radius > format->max;
+  return overflows ? 0 : INFINITY;
+}
+
+static void round_range(void *context, size_t first, size_t count) {
+  ob_result *result = context;
+  if (result->array.dtype == OB_FLOAT32) {
+    float *values = result->array.data;
+    for (size_t i = first; i < first + count; i++) values[i] = (float)result->reals[i];
+    return;
+  }
+  const ob_quant *quant = &result->tensor->quant;
+  for (size_t i = first; i < first + count; i++) {
+    double value = result->reals[i];
+    if (quant->count) { // ties go away from real zero, not from stored zero
+      size_t channel = ob_quant_channel(quant, &result->array.shape, i);
+      value = round(value / quant->scales[channel]) + (double)quant->zero_points[channel];
+    }
+    ob_array_set_real(&result->array, i, value);
+  }
+}
+
+void ob_result_round(ob_result *result) {
+  ob_parallel_for(ob_array_count(&result->array), 8, round_range, result);
+}
+
+static bool same_element(const ob_array *a, const ob_array *b, size_t index) {
+  switch (ob_dtypes[a->dtype].size) {
+    case 1: return ((const uint8_t *)a->data)[index] == ((const uint8_t *)b->data)[index];
+    case 2: return ((const uint16_t *)a->data)[index] == ((const uint16_t *)b->data)[index];
+    case 4:
+      return memcmp((const char *)a->data + 4 * index, (const char *)b->data + 4 * index, 4) == 0;
+    default:
+      return memcmp((const char *)a->data + 8 * index, (const char *)b->data + 8 * index, 8) == 0;
+  }
+}
+
+ob_match ob_result_match(const ob_result *result, const ob_tolerance *tolerance,
+                         const ob_array *actual) {
+  if (actual->dtype != result->array.dtype || !ob_shape_equal(&actual->shape, &result->array.shape))
+    return (ob_match){.wrong_shape = true};
+  ob_gauge made = gauge_for(result, tolerance);
+  double zero = (double)ob_zero_point(&result->tensor->quant), signal = 0, allowance = 0;
+  ob_match match = {0};
+  for (size_t i = 0, count = ob_array_count(actual); i < count; i++) {
+    ob_interval interval = interval_at(&made, i);
+    if (isinf(interval.radius)) continue;
+    match.checked++;
+    if (isfinite(interval.centre)) {
+      bool saturated =
+          !made.is_float && (interval.centre == made.min || interval.centre == made.max);
+      match.informative += interval.centre != zero && !saturated;
+      signal += fabs(interval.centre - zero);
+      allowance += interval.radius;
+    }
+    if (same_element(&result->array, actual, i)) continue;
+    match.differing++;
+    double error = ob_interval_error(interval, actual, i);
+    // Two 64-bit integers can differ although they are the same double.
+    if (!made.is_float && interval.radius == 0 && error == 0) error = 1;
+    if (error == 0) continue;
+    match.outside += error > interval.radius;
+    match.max_error = fmax(match.max_error, error);
+    match.used = fmax(match.used, error / interval.radius);
+  }
+  if (!made.is_float) allowance -= (double)match.checked; // one step is never too much
+  match.is_vacuous = allowance > signal / 2 && allowance > 2 * made.floor * (double)match.checked;
+  return match;
+}
+
+void ob_result_jitter(ob_result *result, const ob_tolerance *tolerance, int lean,
+                      ob_random *random) {
+  if (!result->reals && !tolerance->storage) return;
+  ob_gauge made = gauge_for(result, tolerance);
+  for (size_t i = 0, count = ob_array_count(&result->array); i < count; i++) {
+    ob_interval interval = interval_at(&made, i);
+    double unit = ob_random_unit(random), share = lean ? lean * unit : 2 * unit - 1;
+    // Storing an integer rounds again, which takes half a step of the radius.
+    double reach = made.is_float ? interval.radius : interval.radius - 0.5;
+    if (!isfinite(reach) || reach <= 0) continue;
+    double moved = interval.centre + share * reach;
+    // A change of sign could leave the domain of a root or a logarithm that follows.
+    if (!made.is_float || moved * interval.centre > 0) ob_array_set_real(&result->array, i, moved);
+  }
+}

@@ -1,0 +1,45 @@
+// How far a sound backend may be from a result, and how far one is.
+#pragma once
+
+#include "oracle/kernel.h"
+
+// Fills `array` from `reals`, to nearest.
+void ob_result_round(ob_result *result);
+
+// What widens a result's own bound.
+typedef struct ob_tolerance {
+  const ob_float_format *arithmetic; // sums and functions are formed in this; NULL: the tensor's
+  const ob_float_format *storage;    // the result is rounded to this; NULL: the tensor's
+  const double *spread;              // per element, in stored units; or NULL
+  bool has_wild_inputs;              // an input is not finite, so what NaN becomes is unspecified
+} ob_tolerance;
+
+// One element, in stored units: steps for an integer tensor.
+typedef struct ob_interval {
+  double centre;
+  double radius; // infinite where the op leaves the element unspecified
+} ob_interval;
+
+ob_interval ob_result_interval(const ob_result *result, const ob_tolerance *tolerance,
+                               size_t index);
+
+// The distance of a backend's value from the interval's centre; infinite if only one is NaN.
+double ob_interval_error(ob_interval interval, const ob_array *actual, size_t index);
+
+typedef struct ob_match {
+  bool wrong_shape;   // or type; nothing else is then set
+  size_t checked;     // elements that the op specifies
+  size_t differing;   // of those, the ones with other bits
+  size_t outside;     // of those, the ones beyond their bound
+  size_t informative; // of those, the ones that are neither zero nor saturated
+  double max_error;   // in stored units
+  double used;        // the largest share of its allowance that an element takes
+  bool is_vacuous;    // the allowance is as large as the values' own variation
+} ob_match;
+
+ob_match ob_result_match(const ob_result *result, const ob_tolerance *tolerance,
+                         const ob_array *actual);
+
+// Moves `array` at random within the bound. `lean` is 0, or +1 or -1 to move one way only.
+void ob_result_jitter(ob_result *result, const ob_tolerance *tolerance, int lean,
+                      ob_random *random);

@@ -1,0 +1,228 @@
+#include "oracle/machine.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "oracle/bounds.h"
+#include "oracle/store.h"
+
+enum { MAX_TRIPS = 1000000 };
+
+struct ob_machine {
+  const ob_model *model;
+  const ob_profile *profile;
+  const ob_choice *choices;
+  size_t chosen_graph;
+  ob_store variables;
+  ob_store state;
+  ob_tolerance jitter_tolerance;
+  int jitter_lean;
+  const ob_graph *current; // NULL between nodes of the entry graph
+  size_t trips;
+};
+
+ob_machine *ob_machine_create(const ob_model *model, const ob_profile *profile) {
+  ob_machine *machine = ob_alloc(1, sizeof *machine);
+  machine->model = model;
+  machine->profile = profile;
+  return machine;
+}
+
+void ob_machine_destroy(ob_machine *machine) {
+  if (!machine) return;
+  ob_store_clear(&machine->variables);
+  ob_store_clear(&machine->state);
+  free(machine);
+}
+
+ob_machine *ob_machine_fork(const ob_machine *machine) {
+  ob_machine *fork = ob_machine_create(machine->model, NULL);
+  fork->variables = ob_store_copy(&machine->variables);
+  fork->state = ob_store_copy(&machine->state);
+  return fork;
+}
+
+void ob_machine_set_choices(ob_machine *machine, size_t graph, const ob_choice *choices) {
+  machine->chosen_graph = graph;
+  machine->choices = choices;
+}
+
+void ob_machine_set_jitter(ob_machine *machine, const ob_float_format *precision, int lean) {
+  machine->jitter_tolerance = (ob_tolerance){precision, precision};
+  machine->jitter_lean = lean;
+}
+
+static int32_t state_handle(ob_machine *machine, size_t graph, size_t tensor) {
+  char name[48];
+  snprintf(name, sizeof name, "%zu:%zu", graph, tensor);
+  return ob_store_handle(&machine->state, name);
+}
+
+static ob_array real_zeros(const ob_tensor *tensor, ob_arena *arena) {
+  ob_array zeros = ob_array_create(arena, tensor->dtype, &tensor->shape);
+  for (size_t i = 0, count = ob_array_count(&zeros); i < count; i++)
+    ob_array_set_integer(&zeros, i, ob_zero_point(&tensor->quant));
+  return zeros;
+}
+
+ob_array *ob_machine_values(ob_machine *machine, size_t graph_index, ob_arena *arena) {
+  const ob_graph *graph = &machine->model->graphs[graph_index];
+  ob_array *values = OB_NEW(arena, ob_array, graph->tensor_count);
+  for (size_t t = 0; t < graph->tensor_count; t++) {
+    const ob_tensor *tensor = &graph->tensors[t];
+    values[t] = ob_tensor_array(tensor);
+    if (!tensor->is_state) continue;
+    const ob_array *kept = ob_store_read(&machine->state, state_handle(machine, graph_index, t));
+    values[t] = kept ? ob_array_copy(arena, kept) : real_zeros(tensor, arena);
+  }
+  return values;
+}
+
+void ob_machine_keep_state(ob_machine *machine, size_t graph_index, const ob_array *values) {
+  const ob_graph *graph = &machine->model->graphs[graph_index];
+  for (size_t t = 0; t < graph->tensor_count; t++)
+    if (graph->tensors[t].is_state)
+      ob_store_write(&machine->state, state_handle(machine, graph_index, t), &values[t]);
+}
+
+static ob_error *check_type(const ob_tensor *tensor) {
+  if (tensor->dtype != OB_OPAQUE) return NULL;
+  return ob_fail(OB_ERROR_UNSUPPORTED, "the oracle lacks the type of tensor %s", tensor->name);
+}
+
+static ob_error *bind_operands(const ob_graph *graph, const ob_array *values, ob_call *call) {
+  const ob_node *node = call->node;
+  OB_REQUIRE(node->input_count >= call->op->min_inputs, "it has too few inputs");
+  OB_REQUIRE(node->output_count >= call->op->min_outputs, "it has too few outputs");
+  ob_operand *inputs = OB_NEW(call->arena, ob_operand, node->input_count);
+  call->inputs = inputs;
+  call->input_count = node->input_count;
+  for (size_t i = 0; i < node->input_count; i++) {
+    if (node->inputs[i] != OB_ABSENT) {
+      const ob_tensor *tensor = &graph->tensors[node->inputs[i]];
+      OB_TRY(check_type(tensor));
+      inputs[i] = (ob_operand){values[node->inputs[i]], tensor->quant, tensor};
+      if (!inputs[i].array.data && ob_array_count(&inputs[i].array) == 0)
+        inputs[i].array = ob_array_create(call->arena, tensor->dtype, &tensor->shape);
+      OB_REQUIRE(inputs[i].array.data, "nothing gives tensor %s a value", tensor->name);
+    }
+    OB_REQUIRE(inputs[i].tensor || i >= call->op->min_inputs, "input %zu is absent", i);
+  }
+  call->outputs = OB_NEW(call->arena, ob_result, node->output_count);
+  call->output_count = node->output_count;
+  for (size_t i = 0; i < node->output_count; i++) {
+    OB_REQUIRE(node->outputs[i] != OB_ABSENT, "output %zu is absent", i);
+    call->outputs[i].tensor = &graph->tensors[node->outputs[i]];
+    OB_TRY(check_type(call->outputs[i].tensor));
+  }
+  return NULL;
+}
+
+static ob_error *compute_node(ob_machine *machine, const ob_graph *graph, const ob_array *values,
+                              const ob_profile *profile, ob_call *call) {
+  call->op = ob_op_find(call->node->kind);
+  if (!call->op) return ob_fail(OB_ERROR_UNSUPPORTED, "the oracle lacks this op");
+  call->cause = call->op->cause;
+  call->machine = machine;
+  OB_TRY(bind_operands(graph, values, call));
+  const ob_graph *outer_graph = machine->current;
+  const ob_profile *outer_profile = ob_machine_set_profile(machine, profile);
+  if (!outer_graph) machine->trips = 0;
+  machine->current = graph;
+  ob_error *error = call->op->compute(call);
+  machine->current = outer_graph;
+  machine->profile = outer_profile;
+  return error;
+}
+
+ob_error *ob_machine_compute(ob_machine *machine, size_t graph_index, size_t node,
+                             const ob_array *values, const ob_profile *profile, ob_call *call) {
+  const ob_graph *graph = &machine->model->graphs[graph_index];
+  call->node = &graph->nodes[node];
+  return ob_error_context(compute_node(machine, graph, values, profile, call), "op %zu (%s)", node,
+                          call->node->op);
+}
+
+ob_error *ob_machine_step(ob_machine *machine, size_t graph, size_t node, ob_choice choice,
+                          ob_random *jitter, ob_array *values, ob_arena *arena) {
+  ob_arena scratch = {0};
+  ob_call call = {.arena = &scratch, .wants_bounds = jitter != NULL, .jitter = jitter};
+  ob_result *results = NULL;
+  ob_error *error = ob_machine_compute(machine, graph, node, values, choice.profile, &call);
+  if (!error) error = ob_call_results(&call, ob_call_choose(&call, choice), &scratch, &results);
+  for (size_t i = 0; !error && i < call.output_count; i++) {
+    if (jitter)
+      ob_result_jitter(&results[i], &machine->jitter_tolerance, machine->jitter_lean, jitter);
+    values[call.node->outputs[i]] = ob_array_copy(arena, &results[i].array);
+  }
+  ob_arena_clear(&scratch);
+  return error;
+}
+
+static ob_error *run_nodes(ob_machine *machine, size_t graph_index, const ob_array *inputs,
+                           ob_random *jitter, ob_array *values, ob_arena *arena) {
+  const ob_graph *graph = &machine->model->graphs[graph_index];
+  for (size_t i = 0; i < graph->input_count; i++) {
+    const ob_tensor *tensor = &graph->tensors[graph->inputs[i]];
+    OB_REQUIRE(inputs[i].dtype == tensor->dtype, "input %s is given another type", tensor->name);
+    values[graph->inputs[i]] = inputs[i];
+  }
+  bool chosen = machine->choices && machine->chosen_graph == graph_index;
+  for (size_t n = 0; n < graph->node_count; n++) {
+    ob_choice choice = chosen ? machine->choices[n] : (ob_choice){NULL, machine->profile};
+    OB_TRY(ob_machine_step(machine, graph_index, n, choice, jitter, values, arena));
+  }
+  for (size_t i = 0; i < graph->output_count; i++)
+    OB_REQUIRE(values[graph->outputs[i]].data, "nothing gives output %s a value",
+               graph->tensors[graph->outputs[i]].name);
+  ob_machine_keep_state(machine, graph_index, values);
+  return NULL;
+}
+
+ob_error *ob_machine_run(ob_machine *machine, size_t graph_index, const ob_array *inputs,
+                         ob_random *jitter, ob_arena *arena, ob_array *out_outputs) {
+  const ob_graph *graph = &machine->model->graphs[graph_index];
+  ob_arena inner = {0};
+  ob_array *values = ob_machine_values(machine, graph_index, &inner);
+  ob_error *error = run_nodes(machine, graph_index, inputs, jitter, values, &inner);
+  for (size_t i = 0; !error && i < graph->output_count; i++)
+    out_outputs[i] = ob_array_copy(arena, &values[graph->outputs[i]]);
+  ob_arena_clear(&inner);
+  return error;
+}
+
+const ob_graph *ob_machine_graph(const ob_machine *machine) {
+  return machine->current;
+}
+
+const ob_model *ob_machine_model(const ob_machine *machine) {
+  return machine->model;
+}
+
+const ob_profile *ob_machine_profile(const ob_machine *machine) {
+  return machine->profile;
+}
+
+const ob_profile *ob_machine_set_profile(ob_machine *machine, const ob_profile *profile) {
+  const ob_profile *previous = machine->profile;
+  machine->profile = profile;
+  return previous;
+}
+
+int32_t ob_machine_variable(ob_machine *machine, const char *name) {
+  return ob_store_handle(&machine->variables, name);
+}
+
+const ob_array *ob_machine_read(const ob_machine *machine, int32_t handle) {
+  return ob_store_read(&machine->variables, handle);
+}
+
+ob_error *ob_machine_write(ob_machine *machine, int32_t handle, const ob_array *value) {
+  OB_REQUIRE(ob_store_write(&machine->variables, handle, value), "there is no such variable");
+  return NULL;
+}
+
+ob_error *ob_machine_count_trip(ob_machine *machine) {
+  OB_REQUIRE(++machine->trips <= MAX_TRIPS, "a loop is past the limit of %d trips", MAX_TRIPS);
+  return NULL;
+}

@@ -1,0 +1,43 @@
+#include "oracle/op.h"
+
+#include <string.h>
+
+#include "oracle/bounds.h"
+
+static const ob_op *const families[] = {ob_linear_ops, ob_pointwise_ops, ob_movement_ops,
+                                        ob_sequence_ops};
+
+const ob_op *ob_op_find(const char *kind) {
+  for (size_t i = 0; i < OB_COUNT(families); i++)
+    for (const ob_op *op = families[i]; op->kind; op++)
+      if (strcmp(op->kind, kind) == 0) return op;
+  return NULL;
+}
+
+const ob_rule *ob_call_choose(const ob_call *call, ob_choice choice) {
+  if (choice.rule == &ob_rule_definition) return choice.rule;
+  for (size_t i = 0; i < call->offer_count; i++)
+    if (call->offers[i].rule == choice.rule) return choice.rule;
+  for (const ob_profile *profile = choice.profile; profile; profile = profile->parent)
+    for (size_t i = 0; i < call->offer_count; i++)
+      if (call->offers[i].profiles & profile->bit) return call->offers[i].rule;
+  return &ob_rule_definition;
+}
+
+ob_error *ob_call_results(ob_call *call, const ob_rule *rule, ob_arena *arena,
+                          ob_result **out_results) {
+  ob_result *results = call->outputs;
+  if (rule != &ob_rule_definition) {
+    ob_call variant = *call;
+    variant.arena = arena;
+    variant.outputs = results = OB_NEW(arena, ob_result, call->output_count);
+    for (size_t i = 0; i < call->output_count; i++) results[i].tensor = call->outputs[i].tensor;
+    OB_TRY(rule->apply(&variant, rule));
+  }
+  for (size_t i = 0; i < call->output_count; i++) {
+    OB_REQUIRE(results[i].array.data, "it has more outputs than the op gives");
+    if (results[i].reals) ob_result_round(&results[i]);
+  }
+  *out_results = results;
+  return NULL;
+}

@@ -1,0 +1,40 @@
+#include "report/terminal.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+enum { BAR_WIDTH = 24 };
+
+static bool takes_escapes(FILE *stream) {
+  const char *terminal = getenv("TERM");
+  return isatty(fileno(stream)) && !(terminal && strcmp(terminal, "dumb") == 0);
+}
+
+ob_style ob_style_for(FILE *stream) {
+  const char *no_colour = getenv("NO_COLOR");
+  if (!takes_escapes(stream) || (no_colour && *no_colour)) return (ob_style){"", "", "", "", ""};
+  return (ob_style){"\033[1;32m", "\033[1;33m", "\033[1;31m", "\033[2m", "\033[0m"};
+}
+
+void ob_print_log(FILE *stream, const char *log) {
+  ob_arena arena = {0};
+  char *rest = ob_arena_format(&arena, "%s", log);
+  for (char *line; (line = strsep(&rest, "\r\n"));)
+    if (*line) fprintf(stream, "  | %s\n", ob_text_printable(&arena, line));
+  ob_arena_clear(&arena);
+}
+
+void ob_progress(const char *stage, size_t done, size_t total) {
+  // Redrawing for every one of many quick samples would take longer than the work.
+  if (stage && total > 200 && done % (total / 200) != 0) return;
+  if (!takes_escapes(stderr)) return;
+  fputs("\r\033[K", stderr);
+  if (!stage) return;
+  char bar[BAR_WIDTH + 1] = {0};
+  memset(bar, '.', BAR_WIDTH);
+  memset(bar, '#', done < total ? BAR_WIDTH * done / total : BAR_WIDTH);
+  fprintf(stderr, "%-10s [%s] %zu/%zu", stage, bar, done, total);
+}

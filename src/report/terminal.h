@@ -1,0 +1,17 @@
+// What only a terminal gets: colour and a progress bar.
+#pragma once
+
+#include <stdio.h>
+
+// Escape sequences; all empty unless the stream is a terminal that wants colour.
+typedef struct ob_style {
+  const char *good, *doubtful, *bad, *dim, *plain;
+} ob_style;
+
+ob_style ob_style_for(FILE *stream);
+
+// A runtime's own words, indented and made harmless.
+void ob_print_log(FILE *stream, const char *log);
+
+// Draws on stderr, if that is a terminal. A NULL `stage` erases the bar.
+void ob_progress(const char *stage, size_t done, size_t total);
