@@ -1,0 +1,27 @@
+// Which values an input may take, judged by the ops that read it.
+#pragma once
+
+#include "graph/graph.h"
+
+typedef enum ob_role {
+  OB_ROLE_VALUES,
+  OB_ROLE_MASK,     // ones and zeros
+  OB_ROLE_INDICES,  // every value in the range is as good as another
+  OB_ROLE_SEGMENTS, // indices that rise from 0 in steps of 0 or 1
+  OB_ROLE_SETTING,  // a shape, an axis or the like: only `setting` is known to work
+} ob_role;
+
+// All in the input's stored values, so in steps where it is quantised.
+typedef struct ob_domain {
+  ob_role role;
+  double low, high;  // the range to draw from
+  double zero;       // real 0
+  double gap;        // values stay this far from `zero`
+  bool is_expected;  // the model itself shows that it was made for this range
+  bool is_unbounded; // the range is a guess, and larger values are valid too
+  int64_t setting[2 * OB_MAX_RANK];
+  const char *reader; // the op that decided the role or narrowed the range, or NULL
+} ob_domain;
+
+// `shapes` has the shape of each input of the graph.
+ob_domain ob_domain_of(const ob_model *model, size_t graph, const ob_shape *shapes, size_t input);

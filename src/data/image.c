@@ -1,0 +1,185 @@
+#include "data/image.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stb_image.h>
+#include <stb_image_resize.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "data/convert.h"
+
+enum { MAX_MEGAPIXELS = 128 };
+
+static ob_error *undecodable(const ob_entry *entry) {
+  const char *reason = stbi_failure_reason();
+  return ob_error_hint(ob_fail(OB_ERROR_DATA, "can't decode the image %s: %s", entry->path,
+                               reason && *reason ? reason : "it is damaged"),
+                       "save it again as PNG, JPEG or BMP, or leave it out");
+}
+
+ob_error *ob_image_measure(const ob_entry *entry, int64_t *out_height, int64_t *out_width) {
+  int width, height, channels;
+  if (!stbi_info(entry->path, &width, &height, &channels)) return undecodable(entry);
+  *out_height = llabs(height); // negative in a BMP that starts with its top row
+  *out_width = width;
+  if (width > 0 && height != 0 && *out_height * width <= MAX_MEGAPIXELS * INT64_C(1000000))
+    return NULL;
+  return ob_error_hint(ob_fail(OB_ERROR_DATA,
+                               "the image %s is %d by %" PRId64
+                               " pixels; the limits are 1 pixel and %d megapixels",
+                               entry->path, width, *out_height, MAX_MEGAPIXELS),
+                       "scale it down first");
+}
+
+// A number or a fraction. Returns where it ends, or NULL.
+static const char *parse_number(const char *text, double *out_value) {
+  char *end;
+  *out_value = strtod(text, &end);
+  if (end == text) return NULL;
+  end += strspn(end, " ");
+  if (*end == '/') *out_value /= strtod(end + 1, &end);
+  return isfinite(*out_value) ? end + strspn(end, " ") : NULL;
+}
+
+static ob_error *parse_per_channel(const char *option, const char *text, size_t channels,
+                                   double *values) {
+  if (!text) return NULL;
+  size_t count = 0;
+  const char *at = text + strspn(text, " ([");
+  while (at && at[strspn(at, " )]")] && count < OB_MAX_CHANNELS) {
+    at = parse_number(at, &values[count++]);
+    if (at && *at == ',') at++;
+  }
+  if (!at || at[strspn(at, " )]")] || (count != 1 && count != channels))
+    return ob_error_hint(
+        ob_fail(OB_ERROR_USAGE, "%s %s is not one number%s", option, text,
+                channels > 1 ? " or one for each of the input's channels" : " for a grey image"),
+        "write, for example, --mean 127.5 --scale 1/127.5 or --mean 123.7,116.3,103.5");
+  for (size_t channel = count; channel < channels; channel++) values[channel] = values[0];
+  return NULL;
+}
+
+static void spread_pixels(ob_image_plan *plan, double low, double high) {
+  for (size_t channel = 0; channel < plan->channels; channel++) {
+    plan->scale[channel] = (high - low) / 255;
+    plan->mean[channel] = 0 - low / plan->scale[channel];
+  }
+}
+
+// A model is calibrated on its own kind of pixels, so black to white should span its range.
+static void choose_defaults(const ob_tensor *input, const ob_domain *domain, ob_image_plan *plan) {
+  const ob_dtype_info *type = &ob_dtypes[input->dtype];
+  plan->is_stored = !type->format;
+  if (type->size == 1)
+    spread_pixels(plan, (double)type->min, (double)type->max);
+  else if (input->quant.count && input->quant.scales[0] > 0 && domain->high > domain->zero) {
+    // A 16-bit range is symmetric even where pixels are not, and 255 says that they are raw.
+    double highest = (domain->high - domain->zero) * input->quant.scales[0];
+    bool is_signed = plan->channels > 1 && highest < 200;
+    spread_pixels(plan, is_signed ? domain->low : domain->zero, domain->high);
+  } else if (!type->format)
+    spread_pixels(plan, 0, 255);
+  else if (domain->is_expected && domain->low < domain->high)
+    spread_pixels(plan, domain->low, domain->high);
+  else
+    spread_pixels(plan, plan->channels > 1 ? -1 : 0, 1);
+}
+
+ob_error *ob_image_plan_for(const ob_tensor *input, const ob_image_layout *layout,
+                            const ob_domain *domain, const ob_shape *shape,
+                            const ob_sample_options *options, ob_image_plan *out_plan) {
+  *out_plan = (ob_image_plan){
+      .layout = *layout,
+      .channels = layout->channels < 0 ? 1 : (size_t)shape->dims[layout->channels],
+      .is_bgr = options->channels && strcasecmp(options->channels, "bgr") == 0,
+      .is_given = options->mean || options->scale,
+      .scale = {1, 1, 1, 1},
+  };
+  if (options->channels && !out_plan->is_bgr && strcasecmp(options->channels, "rgb") != 0)
+    return ob_error_hint(ob_fail(OB_ERROR_USAGE, "--channels %s is not known", options->channels),
+                         "use rgb or bgr");
+  if (!out_plan->is_given) choose_defaults(input, domain, out_plan);
+  OB_TRY(parse_per_channel("--mean", options->mean, out_plan->channels, out_plan->mean));
+  return parse_per_channel("--scale", options->scale, out_plan->channels, out_plan->scale);
+}
+
+// Interleaved pixels of the size asked for, in the arena.
+static ob_error *load(const ob_entry *entry, int height, int width, int channels, ob_arena *arena,
+                      uint8_t **out_pixels) {
+  size_t size = (size_t)height * (size_t)width * (size_t)channels;
+  *out_pixels = OB_NEW(arena, uint8_t, size);
+  int own_width, own_height, own_channels;
+  uint8_t *decoded = stbi_load(entry->path, &own_width, &own_height, &own_channels, channels);
+  if (!decoded) return undecodable(entry);
+  bool resized = true;
+  if (own_width == width && own_height == height)
+    memcpy(*out_pixels, decoded, size);
+  else
+    resized = stbir_resize_uint8(decoded, own_width, own_height, 0, *out_pixels, width, height, 0,
+                                 channels);
+  stbi_image_free(decoded);
+  return resized ? NULL : ob_fail(OB_ERROR_DATA, "can't resize the image %s", entry->path);
+}
+
+static ob_array normalise(const uint8_t *pixels, const ob_image_plan *plan, const ob_shape *shape,
+                          ob_arena *arena) {
+  ob_array reals = ob_array_create(arena, OB_FLOAT64, shape);
+  double *values = reals.data;
+  size_t channels = plan->channels;
+  size_t area = ob_shape_span(shape, plan->layout.height, plan->layout.width + 1);
+  bool is_planar = plan->layout.channels < plan->layout.height;
+  for (size_t channel = 0; channel < channels; channel++) {
+    size_t source = plan->is_bgr && channels >= 3 && channel < 3 ? 2 - channel : channel;
+    for (size_t pixel = 0; pixel < area; pixel++)
+      values[is_planar ? channel * area + pixel : pixel * channels + channel] =
+          (pixels[pixel * channels + source] - plan->mean[channel]) * plan->scale[channel];
+  }
+  for (size_t i = area * channels, count = ob_array_count(&reals); i < count; i++)
+    values[i] = values[i - area * channels]; // the rest of a batch
+  return reals;
+}
+
+ob_error *ob_image_read(const ob_entry *entry, const ob_image_plan *plan, const ob_quant *quant,
+                        ob_array *out_array, size_t *clipped) {
+  const ob_shape *shape = &out_array->shape;
+  if (ob_shape_count(shape) == 0) return NULL;
+  ob_arena scratch = {0};
+  uint8_t *pixels;
+  ob_error *error =
+      load(entry, (int)shape->dims[plan->layout.height], (int)shape->dims[plan->layout.width],
+           (int)plan->channels, &scratch, &pixels);
+  if (!error) {
+    ob_array reals = normalise(pixels, plan, shape, &scratch);
+    error = ob_convert_reals(&reals, plan->is_stored ? &(ob_quant){0} : quant, out_array, clipped);
+  }
+  ob_arena_clear(&scratch);
+  return error;
+}
+
+static void print_per_channel(const double *values, size_t channels, ob_buffer *text) {
+  size_t shown = 1;
+  for (size_t channel = 1; channel < channels; channel++)
+    if (values[channel] != values[0]) shown = channels;
+  for (size_t i = 0; i < shown; i++) ob_buffer_printf(text, "%s%g", i ? "," : "", values[i]);
+}
+
+void ob_image_describe(const ob_image_plan *plan, const ob_shape *shape, ob_buffer *text) {
+  ob_buffer_printf(text, "resized to %" PRId64 "x%" PRId64 " %s%s in %s, ",
+                   shape->dims[plan->layout.height], shape->dims[plan->layout.width],
+                   plan->channels == 1 ? "grey"
+                   : plan->is_bgr      ? "BGR"
+                                       : "RGB",
+                   plan->channels == 4 ? "A" : "", plan->layout.name);
+  if (plan->layout.name[0] == 'N' && shape->dims[0] > 1)
+    ob_buffer_printf(text, "repeated across the batch, ");
+  if (!plan->is_given) {
+    ob_buffer_printf(text, "pixels mapped to %g..%g (no --mean or --scale)",
+                     (0 - plan->mean[0]) * plan->scale[0], (255 - plan->mean[0]) * plan->scale[0]);
+    return;
+  }
+  ob_buffer_printf(text, "mean ");
+  print_per_channel(plan->mean, plan->channels, text);
+  ob_buffer_printf(text, " and scale ");
+  print_per_channel(plan->scale, plan->channels, text);
+}
