@@ -261,7 +261,7 @@ static void define_range(void *context, size_t first, size_t count) {
   }
 }
 
-static bool clamps_differ(const ob_activation *activation, const ob_tensor *output) {
+bool ob_clamp_roundings_differ(const ob_activation *activation, const ob_tensor *output) {
   int64_t low[2], high[2];
   for (int even = 0; even < 2; even++)
     ob_activation_range(activation, output, even, &low[even], &high[even]);
@@ -301,7 +301,10 @@ ob_error *ob_requant_define(ob_call *call, const ob_accumulators *accumulators) 
   definition_job job = {sums, units, result, call->wants_bounds};
   ob_parallel_for(ob_shape_count(&sums->shape), 4, define_range, &job);
 
-  int end = clamps_differ(&sums->activation, tensor) ? OB_TU_PD : OB_F32_CLAMP_AWAY;
+  // Of rules that fit equally the first is named, so the most widespread lead.
+  static const ob_requantiser widespread[] = {OB_DR_PD, OB_DR_PM, OB_F32, OB_DU_PD, OB_DU_PM};
+  for (size_t i = 0; i < OB_COUNT(widespread); i++) ob_requant_use(call, widespread[i], 0);
+  int end = ob_clamp_roundings_differ(&sums->activation, tensor) ? OB_TU_PD : OB_F32_CLAMP_AWAY;
   for (int i = 0; i < end; i++) ob_call_offer(call, &rules[i], 0);
   return NULL;
 }

@@ -59,3 +59,6 @@ typedef enum ob_requantiser {
 void ob_requant_use(ob_call *call, ob_requantiser requantiser, unsigned profiles);
 
 const ob_rule *ob_requant_rule(ob_requantiser requantiser);
+
+// Whether the two conventions of ob_activation_range give different clamps.
+bool ob_clamp_roundings_differ(const ob_activation *activation, const ob_tensor *output);

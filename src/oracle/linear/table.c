@@ -1,3 +1,19 @@
-#include "oracle/kernel.h"
+#include "oracle/linear/ops.h"
 
-const ob_op ob_linear_ops[] = {{0}};
+enum { OUTPUT_SHAPE = 1 << 3 };
+
+const ob_op ob_linear_ops[] = {
+    {"conv_2d", ob_conv_2d, 2, 1, OB_ACCUMULATION_ORDER},
+    {"depthwise_conv_2d", ob_depthwise_conv_2d, 2, 1, OB_ACCUMULATION_ORDER},
+    {"transpose_conv", ob_transpose_conv, 2, 1, OB_ACCUMULATION_ORDER,
+     .shape_inputs = OUTPUT_SHAPE},
+    {"conv_3d", ob_conv_3d, 2, 1, OB_ACCUMULATION_ORDER},
+    {"conv_3d_transpose", ob_conv_3d_transpose, 2, 1, OB_ACCUMULATION_ORDER,
+     .shape_inputs = OUTPUT_SHAPE},
+    {"fully_connected", ob_fully_connected, 2, 1, OB_ACCUMULATION_ORDER},
+    {"batch_matmul", ob_batch_matmul, 2, 1, OB_ACCUMULATION_ORDER},
+    {"average_pool_2d", ob_average_pool_2d, 1, 1, OB_ACCUMULATION_ORDER},
+    {"max_pool_2d", ob_max_pool_2d, 1, 1, OB_ACCUMULATION_ORDER},
+    {"l2_pool_2d", ob_l2_pool_2d, 1, 1, OB_ACCUMULATION_ORDER},
+    {0},
+};
