@@ -1,6 +1,246 @@
+// Turns a request to cut and expose into an edit.
+#include "formats/tflite/edit.h"
 #include "formats/tflite/tflite.h"
 
+enum { TYPE_FLOAT32 = 0, TYPE_INT32 = 2, RESHAPE_OPTIONS = 17, SHAPE_OPTIONS = 55 };
+
+typedef struct planner {
+  ob_arena *arena;
+  const ob_graph *graph;
+  const ob_rewrite *request;
+  ob_flat_list old_tensors, old_ops;
+  bool is_dynamic; // some shape in the file may not be the real one
+  ob_tflite_edit edit;
+} planner;
+
+static const ob_shape *given_shape(const planner *plan, size_t tensor) {
+  const ob_shape *shapes = plan->request->shapes;
+  return shapes && shapes[tensor].rank >= 0 ? &shapes[tensor] : NULL;
+}
+
+// NULL if it is not known. Old files give no shape, which reads as a scalar, where they know none.
+static const ob_shape *real_shape(const planner *plan, size_t tensor) {
+  if (plan->request->shapes) return given_shape(plan, tensor);
+  const ob_shape *stored = &plan->graph->tensors[tensor].shape;
+  return plan->is_dynamic || stored->rank == 0 ? NULL : stored;
+}
+
+static ob_tflite_tensor new_tensor(const char *name, int type, const ob_shape *shape) {
+  return (ob_tflite_tensor){
+      .has_shape = true, .shape = *shape, .signature = *shape, .name = name, .type = type};
+}
+
+// A tensor without values that has the type, quantisation and shape of one in the file.
+static ob_tflite_tensor tensor_like(const planner *plan, size_t index, const char *name) {
+  ob_flat_table old = ob_flat_table_at(plan->old_tensors, index);
+  const ob_shape *real = real_shape(plan, index);
+  ob_tflite_tensor tensor =
+      new_tensor(name, (int)ob_flat_integer(old, TFL_TENSOR_TYPE, OB_UINT8, 0),
+                 real ? real : &plan->graph->tensors[index].shape);
+  if (!real) tensor.signature = plan->graph->tensors[index].signature;
+  tensor.quantization = ob_flat_target(old, TFL_TENSOR_QUANT);
+  return tensor;
+}
+
+static int32_t add_tensor(planner *plan, ob_tflite_tensor tensor) {
+  plan->edit.tensors[plan->edit.tensor_count] = tensor;
+  return (int32_t)plan->edit.tensor_count++;
+}
+
+static void add_op(planner *plan, int32_t builtin, const int32_t *inputs, size_t input_count,
+                   int32_t output, int options_type, ob_tflite_option option) {
+  plan->edit.ops[plan->edit.op_count++] = (ob_tflite_op){
+      .builtin = builtin,
+      .version = 1,
+      .inputs = ob_arena_copy(plan->arena, inputs, input_count * sizeof *inputs),
+      .input_count = input_count,
+      .outputs = ob_arena_copy(plan->arena, &output, sizeof output),
+      .output_count = 1,
+      .options_type = options_type,
+      .options = ob_arena_copy(plan->arena, &option, sizeof option),
+      .option_count = 1,
+  };
+}
+
+// A RESHAPE to the same shape: the one op that every runtime has for every type and rank, and that
+// moves bytes without arithmetic. Its output is a graph output, which never shares its memory.
+// Delegates take it only with a constant shape; an unknown shape comes from a SHAPE op.
+static int32_t add_copy(planner *plan, int32_t source) {
+  const char *name =
+      ob_arena_format(plan->arena, "opblame_%zu_copy_of_t%d", plan->edit.tensor_count, source);
+  ob_tflite_tensor copy = tensor_like(plan, (size_t)source, name);
+  size_t rank = (size_t)copy.shape.rank;
+  int32_t *dims = OB_NEW(plan->arena, int32_t, rank);
+  for (size_t axis = 0; axis < rank; axis++) dims[axis] = (int32_t)copy.shape.dims[axis];
+  ob_tflite_tensor shape = new_tensor(ob_arena_format(plan->arena, "%s_shape", name), TYPE_INT32,
+                                      &(ob_shape){1, {copy.shape.rank}});
+  // XNNPACK would read a constant dimension of 0 as one to infer.
+  bool is_constant = real_shape(plan, (size_t)source) && ob_shape_count(&copy.shape);
+  if (is_constant) shape.data = (ob_bytes){(const uint8_t *)dims, rank * sizeof *dims};
+
+  int32_t output = add_tensor(plan, copy);
+  int32_t inputs[2] = {source};
+  size_t input_count = 1;
+  // A scalar's shape would be an empty constant, which runtimes take for a computed tensor.
+  if (!is_constant || rank) inputs[input_count++] = add_tensor(plan, shape);
+  if (!is_constant)
+    add_op(plan, TFL_BUILTIN_SHAPE, inputs, 1, inputs[1], SHAPE_OPTIONS,
+           (ob_tflite_option){TYPE_INT32});
+  add_op(plan, TFL_BUILTIN_RESHAPE, inputs, input_count, output, RESHAPE_OPTIONS,
+         (ob_tflite_option){.list = dims, .list_count = rank});
+  return output;
+}
+
+// Runtimes prepare ops with the file's shapes before anyone can resize, so those must be real.
+static void set_real_shapes(planner *plan) {
+  for (size_t t = 0; t < plan->graph->tensor_count; t++) {
+    const ob_tensor *old = &plan->graph->tensors[t];
+    const ob_shape *real = given_shape(plan, t);
+    if (!real || old->data || ob_shape_equal(real, &old->shape)) continue;
+    ob_tflite_tensor *tensor = &plan->edit.tensors[t];
+    tensor->has_shape = true;
+    tensor->shape = tensor->signature = *real;
+    for (int axis = 0; real->rank == old->shape.rank && axis < real->rank; axis++)
+      if (old->signature.dims[axis] < 0) tensor->signature.dims[axis] = -1;
+  }
+}
+
+static bool has_resized_input(const planner *plan) {
+  for (size_t i = 0; i < plan->graph->input_count; i++) {
+    size_t input = (size_t)plan->graph->inputs[i];
+    const ob_shape *real = given_shape(plan, input);
+    if (real && !ob_shape_equal(real, &plan->graph->tensors[input].shape)) return true;
+  }
+  return false;
+}
+
+static void mark(bool *marks, const int32_t *tensors, size_t count, bool value) {
+  for (size_t i = 0; i < count; i++)
+    if (tensors[i] != OB_ABSENT) marks[tensors[i]] = value;
+}
+
+static ob_error *check_fed(const planner *plan, const bool *lost, const int32_t *tensors,
+                           size_t count) {
+  for (size_t i = 0; i < count; i++)
+    if (tensors[i] != OB_ABSENT && lost[tensors[i]] && !plan->graph->tensors[tensors[i]].is_state)
+      return ob_fail(OB_ERROR_USAGE, "the cut needs tensor %d, but neither takes nor computes it",
+                     tensors[i]);
+  return NULL;
+}
+
+static ob_error *check_cut(const planner *plan) {
+  const ob_graph *graph = plan->graph;
+  const ob_rewrite *cut = plan->request;
+  bool *lost = OB_NEW(plan->arena, bool, graph->tensor_count);
+  mark(lost, graph->inputs, graph->input_count, true);
+  for (size_t n = 0; n < graph->node_count; n++)
+    mark(lost, graph->nodes[n].outputs, graph->nodes[n].output_count, true);
+  mark(lost, cut->inputs, cut->input_count, false);
+  for (size_t n = 0; n < cut->node_count; n++) {
+    const ob_node *node = &graph->nodes[cut->nodes[n]];
+    OB_TRY(check_fed(plan, lost, node->inputs, node->input_count));
+    mark(lost, node->outputs, node->output_count, false);
+  }
+  OB_TRY(check_fed(plan, lost, cut->outputs, cut->output_count));
+  return check_fed(plan, lost, cut->exposed, cut->exposed_count);
+}
+
+// Tensors keep their indices, so those that a cut leaves behind stay, as stubs. Otherwise TFLM
+// would find room for all of them at once, and CompiledModel would refuse a model for an unused
+// state.
+static void shrink_dead_tensors(planner *plan) {
+  const ob_graph *graph = plan->graph;
+  const ob_rewrite *cut = plan->request;
+  bool *live = OB_NEW(plan->arena, bool, graph->tensor_count);
+  mark(live, cut->inputs, cut->input_count, true);
+  mark(live, cut->outputs, cut->output_count, true);
+  mark(live, cut->exposed, cut->exposed_count, true);
+  for (size_t n = 0; n < cut->node_count; n++) {
+    const ob_node *node = &graph->nodes[cut->nodes[n]];
+    mark(live, node->inputs, node->input_count, true);
+    mark(live, node->outputs, node->output_count, true);
+    ob_flat_list inner = ob_flat_numbers(ob_flat_table_at(plan->old_ops, (size_t)cut->nodes[n]),
+                                         TFL_OP_INTERMEDIATES, OB_INT32);
+    mark(live, ob_flat_list_copy(plan->arena, inner), inner.count, true);
+  }
+  for (size_t t = 0; t < graph->tensor_count; t++)
+    if (!live[t] && !graph->tensors[t].data)
+      plan->edit.tensors[t] = new_tensor(graph->tensors[t].name, TYPE_FLOAT32, &(ob_shape){1, {1}});
+}
+
+static void keep_ops_and_ports(planner *plan) {
+  const ob_graph *graph = plan->graph;
+  const ob_rewrite *cut = plan->request->nodes ? plan->request : NULL;
+  size_t exposed_count = plan->request->exposed_count;
+  ob_tflite_edit *edit = &plan->edit;
+  edit->renumbers_ops = cut != NULL;
+  edit->op_count = cut ? cut->node_count : graph->node_count;
+  edit->ops = OB_NEW(plan->arena, ob_tflite_op, edit->op_count + 2 * exposed_count);
+  for (size_t n = 0; n < edit->op_count; n++)
+    edit->ops[n].kept = ob_flat_table_at(plan->old_ops, cut ? (size_t)cut->nodes[n] : n).at;
+  edit->inputs = cut ? cut->inputs : graph->inputs;
+  edit->input_count = cut ? cut->input_count : graph->input_count;
+  edit->output_count = cut ? cut->output_count : graph->output_count;
+  edit->outputs = OB_NEW(plan->arena, int32_t, edit->output_count + exposed_count);
+  for (size_t i = 0; i < edit->output_count; i++)
+    edit->outputs[i] = cut ? cut->outputs[i] : graph->outputs[i];
+}
+
+static ob_error *make_edit(planner *plan) {
+  const ob_graph *graph = plan->graph;
+  const ob_rewrite *request = plan->request;
+  ob_tflite_edit *edit = &plan->edit;
+  edit->graph = request->graph;
+  edit->tensor_count = graph->tensor_count;
+  edit->tensors =
+      OB_NEW(plan->arena, ob_tflite_tensor, graph->tensor_count + 2 * request->exposed_count);
+  for (size_t t = 0; t < graph->tensor_count; t++) {
+    edit->tensors[t].kept = ob_flat_table_at(plan->old_tensors, t);
+    plan->is_dynamic |= ob_tensor_is_dynamic(&graph->tensors[t]);
+  }
+  keep_ops_and_ports(plan);
+  if (request->nodes || has_resized_input(plan)) set_real_shapes(plan);
+  if (request->nodes) {
+    OB_TRY(check_cut(plan));
+    shrink_dead_tensors(plan);
+    for (size_t i = 0; i < edit->input_count; i++) {
+      size_t input = (size_t)edit->inputs[i];
+      if (graph->tensors[input].data)
+        edit->tensors[input] = tensor_like(plan, input, graph->tensors[input].name);
+    }
+  }
+  // The copies come last, so that the runtime's numbers for the other ops stay the same.
+  for (size_t i = 0; i < request->exposed_count; i++) {
+    int32_t exposed = request->exposed[i];
+    const ob_tensor *tensor = &graph->tensors[exposed];
+    if (!ob_dtype_is_numeric(tensor->dtype))
+      return ob_fail(OB_ERROR_UNSUPPORTED, "tensor %d holds no numbers to copy", exposed);
+    edit->outputs[edit->output_count++] = tensor->is_state ? exposed : add_copy(plan, exposed);
+  }
+  return NULL;
+}
+
+static ob_error *check_not_called(const ob_model *model, size_t index) {
+  for (const ob_graph *graph = model->graphs; graph < model->graphs + model->graph_count; graph++)
+    for (const ob_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
+      for (size_t i = 0; i < node->callee_count; i++)
+        if ((size_t)node->callees[i] == index)
+          return ob_fail(OB_ERROR_UNSUPPORTED, "%s relies on the inputs and outputs of graph %zu",
+                         node->op, index);
+  return NULL;
+}
+
 ob_error *ob_tflite_rewrite(const ob_model *model, const ob_rewrite *rewrite, ob_buffer *out_file) {
-  (void)model, (void)rewrite, (void)out_file;
-  return ob_fail(OB_ERROR_UNSUPPORTED, "rewriting is not implemented");
+  OB_TRY(check_not_called(model, rewrite->graph));
+  ob_arena arena = {0};
+  ob_flat file = ob_flat_open(model->bytes);
+  file.budget = UINT64_MAX; // the reader has been through it
+  ob_flat_table root = ob_flat_root(&file);
+  ob_flat_table graph = ob_flat_table_at(ob_flat_tables(root, TFL_MODEL_GRAPHS), rewrite->graph);
+  planner plan = {&arena, &model->graphs[rewrite->graph], rewrite,
+                  ob_flat_tables(graph, TFL_GRAPH_TENSORS), ob_flat_tables(graph, TFL_GRAPH_OPS)};
+  ob_error *error = make_edit(&plan);
+  if (!error) error = ob_tflite_write(model, root, &plan.edit, out_file);
+  ob_arena_clear(&arena);
+  return error;
 }

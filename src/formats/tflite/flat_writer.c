@@ -1,0 +1,165 @@
+#include "formats/tflite/flat_writer.h"
+
+#include <string.h>
+
+enum { CELL = 4, MAX_ALIGNMENT = 16, HEAD_BASE = 64 << 20, HEAD_PER_BYTE = 16 };
+
+ob_flat_writer ob_flat_write_begin(ob_flat *source, ob_buffer *out) {
+  ob_buffer_append(out, source->bytes.data, 2 * CELL); // the root's cell, and the identifier
+  return (ob_flat_writer){source, out};
+}
+
+// Pads until the end is `remainder` past a multiple of `alignment`, and returns it.
+static size_t align(ob_flat_writer *writer, size_t alignment, size_t remainder) {
+  ob_buffer_extend(writer->out, (remainder - writer->out->size) % alignment);
+  return writer->out->size;
+}
+
+void ob_flat_set(ob_flat_writer *writer, size_t cell, uint32_t value) {
+  memcpy(writer->out->data + cell, &value, sizeof value);
+}
+
+static void link_new(ob_flat_writer *writer, size_t from, size_t position) {
+  ob_flat_set(writer, from, (uint32_t)(position - from));
+}
+
+typedef struct old_link {
+  size_t from, source_position;
+} old_link;
+
+void ob_flat_link_old(ob_flat_writer *writer, size_t from, size_t source_position) {
+  ob_buffer_append(&writer->old_links, &(old_link){from, source_position}, sizeof(old_link));
+}
+
+ob_error *ob_flat_write_finish(ob_flat_writer *writer, size_t alignment, size_t *out_shift) {
+  size_t shift = *out_shift = align(writer, alignment, 0);
+  const old_link *links = (const void *)writer->old_links.data;
+  for (size_t i = 0; i < writer->old_links.size / sizeof *links; i++) {
+    link_new(writer, links[i].from, shift + links[i].source_position);
+    if (shift + links[i].source_position > INT32_MAX) writer->failed = true;
+  }
+  ob_buffer_clear(&writer->old_links);
+  OB_TRY(ob_flat_error(writer->source));
+  if (writer->failed)
+    return ob_error_hint(ob_fail(OB_ERROR_UNSUPPORTED,
+                                 "it would grow too large, or has newer fields that can't be kept"),
+                         "convert the model again with a released converter");
+  ob_buffer_append(writer->out, writer->source->bytes.data, writer->source->bytes.size);
+  return NULL;
+}
+
+size_t ob_flat_put_list(ob_flat_writer *writer, size_t from, const void *elements, size_t count,
+                        size_t element_size) {
+  // Bytes may be a constant of any type.
+  size_t alignment = element_size == 1 ? MAX_ALIGNMENT : element_size;
+  size_t at = align(writer, alignment, alignment - CELL);
+  link_new(writer, from, at);
+  uint8_t *list = ob_buffer_extend(writer->out, CELL + count * element_size);
+  ob_flat_set(writer, at, (uint32_t)count);
+  if (elements) memcpy(list + CELL, elements, count * element_size);
+  return at + CELL;
+}
+
+void ob_flat_put_string(ob_flat_writer *writer, size_t from, const char *text) {
+  ob_flat_put_list(writer, from, text, strlen(text), 1);
+  ob_buffer_extend(writer->out, 1);
+}
+
+static void set_vtable_entry(ob_flat_writer *writer, size_t vtable, int entry, size_t value) {
+  uint16_t stored = (uint16_t)value;
+  if (stored != value) writer->failed = true;
+  memcpy(writer->out->data + vtable + 2 * (size_t)entry, &stored, sizeof stored);
+}
+
+// Writes the old table's own bytes, if there is one, then a cell for each of `slots` that it lacks.
+static size_t put_moved(ob_flat_writer *writer, size_t from, ob_flat_table old, ob_bytes body,
+                        unsigned slots, ob_flat_cells *cells) {
+  int slot_count = old.slot_count;
+  for (int slot = slot_count; slot < (int)OB_COUNT(cells->at); slot++)
+    if (slots & OB_SLOT(slot)) slot_count = slot + 1;
+  size_t vtable = align(writer, 2, 0), vtable_size = 2 * (2 + (size_t)slot_count);
+  ob_buffer_extend(writer->out, vtable_size);
+  size_t at = align(writer, old.at ? MAX_ALIGNMENT : CELL, old.at);
+  link_new(writer, from, at);
+  ob_buffer_extend(writer->out, body.size > CELL ? body.size : CELL);
+  if (body.size) memcpy(writer->out->data + at, body.data, body.size);
+  ob_flat_set(writer, at, (uint32_t)(at - vtable));
+
+  for (int slot = 0; slot < slot_count; slot++) {
+    size_t field = ob_flat_field(old, slot), cell = field ? at + field - old.at : 0;
+    if (slot < (int)OB_COUNT(cells->at) && slots & OB_SLOT(slot)) {
+      if (!field) cell = align(writer, CELL, 0);
+      if (!field) ob_buffer_extend(writer->out, CELL);
+      cells->at[slot] = cell;
+    }
+    if (cell) set_vtable_entry(writer, vtable, 2 + slot, cell - at);
+  }
+  set_vtable_entry(writer, vtable, 0, vtable_size);
+  set_vtable_entry(writer, vtable, 1, writer->out->size - at);
+  return at;
+}
+
+ob_flat_cells ob_flat_put_table(ob_flat_writer *writer, size_t from, unsigned slots) {
+  ob_flat_cells cells = {0};
+  put_moved(writer, from, (ob_flat_table){writer->source}, (ob_bytes){0}, slots, &cells);
+  return cells;
+}
+
+// Nothing in a file says whether an unknown field is a number or an offset.
+static bool may_have_unknown_offset(ob_flat_table table, ob_flat_layout layout, size_t size) {
+  for (int slot = layout.slot_count; slot < table.slot_count; slot++) {
+    size_t field = ob_flat_field(table, slot);
+    if (!field || field % CELL || field + CELL > table.at + size) continue;
+    uint64_t offset = (uint64_t)ob_flat_integer_at(table.file, field, OB_UINT32);
+    if (offset % CELL == 0 && field + offset >= table.at + size &&
+        field + offset < table.file->bytes.size)
+      return true;
+  }
+  return false;
+}
+
+// In a spare copy of the whole source, such a field is right whichever it is.
+static size_t put_cloned(ob_flat_writer *writer, size_t from, ob_flat_table old, ob_bytes body,
+                         unsigned slots, ob_flat_cells *cells) {
+  bool reusable = writer->clone > from &&
+                  memcmp(writer->out->data + writer->clone + old.at, body.data, body.size) == 0;
+  if (!reusable) {
+    writer->clone = align(writer, MAX_ALIGNMENT, 0);
+    ob_buffer_append(writer->out, old.file->bytes.data, old.file->bytes.size);
+  }
+  link_new(writer, from, writer->clone + old.at);
+  for (int slot = 0; slot < (int)OB_COUNT(cells->at); slot++) {
+    if (!(slots & OB_SLOT(slot))) continue;
+    cells->at[slot] = writer->clone + ob_flat_field(old, slot);
+    if (!ob_flat_field(old, slot)) writer->failed = true; // there is no room to add it
+  }
+  return writer->clone + old.at;
+}
+
+// The table's own bytes, which must hold all the cells that will be written.
+static ob_bytes table_body(ob_flat_table table, unsigned slots) {
+  size_t size = (size_t)ob_flat_integer_at(table.file, table.vtable + 2, OB_UINT16);
+  for (int slot = 0; slots >> slot; slot++) {
+    size_t field = slots & OB_SLOT(slot) ? ob_flat_field(table, slot) : 0;
+    if (field && field + CELL > table.at + size) size = field + CELL - table.at;
+  }
+  return ob_flat_range(table.file, table.at, size);
+}
+
+ob_flat_cells ob_flat_put_changed(ob_flat_writer *writer, size_t from, ob_flat_table old,
+                                  ob_flat_layout layout, unsigned slots) {
+  ob_bytes body = table_body(old, slots | layout.offset_slots);
+  if (!body.size || writer->out->size > HEAD_BASE + (uint64_t)HEAD_PER_BYTE * old.file->bytes.size)
+    writer->failed = true;
+  if (writer->failed) return ob_flat_put_table(writer, from, slots);
+
+  ob_flat_cells cells = {0};
+  size_t at = may_have_unknown_offset(old, layout, body.size)
+                  ? put_cloned(writer, from, old, body, slots, &cells)
+                  : put_moved(writer, from, old, body, slots, &cells);
+  for (int slot = 0; slot < layout.slot_count; slot++) {
+    size_t field = layout.offset_slots & ~slots & OB_SLOT(slot) ? ob_flat_field(old, slot) : 0;
+    if (field) ob_flat_link_old(writer, at + field - old.at, ob_flat_target(old, slot));
+  }
+  return cells;
+}

@@ -1,0 +1,51 @@
+// Writes a FlatBuffer that is a changed version of another.
+//
+// The new file is a head of new objects, followed by the whole source. Offsets only point forwards,
+// so the head can refer to any old object, and what it refers to needs no understanding. Objects
+// are written parents first: each call takes `from`, the cell that is to point at the new object.
+#pragma once
+
+#include "formats/tflite/flatbuffer.h"
+
+typedef struct ob_flat_writer {
+  ob_flat *source;
+  ob_buffer *out;
+  ob_buffer old_links; // the cells that hold a position in the source until it has its place
+  size_t clone;        // where the latest spare copy of the source starts, or 0
+  bool failed;
+} ob_flat_writer;
+
+#define OB_SLOT(slot) (1U << (slot))
+
+// The positions of a table's four-byte cells, by slot. A narrower field uses a cell's first bytes.
+typedef struct ob_flat_cells {
+  size_t at[16];
+} ob_flat_cells;
+
+// What the schema says about a kind of table.
+typedef struct ob_flat_layout {
+  int slot_count;
+  unsigned offset_slots;
+} ob_flat_layout;
+
+enum { OB_FLAT_ROOT_CELL = 0 };
+
+// `out` must be empty. Finishing gives the source's new position, a multiple of `alignment`.
+ob_flat_writer ob_flat_write_begin(ob_flat *source, ob_buffer *out);
+OB_MUST_USE ob_error *ob_flat_write_finish(ob_flat_writer *writer, size_t alignment,
+                                           size_t *out_shift);
+
+void ob_flat_set(ob_flat_writer *writer, size_t cell, uint32_t value);
+void ob_flat_link_old(ob_flat_writer *writer, size_t from, size_t source_position);
+
+// Returns the first element's position. With `elements` NULL they are cells, to be filled later.
+size_t ob_flat_put_list(ob_flat_writer *writer, size_t from, const void *elements, size_t count,
+                        size_t element_size);
+void ob_flat_put_string(ob_flat_writer *writer, size_t from, const char *text);
+
+// The caller fills the cell of each slot in `slots`.
+ob_flat_cells ob_flat_put_table(ob_flat_writer *writer, size_t from, unsigned slots);
+
+// The same, but all other fields, even those that `layout` does not know, are the old table's.
+ob_flat_cells ob_flat_put_changed(ob_flat_writer *writer, size_t from, ob_flat_table old,
+                                  ob_flat_layout layout, unsigned slots);
