@@ -36,7 +36,7 @@ ob_error *ob_flat_error(const ob_flat *file) {
   }
 }
 
-static bool charge(ob_flat *file, uint64_t cost) {
+bool ob_flat_charge(ob_flat *file, uint64_t cost) {
   if (cost > file->budget)
     refuse(file, OB_FLAT_OVER_BUDGET, 0);
   else
@@ -114,7 +114,7 @@ static ob_flat_list open_list(ob_flat_table table, int slot, ob_dtype dtype, uin
   if (!at) return list;
   uint64_t count = (uint64_t)ob_flat_integer_at(table.file, at, OB_UINT32);
   ob_flat_range(table.file, at + 4, count * ob_dtypes[dtype].size);
-  if (!charge(table.file, count * cost)) return list;
+  if (!ob_flat_charge(table.file, count * cost)) return list;
   list.at = at + 4;
   list.count = (size_t)count;
   return list;

@@ -42,6 +42,9 @@ typedef struct ob_flat_list {
 ob_flat ob_flat_open(ob_bytes bytes);
 OB_MUST_USE ob_error *ob_flat_error(const ob_flat *file);
 
+// For a cost that the caller knows of. False if there is a problem, this one or an earlier one.
+bool ob_flat_charge(ob_flat *file, uint64_t cost);
+
 // Empty, and a problem, unless the range lies inside the file.
 ob_bytes ob_flat_range(ob_flat *file, uint64_t at, uint64_t size);
 int64_t ob_flat_integer_at(ob_flat *file, uint64_t at, ob_dtype dtype); // a float gives its bits

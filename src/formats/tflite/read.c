@@ -57,11 +57,19 @@ static void read_opcodes(ob_tflite_reader *reader, ob_flat_list list) {
   reader->opcode_count = list.count;
 }
 
+// Reports spell a tensor out for each input or output that it is.
+static void charge_ports(ob_flat *file, const ob_graph *graph, const int32_t *ports, size_t count) {
+  for (size_t i = 0; i < count && !file->problem; i++)
+    ob_flat_charge(file, sizeof(ob_tensor) + strlen(graph->tensors[ports[i]].name));
+}
+
 static ob_error *read_graph(ob_tflite_reader *reader, ob_flat_table table, ob_graph *graph) {
   graph->name = ob_flat_string(table, TFL_GRAPH_NAME);
   OB_TRY(ob_tflite_read_tensors(reader, table, graph));
   OB_TRY(ob_tflite_read_indices(reader, table, TFL_GRAPH_OUTPUTS, graph->tensor_count, false,
                                 &graph->outputs, &graph->output_count));
+  charge_ports(&reader->file, graph, graph->inputs, graph->input_count);
+  charge_ports(&reader->file, graph, graph->outputs, graph->output_count);
   ob_flat_list ops = ob_flat_tables(table, TFL_GRAPH_OPS);
   ob_node *nodes = OB_NEW(reader->arena, ob_node, ops.count);
   graph->nodes = nodes;

@@ -128,6 +128,7 @@ ob_error *ob_tflite_read_node(ob_tflite_reader *reader, ob_flat_table op, const 
                    reader->opcode_count);
   const ob_tflite_opcode *opcode = &reader->opcodes[index];
   const lowering *row = opcode->lowering;
+  if (!ob_flat_charge(&reader->file, strlen(opcode->op))) return ob_flat_error(&reader->file);
   ob_node node = {opcode->kind, opcode->op};
   OB_TRY(ob_tflite_read_indices(reader, op, TFL_OP_INPUTS, graph->tensor_count, true, &node.inputs,
                                 &node.input_count));
@@ -135,6 +136,7 @@ ob_error *ob_tflite_read_node(ob_tflite_reader *reader, ob_flat_table op, const 
                                 &node.outputs, &node.output_count));
   OB_TRY(ob_tflite_read_options(reader, op, graph, &node));
   ob_bytes options = ob_tflite_payload(op, TFL_OP_CUSTOM_OPTIONS, TFL_OP_OUTSIDE_OFFSET);
+  if (row->read_options) ob_flat_charge(&reader->file, options.size);
   // With options that we can't read it is just another custom op, which nobody should guess at.
   if (row->read_options && !row->read_options(reader->arena, options, &node)) node.kind = "";
   if (row->operand_count && *node.kind) reorder_operands(reader->arena, row, &node);
