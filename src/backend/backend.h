@@ -39,6 +39,7 @@ typedef struct ob_session_info {
   size_t builds;                        // compilations spent on opening it
   int64_t nodes, delegated, partitions; // -1 where the runtime does not tell
   const ob_float_format *precision;     // a lower one that it declares for float32, or NULL
+  int64_t run_nanoseconds;              // of the last run, inside the runtime; -1 if not told
 } ob_session_info;
 
 // One model, built once on one backend. State carries over from run to run.
@@ -46,7 +47,8 @@ typedef struct ob_session ob_session;
 
 // `spec` and `model` must outlive the session. Errors: OB_ERROR_MISSING (no runtime, or a runner
 // that never said hello), UNSUPPORTED (the runtime refuses this model or one of its ops), BACKEND,
-// CRASH and HANG. Each has a hint, and the runtime's last words as its log.
+// CRASH and HANG. Each has a hint, and the runtime's last words as its log. Messages start
+// with the backend's label. A run can give the same errors: some kernels refuse only then.
 OB_MUST_USE ob_error *ob_session_open(const ob_backend_spec *spec, const ob_model *model,
                                       const ob_session_options *options, ob_session **out_session);
 void ob_session_close(ob_session *session); // accepts NULL; leaves no process or file behind

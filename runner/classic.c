@@ -1,0 +1,227 @@
+// TensorFlow Lite's classic C interface (TfLite*), as boards and older apps have it.
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "classic_probe.h"
+
+#define FUNCTIONS(X)                                                                               \
+  X(const char *, Version, void)                                                                   \
+  X(void *, ModelCreate, const void *, size_t)                                                     \
+  X(void *, InterpreterOptionsCreate, void)                                                        \
+  X(void, InterpreterOptionsSetNumThreads, void *, int32_t)                                        \
+  X(void, InterpreterOptionsAddDelegate, void *, tflite_delegate *)                                \
+  X(void *, InterpreterCreate, const void *, const void *)                                         \
+  X(int, InterpreterResizeInputTensor, void *, int32_t, const int32_t *, int32_t)                  \
+  X(int, InterpreterAllocateTensors, void *)                                                       \
+  X(int, InterpreterInvoke, void *)                                                                \
+  X(void *, InterpreterGetInputTensor, const void *, int32_t)                                      \
+  X(void *, InterpreterGetOutputTensor, const void *, int32_t)                                     \
+  X(int, TensorType, const void *)                                                                 \
+  X(int32_t, TensorNumDims, const void *)                                                          \
+  X(int32_t, TensorDim, const void *, int32_t)                                                     \
+  X(size_t, TensorByteSize, const void *)                                                          \
+  X(void *, TensorData, const void *)
+
+// Old libraries lack these, and only a graph other than the first needs them.
+#define SIGNATURE_FUNCTIONS(X)                                                                     \
+  X(void *, InterpreterGetSignatureRunner, const void *, const char *)                             \
+  X(int, SignatureRunnerResizeInputTensor, void *, const char *, const int32_t *, int32_t)         \
+  X(int, SignatureRunnerAllocateTensors, void *)                                                   \
+  X(int, SignatureRunnerInvoke, void *)                                                            \
+  X(void *, SignatureRunnerGetInputTensor, void *, const char *)                                   \
+  X(void *, SignatureRunnerGetOutputTensor, const void *, const char *)
+
+#define DECLARE(result, name, ...) result (*name)(__VA_ARGS__);
+#define SYMBOL(result, name, ...) {"TfLite" #name, &tflite.name},
+
+static struct {
+  FUNCTIONS(DECLARE)
+  SIGNATURE_FUNCTIONS(DECLARE)
+} tflite;
+
+static void *library, *interpreter;
+static void *signature; // NULL for the first graph, which the interpreter runs itself
+
+static bool open_library(void *handle, const char *path, const char **out_version) {
+  static const symbol symbols[] = {FUNCTIONS(SYMBOL)};
+  library = handle;
+  const char *absent = bind_symbols(library, symbols, COUNT(symbols));
+  if (absent) return fail(FAILURE_MISSING, "%s does not export %s", path, absent);
+  *out_version = tflite.Version();
+  return true;
+}
+
+static bool create_xnnpack(const job *task, tflite_delegate **out_delegate) {
+  // Larger than the real struct, which grows with each version and starts with the thread count.
+  typedef struct xnnpack_options {
+    int32_t threads;
+    int64_t rest[63];
+  } xnnpack_options;
+  xnnpack_options (*default_options)(void);
+  tflite_delegate *(*create)(const xnnpack_options *options);
+  const symbol symbols[] = {{"TfLiteXNNPackDelegateOptionsDefault", &default_options},
+                            {"TfLiteXNNPackDelegateCreate", &create}};
+  if (bind_symbols(library, symbols, COUNT(symbols)))
+    return fail(FAILURE_MISSING, "this library was built without XNNPACK") ||
+           fail_hint("use litert:cpu");
+  xnnpack_options options = default_options();
+  options.threads = task->threads;
+  *out_delegate = create(&options);
+  return *out_delegate || fail(FAILURE_MISSING, "XNNPACK does not start") || fail_see_log();
+}
+
+static void print_delegate_error(const char *text) {
+  fprintf(stderr, "%s\n", text);
+}
+
+static bool create_external(const job *task, tflite_delegate **out_delegate) {
+  static const char hint[] =
+      "check delegate= and its options; the library must be an external delegate";
+  static const char **keys, **values; // a delegate may keep them
+  keys = allocate(task->option_count, sizeof *keys);
+  values = allocate(task->option_count, sizeof *values);
+  const char *path = "";
+  size_t count = 0;
+  for (size_t i = 0; i < task->option_count; i++) {
+    if (strcmp(task->option_keys[i], "delegate") == 0) {
+      path = task->option_values[i];
+    } else {
+      keys[count] = task->option_keys[i];
+      values[count++] = task->option_values[i];
+    }
+  }
+  tflite_delegate *(*create)(const char **, const char **, size_t, void (*)(const char *));
+  void *plugin = dlopen(path, RTLD_NOW);
+  if (!plugin || bind_symbols(plugin, &(symbol){"tflite_plugin_create_delegate", &create}, 1))
+    return fail(FAILURE_MISSING, "can't load the delegate: %s", dlerror()) || fail_hint(hint);
+  *out_delegate = create(keys, values, count, print_delegate_error);
+  return *out_delegate || fail(FAILURE_MISSING, "the delegate %s does not start", path) ||
+         fail_hint(hint) || fail_see_log();
+}
+
+typedef struct variant {
+  const char *name;
+  bool (*create_delegate)(const job *task, tflite_delegate **out_delegate); // NULL for none
+} variant;
+
+static const variant variants[] = {
+    {"cpu", NULL},
+    {"xnnpack", create_xnnpack},
+    {"external", create_external},
+};
+
+static bool refuse(void) {
+  return fail(FAILURE_UNSUPPORTED, "TensorFlow Lite refuses the model") || fail_see_log();
+}
+
+static void *input_tensor(const job *task, size_t index) {
+  return signature ? tflite.SignatureRunnerGetInputTensor(signature, task->inputs[index].name)
+                   : tflite.InterpreterGetInputTensor(interpreter, (int32_t)index);
+}
+
+static bool read_shape(const void *tensor, shape *out_shape) {
+  if (!tensor) return fail(FAILURE_UNSUPPORTED, "no signature covers this graph's tensors");
+  out_shape->rank = tflite.TensorNumDims(tensor);
+  if (out_shape->rank < 0 || out_shape->rank > MAX_RANK)
+    return fail(FAILURE_UNSUPPORTED, "a tensor has %d dimensions", out_shape->rank);
+  for (int i = 0; i < out_shape->rank; i++) out_shape->dims[i] = tflite.TensorDim(tensor, i);
+  return true;
+}
+
+static bool resize(job *task) {
+  for (size_t i = 0; i < task->input_count; i++) {
+    const port *input = &task->inputs[i];
+    shape current = {0};
+    if (!read_shape(input_tensor(task, i), &current)) return false;
+    if (shape_equal(&current, &input->shape)) continue;
+    int status = signature
+                     ? tflite.SignatureRunnerResizeInputTensor(signature, input->name,
+                                                               input->shape.dims, input->shape.rank)
+                     : tflite.InterpreterResizeInputTensor(interpreter, (int32_t)i,
+                                                           input->shape.dims, input->shape.rank);
+    if (status != 0) return refuse();
+  }
+  int status = signature ? tflite.SignatureRunnerAllocateTensors(signature)
+                         : tflite.InterpreterAllocateTensors(interpreter);
+  return status == 0 || refuse();
+}
+
+static bool open_signature(const job *task) {
+  static const symbol symbols[] = {SIGNATURE_FUNCTIONS(SYMBOL)};
+  if (task->signature && !bind_symbols(library, symbols, COUNT(symbols)))
+    signature = tflite.InterpreterGetSignatureRunner(interpreter, task->signature);
+  return signature || fail(FAILURE_UNSUPPORTED, "this library finds no signature for the graph");
+}
+
+static bool load(job *task, placement *out_placement) {
+  const variant *chosen = NULL;
+  for (size_t i = 0; i < COUNT(variants); i++)
+    if (strcmp(variants[i].name, task->variant) == 0) chosen = &variants[i];
+  if (!chosen) return fail(FAILURE_MISSING, "the classic interface has no '%s'", task->variant);
+  tflite_delegate *delegate = NULL;
+  if (chosen->create_delegate && !chosen->create_delegate(task, &delegate)) return false;
+
+  void *model = tflite.ModelCreate(task->model, task->model_size);
+  if (!model) return refuse();
+  void *options = tflite.InterpreterOptionsCreate();
+  tflite.InterpreterOptionsSetNumThreads(options, task->threads);
+  tflite.InterpreterOptionsAddDelegate(options, probe_delegate());
+  if (delegate) tflite.InterpreterOptionsAddDelegate(options, delegate);
+  interpreter = tflite.InterpreterCreate(model, options);
+  if (!interpreter) return refuse();
+
+  // A default XNNPACK delegate takes its share only when tensors are allocated.
+  *out_placement = probe_placement(task);
+  if ((task->graph && !open_signature(task)) || !resize(task)) return false;
+  if (!delegate && probe_placement(task).delegated)
+    return fail(FAILURE_MISSING, "this library applies XNNPACK unasked");
+  return true;
+}
+
+static bool check_tensor(const void *tensor, const port *expected) {
+  size_t size = port_size(expected);
+  if (tflite.TensorType(tensor) != expected->type->tflite_code ||
+      tflite.TensorByteSize(tensor) < size || (size && !tflite.TensorData(tensor)))
+    return fail(FAILURE_RUNTIME, "TensorFlow Lite has no %s values for '%s'", expected->type->name,
+                expected->name);
+  return true;
+}
+
+static bool feed(const job *task) {
+  for (size_t i = 0; i < task->input_count; i++) {
+    const port *input = &task->inputs[i];
+    void *tensor = input_tensor(task, i);
+    if (!check_tensor(tensor, input)) return false;
+    if (port_size(input)) memcpy(tflite.TensorData(tensor), input->data, port_size(input));
+  }
+  return true;
+}
+
+static bool invoke(void) {
+  int status =
+      signature ? tflite.SignatureRunnerInvoke(signature) : tflite.InterpreterInvoke(interpreter);
+  return status == 0 || fail(FAILURE_RUNTIME, "TensorFlow Lite failed to run the model") ||
+         fail_see_log();
+}
+
+static bool fetch(job *task) {
+  for (size_t i = 0; i < task->output_count; i++) {
+    port *output = &task->outputs[i];
+    const void *tensor = signature ? tflite.SignatureRunnerGetOutputTensor(signature, output->name)
+                                   : tflite.InterpreterGetOutputTensor(interpreter, (int32_t)i);
+    if (!read_shape(tensor, &output->shape) || !check_tensor(tensor, output)) return false;
+    output->data = tflite.TensorData(tensor);
+  }
+  return true;
+}
+
+const driver classic_driver = {"classic",
+                               "TensorFlow Lite",
+                               "TfLiteInterpreterCreate",
+                               open_library,
+                               load,
+                               resize,
+                               feed,
+                               invoke,
+                               fetch};

@@ -1,0 +1,221 @@
+// Runs models for opblame on runtimes that it loads with dlopen. See docs/runner-protocol.md.
+#include <dlfcn.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "driver.h"
+
+enum { PROTOCOL_VERSION = 1 };
+
+static const driver *const drivers[] = {&compiled_model_driver, &classic_driver};
+
+static const element_type element_types[] = {
+    {"float32", 4, 1},   {"int32", 4, 2},   {"uint8", 1, 3},   {"int64", 8, 4},
+    {"bool", 1, 6},      {"int16", 2, 7},   {"int8", 1, 9},    {"float16", 2, 10},
+    {"float64", 8, 11},  {"uint64", 8, 13}, {"uint32", 4, 16}, {"uint16", 2, 17},
+    {"bfloat16", 2, 19},
+};
+
+static struct {
+  failure_kind kind;
+  char message[2048];
+  const char *hint;
+  bool reason_is_in_log;
+} failure;
+
+bool fail(failure_kind kind, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(failure.message, sizeof failure.message, format, arguments);
+  va_end(arguments);
+  failure.kind = kind;
+  failure.hint = NULL;
+  failure.reason_is_in_log = false;
+  return false;
+}
+
+bool fail_hint(const char *hint) {
+  failure.hint = hint;
+  return false;
+}
+
+bool fail_see_log(void) {
+  failure.reason_is_in_log = true;
+  return false;
+}
+
+static void send_failure(void) {
+  static const char *const kinds[] = {"missing", "unsupported", "failed"};
+  message_begin("error");
+  message_put_text("kind", "%s", kinds[failure.kind]);
+  message_put_text("message", "%s", failure.message);
+  if (failure.hint) message_put_text("hint", "%s", failure.hint);
+  message_put_text("reason-in-log", "%d", failure.reason_is_in_log);
+  message_end();
+}
+
+// "int8 1 49 40". The text is cut up.
+static bool parse_type(char *text, port *tensor) {
+  const char *name = strsep(&text, " ");
+  tensor->type = NULL;
+  for (size_t i = 0; i < COUNT(element_types); i++)
+    if (strcmp(element_types[i].name, name) == 0) tensor->type = &element_types[i];
+  for (tensor->shape.rank = 0; text && tensor->shape.rank < MAX_RANK;)
+    tensor->shape.dims[tensor->shape.rank++] = (int32_t)strtol(strsep(&text, " "), NULL, 10);
+  return (tensor->type && !text) || fail(FAILURE_UNSUPPORTED, "can't pass a tensor of %s", name);
+}
+
+static bool parse_job(const message *request, job *task) {
+  const field *model = message_find(request, "model");
+  if (!model) return fail(FAILURE_RUNTIME, "the request has no model");
+  *task = (job){
+      .model = model->value,
+      .model_size = model->size,
+      .variant = message_text(request, "variant", "xnnpack"),
+      .signature = message_text(request, "signature", NULL),
+      .threads = (int)strtol(message_text(request, "threads", "1"), NULL, 10),
+      .graph = strtoul(message_text(request, "graph", "0"), NULL, 10),
+      .callees = allocate(request->count, sizeof(size_t)),
+      .option_keys = allocate(request->count, sizeof(char *)),
+      .option_values = allocate(request->count, sizeof(char *)),
+      .inputs = allocate(request->count, sizeof(port)),
+      .outputs = allocate(request->count, sizeof(port)),
+  };
+  port *latest = NULL;
+  for (size_t i = 0; i < request->count; i++) {
+    const char *name = request->fields[i].name;
+    char *value = request->fields[i].value;
+    if (strcmp(name, "input") == 0 || strcmp(name, "output") == 0) {
+      latest =
+          *name == 'i' ? &task->inputs[task->input_count++] : &task->outputs[task->output_count++];
+      latest->name = "";
+      if (!parse_type(value, latest)) return false;
+    } else if (strcmp(name, "name") == 0 && latest) {
+      latest->name = value;
+    } else if (strcmp(name, "callee") == 0) {
+      task->callees[task->callee_count++] = strtoul(value, NULL, 10);
+    } else if (strcmp(name, "option") == 0) {
+      task->option_keys[task->option_count] = strsep(&value, "=");
+      task->option_values[task->option_count++] = value ? value : "";
+    }
+  }
+  return true;
+}
+
+static bool load(const driver *runtime, const message *request, job *task) {
+  placement where = {0};
+  if (!parse_job(request, task) || !runtime->load(task, &where)) return false;
+  message_begin("loaded");
+  message_put_text("nodes", "%" PRId64, where.nodes);
+  message_put_text("delegated", "%" PRId64, where.delegated);
+  message_put_text("partitions", "%" PRId64, where.partitions);
+  message_end();
+  return true;
+}
+
+static bool parse_inputs(const message *request, job *task, bool *out_resized) {
+  size_t count = 0;
+  for (size_t i = 0; i + 1 < request->count && count < task->input_count; i++) {
+    if (strcmp(request->fields[i].name, "input") != 0) continue;
+    port *input = &task->inputs[count++];
+    port sent = {.name = input->name, .data = request->fields[i + 1].value};
+    if (!parse_type(request->fields[i].value, &sent)) return false;
+    if (sent.type != input->type || request->fields[i + 1].size != port_size(&sent))
+      return fail(FAILURE_RUNTIME, "input %zu has the wrong type or size", count - 1);
+    *out_resized |= !shape_equal(&sent.shape, &input->shape);
+    *input = sent;
+  }
+  return count == task->input_count || fail(FAILURE_RUNTIME, "an input is missing");
+}
+
+static int64_t now_nanoseconds(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+static void put_output(const port *output) {
+  char type[MAX_NAME + MAX_RANK * 12];
+  int length = sprintf(type, "%s", output->type->name);
+  for (int i = 0; i < output->shape.rank; i++)
+    length += sprintf(type + length, " %" PRId32, output->shape.dims[i]);
+  message_put_text("output", "%s", type);
+  message_put("data", output->data, port_size(output));
+}
+
+static bool run(const driver *runtime, const message *request, job *task) {
+  static bool needs_resize; // stays set if a resize fails
+  if (!parse_inputs(request, task, &needs_resize) || (needs_resize && !runtime->resize(task)))
+    return false;
+  needs_resize = false;
+  if (!runtime->feed(task)) return false;
+  int64_t start = now_nanoseconds();
+  if (!runtime->invoke()) return false;
+  int64_t elapsed = now_nanoseconds() - start;
+  if (!runtime->fetch(task)) return false;
+  message_begin("outputs");
+  for (size_t i = 0; i < task->output_count; i++) put_output(&task->outputs[i]);
+  message_put_text("nanoseconds", "%" PRId64, elapsed);
+  message_end();
+  return true;
+}
+
+static bool open_runtime(const driver *runtime, const char *name, const char **out_path,
+                         const char **out_version) {
+  void *library = dlopen(name, RTLD_NOW | RTLD_GLOBAL);
+  if (!library) return fail(FAILURE_MISSING, "can't load %s", dlerror());
+  Dl_info origin;
+  void *landmark = dlsym(library, runtime->landmark);
+  if (!landmark || !dladdr(landmark, &origin))
+    return fail(FAILURE_MISSING, "%s does not export %s", name, runtime->landmark);
+  *out_path = origin.dli_fname;
+  return runtime->open(library, *out_path, out_version);
+}
+
+static bool greet(const driver *runtime, const char *library) {
+  const char *path = "", *version = "";
+  bool is_open = open_runtime(runtime, library, &path, &version);
+  message_begin("opblame-hello");
+  message_put_text("protocol", "%d", PROTOCOL_VERSION);
+  if (!is_open) message_put_text("missing", "%s", failure.message);
+  message_put_text("runtime", "%s", runtime->runtime);
+  message_put_text("version", "%s", version);
+  message_put_text("location", "%s", path);
+  message_end();
+  return is_open;
+}
+
+static void serve(const driver *runtime) {
+  static message loading;
+  static job task;
+  if (!message_read(&loading)) return;
+  if (!load(runtime, &loading, &task)) {
+    send_failure();
+    return;
+  }
+  for (message request; message_read(&request); message_clear(&request)) {
+    bool is_done = strcmp(request.kind, "run") == 0
+                       ? run(runtime, &request, &task)
+                       : fail(FAILURE_RUNTIME, "unknown request '%s'", request.kind);
+    if (!is_done) send_failure();
+  }
+}
+
+int main(int argc, char **argv) {
+  for (size_t i = 0; argc == 3 && i < COUNT(drivers); i++) {
+    if (strcmp(argv[1], drivers[i]->name) != 0) continue;
+    setenv("ORT_DISABLE_TELEMETRY", "1", 1);
+    message_claim_stdout();
+    if (greet(drivers[i], argv[2])) serve(drivers[i]);
+    _exit(0); // a runtime's destructors would run while its threads still do
+  }
+  fprintf(stderr, "usage: opblame-runner INTERFACE LIBRARY\nopblame starts it. Interfaces:");
+  for (size_t i = 0; i < COUNT(drivers); i++) fprintf(stderr, " %s", drivers[i]->name);
+  fprintf(stderr, "\n");
+  return 2;
+}

@@ -1,0 +1,112 @@
+#include "message.h"
+
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "values travel as they lie in memory");
+
+enum { ALIGNMENT = 64, MAX_TEXT = 4096 };
+
+static FILE *answers;
+
+static _Noreturn void give_up(const char *reason) {
+  fprintf(stderr, "opblame-runner: %s\n", reason);
+  _exit(2);
+}
+
+void *allocate(size_t count, size_t size) {
+  // The slack holds a text's NUL, and lets XNNPACK read a little past the end, as it does.
+  if (size && count > SIZE_MAX / 2 / size) give_up("out of memory");
+  size_t padded = (count * size / ALIGNMENT + 2) * ALIGNMENT;
+  void *block = aligned_alloc(ALIGNMENT, padded);
+  if (!block) give_up("out of memory");
+  return memset(block, 0, padded);
+}
+
+void message_claim_stdout(void) {
+  answers = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3), "w");
+  if (!answers || dup2(STDERR_FILENO, STDOUT_FILENO) < 0) give_up("stdout or stderr is closed");
+  setvbuf(stdout, NULL, _IONBF, 0);
+}
+
+static bool read_line(char line[MAX_NAME]) {
+  if (!fgets(line, MAX_NAME, stdin)) return false;
+  char *end = strchr(line, '\n');
+  if (!end) give_up("a header line is too long or cut short");
+  *end = '\0';
+  return true;
+}
+
+static bool read_field(field *out_field) {
+  if (!read_line(out_field->name)) give_up("a message is cut short");
+  if (!*out_field->name) return false;
+  char *space = strchr(out_field->name, ' ');
+  if (!space) give_up("a field has no size");
+  *space = '\0';
+  out_field->size = strtoull(space + 1, NULL, 10);
+  out_field->value = allocate(out_field->size, 1);
+  if (fread(out_field->value, 1, out_field->size, stdin) != out_field->size || getchar() != '\n')
+    give_up("a value is cut short");
+  return true;
+}
+
+bool message_read(message *out_message) {
+  *out_message = (message){0};
+  if (!read_line(out_message->kind)) return false;
+  size_t capacity = 0;
+  for (field next; read_field(&next);) {
+    if (out_message->count == capacity) {
+      capacity = 2 * capacity + 16;
+      field *fields = realloc(out_message->fields, capacity * sizeof *fields);
+      if (!fields) give_up("out of memory");
+      out_message->fields = fields;
+    }
+    out_message->fields[out_message->count++] = next;
+  }
+  return true;
+}
+
+void message_clear(message *request) {
+  for (size_t i = 0; i < request->count; i++) free(request->fields[i].value);
+  free(request->fields);
+  *request = (message){0};
+}
+
+const field *message_find(const message *request, const char *name) {
+  for (size_t i = 0; i < request->count; i++)
+    if (strcmp(request->fields[i].name, name) == 0) return &request->fields[i];
+  return NULL;
+}
+
+const char *message_text(const message *request, const char *name, const char *fallback) {
+  const field *found = message_find(request, name);
+  return found ? found->value : fallback;
+}
+
+void message_begin(const char *kind) {
+  fprintf(answers, "%s\n", kind);
+}
+
+void message_put(const char *name, const void *value, size_t size) {
+  fprintf(answers, "%s %zu\n", name, size);
+  if (size) fwrite(value, 1, size, answers);
+  fputc('\n', answers);
+}
+
+void message_put_text(const char *name, const char *format, ...) {
+  char text[MAX_TEXT];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(text, sizeof text, format, arguments);
+  va_end(arguments);
+  message_put(name, text, strlen(text));
+}
+
+void message_end(void) {
+  fputc('\n', answers);
+  if (fflush(answers) != 0) give_up("the host has gone");
+}

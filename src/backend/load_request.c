@@ -1,0 +1,80 @@
+#include "backend/load_request.h"
+
+#include <stdlib.h>
+
+#include "backend/table.h"
+
+static void put_callees(ob_wire *wire, const ob_model *model, size_t entry) {
+  bool *is_reached = ob_alloc(model->graph_count, sizeof *is_reached);
+  size_t *queue = ob_alloc(model->graph_count, sizeof *queue);
+  size_t queued = 0;
+  queue[queued++] = entry;
+  for (size_t next = 0; next < queued; next++) {
+    const ob_graph *graph = &model->graphs[queue[next]];
+    for (size_t i = 0; i < graph->node_count; i++) {
+      for (size_t j = 0; j < graph->nodes[i].callee_count; j++) {
+        size_t callee = (size_t)graph->nodes[i].callees[j];
+        if (is_reached[callee]) continue;
+        is_reached[callee] = true;
+        queue[queued++] = callee;
+        ob_wire_put_text(wire, "callee", "%zu", callee);
+      }
+    }
+  }
+  free(queue);
+  free(is_reached);
+}
+
+static size_t working_memory(const ob_model *model) {
+  size_t size = 0;
+  for (size_t i = 0; i < model->graph_count; i++) {
+    for (size_t j = 0; j < model->graphs[i].tensor_count; j++) {
+      ob_array array = ob_tensor_array(&model->graphs[i].tensors[j]);
+      if (!array.data) size += ob_array_size(&array);
+    }
+  }
+  return size;
+}
+
+static void put_port(ob_wire *wire, const char *field, const ob_tensor *tensor,
+                     const ob_shape *shape, const char *name) {
+  ob_wire_put_type(wire, field, tensor->dtype, shape ? shape : &tensor->shape);
+  ob_wire_put_text(wire, "name", "%s", name ? name : "");
+}
+
+// A tensor can be both an input and an output, under two names.
+static const char *port_name(const ob_port *ports, size_t count, int32_t tensor) {
+  for (size_t i = 0; i < count; i++)
+    if (ports[i].tensor == tensor) return ports[i].name;
+  return NULL;
+}
+
+void ob_put_load_request(ob_wire *wire, const ob_backend_spec *spec, const ob_model *model,
+                         const ob_session_options *options) {
+  ob_wire_put_text(wire, "format", "%s", model->format);
+  ob_wire_put(wire, "model", model->bytes.data, model->bytes.size);
+  if (spec->backend->variant) ob_wire_put_text(wire, "variant", "%s", spec->backend->variant);
+  for (size_t i = 0; i < spec->option_count; i++)
+    if (ob_backend_forwards(spec, spec->options[i].key))
+      ob_wire_put_text(wire, "option", "%s=%s", spec->options[i].key, spec->options[i].value);
+  ob_wire_put_text(wire, "threads", "%d", options->threads > 0 ? options->threads : 1);
+  ob_wire_put_text(wire, "memory", "%zu", working_memory(model));
+  ob_wire_put_text(wire, "graph", "%zu", options->graph);
+  put_callees(wire, model, options->graph);
+
+  const ob_graph *graph = &model->graphs[options->graph];
+  const ob_signature *signature = ob_model_signature(model, options->graph);
+  if (signature) ob_wire_put_text(wire, "signature", "%s", signature->name);
+  for (size_t i = 0; i < graph->input_count; i++) {
+    const ob_tensor *tensor = &graph->tensors[graph->inputs[i]];
+    put_port(wire, "input", tensor, options->input_shapes ? &options->input_shapes[i] : NULL,
+             signature ? port_name(signature->inputs, signature->input_count, graph->inputs[i])
+                       : tensor->name);
+  }
+  for (size_t i = 0; i < graph->output_count; i++) {
+    const ob_tensor *tensor = &graph->tensors[graph->outputs[i]];
+    put_port(wire, "output", tensor, NULL,
+             signature ? port_name(signature->outputs, signature->output_count, graph->outputs[i])
+                       : tensor->name);
+  }
+}

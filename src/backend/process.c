@@ -1,0 +1,254 @@
+#include "backend/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { INBOX_SIZE = 1 << 16, LOG_SIZE = 1 << 12, POLL_MILLISECONDS = 100 };
+enum { REQUESTS, ANSWERS, CHATTER, LIFELINE, PIPE_COUNT };
+enum { READ_END, WRITE_END };
+static const double seconds_to_exit = 2;
+
+struct ob_process {
+  pid_t child, guard; // the guard leads the process group
+  int pipes[PIPE_COUNT][2];
+  bool has_ended, was_stopped, timed_out, echo_log;
+  int status;
+  double deadline;
+  size_t inbox_start, inbox_end;
+  uint8_t inbox[INBOX_SIZE];
+  size_t log_size, recent_log_size;
+  char log[LOG_SIZE + 1];
+};
+
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+static void close_end(int *fd) {
+  if (*fd >= 0) close(*fd);
+  *fd = -1;
+}
+
+// Returns an errno value. `streams` become its stdin, stdout and stderr; -1 is /dev/null.
+static int spawn(const char *const *command, const int streams[3], pid_t group, pid_t *out_pid) {
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  for (int i = 0; i < 3; i++) {
+    if (streams[i] < 0)
+      posix_spawn_file_actions_addopen(&actions, i, "/dev/null", O_RDWR, 0);
+    else
+      posix_spawn_file_actions_adddup2(&actions, streams[i], i);
+  }
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  posix_spawnattr_setpgroup(&attributes, group);
+  int problem =
+      posix_spawnp(out_pid, command[0], &actions, &attributes, (char *const *)command, environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  if (problem) *out_pid = 0;
+  return problem;
+}
+
+static int launch(ob_process *process, const char *const *command) {
+  int(*pipes)[2] = process->pipes;
+  for (int i = 0; i < PIPE_COUNT; i++)
+    if (pipe2(pipes[i], O_CLOEXEC) != 0) return errno;
+
+  // The lifeline closes when this program ends, even by SIGKILL; the guard then kills its group.
+  static const char *const guard[] = {"/bin/sh", "-c", "read _; kill -s KILL 0", NULL};
+  int problem = spawn(guard, (int[]){pipes[LIFELINE][READ_END], -1, -1}, 0, &process->guard);
+  if (problem) return problem;
+  int streams[] = {pipes[REQUESTS][READ_END], pipes[ANSWERS][WRITE_END], pipes[CHATTER][WRITE_END]};
+  problem = spawn(command, streams, process->guard, &process->child);
+  if (problem) return problem;
+  prlimit(process->child, RLIMIT_CORE, &(struct rlimit){0}, NULL);
+
+  // The read end of the requests stays open here, so that no write can raise SIGPIPE.
+  close_end(&pipes[ANSWERS][WRITE_END]);
+  close_end(&pipes[CHATTER][WRITE_END]);
+  fcntl(pipes[REQUESTS][WRITE_END], F_SETFL, O_NONBLOCK);
+  fcntl(pipes[CHATTER][READ_END], F_SETFL, O_NONBLOCK);
+  return 0;
+}
+
+ob_error *ob_process_start(const char *const *command, bool echo_log, ob_process **out_process) {
+  ob_process *process = ob_alloc(1, sizeof *process);
+  process->echo_log = echo_log;
+  process->deadline = INFINITY;
+  memset(process->pipes, -1, sizeof process->pipes);
+  int problem = launch(process, command);
+  *out_process = problem ? NULL : process;
+  if (!problem) return NULL;
+  ob_process_destroy(process);
+  return ob_fail(OB_ERROR_MISSING, "can't start %s: %s", command[0], strerror(problem));
+}
+
+void ob_process_add_log(ob_process *process, const char *text, size_t size) {
+  if (size > LOG_SIZE) {
+    text += size - LOG_SIZE;
+    size = LOG_SIZE;
+  }
+  size_t kept = process->log_size + size > LOG_SIZE ? LOG_SIZE - size : process->log_size;
+  memmove(process->log, process->log + process->log_size - kept, kept);
+  for (size_t i = 0; i < size; i++) {
+    unsigned char byte = (unsigned char)text[i];
+    bool is_control = (byte < ' ' && byte != '\n' && byte != '\t') || byte == 0x7f;
+    process->log[kept + i] = is_control ? ' ' : (char)byte;
+  }
+  process->log_size = kept + size;
+  process->log[process->log_size] = '\0';
+  process->recent_log_size += size;
+  if (process->echo_log) fwrite(process->log + kept, 1, size, stderr);
+}
+
+// Reads no more than a pipe holds, so a child that never stops printing can't keep us here.
+static void drain_log(ob_process *process) {
+  int *fd = &process->pipes[CHATTER][READ_END];
+  char text[LOG_SIZE];
+  for (int i = 0; i < INBOX_SIZE / LOG_SIZE && *fd >= 0; i++) {
+    ssize_t size = read(*fd, text, sizeof text);
+    if (size == 0) close_end(fd);
+    if (size <= 0) return;
+    ob_process_add_log(process, text, (size_t)size);
+  }
+}
+
+const char *ob_process_log(ob_process *process) {
+  drain_log(process);
+  const char *first_break = strchr(process->log, '\n');
+  bool starts_in_mid_line = process->log_size == LOG_SIZE && first_break && first_break[1];
+  return starts_in_mid_line ? first_break + 1 : process->log;
+}
+
+const char *ob_process_recent_log(ob_process *process) {
+  const char *whole = ob_process_log(process);
+  if (process->recent_log_size >= process->log_size) return whole;
+  return process->log + process->log_size - process->recent_log_size;
+}
+
+static bool has_ended(ob_process *process) {
+  if (!process->has_ended)
+    process->has_ended = waitpid(process->child, &process->status, WNOHANG) != 0;
+  return process->has_ended;
+}
+
+// Waits until something can move, and moves what the child has sent. False if nothing more will.
+static bool pump(ob_process *process, bool wants_to_write) {
+  int *answers = &process->pipes[ANSWERS][READ_END];
+  if (*answers < 0) return false;
+  if (process->inbox_start == process->inbox_end) process->inbox_start = process->inbox_end = 0;
+  size_t room = INBOX_SIZE - process->inbox_end;
+  struct pollfd watched[] = {
+      [REQUESTS] = {wants_to_write ? process->pipes[REQUESTS][WRITE_END] : -1, POLLOUT},
+      [ANSWERS] = {room ? *answers : -1, POLLIN},
+      [CHATTER] = {process->pipes[CHATTER][READ_END], POLLIN},
+  };
+  // A grandchild can keep the pipes open, so their end is not the only sign of death.
+  bool had_ended = has_ended(process);
+  poll(watched, OB_COUNT(watched), had_ended ? 0 : POLL_MILLISECONDS);
+  if (watched[CHATTER].revents) drain_log(process);
+  if (watched[ANSWERS].revents) {
+    ssize_t size = read(*answers, process->inbox + process->inbox_end, room);
+    if (size > 0) process->inbox_end += (size_t)size;
+    if (size == 0) close_end(answers);
+  } else if (had_ended) {
+    return false;
+  }
+  process->timed_out = now() > process->deadline;
+  return !process->timed_out;
+}
+
+void ob_process_begin(ob_process *process, double seconds) {
+  drain_log(process);
+  process->recent_log_size = 0;
+  process->deadline = seconds > 0 ? now() + seconds : INFINITY;
+}
+
+void ob_process_write(ob_process *process, const void *data, size_t size) {
+  int *requests = &process->pipes[REQUESTS][WRITE_END];
+  for (const uint8_t *next = data; size > 0 && *requests >= 0;) {
+    ssize_t written = write(*requests, next, size);
+    if (written > 0) {
+      next += written;
+      size -= (size_t)written;
+    } else if (!pump(process, true) || process->inbox_end == INBOX_SIZE) {
+      close_end(requests);
+    }
+  }
+}
+
+bool ob_process_read(ob_process *process, void *data, size_t size) {
+  for (uint8_t *next = data; size > 0;) {
+    size_t ready = process->inbox_end - process->inbox_start;
+    if (!ready && (process->timed_out || !pump(process, false))) return false;
+    if (ready > size) ready = size;
+    memcpy(next, process->inbox + process->inbox_start, ready);
+    process->inbox_start += ready;
+    next += ready;
+    size -= ready;
+  }
+  return true;
+}
+
+bool ob_process_timed_out(const ob_process *process) {
+  return process->timed_out;
+}
+
+void ob_process_kill(ob_process *process) {
+  if (process->guard) kill(-process->guard, SIGKILL);
+  if (process->child && !process->has_ended) {
+    kill(process->child, SIGKILL); // it may have left the group
+    waitpid(process->child, &process->status, 0);
+    process->has_ended = process->was_stopped = true;
+  }
+  if (process->guard) waitpid(process->guard, NULL, 0);
+  process->guard = 0;
+}
+
+// The end of its input asks a runner to leave; a driver gets a moment to release its device.
+static void dismiss(ob_process *process) {
+  close_end(&process->pipes[REQUESTS][WRITE_END]);
+  double deadline = now() + seconds_to_exit;
+  while (process->child && !process->timed_out && !has_ended(process) && now() < deadline) {
+    drain_log(process);
+    poll(NULL, 0, 1);
+  }
+  ob_process_kill(process);
+  if (process->child) drain_log(process);
+}
+
+const char *ob_process_stop(ob_process *process, ob_arena *arena) {
+  dismiss(process);
+  if (process->was_stopped) return "closed its output";
+  if (WIFEXITED(process->status))
+    return ob_arena_format(arena, "exited with status %d", WEXITSTATUS(process->status));
+  int number = WTERMSIG(process->status);
+  const char *name = sigabbrev_np(number);
+  return ob_arena_format(arena, "was killed by signal %d (SIG%s, %s)", number, name ? name : "RT",
+                         strsignal(number));
+}
+
+void ob_process_destroy(ob_process *process) {
+  if (!process) return;
+  dismiss(process);
+  for (int i = 0; i < PIPE_COUNT; i++) {
+    close_end(&process->pipes[i][READ_END]);
+    close_end(&process->pipes[i][WRITE_END]);
+  }
+  free(process);
+}

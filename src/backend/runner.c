@@ -1,0 +1,264 @@
+#include "backend/runner.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "backend/load_request.h"
+
+enum { PROTOCOL_VERSION = 1, MAX_TEXT_FIELDS = 64 };
+
+struct ob_runner {
+  ob_wire wire;
+  ob_arena arena;
+  ob_session_info info;
+  const ob_graph *graph;
+  double timeout;
+  size_t run_count;
+  bool is_lost;
+};
+
+// One message from the runner.
+typedef struct answer {
+  ob_wire_line kind;
+  ob_arena *arena; // of the texts
+  struct {
+    const char *name, *text;
+  } fields[MAX_TEXT_FIELDS];
+  size_t field_count;
+  ob_arena *output_arena;
+  ob_array *outputs;
+  size_t output_count, output_capacity;
+} answer;
+
+static const char *text_of(const answer *message, const char *name, const char *fallback) {
+  for (size_t i = 0; i < message->field_count; i++)
+    if (strcmp(message->fields[i].name, name) == 0) return message->fields[i].text;
+  return fallback;
+}
+
+static int64_t count_of(const answer *message, const char *name) {
+  int64_t count;
+  return ob_wire_parse_count(text_of(message, name, ""), &count) ? count : -1;
+}
+
+static bool read_fields(ob_wire *wire, answer *message) {
+  for (ob_wire_line line; ob_wire_get_field(wire, &line);) {
+    if (!*line.name) return true;
+    const char *text;
+    if (!ob_wire_get_text(wire, line.size, message->arena, &text)) return false;
+    if (strcmp(line.name, "output") == 0) {
+      if (message->output_count == message->output_capacity)
+        return ob_wire_reject(wire, "it sent more outputs than the model has");
+      ob_array *output = &message->outputs[message->output_count++];
+      if (!ob_wire_get_array(wire, text, message->output_arena, output)) return false;
+    } else {
+      if (message->field_count == MAX_TEXT_FIELDS)
+        return ob_wire_reject(wire, "a message has too many fields");
+      message->fields[message->field_count].name = ob_arena_format(message->arena, "%s", line.name);
+      message->fields[message->field_count++].text = text;
+    }
+  }
+  return false;
+}
+
+// Ends the runner, and says why the conversation stopped.
+static ob_error *fail_lost(ob_runner *runner, const char *activity) {
+  ob_process *process = runner->wire.process;
+  ob_error *error;
+  runner->is_lost = true;
+  if (runner->wire.violation) {
+    ob_process_kill(process);
+    error = ob_error_hint(ob_fail(OB_ERROR_BACKEND, "the runner broke the protocol %s: %s",
+                                  activity, runner->wire.violation),
+                          "a runner's stdout carries only the messages of "
+                          "docs/runner-protocol.md; anything else belongs on stderr");
+  } else if (ob_process_timed_out(process)) {
+    ob_process_kill(process);
+    error = ob_error_hint(
+        ob_fail(OB_ERROR_HANG, "the runner gave no answer in %g s %s", runner->timeout, activity),
+        "if it is only slow, raise --timeout");
+  } else {
+    const char *ending = ob_process_stop(process, &runner->arena);
+    error = ob_error_hint(ob_fail(OB_ERROR_CRASH, "the runner %s %s", ending, activity),
+                          "--verbose shows all that it printed; if the model runs on another "
+                          "backend, report the crash to this runtime's makers");
+  }
+  return ob_error_log(error, ob_process_log(process));
+}
+
+// The first line of a log that is more than routine.
+static const char *find_reason(ob_arena *arena, const char *log) {
+  static const char *const routine[] = {"INFO", "WARNING", "VERBOSE"};
+  for (char *lines = ob_arena_format(arena, "%s", log); lines;) {
+    const char *line = strsep(&lines, "\n");
+    bool is_routine = !line[strspn(line, " ")];
+    for (size_t i = 0; i < OB_COUNT(routine); i++)
+      is_routine |= strncmp(line, routine[i], strlen(routine[i])) == 0;
+    if (!is_routine) return strncmp(line, "ERROR: ", 7) == 0 ? line + 7 : line;
+  }
+  return NULL;
+}
+
+// Many kernels look at their types only when they first run.
+static bool sounds_like_refusal(const char *text) {
+  static const char *const phrases[] = {
+      "not supported",   "unsupported",  "not currently supported",
+      "not implemented", "only support", "stub operation"};
+  for (size_t i = 0; i < OB_COUNT(phrases); i++)
+    if (strcasestr(text, phrases[i])) return true;
+  return false;
+}
+
+// The failure that a runner reported itself.
+static ob_error *fail_reported(ob_runner *runner, const answer *message) {
+  ob_process *process = runner->wire.process;
+  const char *kind = text_of(message, "kind", "");
+  const char *text = text_of(message, "message", "the runner reported a failure");
+  if (count_of(message, "reason-in-log") > 0) {
+    const char *reason = find_reason(message->arena, ob_process_recent_log(process));
+    if (reason) text = ob_arena_format(message->arena, "%s: %s", text, reason);
+  }
+  ob_error_code code = OB_ERROR_BACKEND;
+  const char *hint = "--verbose shows all that the runtime printed; check the inputs, and whether "
+                     "the model runs on another backend";
+  if (strcmp(kind, "missing") == 0) {
+    code = OB_ERROR_MISSING;
+    hint = "`opblame backends` shows what is installed";
+  } else if (strcmp(kind, "unsupported") == 0 ||
+             (runner->run_count == 1 && sounds_like_refusal(text))) {
+    code = OB_ERROR_UNSUPPORTED;
+    hint = strcasestr(text, "custom op") || strcasestr(text, "stub operation")
+               ? "a custom op needs the delegate that implements it: try litert:xnnpack, or "
+                 "litert:external,delegate=LIB"
+               : "`opblame inspect` lists the model's ops and types; convert it without that op, "
+                 "or pick another of `opblame backends`";
+  }
+  ob_error *error = ob_error_hint(ob_fail(code, "%s", text), "%s", text_of(message, "hint", hint));
+  return ob_error_log(error, ob_process_log(process));
+}
+
+static ob_error *receive(ob_runner *runner, const char *kind, const char *activity,
+                         answer *message) {
+  ob_wire *wire = &runner->wire;
+  if (!ob_wire_get_kind(wire, &message->kind)) return fail_lost(runner, activity);
+  bool is_error = strcmp(message->kind.name, "error") == 0;
+  if (!is_error && strcmp(message->kind.name, kind) != 0) {
+    ob_wire_reject(wire, ob_arena_format(&runner->arena, "it sent '%s' where '%s' was due",
+                                         message->kind.name, kind));
+    return fail_lost(runner, activity);
+  }
+  if (!read_fields(wire, message)) return fail_lost(runner, activity);
+  return is_error ? fail_reported(runner, message) : NULL;
+}
+
+static ob_error *greet(ob_runner *runner) {
+  answer hello = {.arena = &runner->arena};
+  ob_process_begin(runner->wire.process, runner->timeout);
+  if (!ob_wire_find_greeting(&runner->wire, "opblame-hello") || !read_fields(&runner->wire, &hello))
+    return ob_error_hint(fail_lost(runner, "before its hello"),
+                         "run it by hand to see why; a runner starts by writing the hello of "
+                         "docs/runner-protocol.md");
+  if (count_of(&hello, "protocol") != PROTOCOL_VERSION)
+    return ob_error_hint(ob_fail(OB_ERROR_MISSING, "the runner speaks protocol '%s', not %d",
+                                 text_of(&hello, "protocol", ""), PROTOCOL_VERSION),
+                         "use a runner that was made for this version of opblame");
+  const char *lack = text_of(&hello, "missing", NULL);
+  if (lack) {
+    ob_error *error = ob_error_hint(ob_fail(OB_ERROR_MISSING, "%s", lack), "%s",
+                                    text_of(&hello, "hint", "install what the runner needs"));
+    return ob_error_log(error, ob_process_log(runner->wire.process));
+  }
+  runner->info = (ob_session_info){
+      .runtime = text_of(&hello, "runtime", "unnamed runtime"),
+      .version = text_of(&hello, "version", ""),
+      .binding = text_of(&hello, "binding", "the runner protocol"),
+      .location = text_of(&hello, "location", ""),
+  };
+  return NULL;
+}
+
+ob_error *ob_runner_start(const char *const *command, double timeout, bool verbose,
+                          ob_runner **out_runner) {
+  ob_runner *runner = ob_alloc(1, sizeof *runner);
+  runner->timeout = timeout;
+  ob_error *error = ob_error_hint(ob_process_start(command, verbose, &runner->wire.process),
+                                  "check the path, and that the file is executable");
+  if (!error) error = greet(runner);
+  *out_runner = error ? NULL : runner;
+  if (!error) return NULL;
+  error->code = OB_ERROR_MISSING;
+  ob_runner_destroy(runner);
+  return error;
+}
+
+void ob_runner_destroy(ob_runner *runner) {
+  if (!runner) return;
+  ob_process_destroy(runner->wire.process);
+  ob_arena_clear(&runner->arena);
+  free(runner);
+}
+
+ob_session_info *ob_runner_info(ob_runner *runner) {
+  return &runner->info;
+}
+
+ob_error *ob_runner_load(ob_runner *runner, const ob_backend_spec *spec, const ob_model *model,
+                         const ob_session_options *options) {
+  runner->graph = &model->graphs[options->graph];
+  runner->timeout = options->timeout;
+  ob_wire_begin(&runner->wire, "load", runner->timeout);
+  ob_put_load_request(&runner->wire, spec, model, options);
+  ob_wire_end(&runner->wire);
+  answer loaded = {.arena = &runner->arena};
+  OB_TRY(receive(runner, "loaded", "while loading the model", &loaded));
+
+  ob_session_info *info = &runner->info;
+  info->note = text_of(&loaded, "note", NULL);
+  info->nodes = count_of(&loaded, "nodes");
+  info->delegated = count_of(&loaded, "delegated");
+  info->partitions = count_of(&loaded, "partitions");
+  static const ob_float_format *const lower[] = {&ob_tf32, &ob_fp16, &ob_bf16};
+  for (size_t i = 0; i < OB_COUNT(lower); i++)
+    if (strcmp(text_of(&loaded, "precision", ""), lower[i]->name) == 0) info->precision = lower[i];
+  return NULL;
+}
+
+static bool check_outputs(ob_runner *runner, const answer *result) {
+  const ob_graph *graph = runner->graph;
+  if (result->output_count != graph->output_count)
+    return ob_wire_reject(&runner->wire, "it sent fewer outputs than the model has");
+  for (size_t i = 0; i < graph->output_count; i++) {
+    ob_dtype sent = result->outputs[i].dtype, due = graph->tensors[graph->outputs[i]].dtype;
+    if (sent != due)
+      return ob_wire_reject(&runner->wire,
+                            ob_arena_format(&runner->arena, "output %zu is %s, not %s", i,
+                                            ob_dtypes[sent].name, ob_dtypes[due].name));
+  }
+  return true;
+}
+
+ob_error *ob_runner_run(ob_runner *runner, const ob_array *inputs, ob_arena *arena,
+                        ob_array *out_outputs) {
+  if (runner->is_lost)
+    return ob_error_hint(ob_fail(OB_ERROR_CRASH, "the runner was lost in an earlier run"),
+                         "--verbose shows all that it printed");
+  ob_wire_begin(&runner->wire, "run", runner->timeout);
+  for (size_t i = 0; i < runner->graph->input_count; i++) {
+    ob_wire_put_type(&runner->wire, "input", inputs[i].dtype, &inputs[i].shape);
+    ob_wire_put(&runner->wire, "data", inputs[i].data, ob_array_size(&inputs[i]));
+  }
+  ob_wire_end(&runner->wire);
+
+  ob_arena texts = {0};
+  const char *activity =
+      ob_arena_format(&texts, "while running the model (run %zu)", ++runner->run_count);
+  answer result = {.arena = &texts,
+                   .output_arena = arena,
+                   .outputs = out_outputs,
+                   .output_capacity = runner->graph->output_count};
+  ob_error *error = receive(runner, "outputs", activity, &result);
+  if (!error && !check_outputs(runner, &result)) error = fail_lost(runner, activity);
+  runner->info.run_nanoseconds = count_of(&result, "nanoseconds");
+  ob_arena_clear(&texts);
+  return error;
+}

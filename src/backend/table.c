@@ -1,0 +1,66 @@
+#include "backend/table.h"
+
+#include "backend/obstacles.h"
+
+static const ob_binding compiled_model = {
+    .name = "CompiledModel from C",
+    .runtime = "LiteRT",
+    .driver = "compiled-model",
+    .library = "libLiteRt.so",
+    .module = "ai_edge_litert",
+    .install = "ai-edge-litert",
+    .obstacle = ob_compiled_model_obstacle,
+};
+static const ob_binding interpreter = {
+    .name = "Interpreter from Python",
+    .runtime = "LiteRT",
+    .driver = "interpreter",
+    .module = "ai_edge_litert",
+    .install = "ai-edge-litert",
+};
+static const ob_binding classic = {
+    .name = "TfLiteInterpreter from C",
+    .runtime = "TensorFlow Lite",
+    .driver = "classic",
+    .library = "libtensorflowlite_c.so",
+    .install = "add lib=PATH to name the libtensorflowlite_c.so of your board or app",
+};
+static const ob_binding micro = {
+    .name = "MicroInterpreter from Python",
+    .runtime = "TensorFlow Lite Micro",
+    .driver = "tflm",
+    .module = "tflite_micro",
+    .install = "tflite-micro",
+};
+
+const ob_binding *const ob_bindings[] = {&compiled_model, &interpreter, &classic, &micro};
+const size_t ob_binding_count = OB_COUNT(ob_bindings);
+
+const ob_backend ob_backends[] = {
+    {"oracle", NULL, OB_BACKEND_ORACLE, "oracle[:PROFILE]", "opblame's own arithmetic"},
+    {"litert", "xnnpack", OB_BACKEND_RUNTIME, "litert:xnnpack", "XNNPACK, LiteRT's default",
+     .profile = "xnnpack", .bindings = {&compiled_model, &interpreter, &classic}},
+    {"litert", "cpu", OB_BACKEND_RUNTIME, "litert:cpu", "LiteRT's builtin kernels, without XNNPACK",
+     .profile = "cpu", .bindings = {&compiled_model, &interpreter, &classic}},
+    {"litert", "ref", OB_BACKEND_RUNTIME, "litert:ref", "LiteRT's reference kernels",
+     .profile = "ref", .bindings = {&compiled_model, &interpreter}},
+    // A vendor builds its delegate against the system's library, so that one comes first.
+    {"litert", "external", OB_BACKEND_RUNTIME, "litert:external,delegate=LIB",
+     "a vendor's delegate", .bindings = {&classic, &interpreter}, .is_accelerator = true,
+     .plugin_key = "delegate"},
+    {"litert", "gpu"},
+    {"litert", "npu"},
+    {"litert", "nnapi"},
+    {"tflm", NULL, OB_BACKEND_RUNTIME, "tflm", "TensorFlow Lite Micro", .profile = "tflm",
+     .bindings = {&micro}},
+    {"exec", NULL, OB_BACKEND_PROGRAM, "exec:PROGRAM", "a program that speaks the runner protocol"},
+    {"dump", NULL, OB_BACKEND_DUMP, "dump:PATH", "tensors in an .npz or a folder of .npy"},
+    {"ort"},
+    {"openvino"},
+    {"torch"},
+};
+const size_t ob_backend_count = OB_COUNT(ob_backends);
+
+const char *ob_binding_via(const ob_binding *binding) {
+  return binding->library ? "c" : "python";
+}

@@ -1,0 +1,59 @@
+// The backends that can be named, and the bindings through which runners reach their runtimes.
+#pragma once
+
+#include "backend/backend.h"
+
+// One way into a runtime: a driver in the C runner or in the Python runner.
+typedef struct ob_binding {
+  const char *name;    // "CompiledModel from C"
+  const char *runtime; // "LiteRT"
+  const char *driver;  // the runner's first argument
+  const char *library; // what the C runner loads by default; NULL for the Python runner
+  const char *module;  // the Python package that holds the runtime, or NULL
+  const char *install; // the name that pip knows it by; without `module`, the whole instruction
+  // Why it would refuse this model or run it badly, or NULL. The function itself may be NULL.
+  const char *(*obstacle)(const ob_model *model, const ob_session_options *options);
+} ob_binding;
+
+typedef enum ob_backend_kind {
+  OB_BACKEND_PLANNED, // in the contract, and not built yet
+  OB_BACKEND_ORACLE,
+  OB_BACKEND_RUNTIME,
+  OB_BACKEND_PROGRAM,
+  OB_BACKEND_DUMP,
+} ob_backend_kind;
+
+enum { OB_MAX_BINDINGS = 3 };
+
+// The first row of a name is its default variant.
+typedef struct ob_backend {
+  const char *name;
+  const char *variant; // NULL if it has none, or if what follows the colon is the user's own text
+  ob_backend_kind kind;
+  const char *usage;
+  const char *summary;
+  const char *profile;
+  const ob_binding *bindings[OB_MAX_BINDINGS + 1]; // the preferred one first; ends with NULL
+  bool is_accelerator;
+  const char *plugin_key; // a required option that names a library, which gets all unknown keys
+} ob_backend;
+
+typedef struct ob_backend_option {
+  const char *key;
+  const char *value;
+} ob_backend_option;
+
+extern const ob_backend ob_backends[];
+extern const size_t ob_backend_count;
+extern const ob_binding *const ob_bindings[];
+extern const size_t ob_binding_count;
+
+const char *ob_binding_via(const ob_binding *binding); // "c" or "python"
+
+// Whether the spec's via=, lib= and python= leave this binding open.
+bool ob_backend_allows(const ob_backend_spec *spec, const ob_binding *binding);
+
+const char *ob_backend_value(const ob_backend_spec *spec, const char *key); // NULL if not given
+
+// Whether an option is for the runner, rather than for choosing one.
+bool ob_backend_forwards(const ob_backend_spec *spec, const char *key);
