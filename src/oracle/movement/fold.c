@@ -1,0 +1,132 @@
+#include "oracle/movement/fold.h"
+
+#include <float.h>
+#include <math.h>
+
+static int64_t *count_terms(const ob_call *call, const ob_fold *fold) {
+  int64_t *counts = OB_NEW(call->arena, int64_t, ob_shape_count(&fold->shape));
+  for (size_t i = 0, count = ob_array_count(&fold->input->array); i < count; i++)
+    if (fold->targets[i] >= 0) counts[fold->targets[i]]++;
+  return counts;
+}
+
+static int64_t combine_integers(ob_combiner combiner, int64_t total, int64_t value) {
+  switch (combiner) {
+    case OB_PRODUCT: return (int64_t)((uint64_t)total * (uint64_t)value);
+    case OB_MAXIMUM: return value > total ? value : total;
+    case OB_MINIMUM: return value < total ? value : total;
+    default: return (int64_t)((uint64_t)total + (uint64_t)value);
+  }
+}
+
+static ob_error *fold_integers(ob_call *call, const ob_fold *fold) {
+  OB_TRY(ob_result_moved(call, 0, fold->input, &fold->shape));
+  ob_array *output = &call->outputs[0].array;
+  const ob_dtype_info *type = &ob_dtypes[output->dtype];
+  int64_t identity = fold->combiner == OB_MAXIMUM   ? type->min
+                     : fold->combiner == OB_MINIMUM ? type->max
+                                                    : fold->combiner == OB_PRODUCT;
+  size_t output_count = ob_array_count(output);
+  int64_t *totals = OB_NEW(call->arena, int64_t, output_count);
+  for (size_t i = 0; i < output_count; i++) totals[i] = identity;
+  const int64_t *values = ob_widen(call->arena, &fold->input->array);
+  for (size_t i = 0, count = ob_array_count(&fold->input->array); i < count; i++) {
+    int32_t target = fold->targets[i];
+    if (target >= 0) totals[target] = combine_integers(fold->combiner, totals[target], values[i]);
+  }
+  const int64_t *counts = fold->combiner == OB_MEAN ? count_terms(call, fold) : NULL;
+  for (size_t i = 0; i < output_count; i++)
+    ob_array_set_integer(output, i, counts && counts[i] ? totals[i] / counts[i] : totals[i]);
+  return NULL;
+}
+
+// Sets `terms` for the longest fold, and shrinks the error scale of shorter ones to their share.
+static void bound_by_terms(ob_result *result, const int64_t *counts, double extra_roundings) {
+  size_t count = ob_array_count(&result->array);
+  for (size_t i = 0; i < count; i++)
+    result->terms = fmax(result->terms, (double)counts[i] + extra_roundings);
+  for (size_t i = 0; i < count; i++)
+    result->error_scale[i] *= ((double)counts[i] + extra_roundings) / result->terms;
+}
+
+static void sum_reals(ob_call *call, const ob_fold *fold, const double *values) {
+  ob_result *result = &call->outputs[0];
+  for (size_t i = 0, count = ob_array_count(&fold->input->array); i < count; i++) {
+    if (fold->targets[i] < 0) continue;
+    result->reals[fold->targets[i]] += values[i];
+    result->error_scale[fold->targets[i]] += fabs(values[i]);
+  }
+  const int64_t *counts = count_terms(call, fold);
+  bool is_mean = fold->combiner == OB_MEAN;
+  for (size_t i = 0, count = is_mean ? ob_array_count(&result->array) : 0; i < count; i++) {
+    result->reals[i] /= (double)counts[i];
+    if (counts[i])
+      result->error_scale[i] /= (double)counts[i];
+    else
+      ob_result_slack(call, 0)[i] = INFINITY;
+  }
+  bound_by_terms(result, counts, is_mean ? 2 : 0); // a reciprocal and its product
+}
+
+// In some order the large factors meet first and overflow, or the small ones and vanish.
+static void multiply_reals(ob_call *call, const ob_fold *fold, const double *values) {
+  ob_result *result = &call->outputs[0];
+  size_t output_count = ob_array_count(&result->array);
+  double *large = OB_NEW(call->arena, double, output_count);
+  double *small = OB_NEW(call->arena, double, output_count);
+  for (size_t i = 0; i < output_count; i++) result->reals[i] = large[i] = small[i] = 1;
+  for (size_t i = 0, count = ob_array_count(&fold->input->array); i < count; i++) {
+    if (fold->targets[i] < 0) continue;
+    result->reals[fold->targets[i]] *= values[i];
+    if (values[i] != 0) (fabs(values[i]) > 1 ? large : small)[fold->targets[i]] *= fabs(values[i]);
+  }
+  for (size_t i = 0; i < output_count; i++) {
+    result->error_scale[i] = fabs(result->reals[i]);
+    if (large[i] > FLT_MAX)
+      ob_result_slack(call, 0)[i] = INFINITY;
+    else if (small[i] < FLT_MIN)
+      ob_result_slack(call, 0)[i] = FLT_MIN * large[i];
+  }
+  bound_by_terms(result, count_terms(call, fold), 0);
+}
+
+// Kernels differ over NaN, and over whether they start from infinity or the largest finite value.
+static void select_reals(ob_call *call, const ob_fold *fold, const double *values) {
+  ob_result *result = &call->outputs[0];
+  double sign = fold->combiner == OB_MAXIMUM ? 1 : -1;
+  double identity = -sign * ob_dtypes[result->array.dtype].format->max;
+  size_t output_count = ob_array_count(&result->array);
+  for (size_t i = 0; i < output_count; i++) result->reals[i] = identity;
+  for (size_t i = 0, count = ob_array_count(&fold->input->array); i < count; i++) {
+    if (fold->targets[i] < 0) continue;
+    double *best = &result->reals[fold->targets[i]];
+    if (sign * values[i] > sign * *best) *best = values[i];
+    if (isnan(values[i])) ob_result_slack(call, 0)[fold->targets[i]] = INFINITY;
+  }
+  for (size_t i = 0; i < output_count; i++)
+    if (result->reals[i] == identity) ob_result_slack(call, 0)[i] = INFINITY;
+}
+
+ob_error *ob_fold_stored(ob_call *call, const ob_fold *fold) {
+  OB_TRY(ob_check_same_type(call, 0, fold->input));
+  if (!ob_dtype_is_float(fold->input->array.dtype)) return fold_integers(call, fold);
+  OB_TRY(ob_result_real(call, 0, &fold->shape));
+  const double *values = ob_call_reals(call, fold->input);
+  switch (fold->combiner) {
+    case OB_SUM:
+    case OB_MEAN: sum_reals(call, fold, values); break;
+    case OB_PRODUCT: multiply_reals(call, fold, values); break;
+    default: select_reals(call, fold, values); break;
+  }
+  return NULL;
+}
+
+bool ob_call_is_quantized(const ob_call *call) {
+  const ob_operand *input = &call->inputs[0];
+  const ob_tensor *output = call->outputs[0].tensor;
+  const ob_dtype_info *type = &ob_dtypes[output->dtype];
+  int64_t zero = ob_zero_point(&input->quant);
+  return input->array.dtype == output->dtype && type->size <= 2 && input->quant.count == 1 &&
+         output->quant.count == 1 && ob_scale(&output->quant) > 0 && zero >= type->min &&
+         zero <= type->max;
+}

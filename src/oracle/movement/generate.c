@@ -1,0 +1,141 @@
+// Ops that build a tensor from a few values.
+#include <math.h>
+#include <string.h>
+
+#include "oracle/fixed_point.h"
+#include "oracle/movement/operands.h"
+#include "oracle/movement/ops.h"
+
+ob_error *ob_fill(ob_call *call) {
+  ob_shape shape;
+  const void *value;
+  OB_TRY(ob_read_dims(call, 0, &shape));
+  OB_TRY(ob_read_element(call, 1, &value));
+  OB_TRY(ob_result_moved(call, 0, &call->inputs[1], &shape));
+  ob_fill_elements(&call->outputs[0].array, value);
+  return NULL;
+}
+
+ob_error *ob_zeros_like(ob_call *call) {
+  ob_offer_real_zero(call);
+  return ob_result_exact(call, 0, &call->inputs[0].array.shape);
+}
+
+static ob_error *integer_range(ob_call *call) {
+  int64_t start = ob_array_integer(&call->inputs[0].array, 0);
+  int64_t limit = ob_array_integer(&call->inputs[1].array, 0);
+  int64_t delta = ob_array_integer(&call->inputs[2].array, 0);
+  OB_REQUIRE(delta > 0 ? start <= limit : delta < 0 && start >= limit,
+             "the step does not lead from the start to the limit");
+  uint64_t distance =
+      delta > 0 ? (uint64_t)limit - (uint64_t)start : (uint64_t)start - (uint64_t)limit;
+  uint64_t stride = delta > 0 ? (uint64_t)delta : -(uint64_t)delta;
+  uint64_t count = distance / stride + (distance % stride != 0);
+  OB_TRY(
+      ob_result_exact(call, 0, &(ob_shape){1, {count > INT64_MAX ? INT64_MAX : (int64_t)count}}));
+  for (uint64_t i = 0; i < count; i++)
+    ob_array_set_integer(&call->outputs[0].array, i,
+                         (int64_t)((uint64_t)start + i * (uint64_t)delta));
+  return NULL;
+}
+
+static ob_error *real_range(ob_call *call) {
+  const ob_float_format *format = ob_dtypes[call->inputs[0].array.dtype].format;
+  double start = ob_array_real(&call->inputs[0].array, 0);
+  double limit = ob_array_real(&call->inputs[1].array, 0);
+  double delta = ob_array_real(&call->inputs[2].array, 0);
+  // The length is defined by arithmetic in the operands' own type.
+  double length = ob_float_round(format, ob_float_round(format, limit - start) / delta);
+  OB_REQUIRE(delta != 0 && length >= 0, "the step does not lead from the start to the limit");
+  int64_t count = ob_whole(ceil(length));
+  OB_TRY(ob_result_real(call, 0, &(ob_shape){1, {count}}));
+  ob_result *result = &call->outputs[0];
+  result->terms = (double)count + 1; // kernels add the step over and over
+  for (int64_t i = 0; i < count; i++) {
+    result->reals[i] = start + (double)i * delta;
+    result->error_scale[i] = (fabs(start) + fabs((double)i * delta)) * (double)i / (double)count;
+  }
+  return NULL;
+}
+
+ob_error *ob_range(ob_call *call) {
+  const void *value;
+  for (size_t i = 0; i < 3; i++) OB_TRY(ob_read_element(call, i, &value));
+  return ob_dtype_is_float(call->inputs[0].array.dtype) ? real_range(call) : integer_range(call);
+}
+
+// An index outside the depth gives a row without the `on` value.
+ob_error *ob_one_hot(ob_call *call) {
+  const ob_shape *from = &call->inputs[0].array.shape;
+  ob_indices indices;
+  const int64_t *depth;
+  const void *on, *off;
+  int axis;
+  OB_TRY(ob_read_indices(call, 0, &indices));
+  OB_TRY(ob_read_counted(call, 1, 1, &depth));
+  OB_TRY(ob_read_element(call, 2, &on));
+  OB_TRY(ob_read_element(call, 3, &off));
+  OB_TRY(ob_resolve_axis(ob_node_integer(call->node, "axis", -1), from->rank + 1, &axis));
+  ob_shape shape = ob_shape_with_axis(from, axis, *depth);
+  OB_TRY(ob_result_moved(call, 0, &call->inputs[2], &shape));
+  ob_array *output = &call->outputs[0].array;
+  ob_fill_elements(output, off);
+  size_t inner = ob_shape_span(from, axis, from->rank), size = ob_dtypes[output->dtype].size;
+  for (size_t i = 0; i < indices.count; i++) {
+    if (indices.at[i] < 0 || indices.at[i] >= *depth) continue;
+    size_t at = (i / inner * (size_t)*depth + (size_t)indices.at[i]) * inner + i % inner;
+    memcpy((char *)output->data + at * size, on, size);
+  }
+  return NULL;
+}
+
+// The coordinates of the elements that are not 0.
+ob_error *ob_where(ob_call *call) {
+  const ob_array *input = &call->inputs[0].array;
+  size_t count = ob_array_count(input), rank = (size_t)input->shape.rank;
+  int64_t found = 0;
+  for (size_t i = 0; i < count; i++) found += ob_array_real(input, i) != 0;
+  OB_TRY(ob_result_exact(call, 0, &(ob_shape){2, {found, (int64_t)rank}}));
+  for (size_t i = 0, row = 0; i < count; i++) {
+    if (ob_array_real(input, i) == 0) continue;
+    int64_t rest = (int64_t)i;
+    for (size_t axis = rank; axis-- > 0; rest /= input->shape.dims[axis])
+      ob_array_set_integer(&call->outputs[0].array, row * rank + axis,
+                           rest % input->shape.dims[axis]);
+    row++;
+  }
+  return NULL;
+}
+
+static void write_diagonals(ob_array *matrices, const ob_array *diagonals) {
+  size_t rows = (size_t)matrices->shape.dims[matrices->shape.rank - 2];
+  size_t columns = (size_t)matrices->shape.dims[matrices->shape.rank - 1];
+  size_t length = rows < columns ? rows : columns;
+  for (size_t i = 0, count = length ? ob_array_count(diagonals) : 0; i < count; i++)
+    ob_copy_elements(matrices, i / length * rows * columns + i % length * (columns + 1), diagonals,
+                     i, 1);
+}
+
+ob_error *ob_matrix_diag(ob_call *call) {
+  ob_shape shape = call->inputs[0].array.shape;
+  OB_REQUIRE(shape.rank >= 1, "a diagonal can't be a scalar");
+  ob_shape_append(&shape, shape.dims[shape.rank - 1]);
+  OB_TRY(ob_result_moved(call, 0, &call->inputs[0], &shape));
+  ob_offer_real_zero(call);
+  write_diagonals(&call->outputs[0].array, &call->inputs[0].array);
+  return NULL;
+}
+
+ob_error *ob_matrix_set_diag(ob_call *call) {
+  const ob_shape *shape = &call->inputs[0].array.shape;
+  int last = shape->rank - 1;
+  OB_REQUIRE(shape->rank >= 2, "the input must hold matrices");
+  ob_shape diagonals =
+      ob_shape_without_axis(shape, shape->dims[last - 1] < shape->dims[last] ? last : last - 1);
+  OB_REQUIRE(ob_shape_equal(&diagonals, &call->inputs[1].array.shape),
+             "the diagonals must have the shape %s", ob_shape_text(call->arena, &diagonals));
+  OB_TRY(ob_check_same_type(call, 0, &call->inputs[1]));
+  OB_TRY(ob_identity(call));
+  write_diagonals(&call->outputs[0].array, &call->inputs[1].array);
+  return NULL;
+}

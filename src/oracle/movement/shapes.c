@@ -1,0 +1,132 @@
+// Ops that report a shape, or give the same elements another one.
+#include <string.h>
+
+#include "oracle/movement/operands.h"
+#include "oracle/movement/ops.h"
+
+static ob_error *copy_with_shape(ob_call *call, const ob_shape *shape) {
+  const ob_array *input = &call->inputs[0].array;
+  OB_TRY(ob_shape_check(shape));
+  OB_REQUIRE(ob_shape_count(shape) == ob_array_count(input), "can't reshape %s to %s",
+             ob_shape_text(call->arena, &input->shape), ob_shape_text(call->arena, shape));
+  OB_TRY(ob_result_moved(call, 0, &call->inputs[0], shape));
+  ob_copy_elements(&call->outputs[0].array, 0, input, 0, ob_array_count(input));
+  return NULL;
+}
+
+// Converters have put the new shape in an operand, in an attribute, or only on the output.
+static ob_error *requested_shape(const ob_call *call, ob_shape *out_shape) {
+  const ob_operand *operand = ob_call_optional(call, 1);
+  if (operand && operand->array.shape.rank == 1 && ob_dtype_is_integer(operand->array.dtype))
+    return ob_read_dims(call, 1, out_shape);
+  const ob_attribute *attribute = ob_node_attribute(call->node, "new_shape");
+  *out_shape = (ob_shape){0};
+  if (!attribute || attribute->count == 0) {
+    *out_shape = call->outputs[0].tensor->shape;
+  } else if (attribute->count > 1 || attribute->integers[0] != 0) { // [0] once meant a scalar
+    for (size_t i = 0; i < attribute->count && i <= OB_MAX_RANK; i++)
+      ob_shape_append(out_shape, attribute->integers[i]);
+  }
+  return NULL;
+}
+
+// The product of the dimensions that are not 0.
+static int64_t occupied_count(const ob_shape *shape) {
+  int64_t count = 1;
+  for (int axis = 0; axis < shape->rank; axis++) count *= shape->dims[axis] ? shape->dims[axis] : 1;
+  return count;
+}
+
+ob_error *ob_reshape(ob_call *call) {
+  const ob_shape *from = &call->inputs[0].array.shape;
+  ob_shape shape;
+  OB_TRY(requested_shape(call, &shape));
+  for (int axis = 0; axis < shape.rank && axis < OB_MAX_RANK; axis++) {
+    if (shape.dims[axis] != -1) continue;
+    shape.dims[axis] = 1;
+    OB_TRY(ob_shape_check(&shape));
+    bool must_be_empty = ob_shape_count(from) == 0 && ob_shape_count(&shape) != 0;
+    shape.dims[axis] = must_be_empty ? 0 : occupied_count(from) / occupied_count(&shape);
+  }
+  return copy_with_shape(call, &shape);
+}
+
+ob_error *ob_squeeze(ob_call *call) {
+  const ob_shape *from = &call->inputs[0].array.shape;
+  const ob_attribute *listed = ob_node_attribute(call->node, "squeeze_dims");
+  size_t listed_count = listed ? listed->count : 0;
+  bool is_listed[OB_MAX_RANK] = {0};
+  for (size_t i = 0; i < listed_count; i++) {
+    int axis;
+    OB_TRY(ob_resolve_axis(listed->integers[i], from->rank, &axis));
+    OB_REQUIRE(from->dims[axis] == 1, "axis %d can't be squeezed: its size is not 1", axis);
+    is_listed[axis] = true;
+  }
+  ob_shape shape = {0};
+  for (int axis = 0; axis < from->rank; axis++)
+    if (listed_count ? !is_listed[axis] : from->dims[axis] != 1)
+      ob_shape_append(&shape, from->dims[axis]);
+  return copy_with_shape(call, &shape);
+}
+
+ob_error *ob_expand_dims(ob_call *call) {
+  const ob_shape *from = &call->inputs[0].array.shape;
+  int axis;
+  OB_TRY(ob_read_axis(call, 1, from->rank + 1, &axis));
+  ob_shape shape = ob_shape_with_axis(from, axis, 1);
+  return copy_with_shape(call, &shape);
+}
+
+ob_error *ob_identity(ob_call *call) {
+  return copy_with_shape(call, &call->inputs[0].array.shape);
+}
+
+// A narrower type gains a last axis, and a wider one consumes it.
+ob_error *ob_bitcast(ob_call *call) {
+  const ob_array *input = &call->inputs[0].array;
+  ob_dtype dtype = call->outputs[0].tensor->dtype;
+  if (!ob_dtype_is_numeric(input->dtype) || !ob_dtype_is_numeric(dtype))
+    return ob_fail(OB_ERROR_UNSUPPORTED, "values that are not numbers");
+  int64_t from = (int64_t)ob_dtypes[input->dtype].size, to = (int64_t)ob_dtypes[dtype].size;
+  ob_shape shape = input->shape;
+  if (from > to) ob_shape_append(&shape, from / to);
+  if (from < to) {
+    OB_REQUIRE(shape.rank > 0 && shape.dims[shape.rank - 1] == to / from,
+               "the last dimension must be %" PRId64, to / from);
+    shape = ob_shape_without_axis(&shape, shape.rank - 1);
+  }
+  OB_TRY(ob_result_exact(call, 0, &shape));
+  memcpy(call->outputs[0].array.data, input->data, ob_array_size(input));
+  return NULL;
+}
+
+static ob_error *report_dims(ob_call *call, const ob_shape *dims) {
+  OB_TRY(ob_result_exact(call, 0, &(ob_shape){1, {dims->rank}}));
+  for (int axis = 0; axis < dims->rank; axis++)
+    ob_array_set_integer(&call->outputs[0].array, (size_t)axis, dims->dims[axis]);
+  return NULL;
+}
+
+ob_error *ob_shape_of(ob_call *call) {
+  return report_dims(call, &call->inputs[0].array.shape);
+}
+
+ob_error *ob_rank_of(ob_call *call) {
+  OB_TRY(ob_result_exact(call, 0, &(ob_shape){0}));
+  ob_array_set_integer(&call->outputs[0].array, 0, call->inputs[0].array.shape.rank);
+  return NULL;
+}
+
+ob_error *ob_broadcast_args(ob_call *call) {
+  ob_shape first, second;
+  OB_TRY(ob_read_dims(call, 0, &first));
+  OB_TRY(ob_read_dims(call, 1, &second));
+  ob_shape *longer = first.rank >= second.rank ? &first : &second;
+  const ob_shape *shorter = longer == &first ? &second : &first;
+  for (int axis = 0; axis < shorter->rank; axis++) {
+    int64_t *dim = &longer->dims[longer->rank - shorter->rank + axis], other = shorter->dims[axis];
+    OB_REQUIRE(*dim == other || *dim == 1 || other == 1, "the shapes do not broadcast");
+    if (*dim == 1) *dim = other;
+  }
+  return report_dims(call, longer);
+}
