@@ -1,0 +1,99 @@
+// Ops that run other graphs.
+#include "oracle/machine.h"
+#include "oracle/sequence/sequence.h"
+
+static ob_error *run_callee(ob_call *call, size_t callee, const ob_array *inputs,
+                            size_t input_count, ob_arena *arena, ob_array *out_outputs,
+                            size_t output_count) {
+  OB_REQUIRE(callee < call->node->callee_count, "it names no graph to run");
+  size_t index = (size_t)call->node->callees[callee];
+  const ob_graph *graph = &ob_machine_model(call->machine)->graphs[index];
+  OB_REQUIRE(graph->input_count == input_count && graph->output_count == output_count,
+             "graph %zu has %zu inputs and %zu outputs, where %zu and %zu are needed", index,
+             graph->input_count, graph->output_count, input_count, output_count);
+  for (size_t i = 0; i < input_count; i++)
+    OB_REQUIRE(inputs[i].data && inputs[i].dtype == graph->tensors[graph->inputs[i]].dtype,
+               "input %zu of graph %zu is absent or of another type", i, index);
+  return ob_machine_run(call->machine, index, inputs, call->jitter, arena, out_outputs);
+}
+
+static ob_array *input_arrays(const ob_call *call) {
+  ob_array *arrays = OB_NEW(call->arena, ob_array, call->input_count);
+  for (size_t i = 0; i < call->input_count; i++) arrays[i] = call->inputs[i].array;
+  return arrays;
+}
+
+static ob_error *deliver(ob_call *call, const ob_array *values) {
+  for (size_t i = 0; i < call->output_count; i++) {
+    const ob_tensor *tensor = call->outputs[i].tensor;
+    OB_REQUIRE(values[i].data && values[i].dtype == tensor->dtype,
+               "its graph gives no %s for output %zu", ob_dtypes[tensor->dtype].name, i);
+    call->outputs[i] = (ob_result){tensor, ob_array_copy(call->arena, &values[i])};
+  }
+  return NULL;
+}
+
+static ob_error *forward_to(ob_call *call, size_t callee, size_t first_input) {
+  ob_array *values = OB_NEW(call->arena, ob_array, call->output_count);
+  OB_TRY(run_callee(call, callee, input_arrays(call) + first_input, call->input_count - first_input,
+                    call->arena, values, call->output_count));
+  return deliver(call, values);
+}
+
+static ob_error *truth_of(const ob_array *condition, bool *out_truth) {
+  OB_REQUIRE(condition->dtype == OB_BOOL && ob_array_count(condition) == 1,
+             "its condition is not a single bool");
+  *out_truth = ob_array_integer(condition, 0) != 0;
+  return NULL;
+}
+
+ob_error *ob_if(ob_call *call) {
+  bool truth = false;
+  OB_TRY(truth_of(&call->inputs[0].array, &truth));
+  return forward_to(call, truth ? 0 : 1, 1);
+}
+
+ob_error *ob_composite(ob_call *call) {
+  return forward_to(call, 0, 0);
+}
+
+// Each trip reads from one arena and writes to the other, so memory does not grow with the trips.
+static ob_error *loop(ob_call *call, ob_arena arenas[2]) {
+  size_t count = call->input_count;
+  const ob_array *values = input_arrays(call);
+  for (size_t trip = 0;; trip++) {
+    ob_arena *arena = &arenas[trip % 2];
+    ob_arena_clear(arena);
+    ob_array condition;
+    bool goes_on = false;
+    OB_TRY(run_callee(call, 0, values, count, arena, &condition, 1));
+    OB_TRY(truth_of(&condition, &goes_on));
+    if (!goes_on) return deliver(call, values);
+    OB_TRY(ob_machine_count_trip(call->machine));
+    ob_array *next = OB_NEW(arena, ob_array, count);
+    OB_TRY(run_callee(call, 1, values, count, arena, next, count));
+    values = next;
+  }
+}
+
+ob_error *ob_while(ob_call *call) {
+  OB_REQUIRE(call->input_count == call->output_count, "it has %zu inputs but %zu outputs",
+             call->input_count, call->output_count);
+  ob_arena arenas[2] = {{0}};
+  ob_error *error = loop(call, arenas);
+  ob_arena_clear(&arenas[0]);
+  ob_arena_clear(&arenas[1]);
+  return error;
+}
+
+ob_error *ob_call_once(ob_call *call) {
+  OB_REQUIRE(call->node->callee_count == 1 && call->output_count == 0,
+             "it needs one graph and no outputs");
+  // The mark is a variable, so that it is saved and restored with what the graph initialises.
+  const char *name = ob_arena_format(call->arena, "called/%d", call->node->callees[0]);
+  int32_t mark = ob_machine_variable(call->machine, name);
+  if (ob_machine_read(call->machine, mark)) return NULL;
+  OB_TRY(forward_to(call, 0, 0));
+  ob_array called = ob_array_create(call->arena, OB_BOOL, &(ob_shape){0});
+  return ob_machine_write(call->machine, mark, &called);
+}
