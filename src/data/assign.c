@@ -15,8 +15,8 @@ typedef struct assigner {
   const ob_entry *unclaimed; // an array or image that is named after no input
   // For the -i at hand:
   ob_tally ignored;
-  size_t *roster; // how many arrays each input got from the first sample that has them by name
-  const ob_entry *roster_source;
+  const bool *roster; // the inputs that the first sample has by name
+  const char *roster_source;
 } assigner;
 
 static const char *input_list(const assigner *job) {
@@ -105,26 +105,37 @@ static bool holds_values(const ob_entry *entry) {
   return entry->kind >= OB_ENTRY_NPY;
 }
 
+// The input that an entry is named after, and the sample that it belongs to.
+typedef struct claim {
+  size_t input;
+  const char *sample;
+} claim;
+
 // A member "first/x" is input x of the sample "first".
-static ob_error *input_named_by(const assigner *job, const ob_entry *entry, size_t *out_input) {
-  OB_TRY(find_input(job, entry->key, out_input));
+static ob_error *claim_of(const assigner *job, const ob_entry *entry, claim *out_claim) {
+  out_claim->sample = entry->parent ? entry->parent->path : entry->path;
+  OB_TRY(find_input(job, entry->key, &out_claim->input));
   const char *slash = entry->is_member ? strchr(entry->key, '/') : NULL;
-  return *out_input == NO_INPUT && slash ? find_input(job, slash + 1, out_input) : NULL;
+  if (out_claim->input != NO_INPUT || !slash) return NULL;
+  out_claim->sample =
+      ob_arena_format(job->arena, "%s[%.*s]", entry->path, (int)(slash - entry->key), entry->key);
+  return find_input(job, slash + 1, &out_claim->input);
 }
 
 // Samples would pair up wrongly if one of them lacked an input that the others have.
-static ob_error *check_roster(assigner *job, const ob_entry *sample, size_t *counts) {
-  if (!job->roster) {
-    job->roster = counts;
-    job->roster_source = sample;
+static ob_error *check_roster(assigner *job, const claim *claims, size_t count) {
+  for (const claim *at = claims; at < claims + count;) {
+    const char *sample = at->sample;
+    bool *has = OB_NEW(job->arena, bool, job->graph->input_count);
+    for (; at < claims + count && strcmp(at->sample, sample) == 0; at++) has[at->input] = true;
+    if (!job->roster) job->roster = has, job->roster_source = sample;
+    for (size_t i = 0; i < job->graph->input_count; i++)
+      if (has[i] != job->roster[i])
+        return ob_error_hint(ob_fail(OB_ERROR_DATA, "%s has input %s, but %s does not",
+                                     has[i] ? sample : job->roster_source, job->feeds[i].name,
+                                     has[i] ? job->roster_source : sample),
+                             "give every sample the same inputs");
   }
-  for (size_t i = 0; i < job->graph->input_count; i++)
-    if (!counts[i] != !job->roster[i])
-      return ob_error_hint(ob_fail(OB_ERROR_DATA, "%s has input %s, but %s does not",
-                                   (counts[i] ? sample : job->roster_source)->path,
-                                   job->feeds[i].name,
-                                   (counts[i] ? job->roster_source : sample)->path),
-                           "give every sample the same inputs");
   return NULL;
 }
 
@@ -144,23 +155,24 @@ static ob_error *assign_contents(assigner *job, const ob_entry *container, size_
   size_t count;
   OB_TRY(ob_entry_list(container, job->arena, &entries, &count));
   size_t *named = OB_NEW(job->arena, size_t, count);
-  size_t *counts = OB_NEW(job->arena, size_t, job->graph->input_count);
+  claim *claims = OB_NEW(job->arena, claim, count);
+  size_t claim_count = 0;
   ob_tally keys = {0};
-  bool by_name = false;
   // In the folder that the user named for an input every file is a sample, whatever its name.
   bool is_all_samples =
       container->kind == OB_ENTRY_FOLDER && !container->parent && target != NO_INPUT;
   for (size_t i = 0; i < count; i++) {
-    named[i] = NO_INPUT;
-    if (entries[i].kind == OB_ENTRY_STRAY || is_all_samples) continue;
-    OB_TRY(input_named_by(job, &entries[i], &named[i]));
+    claim found = {NO_INPUT};
+    if (entries[i].kind != OB_ENTRY_STRAY && !is_all_samples)
+      OB_TRY(claim_of(job, &entries[i], &found));
+    named[i] = found.input;
     if (!holds_values(&entries[i])) continue;
     ob_tally_add(&keys, entries[i].key);
-    if (named[i] == NO_INPUT || (target != NO_INPUT && named[i] != target)) continue;
-    by_name = true;
-    counts[named[i]]++;
+    if (found.input != NO_INPUT && (target == NO_INPUT || found.input == target))
+      claims[claim_count++] = found;
   }
-  if (by_name) OB_TRY(check_roster(job, container, counts));
+  OB_TRY(check_roster(job, claims, claim_count));
+  bool by_name = claim_count > 0;
   if (container->kind == OB_ENTRY_NPZ && !by_name && (keys.count != 1 || target == NO_INPUT))
     return unkeyed_archive(job, container, &keys);
 
@@ -194,7 +206,7 @@ static ob_error *assign_entry(assigner *job, const ob_entry *entry, size_t targe
         ob_fail(OB_ERROR_USAGE, "%s is not a kind of file that inputs come from", entry->path),
         "give an .npy, an .npz, raw values (.bin), or a PNG, JPEG or BMP image");
   if (!holds_values(entry)) return assign_contents(job, entry, target);
-  if (target == NO_INPUT) OB_TRY(input_named_by(job, entry, &target));
+  if (target == NO_INPUT) OB_TRY(find_input(job, entry->key, &target));
   if (target == NO_INPUT) return unclaimed(job, entry);
   return ob_feed_add(&job->feeds[target], entry, job->arena);
 }

@@ -270,8 +270,10 @@ static ob_error *read_member(ob_reader *reader, const ob_entry *entry, uint64_t 
   }
   OB_TRY(pull(entry->path, stream, data, size));
   if (stream->position < entry->size) return NULL;
-  if (zip_fread(stream->file, passed, 1) < 0) // libzip compares checksums on reading past the end
-    return damaged_archive(entry->path, zip_file_strerror(stream->file));
+  zip_int64_t beyond = zip_fread(stream->file, passed, 1); // makes libzip compare checksums
+  if (beyond != 0)
+    return damaged_archive(entry->path,
+                           beyond < 0 ? zip_file_strerror(stream->file) : "an array is too long");
   close_stream(stream);
   return NULL;
 }

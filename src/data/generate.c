@@ -112,9 +112,9 @@ static const struct {
   painter *large, *small;
   double magnitude; // where the range is only a guess
 } styles[] = {
-    {uniform, uniform, 1}, {clouds, uniform, 1}, {around_zero, around_zero, 8},
+    {uniform, uniform, 1}, {clouds, uniform, 1}, {around_zero, around_zero, 4},
     {patches, uniform, 2}, {strokes, spikes, 1}, {around_level, around_level, 0.25},
-    {stripes, uniform, 4}, {spikes, uniform, 2},
+    {stripes, uniform, 3}, {spikes, uniform, 2},
 };
 
 static canvas prepare(const ob_domain *domain, const ob_shape *shape, ob_random random) {

@@ -7,12 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "data/convert.h"
 
 enum { MAX_MEGAPIXELS = 128 };
 
-static ob_error *undecodable(const ob_entry *entry) {
-  const char *reason = stbi_failure_reason();
+static ob_error *undecodable(const ob_entry *entry, const char *reason) {
   return ob_error_hint(ob_fail(OB_ERROR_DATA, "can't decode the image %s: %s", entry->path,
                                reason && *reason ? reason : "it is damaged"),
                        "save it again as PNG, JPEG or BMP, or leave it out");
@@ -20,7 +20,8 @@ static ob_error *undecodable(const ob_entry *entry) {
 
 ob_error *ob_image_measure(const ob_entry *entry, int64_t *out_height, int64_t *out_width) {
   int width, height, channels;
-  if (!stbi_info(entry->path, &width, &height, &channels)) return undecodable(entry);
+  if (!stbi_info(entry->path, &width, &height, &channels))
+    return undecodable(entry, stbi_failure_reason());
   *out_height = llabs(height); // negative in a BMP that starts with its top row
   *out_width = width;
   if (width > 0 && height != 0 && *out_height * width <= MAX_MEGAPIXELS * INT64_C(1000000))
@@ -104,14 +105,51 @@ ob_error *ob_image_plan_for(const ob_tensor *input, const ob_image_layout *layou
   return parse_per_channel("--scale", options->scale, out_plan->channels, out_plan->scale);
 }
 
+// stb makes up the pixels that a truncated BMP or PPM lacks, so watch how it reads.
+typedef struct watched_file {
+  ob_bytes rest;
+  const char *lookahead; // stb's own buffer, which it fills first, and need not fill whole
+  bool ran_out;
+} watched_file;
+
+static void skip_bytes(void *context, int count) {
+  ob_bytes *rest = &((watched_file *)context)->rest;
+  size_t passed = (size_t)count < rest->size ? (size_t)count : rest->size;
+  *rest = (ob_bytes){rest->data + passed, rest->size - passed};
+}
+
+static int read_bytes(void *context, char *data, int count) {
+  watched_file *file = context;
+  if (!file->lookahead) file->lookahead = data;
+  int got = (size_t)count < file->rest.size ? count : (int)file->rest.size;
+  file->ran_out |= data == file->lookahead ? got == 0 : got < count;
+  if (got == 0 || count < 0) return 0;
+  memcpy(data, file->rest.data, (size_t)got);
+  skip_bytes(file, got);
+  return got;
+}
+
+static int is_at_end(void *context) {
+  return ((watched_file *)context)->rest.size == 0;
+}
+
 // Interleaved pixels of the size asked for, in the arena.
 static ob_error *load(const ob_entry *entry, int height, int width, int channels, ob_arena *arena,
                       uint8_t **out_pixels) {
   size_t size = (size_t)height * (size_t)width * (size_t)channels;
   *out_pixels = OB_NEW(arena, uint8_t, size);
+  ob_bytes bytes;
+  OB_TRY(ob_file_map(entry->path, &bytes));
+  watched_file file = {bytes};
   int own_width, own_height, own_channels;
-  uint8_t *decoded = stbi_load(entry->path, &own_width, &own_height, &own_channels, channels);
-  if (!decoded) return undecodable(entry);
+  uint8_t *decoded =
+      stbi_load_from_callbacks(&(stbi_io_callbacks){read_bytes, skip_bytes, is_at_end}, &file,
+                               &own_width, &own_height, &own_channels, channels);
+  ob_file_unmap(&bytes);
+  if (!decoded || file.ran_out) {
+    stbi_image_free(decoded);
+    return undecodable(entry, file.ran_out ? "it is truncated" : stbi_failure_reason());
+  }
   bool resized = true;
   if (own_width == width && own_height == height)
     memcpy(*out_pixels, decoded, size);

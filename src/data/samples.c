@@ -8,10 +8,12 @@
 #include "data/assign.h"
 #include "data/generate.h"
 #include "data/names.h"
+#include "oracle/machine.h"
 
 enum {
-  DEFAULT_ENUMERATED = 256, // an input space up to this size is run whole by default
-  MAX_NUMBERED = 1 << 24,   // up to this size, no sample comes twice before all have come
+  DEFAULT_ENUMERATED = 256,      // an input space up to this size is run whole by default
+  MAX_NUMBERED = 1 << 24,        // up to this size, no sample comes twice before all have come
+  MAX_CHOSEN_ELEMENTS = 1 << 18, // in an input whose size nobody gave
 };
 
 struct ob_samples {
@@ -86,7 +88,44 @@ static ob_error *find_domains(ob_samples *samples) {
   return NULL;
 }
 
+static bool is_small(const ob_samples *samples) {
+  for (size_t i = 0; i < samples->input_count; i++) {
+    double elements = 1;
+    for (int axis = 0; axis < samples->shapes[i].rank; axis++)
+      elements *= (double)samples->shapes[i].dims[axis];
+    bool is_chosen = !ob_shape_equal(&samples->shapes[i], &samples->feeds[i].pattern);
+    if (is_chosen && elements > MAX_CHOSEN_ELEMENTS) return false;
+  }
+  return true;
+}
+
+static ob_error *try_shapes(ob_samples *samples) {
+  OB_TRY(find_domains(samples));
+  ob_arena scratch = {0};
+  ob_array *inputs = OB_NEW(&scratch, ob_array, samples->input_count);
+  ob_array *outputs =
+      OB_NEW(&scratch, ob_array, samples->model->graphs[samples->graph].output_count);
+  ob_samples_invent(samples, 0, &scratch, inputs);
+  ob_machine *machine = ob_machine_create(samples->model, NULL);
+  ob_error *error = ob_machine_run(machine, samples->graph, inputs, NULL, &scratch, outputs);
+  for (size_t i = 0; !error && i < samples->model->graphs[samples->graph].output_count; i++)
+    if (ob_array_count(&outputs[i]) == 0) error = ob_fail(OB_ERROR_DATA, "an output is empty");
+  ob_machine_destroy(machine);
+  ob_arena_clear(&scratch);
+  return error;
+}
+
+// At 1x1 most of a convolution's weights meet only padding, so take a size that the oracle can run.
 static ob_error *settle_shapes(ob_samples *samples) {
+  static const int64_t lengths[] = {32, 64, 128, 224, 256, 1024, 16, 8, 4, 2};
+  for (size_t i = 0; i < OB_COUNT(lengths) && fill_shapes(samples, lengths[i]); i++) {
+    if (!is_small(samples)) continue;
+    ob_error *error = try_shapes(samples);
+    if (!error) return NULL;
+    bool is_hopeless = error->code == OB_ERROR_UNSUPPORTED;
+    ob_error_destroy(error);
+    if (is_hopeless) break;
+  }
   fill_shapes(samples, 1);
   return find_domains(samples);
 }
@@ -268,7 +307,11 @@ static void describe_generated(const ob_samples *samples, size_t input, ob_arena
     ob_buffer_printf(text, "%sgenerated with seed %" PRIu64 ": %s",
                      longest_feed(samples) ? "not given, so " : "", samples->seed, values);
   const ob_feed *feed = &samples->feeds[input];
-  if (!feed->shaped_by && !ob_shape_equal(&samples->shapes[input], &feed->tensor->shape))
+  bool has_open_length = false; // an open batch that stays 1 is not worth a word
+  for (int axis = 1; axis < feed->pattern.rank; axis++)
+    has_open_length |= feed->pattern.dims[axis] < 0;
+  if (has_open_length ||
+      (!feed->shaped_by && !ob_shape_equal(&samples->shapes[input], &feed->tensor->shape)))
     ob_buffer_printf(text, "; its shape %s was set to %s (--shape chooses another)",
                      ob_shape_text(arena, &feed->pattern),
                      ob_shape_text(arena, &samples->shapes[input]));

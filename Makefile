@@ -1,0 +1,40 @@
+# The front door to the CMake build. Each target first installs what it needs and lacks.
+JOBS ?= $(shell nproc)
+VENV := .venv/bin
+C_FILES = $(shell find src runner tests -name '*.[ch]' | sort)
+export CMAKE_GENERATOR ?= Ninja
+
+.PHONY: all demo test lint clean
+.NOTPARALLEL:
+
+all:
+	@tools/setup.sh build
+	@cmake -S . -B build >/dev/null
+	@cmake --build build -j $(JOBS)
+
+demo: all
+	@tools/setup.sh demo
+	$(VENV)/python tools/demo_model.py build/demo
+	OPBLAME_PYTHON=$(VENV)/python build/opblame diff build/demo/spirals_int8.tflite \
+	  --on litert:xnnpack --ref tflm -i build/demo/points.npy
+
+CONFIGURE_CHECKED := cmake -S . -B build-san -DOPBLAME_SANITIZE=ON -DOPBLAME_TESTS=ON
+
+test:
+	@tools/setup.sh test
+	@$(CONFIGURE_CHECKED) >/dev/null
+	cmake --build build-san -j $(JOBS)
+	ctest --test-dir build-san -j $(JOBS) --output-on-failure
+	OPBLAME="$$PWD/build-san/opblame" $(VENV)/python -m pytest -q -n $(JOBS) $(PYTEST_ARGS)
+
+lint:
+	@tools/setup.sh lint
+	@$(CONFIGURE_CHECKED) >/dev/null
+	@echo clang-format; clang-format --dry-run --Werror $(C_FILES)
+	$(VENV)/ruff format --check .
+	$(VENV)/ruff check .
+	$(VENV)/mypy $(shell find runner tools -name '*.py' | sort)
+	@echo clang-tidy; echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P $(JOBS) clang-tidy -p build-san --quiet
+
+clean:
+	rm -rf build build-san

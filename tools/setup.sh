@@ -1,0 +1,51 @@
+#!/bin/sh
+# Installs what one job needs and lacks: Debian packages, then pinned wheels in .venv.
+set -eu
+cd "$(dirname "$0")/.."
+
+packages="gcc libc6-dev cmake ninja-build pkgconf libjansson-dev libzip-dev libstb-dev libpthreadpool-dev"
+wheels=
+case "${1:-}" in
+  build) ;;
+  demo) wheels=requirements/runtimes.txt ;;
+  test) wheels=requirements/test.txt packages="$packages libcmocka-dev" ;;
+  lint) wheels=requirements/lint.txt packages="$packages libcmocka-dev clang-format clang-tidy" ;;
+  *) echo "usage: $0 build|demo|test|lint" >&2; exit 2 ;;
+esac
+
+python=${PYTHON:-python3}
+has_venv() { .venv/bin/python -m pip --version >/dev/null 2>&1; }
+if [ -n "$wheels" ] && ! has_venv && ! "$python" -c 'import ensurepip' 2>/dev/null; then
+  packages="$packages python3-venv"
+fi
+
+if command -v dpkg-query >/dev/null; then
+  missing=
+  for package in $packages; do
+    dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed ||
+      missing="$missing $package"
+  done
+  if [ -n "$missing" ]; then
+    echo "Installing Debian packages:$missing"
+    sudo=
+    [ "$(id -u)" = 0 ] || sudo=sudo
+    if ! { $sudo apt-get update -qq &&
+      $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $missing; }; then
+      echo "That failed. As root, run: apt-get install$missing" >&2
+      exit 1
+    fi
+  fi
+else
+  echo "This is not Debian. If the build fails, install your system's: $packages"
+fi
+
+[ -n "$wheels" ] || exit 0
+if ! has_venv; then
+  echo "Creating the virtual environment .venv"
+  "$python" -m venv .venv
+fi
+pip_install() { .venv/bin/python -m pip install --disable-pip-version-check --no-deps -q "$@"; }
+if ! pip_install --no-index -r "$wheels" >/dev/null 2>&1; then
+  echo "Installing the wheels of $wheels in .venv"
+  pip_install -r "$wheels"
+fi
