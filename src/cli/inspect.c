@@ -77,6 +77,7 @@ static json_t *graph_json(const ob_options *options, const ob_graph *graph) {
                 (json_int_t)graph->node_count, "tensor_count", (json_int_t)graph->tensor_count,
                 "inputs", tensors_json(graph, graph->inputs, graph->input_count), "outputs",
                 tensors_json(graph, graph->outputs, graph->output_count), "state", state);
+  json_object_set_new(json, "entry", json_false());
   if (!options->verbose) return json;
   json_t *ops = json_array();
   for (size_t n = 0; n < graph->node_count; n++)
@@ -117,8 +118,11 @@ static json_t *model_json(const ob_options *options, const ob_model *model) {
       if (!ob_op_find(graph->nodes[n].kind)) count_op(lacking, op);
     }
   }
-  for (size_t i = 0; i < model->signature_count; i++)
+  json_object_set_new(json_array_get(graphs, 0), "entry", json_true());
+  for (size_t i = 0; i < model->signature_count; i++) {
     json_array_append_new(signatures, signature_json(&model->signatures[i]));
+    json_object_set_new(json_array_get(graphs, model->signatures[i].graph), "entry", json_true());
+  }
   for (size_t i = 0; i < model->metadata_count; i++)
     json_array_append_new(metadata,
                           json_pack("{so sI}", "name", ob_json_text(model->metadata[i].name),
@@ -193,10 +197,11 @@ static void print_graph(ob_arena *arena, const json_t *graph, size_t index) {
   size_t tensor_count = (size_t)number_of(graph, "tensor_count");
   printf("graph %-6zu%s%s%zu op%s, %zu tensor%s\n", index, name, *name ? ": " : "", op_count,
          ob_plural(op_count), tensor_count, ob_plural(tensor_count));
+  const json_t *ops = json_object_get(graph, "ops");
+  if (!ops && json_is_false(json_object_get(graph, "entry"))) return;
   print_tensors(arena, "input", json_object_get(graph, "inputs"));
   print_tensors(arena, "output", json_object_get(graph, "outputs"));
   print_tensors(arena, "state", json_object_get(graph, "state"));
-  const json_t *ops = json_object_get(graph, "ops");
   for (size_t n = 0; n < json_array_size(ops); n++)
     print_op(arena, json_array_get(ops, n), json_object_get(graph, "tensors"));
 }

@@ -1,8 +1,11 @@
 // Turns a request to cut and expose into an edit.
+#include <string.h>
+
 #include "formats/tflite/edit.h"
 #include "formats/tflite/tflite.h"
 
-enum { TYPE_FLOAT32 = 0, TYPE_INT32 = 2, RESHAPE_OPTIONS = 17, SHAPE_OPTIONS = 55 };
+enum { TYPE_FLOAT32 = 0, TYPE_INT32 = 2 };
+enum { NO_OPTIONS = 0, RESHAPE_OPTIONS = 17, SHAPE_OPTIONS = 55 };
 
 typedef struct planner {
   ob_arena *arena;
@@ -10,6 +13,7 @@ typedef struct planner {
   const ob_rewrite *request;
   ob_flat_list old_tensors, old_ops;
   bool is_dynamic; // some shape in the file may not be the real one
+  bool *varies;    // by tensor: its values, and not just its shape, can differ from run to run
   ob_tflite_edit edit;
 } planner;
 
@@ -65,20 +69,17 @@ static void add_op(planner *plan, int32_t builtin, const int32_t *inputs, size_t
 // A RESHAPE to the same shape: the one op that every runtime has for every type and rank, and that
 // moves bytes without arithmetic. Its output is a graph output, which never shares its memory.
 // Delegates take it only with a constant shape; an unknown shape comes from a SHAPE op.
-static int32_t add_copy(planner *plan, int32_t source) {
-  const char *name =
-      ob_arena_format(plan->arena, "opblame_%zu_copy_of_t%d", plan->edit.tensor_count, source);
-  ob_tflite_tensor copy = tensor_like(plan, (size_t)source, name);
-  size_t rank = (size_t)copy.shape.rank;
+static void add_reshape(planner *plan, int32_t source, int32_t output) {
+  const ob_tflite_tensor *copy = &plan->edit.tensors[output];
+  size_t rank = (size_t)copy->shape.rank;
   int32_t *dims = OB_NEW(plan->arena, int32_t, rank);
-  for (size_t axis = 0; axis < rank; axis++) dims[axis] = (int32_t)copy.shape.dims[axis];
-  ob_tflite_tensor shape = new_tensor(ob_arena_format(plan->arena, "%s_shape", name), TYPE_INT32,
-                                      &(ob_shape){1, {copy.shape.rank}});
+  for (size_t axis = 0; axis < rank; axis++) dims[axis] = (int32_t)copy->shape.dims[axis];
+  ob_tflite_tensor shape = new_tensor(ob_arena_format(plan->arena, "%s_shape", copy->name),
+                                      TYPE_INT32, &(ob_shape){1, {copy->shape.rank}});
   // XNNPACK would read a constant dimension of 0 as one to infer.
-  bool is_constant = real_shape(plan, (size_t)source) && ob_shape_count(&copy.shape);
+  bool is_constant = real_shape(plan, (size_t)source) && ob_shape_count(&copy->shape);
   if (is_constant) shape.data = (ob_bytes){(const uint8_t *)dims, rank * sizeof *dims};
 
-  int32_t output = add_tensor(plan, copy);
   int32_t inputs[2] = {source};
   size_t input_count = 1;
   // A scalar's shape would be an empty constant, which runtimes take for a computed tensor.
@@ -88,6 +89,20 @@ static int32_t add_copy(planner *plan, int32_t source) {
            (ob_tflite_option){TYPE_INT32});
   add_op(plan, TFL_BUILTIN_RESHAPE, inputs, input_count, output, RESHAPE_OPTIONS,
          (ob_tflite_option){.list = dims, .list_count = rank});
+}
+
+// LiteRT computes shape arithmetic, and a RESHAPE of it, while it prepares the model, and
+// CompiledModel returns zeros for an output computed then. MAXIMUM(x, x) waits for the run.
+static int32_t add_copy(planner *plan, int32_t source) {
+  const char *name =
+      ob_arena_format(plan->arena, "opblame_%zu_copy_of_t%d", plan->edit.tensor_count, source);
+  int32_t output = add_tensor(plan, tensor_like(plan, (size_t)source, name));
+  ob_dtype dtype = plan->graph->tensors[source].dtype;
+  if (!plan->varies[source] && (dtype == OB_INT32 || dtype == OB_INT64 || dtype == OB_FLOAT32))
+    add_op(plan, TFL_BUILTIN_MAXIMUM, (int32_t[]){source, source}, 2, output, NO_OPTIONS,
+           (ob_tflite_option){0});
+  else
+    add_reshape(plan, source, output);
   return output;
 }
 
@@ -117,6 +132,22 @@ static bool has_resized_input(const planner *plan) {
 static void mark(bool *marks, const int32_t *tensors, size_t count, bool value) {
   for (size_t i = 0; i < count; i++)
     if (tensors[i] != OB_ABSENT) marks[tensors[i]] = value;
+}
+
+static void find_varying(planner *plan) {
+  const ob_graph *graph = plan->graph;
+  plan->varies = OB_NEW(plan->arena, bool, graph->tensor_count);
+  for (size_t t = 0; t < graph->tensor_count; t++) plan->varies[t] = !graph->tensors[t].data;
+  mark(plan->varies, plan->edit.inputs, plan->edit.input_count, true);
+  const int32_t *cut = plan->request->nodes;
+  for (size_t n = 0; n < (cut ? plan->request->node_count : graph->node_count); n++) {
+    const ob_node *node = &graph->nodes[cut ? (size_t)cut[n] : n];
+    bool varies = node->input_count == 0;
+    for (size_t i = 0; i < node->input_count; i++)
+      varies |= node->inputs[i] != OB_ABSENT && plan->varies[node->inputs[i]];
+    if (!varies || strcmp(node->kind, "shape") == 0 || strcmp(node->kind, "rank") == 0)
+      mark(plan->varies, node->outputs, node->output_count, false);
+  }
 }
 
 static ob_error *check_fed(const planner *plan, const bool *lost, const int32_t *tensors,
@@ -199,6 +230,7 @@ static ob_error *make_edit(planner *plan) {
     plan->is_dynamic |= ob_tensor_is_dynamic(&graph->tensors[t]);
   }
   keep_ops_and_ports(plan);
+  find_varying(plan);
   if (request->nodes || has_resized_input(plan)) set_real_shapes(plan);
   if (request->nodes) {
     OB_TRY(check_cut(plan));

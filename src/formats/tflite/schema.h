@@ -64,7 +64,12 @@ enum {
   TFL_LEVEL_INDICES,
 };
 
-enum { TFL_BUILTIN_RESHAPE = 22, TFL_BUILTIN_CUSTOM = 32, TFL_BUILTIN_SHAPE = 77 };
+enum {
+  TFL_BUILTIN_RESHAPE = 22,
+  TFL_BUILTIN_CUSTOM = 32,
+  TFL_BUILTIN_MAXIMUM = 55,
+  TFL_BUILTIN_SHAPE = 77
+};
 
 typedef struct ob_tflite_names {
   const char *const *names; // indexed by value
