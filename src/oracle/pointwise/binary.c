@@ -1,0 +1,122 @@
+#include "oracle/pointwise/binary.h"
+
+#include <inttypes.h>
+
+#include "oracle/pointwise/rule_names.h"
+
+typedef struct real_operands {
+  const ob_binary *op;
+  const double *a, *b;
+} real_operands;
+
+static ob_estimate estimate_pair(const void *context, size_t index) {
+  const real_operands *operands = context;
+  const ob_binary *op = operands->op;
+  double a = operands->a[index], b = operands->b[index];
+  ob_estimate estimate = op->function->real(a, b, op);
+  if (ob_flushed(a) != a || ob_flushed(b) != b)
+    estimate.slack +=
+        fabs(op->function->real(ob_flushed(a), ob_flushed(b), op).value - estimate.value);
+  estimate.value = ob_activation_apply(&op->activation, estimate.value);
+  return estimate;
+}
+
+ob_error *ob_binary_define(ob_call *call, const ob_binary *op) {
+  real_operands operands = {op, ob_read_reals(call, 0, &op->shape),
+                            ob_read_reals(call, 1, &op->shape)};
+  call->memo = ob_arena_copy(call->arena, op, sizeof *op);
+  return ob_write_estimates(call, &op->shape, op->function->terms, estimate_pair, &operands);
+}
+
+static ob_error *compute_integers(ob_call *call, const ob_binary *op) {
+  const ob_binary_function *function = op->function;
+  if (!function->integer || op->dtype == OB_UINT64)
+    return ob_fail(OB_ERROR_UNSUPPORTED, "plain values of type %s", ob_dtypes[op->dtype].name);
+  OB_REQUIRE(call->inputs[1].array.dtype == op->dtype &&
+                 call->outputs[0].tensor->dtype == op->dtype,
+             "the inputs and the output differ in type");
+  int64_t *a = ob_read_integers(call, 0, &op->shape, 0);
+  const int64_t *b = ob_read_integers(call, 1, &op->shape, 0);
+  int64_t low = isfinite(op->activation.low) ? (int64_t)op->activation.low : INT64_MIN;
+  int64_t high = isfinite(op->activation.high) ? (int64_t)op->activation.high : INT64_MAX;
+  for (size_t i = 0; i < op->count; i++) {
+    OB_REQUIRE(function->second_integer != OB_NOT_ZERO || b[i] != 0,
+               "element %zu is an integer division by zero", i);
+    OB_REQUIRE(function->second_integer != OB_NOT_NEGATIVE || b[i] >= 0,
+               "element %zu is an integer to the power %" PRId64, i, b[i]);
+    a[i] = ob_clamp(function->integer(a[i], b[i]), low, high);
+  }
+  return ob_write_integers(call, &op->shape, a);
+}
+
+static bool holds_reals(const ob_operand *operand) {
+  return ob_dtype_is_float(operand->array.dtype) ||
+         ob_is_quantised(operand->array.dtype, &operand->quant);
+}
+
+// The stored values can then be compared and copied as they are.
+static bool share_one_grid(const ob_call *call) {
+  const ob_quant *output = &call->outputs[0].tensor->quant;
+  return ob_all_per_tensor(call, 2) && ob_quant_equal(&call->inputs[0].quant, output) &&
+         ob_quant_equal(&call->inputs[1].quant, output);
+}
+
+ob_error *ob_compute_binary(ob_call *call) {
+  ob_binary op = {.function = call->op->data, .dtype = call->inputs[0].array.dtype};
+  OB_TRY(ob_check_elements(call, 2));
+  OB_TRY(ob_broadcast_inputs(call, 2, &op.shape));
+  OB_TRY(ob_activation_of(call->node, &op.activation));
+  if (op.activation.is_tanh) return ob_fail(OB_ERROR_UNSUPPORTED, "a fused tanh");
+  op.count = ob_shape_count(&op.shape);
+
+  bool is_real = op.function->real && holds_reals(&call->inputs[0]);
+  OB_REQUIRE(op.function->real || !ob_dtype_is_float(op.dtype), "it takes no values of type %s",
+             ob_dtypes[op.dtype].name);
+  if (!is_real || (op.function->picks_operand && share_one_grid(call)))
+    return compute_integers(call, &op);
+  OB_REQUIRE(holds_reals(&call->inputs[1]), "input 0 holds real values, but input 1 plain %s ones",
+             ob_dtypes[call->inputs[1].array.dtype].name);
+  if (!ob_all_per_tensor(call, 2)) return ob_binary_define(call, &op);
+  op.step = fmaxf(ob_input_grid(call, 0).scale, ob_input_grid(call, 1).scale);
+  call->cause = OB_REQUANT_ROUNDING;
+  if (op.function->quantised) return op.function->quantised(call, &op);
+  OB_TRY(ob_binary_define(call, &op));
+  ob_binary_offer_float(call);
+  return NULL;
+}
+
+ob_error *ob_apply_binary(ob_call *call, const ob_rule *rule) {
+  const ob_binary *op = call->memo;
+  const ob_binary_method *method = rule->data;
+  ob_binary_steps steps = {.op = op,
+                           .a_grid = ob_input_grid(call, 0),
+                           .b_grid = ob_input_grid(call, 1),
+                           .output = ob_output_grid(call)};
+  steps.a = ob_read_integers(call, 0, &op->shape, steps.a_grid.zero);
+  steps.b = ob_read_integers(call, 1, &op->shape, steps.b_grid.zero);
+  ob_activation_range(&op->activation, call->outputs[0].tensor, method->clamps_to_even,
+                      &steps.output.low, &steps.output.high);
+  method->run(call, &steps, rule->variant);
+  return ob_write_steps(call, &op->shape, steps.a, steps.output);
+}
+
+// round(f32(f(f32(sa * a), f32(sb * b))) / so)
+static void run_in_float(const ob_call *call, const ob_binary_steps *steps, int ties_to_even) {
+  (void)call;
+  const ob_binary *op = steps->op;
+  for (size_t i = 0; i < op->count; i++) {
+    float a = (float)steps->a[i] * steps->a_grid.scale,
+          b = (float)steps->b[i] * steps->b_grid.scale;
+    float result = (float)op->function->real(a, b, op).value / steps->output.scale;
+    steps->a[i] = ob_whole(ties_to_even ? nearbyintf(result) : roundf(result));
+  }
+}
+
+void ob_binary_offer_float(ob_call *call) {
+  static const ob_binary_method in_float = {run_in_float};
+  static const ob_rule rules[] = {
+      {OB_NAME_IN_FLOAT, OB_REQUANT_ROUNDING, ob_apply_binary, true, &in_float},
+      {OB_NAME_IN_FLOAT_AWAY, OB_REQUANT_ROUNDING, ob_apply_binary, false, &in_float},
+  };
+  for (size_t i = 0; i < OB_COUNT(rules); i++) ob_call_offer(call, &rules[i], 0);
+}

@@ -1,0 +1,179 @@
+// The definitions and bounds of the binary ops. Where a bound cites a shader, the figure is the
+// accuracy that WGSL and Vulkan require; a unit in the last place is at most two roundings.
+#include "oracle/pointwise/binary.h"
+
+// Fixed-point addition puts both inputs on a grid of 2^-14 of the larger step or finer. XNNPACK's
+// multipliers are each within 2^-21 of that step, on inputs of at most 255 steps.
+static double addition_slack(const ob_binary *op) {
+  return op->step * 0x1p-11;
+}
+
+static ob_estimate add(double a, double b, const ob_binary *op) {
+  return (ob_estimate){a + b, fabs(a) + fabs(b), addition_slack(op)};
+}
+
+static ob_estimate subtract(double a, double b, const ob_binary *op) {
+  return add(a, -b, op);
+}
+
+static ob_estimate multiply(double a, double b, const ob_binary *op) {
+  (void)op;
+  return (ob_estimate){a * b, fabs(a * b)};
+}
+
+static ob_estimate divide(double a, double b, const ob_binary *op) {
+  (void)op;
+  return (ob_estimate){a / b, fabs(a / b)};
+}
+
+// A shader's quotient is good to 2.5 units in the last place, and its operands to one rounding.
+enum { DIVISION_TERMS = 7 };
+
+// Whether the rounding of a / b can carry it across a whole number.
+static bool quotient_is_borderline(double a, double b) {
+  double quotient = a / b;
+  return fmod(a, b) != 0 &&
+         fabs(quotient - round(quotient)) <= DIVISION_TERMS * OB_FLOAT32_ROUNDOFF * fabs(quotient);
+}
+
+static ob_estimate floor_divide(double a, double b, const ob_binary *op) {
+  (void)op;
+  return (ob_estimate){floor(a / b), fabs(a / b), quotient_is_borderline(a, b)};
+}
+
+// Shaders compute a - b * floor(a / b).
+static ob_estimate floor_modulo(double a, double b, const ob_binary *op) {
+  (void)op;
+  double rest = fmod(a, b);
+  if (rest != 0 && (rest < 0) != (b < 0)) rest += b;
+  return (ob_estimate){rest, fabs(a) + fabs(rest), quotient_is_borderline(a, b) ? fabs(b) : 0};
+}
+
+// Shaders compute exp2(b * log2(a)). The logarithm is good to 3 units, or to 2^-21 near 1, and the
+// exponential of t to 3 + 2|t| units.
+static ob_estimate power(double a, double b, const ob_binary *op) {
+  (void)op;
+  double value = pow(a, b);
+  double exponent = a == 0 ? 0 : fabs(b * log2(fabs(a)));
+  return (ob_estimate){value, fabs(value) * (1 + fabs(b) + exponent)};
+}
+
+// What a NaN operand gives differs between runtimes.
+static ob_estimate pick(double picked, double a, double b) {
+  return (ob_estimate){picked, fabs(picked), isunordered(a, b) ? INFINITY : 0};
+}
+
+static ob_estimate maximum(double a, double b, const ob_binary *op) {
+  (void)op;
+  return pick(a > b ? a : b, a, b);
+}
+
+static ob_estimate minimum(double a, double b, const ob_binary *op) {
+  (void)op;
+  return pick(a < b ? a : b, a, b);
+}
+
+// Fixed point first rounds each input to a grid of twice the larger step, over 2^7 for 8 bits.
+static ob_estimate squared_difference(double a, double b, const ob_binary *op) {
+  double distance = fabs(a - b);
+  double grid = 2 * op->step / (op->dtype == OB_INT16 ? 1 : 128);
+  double operand_error = 2 * OB_FLOAT32_ROUNDOFF * (fabs(a) + fabs(b));
+  double error = 2 * OB_REQUANT_STEPS * grid;
+  return (ob_estimate){distance * distance, distance * (fabs(a) + fabs(b)),
+                       error * (2 * distance + error) + operand_error * operand_error};
+}
+
+static ob_estimate prelu(double a, double slope, const ob_binary *op) {
+  return multiply(a, a >= 0 ? 1 : slope, op);
+}
+
+// A shader's is good only to 4096 units.
+static ob_estimate arc_tangent(double a, double b, const ob_binary *op) {
+  (void)op;
+  double angle = atan2(a, b);
+  return (ob_estimate){angle, fabs(angle), 8192 * OB_FLOAT32_ROUNDOFF * fabs(angle)};
+}
+
+static int64_t add_integers(int64_t a, int64_t b) {
+  return (int64_t)((uint64_t)a + (uint64_t)b);
+}
+
+static int64_t subtract_integers(int64_t a, int64_t b) {
+  return (int64_t)((uint64_t)a - (uint64_t)b);
+}
+
+static int64_t multiply_integers(int64_t a, int64_t b) {
+  return (int64_t)((uint64_t)a * (uint64_t)b);
+}
+
+static int64_t divide_integers(int64_t a, int64_t b) {
+  return b == -1 ? subtract_integers(0, a) : a / b;
+}
+
+static int64_t floor_modulo_integers(int64_t a, int64_t b) {
+  int64_t rest = b == -1 ? 0 : a % b;
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+static int64_t floor_divide_integers(int64_t a, int64_t b) {
+  return divide_integers(a, b) - (floor_modulo_integers(a, b) != 0 && (a < 0) != (b < 0));
+}
+
+static int64_t power_integers(int64_t base, int64_t exponent) {
+  int64_t result = 1;
+  for (; exponent > 0; exponent /= 2, base = multiply_integers(base, base))
+    if (exponent % 2) result = multiply_integers(result, base);
+  return result;
+}
+
+static int64_t maximum_integers(int64_t a, int64_t b) {
+  return a > b ? a : b;
+}
+
+static int64_t minimum_integers(int64_t a, int64_t b) {
+  return a < b ? a : b;
+}
+
+static int64_t squared_difference_integers(int64_t a, int64_t b) {
+  return power_integers(subtract_integers(a, b), 2);
+}
+
+static int64_t and_bits(int64_t a, int64_t b) {
+  return a & b;
+}
+
+static int64_t or_bits(int64_t a, int64_t b) {
+  return a | b;
+}
+
+static int64_t xor_bits(int64_t a, int64_t b) {
+  return a ^ b;
+}
+
+static int64_t shift_right(int64_t a, int64_t places) {
+  return a >> ob_clamp(places, 0, 63);
+}
+
+const ob_binary_function ob_binary_add = {add, 2, add_integers, .quantised = ob_quantised_add};
+const ob_binary_function ob_binary_subtract = {subtract, 2, subtract_integers,
+                                               .quantised = ob_quantised_add};
+const ob_binary_function ob_binary_multiply = {multiply, 3, multiply_integers,
+                                               .quantised = ob_quantised_multiply};
+const ob_binary_function ob_binary_divide = {divide, DIVISION_TERMS, divide_integers, OB_NOT_ZERO,
+                                             ob_quantised_divide};
+const ob_binary_function ob_binary_floor_divide = {floor_divide, DIVISION_TERMS,
+                                                   floor_divide_integers, OB_NOT_ZERO};
+const ob_binary_function ob_binary_floor_modulo = {floor_modulo, 3, floor_modulo_integers,
+                                                   OB_NOT_ZERO};
+const ob_binary_function ob_binary_power = {power, 10, power_integers, OB_NOT_NEGATIVE};
+const ob_binary_function ob_binary_maximum = {maximum, 1, maximum_integers, .picks_operand = true};
+const ob_binary_function ob_binary_minimum = {minimum, 1, minimum_integers, .picks_operand = true};
+const ob_binary_function ob_binary_squared_difference = {
+    squared_difference, 5, squared_difference_integers,
+    .quantised = ob_quantised_squared_difference};
+const ob_binary_function ob_binary_prelu = {prelu, 3, .quantised = ob_quantised_prelu};
+const ob_binary_function ob_binary_atan2 = {arc_tangent, 4};
+const ob_binary_function ob_binary_and = {.integer = and_bits};
+const ob_binary_function ob_binary_or = {.integer = or_bits};
+const ob_binary_function ob_binary_xor = {.integer = xor_bits};
+const ob_binary_function ob_binary_right_shift = {.integer = shift_right};

@@ -1,0 +1,215 @@
+// Ops that change a value's type or representation.
+#include "oracle/pointwise/kernels.h"
+#include "oracle/pointwise/unary.h"
+
+// A float's whole part, unless an integer type cannot hold it: then the cast is undefined.
+static bool has_whole_part_in(double value, ob_dtype dtype) {
+  return trunc(value) >= (double)ob_dtypes[dtype].min && value < (double)ob_dtypes[dtype].max + 1;
+}
+
+static ob_estimate estimate_stored(const void *array, size_t index) {
+  double value = ob_array_real(array, index);
+  return (ob_estimate){value, fabs(value)};
+}
+
+// It converts stored values, whatever their scale. Integers wrap, and floats truncate.
+ob_error *ob_compute_cast(ob_call *call) {
+  OB_TRY(ob_check_elements(call, 1));
+  const ob_array *input = &call->inputs[0].array;
+  ob_dtype dtype = call->outputs[0].tensor->dtype;
+  if (ob_dtype_is_float(dtype))
+    return ob_write_estimates(call, &input->shape, 1, estimate_stored, input);
+  int64_t *values = ob_read_integers(call, 0, &input->shape, 0);
+  size_t count = ob_dtype_is_float(input->dtype) ? ob_array_count(input) : 0;
+  for (size_t i = 0; i < count; i++) {
+    double value = ob_array_real(input, i);
+    values[i] = dtype == OB_BOOL ? value != 0
+                : isnan(value)   ? ob_dtypes[dtype].max
+                                 : ob_clamp(values[i], ob_dtypes[dtype].min, ob_dtypes[dtype].max);
+  }
+  return ob_write_integers(call, &input->shape, values);
+}
+
+bool ob_cast_accepts(const ob_call *call, const ob_array *actual) {
+  const ob_array *input = &call->inputs[0].array, *expected = &call->outputs[0].array;
+  if (!ob_dtype_is_float(input->dtype) || !ob_dtype_is_integer(expected->dtype) ||
+      actual->dtype != expected->dtype || !ob_shape_equal(&actual->shape, &expected->shape))
+    return false;
+  size_t count = ob_array_count(input);
+  for (size_t i = 0; i < count; i++)
+    if (ob_array_integer(actual, i) != ob_array_integer(expected, i) &&
+        has_whole_part_in(ob_array_real(input, i), expected->dtype))
+      return false;
+  return true;
+}
+
+enum { BY_RECIPROCAL = 1, TIES_EVEN = 2, IN_GROUPS = 4, FUSED = 8 };
+enum { VECTOR_GROUP = 8 };
+
+// How many elements a variant covers; the leftovers are computed as by the reference kernel.
+static size_t covered(int variant, size_t count) {
+  return variant & IN_GROUPS ? count - count % VECTOR_GROUP : count;
+}
+
+static ob_error *apply_quantize(ob_call *call, const ob_rule *rule) {
+  const ob_array *input = &call->inputs[0].array;
+  const ob_quant *quant = &call->outputs[0].tensor->quant;
+  const float *values = input->data;
+  size_t count = ob_array_count(input), end = covered(rule->variant, count);
+  int64_t *stored = OB_NEW(call->arena, int64_t, count);
+  for (size_t i = 0; i < count; i++) {
+    size_t channel = quant->count > 1 ? ob_quant_channel(quant, &input->shape, i) : 0;
+    int variant = i < end ? rule->variant : 0;
+    float scale = quant->scales[channel];
+    float steps = variant & BY_RECIPROCAL ? values[i] * (1 / scale) : values[i] / scale;
+    stored[i] = ob_whole(variant & TIES_EVEN ? nearbyintf(steps) : roundf(steps)) +
+                quant->zero_points[channel];
+  }
+  ob_grid grid = ob_output_grid(call);
+  grid.zero = 0;
+  return ob_write_steps(call, &input->shape, stored, grid);
+}
+
+#define QUANTIZE_RULE(name, phrase, variant)                                                       \
+  { name, phrase, OB_QUANTIZE_ROUNDING, apply_quantize, variant }
+
+static const ob_rule divide_away =
+    QUANTIZE_RULE("divide-away", "divides by the scale and rounds ties away from zero", 0);
+static const ob_rule divide_even =
+    QUANTIZE_RULE("divide-even", "divides by the scale and rounds ties to even", TIES_EVEN);
+static const ob_rule reciprocal_away = QUANTIZE_RULE(
+    "reciprocal-away", "multiplies by the scale's reciprocal and rounds ties away from zero",
+    BY_RECIPROCAL);
+static const ob_rule reciprocal_even =
+    QUANTIZE_RULE("reciprocal-even", "multiplies by the scale's reciprocal and rounds ties to even",
+                  BY_RECIPROCAL | TIES_EVEN);
+static const ob_rule reciprocal_in_groups = QUANTIZE_RULE(
+    "reciprocal-even-by-8-values",
+    "multiplies by the scale's reciprocal and rounds ties to even, in groups of 8 values",
+    BY_RECIPROCAL | TIES_EVEN | IN_GROUPS);
+
+static bool is_vectorised(ob_dtype dtype, const ob_quant *quant) {
+  return quant->count == 1 && ob_dtypes[dtype].size <= 2;
+}
+
+static bool xnnpack_takes(ob_dtype dtype, const ob_quant *quant) {
+  return quant->count == 1 && ob_dtypes[dtype].size == 1;
+}
+
+ob_error *ob_compute_quantize(ob_call *call) {
+  OB_TRY(ob_check_elements(call, 1));
+  const ob_operand *input = &call->inputs[0];
+  const ob_tensor *output = call->outputs[0].tensor;
+  const ob_quant *quant = &output->quant;
+  OB_REQUIRE(ob_has_scale(quant), "the output has no scale");
+  OB_REQUIRE(ob_dtype_is_float(input->array.dtype) || ob_has_scale(&input->quant),
+             "the input is neither a float nor quantised");
+  OB_TRY(ob_unary_define(call, &ob_unary_identity));
+  if (!ob_dtype_is_float(input->array.dtype)) return NULL;
+  call->outputs[0].steps = 0.5;
+  if (input->array.dtype != OB_FLOAT32) return NULL;
+  bool in_groups = is_vectorised(output->dtype, quant);
+  ob_call_offer(call, &divide_away, OB_REF | OB_TFLM | (in_groups ? 0 : OB_CPU));
+  ob_call_offer(call, &reciprocal_even, xnnpack_takes(output->dtype, quant) ? OB_XNN : 0);
+  if (in_groups) ob_call_offer(call, &reciprocal_in_groups, OB_CPU);
+  ob_call_offer(call, &divide_even, 0);
+  ob_call_offer(call, &reciprocal_away, 0);
+  return NULL;
+}
+
+// f32(q * s + f32(-z * s)), with the first product rounded too unless it is fused.
+static ob_error *apply_dequantize(ob_call *call, const ob_rule *rule) {
+  const ob_shape *shape = &call->inputs[0].array.shape;
+  const int64_t *stored = ob_read_integers(call, 0, shape, 0);
+  ob_grid grid = ob_input_grid(call, 0);
+  OB_TRY(ob_result_exact(call, 0, shape));
+  float *values = call->outputs[0].array.data;
+  float offset = (float)-grid.zero * grid.scale;
+  size_t count = ob_shape_count(shape), end = covered(rule->variant, count);
+  for (size_t i = 0; i < count; i++)
+    values[i] = i >= end                ? (float)(stored[i] - grid.zero) * grid.scale
+                : rule->variant & FUSED ? fmaf((float)stored[i], grid.scale, offset)
+                                        : (float)stored[i] * grid.scale + offset;
+  return NULL;
+}
+
+static const ob_rule scale_then_offset = {
+    "scale-then-offset", "scales the value and its zero point apart, in groups of 8 values",
+    OB_ACCUMULATION_ORDER, apply_dequantize, IN_GROUPS};
+static const ob_rule fused_scale_then_offset = {
+    "scale-then-offset-fused",
+    "adds the scaled zero point by a fused multiply-add, in groups of 8 values",
+    OB_ACCUMULATION_ORDER, apply_dequantize, IN_GROUPS | FUSED};
+
+typedef struct dequantised {
+  const double *reals;
+  double offset; // the size of the scaled zero point
+} dequantised;
+
+static ob_estimate estimate_dequantised(const void *context, size_t index) {
+  const dequantised *values = context;
+  return (ob_estimate){values->reals[index], fabs(values->reals[index]) + values->offset};
+}
+
+static ob_error *widen_floats(ob_call *call, const ob_array *input) {
+  OB_TRY(ob_result_exact(call, 0, &input->shape));
+  size_t count = ob_array_count(input);
+  for (size_t i = 0; i < count; i++)
+    ob_array_set_real(&call->outputs[0].array, i, ob_array_real(input, i));
+  return NULL;
+}
+
+ob_error *ob_compute_dequantize(ob_call *call) {
+  OB_TRY(ob_check_elements(call, 1));
+  const ob_operand *input = &call->inputs[0];
+  const ob_quant *quant = &input->quant;
+  ob_dtype dtype = input->array.dtype, output_dtype = call->outputs[0].tensor->dtype;
+  OB_REQUIRE(ob_dtype_is_float(output_dtype), "the output is not a float");
+  if (ob_dtype_is_float(dtype)) return widen_floats(call, &input->array);
+  OB_REQUIRE(quant->count, "the input is neither a float nor quantised");
+  dequantised values = {ob_call_reals(call, input)};
+  for (size_t i = 0; i < quant->count; i++)
+    values.offset = fmax(values.offset, fabs((double)quant->zero_points[i] * quant->scales[i]));
+  OB_TRY(ob_write_estimates(call, &input->array.shape, 2, estimate_dequantised, &values));
+  if (output_dtype != OB_FLOAT32 || !is_vectorised(dtype, quant) || values.offset == 0) return NULL;
+  if (xnnpack_takes(dtype, quant)) ob_call_offer(call, &ob_rule_definition, OB_XNN);
+  ob_call_offer(call, &scale_then_offset, OB_CPU);
+  ob_call_offer(call, &fused_scale_then_offset, 0);
+  return NULL;
+}
+
+// The range, moved so that 0 is one of its levels.
+typedef struct levels {
+  const double *inputs;
+  double low, high, step;
+} levels;
+
+static ob_estimate estimate_level(const void *context, size_t index) {
+  const levels *range = context;
+  double x = range->inputs[index];
+  double above_low = (x < range->low ? range->low : x > range->high ? range->high : x) - range->low;
+  double position = above_low / range->step, span = above_low - range->low;
+  bool is_near_tie =
+      fabs(position - floor(position) - 0.5) * range->step <= 6 * OB_FLOAT32_ROUNDOFF * span;
+  return (ob_estimate){round(position) * range->step + range->low, span + range->step,
+                       is_near_tie ? range->step : 0};
+}
+
+// The step and the zero point are defined in float32.
+ob_error *ob_compute_fake_quant(ob_call *call) {
+  OB_TRY(ob_check_elements(call, 1));
+  const ob_array *input = &call->inputs[0].array;
+  float min = (float)ob_node_real(call->node, "min", 0),
+        max = (float)ob_node_real(call->node, "max", 0);
+  int64_t bits = ob_node_integer(call->node, "num_bits", 8);
+  OB_REQUIRE(bits >= 2 && bits <= 16, "num_bits is not between 2 and 16");
+  float first = ob_node_integer(call->node, "narrow_range", 0) ? 1 : 0;
+  float last = (float)((1 << bits) - 1);
+  float step = (max - min) / (last - first);
+  OB_REQUIRE(step > 0 && isfinite(step), "the range from %g to %g is empty or not finite", min,
+             max);
+  float zero = roundf(fminf(fmaxf(first - min / step, first), last));
+  levels range = {ob_read_reals(call, 0, &input->shape), (first - zero) * step,
+                  (last - zero) * step, step};
+  return ob_write_estimates(call, &input->shape, 3, estimate_level, &range);
+}

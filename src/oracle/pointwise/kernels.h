@@ -1,0 +1,22 @@
+// The pointwise kernels that are not plain unary or binary functions.
+#pragma once
+
+#include "oracle/kernel.h"
+
+ob_error *ob_compute_add_n(ob_call *call);
+
+// A comparison's data is the set of outcomes for which it is true.
+enum { OB_LESS = 1 << 0, OB_EQUAL = 1 << 1, OB_GREATER = 1 << 2, OB_UNORDERED = 1 << 3 };
+ob_error *ob_compute_comparison(ob_call *call);
+
+ob_error *ob_compute_select(ob_call *call);    // a vector of conditions picks along the first axis
+ob_error *ob_compute_select_v2(ob_call *call); // all three inputs broadcast
+
+ob_error *ob_compute_cast(ob_call *call);
+bool ob_cast_accepts(const ob_call *call, const ob_array *actual);
+ob_error *ob_compute_quantize(ob_call *call);
+ob_error *ob_compute_dequantize(ob_call *call);
+ob_error *ob_compute_fake_quant(ob_call *call);
+
+ob_error *ob_compute_softmax(ob_call *call);
+ob_error *ob_compute_log_softmax(ob_call *call);

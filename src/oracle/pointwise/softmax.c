@@ -1,0 +1,124 @@
+#include "oracle/pointwise/softmax.h"
+
+#include "base/parallel.h"
+#include "oracle/pointwise/kernels.h"
+
+// Beyond the sum's: an exponential good to 3 units in the last place, above and below the line, a
+// division good to 2.5, and a product.
+enum { TERMS_BESIDE_SUM = 18 };
+
+// An int16 kernel reads each exponential from a table with 15 fraction bits. Its entries and their
+// interpolation are good to 1.5 units, the chord and the position to 2^-13 of the value, and it
+// stops at exp(-10), which is 1.5 units. The reciprocal, of at least 1/2, is good to 2 units.
+#define TABLE_ERROR (2.5 * 0x1p-15)
+#define TABLE_RELATIVE_ERROR 0x1p-12
+
+// An 8-bit kernel in fixed point sums exponentials with 19 fraction bits.
+#define FIXED_POINT_TERM_ERROR 0x1p-20
+
+typedef struct job {
+  const ob_softmax *op;
+  const double *inputs;
+  ob_result *result;
+} job;
+
+// What the bounds of a row's elements share. Means are weighted by probability.
+typedef struct row_totals {
+  double top, sum, mean_size, mean_distance;
+} row_totals;
+
+static row_totals exponentiate(const ob_softmax *op, const double *inputs, double *out_powers) {
+  row_totals totals = {-INFINITY};
+  for (size_t i = 0; i < op->depth; i++) totals.top = fmax(totals.top, op->beta * inputs[i]);
+  for (size_t i = 0; i < op->depth; i++) {
+    double logit = op->beta * inputs[i];
+    totals.sum += out_powers[i] = exp(logit - totals.top);
+    if (out_powers[i] == 0) continue;
+    totals.mean_size += out_powers[i] * fabs(logit);
+    totals.mean_distance += out_powers[i] * (totals.top - logit);
+  }
+  totals.mean_size /= totals.sum;
+  totals.mean_distance /= totals.sum;
+  return totals;
+}
+
+// A rounding of a logit moves the result by the logit's size, and exp(t) is good to 2|t| more
+// units. These errors don't add up as a sum's do, so they are divided by the least that growth()
+// can be.
+static ob_estimate estimate(const ob_softmax *op, const row_totals *totals, double logit,
+                            double power, double terms) {
+  double distance = totals->top - logit;
+  double least_growth = sqrt(terms) / 2;
+  double sizes = (fabs(logit) + totals->mean_size) / least_growth;
+  double sum_error = 6 * OB_FLOAT32_ROUNDOFF * totals->mean_distance;
+  if (op->is_quantised) sum_error += (double)op->depth * FIXED_POINT_TERM_ERROR / totals->sum;
+  if (op->is_logarithm) {
+    double value = -distance - log(totals->sum);
+    return (ob_estimate){value, 1 + sizes + 3 * fabs(value) / least_growth, sum_error};
+  }
+  double value = power / totals->sum;
+  double slack = value * (sum_error + 6 * OB_FLOAT32_ROUNDOFF * distance);
+  if (op->is_quantised && op->dtype == OB_INT16)
+    slack += TABLE_ERROR * (1 + value * (double)op->depth) / totals->sum +
+             value * 2 * TABLE_RELATIVE_ERROR;
+  return value == 0
+             ? (ob_estimate){0, 0, op->is_quantised && op->dtype == OB_INT16 ? TABLE_ERROR : 0}
+             : (ob_estimate){value, value * (1 + sizes), slack};
+}
+
+static void define_rows(void *context, size_t first, size_t count) {
+  const job *work = context;
+  const ob_softmax *op = work->op;
+  ob_result *result = work->result;
+  for (size_t start = first * op->depth; count > 0; count--, start += op->depth) {
+    row_totals totals = exponentiate(op, work->inputs + start, result->reals + start);
+    for (size_t i = start; i < start + op->depth; i++) {
+      ob_estimate element =
+          estimate(op, &totals, op->beta * work->inputs[i], result->reals[i], result->terms);
+      result->reals[i] = element.value;
+      if (!result->slack) continue;
+      bool is_specified = isfinite(element.value + element.error_scale + element.slack);
+      result->error_scale[i] = is_specified ? element.error_scale : 0;
+      result->slack[i] = is_specified ? element.slack : INFINITY;
+    }
+  }
+}
+
+static ob_error *compute(ob_call *call, float beta, bool is_logarithm) {
+  OB_TRY(ob_check_elements(call, 1));
+  const ob_operand *input = &call->inputs[0];
+  const ob_tensor *output = call->outputs[0].tensor;
+  const ob_shape *shape = &input->array.shape;
+  OB_REQUIRE(shape->rank > 0, "the input is a scalar");
+  OB_REQUIRE(isfinite(beta), "beta is not finite");
+  OB_REQUIRE((ob_dtype_is_float(input->array.dtype) && ob_dtype_is_float(output->dtype)) ||
+                 (ob_is_quantised(input->array.dtype, &input->quant) &&
+                  ob_is_quantised(output->dtype, &output->quant)),
+             "the input and the output are not both float or both quantised");
+  ob_softmax *op = call->memo = OB_NEW(call->arena, ob_softmax, 1);
+  size_t depth = (size_t)shape->dims[shape->rank - 1];
+  *op = (ob_softmax){.rows = depth ? ob_shape_count(shape) / depth : 0,
+                     .depth = depth,
+                     .beta = beta,
+                     .is_logarithm = is_logarithm,
+                     .dtype = input->array.dtype,
+                     .output_dtype = output->dtype,
+                     .input = ob_input_grid(call, 0),
+                     .output = ob_output_grid(call),
+                     .is_quantised = ob_all_per_tensor(call, 1)};
+  OB_TRY(ob_result_real(call, 0, shape));
+  call->outputs[0].terms = (double)depth + TERMS_BESIDE_SUM;
+  if (call->wants_bounds) ob_result_slack(call, 0);
+  job work = {op, ob_read_reals(call, 0, shape), &call->outputs[0]};
+  ob_parallel_for(op->rows, 64 * depth, define_rows, &work);
+  if (op->is_quantised && beta > 0) ob_softmax_offer(call, op);
+  return NULL;
+}
+
+ob_error *ob_compute_softmax(ob_call *call) {
+  return compute(call, (float)ob_node_real(call->node, "beta", 1), false);
+}
+
+ob_error *ob_compute_log_softmax(ob_call *call) {
+  return compute(call, 1, true);
+}
