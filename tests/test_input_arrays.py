@@ -35,7 +35,9 @@ def test_versions_and_orders(tmp_path, version, order, count):
     assert_array_equal(found.stack(), values.reshape(-1, 1, 2, 3, 4))
 
 
-@pytest.mark.parametrize("dtype", "? i1 u1 >i2 u2 i4 >u4 i8 u8 f2 >f2 f8 >f8".split(" "))
+@pytest.mark.parametrize(
+    "dtype", ["?", "i1", "u1", ">i2", "u2", "i4", ">u4", "i8", "u8", "f2", ">f2", "f8", ">f8"]
+)
 def test_any_numeric_type_feeds_a_float_input(tmp_path, dtype):
     values = ramp(1, 2, 3, 4, dtype=dtype)
     found = read(echo_model(tmp_path, FLOAT), "-i", saved(tmp_path / "in.npy", values))
