@@ -147,7 +147,20 @@ def test_a_float_input_spans_the_range_that_it_is_quantised_to(tmp_path):
     stored = model.main.tensor([500], "int8", 2.0, -100)
     model.main.op("QUANTIZE", [model.main.input([500])], [stored])
     values = read(finished(tmp_path, model, stored)).stack()
-    assert (values.min(), values.max()) == (-56, 454)
+    assert (values[:7].min(), values[:7].max()) == (-56, 454)
+    assert 0 < np.mean((values < -57) | (values > 455)) < 0.02
+
+
+def test_a_wide_input_keeps_to_the_range_that_it_is_narrowed_to(tmp_path):
+    model = Model()
+    stored = model.main.tensor([500], "int8", 2.0, -128)
+    model.main.op("QUANTIZE", [model.main.input([500], "int16", 0.5)], [stored])
+    values = read(finished(tmp_path, model, stored)).stack()
+    assert (values.min(), values.max()) == (0, 1020)
+
+
+def test_a_guessed_range_is_not_called_the_whole_space(tmp_path):
+    assert "all" not in read(echo_model(tmp_path, {"shape": [], "dtype": "int32"})).told[0]
 
 
 def test_an_open_size_grows_until_the_model_runs(tmp_path):

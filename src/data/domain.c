@@ -354,13 +354,15 @@ static void usual_range(survey *found, double *low, double *high) {
   const ob_dtype_info *type = &ob_dtypes[input->dtype];
   if (input->quant.count) {
     real_range(input, low, high);
+    bool overlaps = found->expected_low < *high && found->expected_high > *low;
+    if (type->size > 1 && found->domain.is_expected && overlaps) // most of it would saturate
+      *low = fmax(*low, found->expected_low), *high = fmin(*high, found->expected_high);
   } else if (type->size == 1) {
     *low = (double)type->min, *high = (double)type->max;
   } else if (found->domain.is_expected) {
     *low = found->expected_low, *high = found->expected_high;
   } else if (type->format) {
     *low = -1, *high = 1;
-    found->domain.is_unbounded = found->low == -INFINITY && found->high == INFINITY;
   } else if (found->is_looped) {
     *low = 1, *high = 8; // it may count the trips
   } else {
@@ -395,7 +397,10 @@ static void settle(survey *found) {
     low = fmin(fmax(ceil(low - 1e-6), (double)type->min), (double)type->max);
     high = fmax(fmin(floor(high + 1e-6), (double)type->max), low);
   }
-  domain->low = low;
+  domain->low = low + 0; // not -0
+  domain->is_unbounded = type->format && found->low == -INFINITY && found->high == INFINITY;
+  domain->is_complete =
+      !type->format && (type->size == 1 || input->quant.count || domain->role != OB_ROLE_VALUES);
   domain->high = high;
   if (found->is_divisor) domain->gap = type->format ? (high - low) / 16 : 1;
 }

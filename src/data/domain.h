@@ -18,7 +18,8 @@ typedef struct ob_domain {
   double zero;       // real 0
   double gap;        // values stay this far from `zero`
   bool is_expected;  // the model itself shows that it was made for this range
-  bool is_unbounded; // the range is a guess, and larger values are valid too
+  bool is_unbounded; // floats beyond the range are valid too
+  bool is_complete;  // the whole numbers in the range are all the values worth feeding
   int64_t setting[2 * OB_MAX_RANK];
   const char *reader; // the op that decided the role or narrowed the range, or NULL
 } ob_domain;

@@ -110,12 +110,18 @@ static double stripes(canvas *sheet, const point *at) {
 
 static const struct {
   painter *large, *small;
-  double magnitude; // where the range is only a guess
+  double magnitude; // of floats whose range is only a guess
+  double overshoot; // of floats whose range is known, so that clamping is tried too
 } styles[] = {
-    {uniform, uniform, 1}, {clouds, uniform, 1}, {around_zero, around_zero, 4},
-    {patches, uniform, 2}, {strokes, spikes, 1}, {around_level, around_level, 0.25},
-    {stripes, uniform, 3}, {spikes, uniform, 2},
+    {uniform, uniform, 1, 1}, {clouds, uniform, 1, 1},    {around_zero, around_zero, 4, 1},
+    {patches, uniform, 2, 1}, {strokes, spikes, 1, 1},    {around_level, around_level, 0.25, 1},
+    {stripes, uniform, 3, 1}, {spikes, uniform, 2, 1.25},
 };
+
+static double magnitude_of(const ob_domain *domain, size_t style) {
+  if (!domain->is_unbounded) return 1;
+  return domain->is_expected ? styles[style].overshoot : styles[style].magnitude;
+}
 
 static canvas prepare(const ob_domain *domain, const ob_shape *shape, ob_random random) {
   canvas sheet = {1, 1, 1, 1, 1, 1, random};
@@ -154,7 +160,7 @@ static void paint(const ob_domain *domain, ob_random random, size_t sample, ob_a
   painter *brush = count >= SMALLEST_FIELD ? styles[style].large : styles[style].small;
   bool is_whole = !ob_dtype_is_float(array->dtype) || domain->role == OB_ROLE_INDICES;
   if (domain->role == OB_ROLE_INDICES || array->dtype == OB_BOOL) brush = uniform;
-  double magnitude = domain->is_unbounded ? styles[style].magnitude : 1;
+  double magnitude = magnitude_of(domain, style);
   double span = domain->high - domain->low;
   for (size_t i = 0; i < count; i++) {
     point at = {(double)(i / sheet.row_stride % sheet.height) / (double)sheet.height,
@@ -213,9 +219,9 @@ static double value_count(const ob_domain *domain) {
   return domain->high - domain->low + 1 - skips_zero(domain);
 }
 
-double ob_generate_space(const ob_domain *domain, ob_dtype dtype, const ob_shape *shape) {
+double ob_generate_space(const ob_domain *domain, const ob_shape *shape) {
   if (domain->role == OB_ROLE_SETTING || ob_shape_count(shape) == 0) return 1;
-  if (ob_dtype_is_float(dtype) || domain->role == OB_ROLE_SEGMENTS) return INFINITY;
+  if (!domain->is_complete || domain->role == OB_ROLE_SEGMENTS) return INFINITY;
   return round(pow(value_count(domain), (double)ob_shape_count(shape)));
 }
 
@@ -235,8 +241,7 @@ uint64_t ob_generate_numbered(const ob_domain *domain, uint64_t number, ob_array
 
 const char *ob_generate_describe(const ob_domain *domain, ob_arena *arena) {
   double most = 1;
-  for (size_t i = 0; domain->is_unbounded && i < OB_COUNT(styles); i++)
-    most = fmax(most, styles[i].magnitude);
+  for (size_t i = 0; i < OB_COUNT(styles); i++) most = fmax(most, magnitude_of(domain, i));
   const char *range =
       ob_arena_format(arena, "%.7g to %.7g", domain->low * most, domain->high * most);
   switch (domain->role) {

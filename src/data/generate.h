@@ -6,8 +6,8 @@
 // Noise or a picture-like field. `sample` picks the kind, and with `seed` the values.
 void ob_generate(const ob_domain *domain, uint64_t seed, size_t sample, ob_array *out_array);
 
-// How many different arrays there are, or infinity for floats.
-double ob_generate_space(const ob_domain *domain, ob_dtype dtype, const ob_shape *shape);
+// How many different arrays there are, or infinity if they are not worth counting.
+double ob_generate_space(const ob_domain *domain, const ob_shape *shape);
 
 // The array with this number modulo the space. Returns the quotient, for the next input.
 uint64_t ob_generate_numbered(const ob_domain *domain, uint64_t number, ob_array *out_array);

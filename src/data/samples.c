@@ -188,8 +188,7 @@ static bool are_coprime(uint64_t a, uint64_t b) {
 static void count_generated(ob_samples *samples, size_t wanted) {
   double space = 1;
   for (size_t i = 0; i < samples->input_count; i++)
-    space *= ob_generate_space(&samples->domains[i], samples->feeds[i].tensor->dtype,
-                               &samples->shapes[i]);
+    space *= ob_generate_space(&samples->domains[i], &samples->shapes[i]);
   samples->count = wanted ? wanted : default_count(samples);
   if (!(space >= 1 && space <= MAX_NUMBERED)) return;
   samples->space = (uint64_t)space;
