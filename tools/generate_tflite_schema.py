@@ -55,8 +55,7 @@ def name_list(variable: str, enum: str, lower: bool) -> str:
     return f"static const char *const {variable}[] = {{\n{text}\n}};"
 
 
-def field_row(table: Any, accessor: str, enums: set[str]) -> str | None:
-    """A field's row, or None for raw bytes, which are no attribute."""
+def field_row(table: Any, accessor: str, enums: set[str]) -> str:
     source = inspect.getsource(getattr(table, accessor))
     name = re.sub(r"(?<!^)(?=[A-Z])", "_", accessor).lower()
     slot = (int(re.findall(r"Offset\((\d+)\)", source)[0]) - 4) // 2
@@ -65,7 +64,7 @@ def field_row(table: Any, accessor: str, enums: set[str]) -> str | None:
     dtype = re.findall(r"Get\(flatbuffers\.number_types\.(\w+)Flags", source)[0].upper()
     row = f'"{name}", {slot}, OB_{dtype}'
     if "_tab.Vector(" in source:
-        return None if dtype == "UINT8" else f"{{{row}, .is_list = true}}"
+        return f"{{{row}, .is_list = true}}"
     default = float(
         re.findall(r"return (\S+)", source)[-1].replace("True", "1").replace("False", "0")
     )
@@ -83,7 +82,7 @@ def union_table(union: str, variable: str, enums: set[str]) -> str:
         accessors = [
             key.removeprefix(name + "Add") for key in vars(schema) if key.startswith(name + "Add")
         ]
-        rows = [row for each in accessors if (row := field_row(getattr(schema, name), each, enums))]
+        rows = [field_row(getattr(schema, name), accessor, enums) for accessor in accessors]
         if rows:
             lines.append(f"[{value}] = FIELDS( // {name}\n{wrapped(rows).rstrip(',')}),")
     return "\n".join([*lines, "};"])

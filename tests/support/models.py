@@ -6,6 +6,10 @@ import subprocess
 import numpy as np
 from ai_edge_litert import interpreter as litert
 from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.compiled_model import CompiledModel
+from ai_edge_litert.gpu_options import GpuOptions
+from ai_edge_litert.hardware_accelerator import HardwareAccelerator
+from ai_edge_litert.options import Options
 from tflite_micro.python.tflite_micro import runtime as micro
 
 from support.program import PROGRAM
@@ -80,3 +84,19 @@ def assert_same(actual, expected):
     assert len(actual) == len(expected)
     for got, wanted in zip(actual, expected, strict=True):
         np.testing.assert_array_equal(got, wanted, strict=True)
+
+
+def run_compiled(path, inputs, accelerator=HardwareAccelerator.CPU):
+    """By the first signature, as flat arrays; and whether a delegate took every op."""
+    options = Options(accelerator, gpu_options=GpuOptions(enforce_f32=True))
+    with CompiledModel.from_buffer(path.read_bytes(), options=options) as compiled:
+        sources, results = compiled.create_input_buffers(0), compiled.create_output_buffers(0)
+        for buffer, values in zip(sources, inputs, strict=True):
+            buffer.write(values)
+        compiled.run_by_index(0, sources, results)
+        details = [buffer.get_tensor_details() for buffer in results]
+        outputs = [
+            buffer.read(int(np.prod(each["shape"])), np.dtype(each["dtype"]).type)
+            for buffer, each in zip(results, details, strict=True)
+        ]
+        return outputs, compiled.is_fully_accelerated()

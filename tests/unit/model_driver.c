@@ -1,12 +1,14 @@
 // Lets the Python tests reach the parts of formats/model.h that no command shows on its own.
 //   model_driver values MODEL TENSOR        a constant's real values, one to a line
 //   model_driver rewrite MODEL NEW_MODEL    the request is JSON on stdin, named as in ob_rewrite
+//   model_driver damage MODEL ROUNDS        reads and rewrites truncated and corrupted copies
 #include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/file.h"
+#include "base/random.h"
 #include "formats/model.h"
 
 static ob_error *print_values(ob_arena *arena, const ob_model *model, const char *index) {
@@ -56,14 +58,94 @@ static ob_error *write_rewritten(ob_arena *arena, const ob_model *model, const c
   return error;
 }
 
+// Goes through all that a reader promises, so that the sanitizers see any lie.
+static size_t walk(ob_arena *arena, const ob_graph *graph) {
+  size_t total = 0;
+  for (const ob_tensor *each = graph->tensors; each < graph->tensors + graph->tensor_count;
+       each++) {
+    ob_array array = ob_tensor_array(each);
+    total += strlen(each->name);
+    if (array.data && ob_dtype_is_numeric(array.dtype) && ob_array_count(&array) < 1 << 16)
+      total += ob_dequantize(arena, &array, &each->quant) != NULL;
+  }
+  for (const ob_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+    for (size_t i = 0; i < node->input_count; i++)
+      if (node->inputs[i] != OB_ABSENT) total += graph->tensors[node->inputs[i]].is_state;
+    for (const ob_attribute *each = node->attributes;
+         each && each < node->attributes + node->attribute_count; each++)
+      total += strlen(each->name) + strlen(each->text ? each->text : "");
+  }
+  return total;
+}
+
+// Exposes, and cuts out, the model's last op. Returns how many of the two worked.
+static size_t try_rewrites(ob_arena *arena, const ob_model *model) {
+  const ob_graph *graph = &model->graphs[0];
+  if (!graph->node_count) return 0;
+  int32_t last = (int32_t)graph->node_count - 1;
+  const ob_node *node = &graph->nodes[last];
+  ob_shape *resized = OB_NEW(arena, ob_shape, graph->tensor_count);
+  for (size_t t = 0; t < graph->tensor_count; t++) resized[t] = (ob_shape){2, {3, 5}};
+  ob_rewrite requests[] = {
+      {.exposed = node->outputs, .exposed_count = node->output_count},
+      {0, &last, 1, node->inputs, node->input_count, node->outputs, node->output_count,
+       .shapes = resized},
+  };
+  size_t worked = 0;
+  for (size_t i = 0; i < OB_COUNT(requests); i++) {
+    ob_model *rewritten;
+    ob_error *error = ob_model_rewrite(model, &requests[i], &rewritten);
+    worked += !error;
+    ob_error_destroy(error);
+    ob_model_close(rewritten);
+  }
+  return worked;
+}
+
+static ob_error *damage(const ob_model *original, size_t rounds) {
+  ob_random random = {1};
+  size_t size = original->bytes.size, accepted = 0, rewritten = 0, walked = 0;
+  for (size_t round = 0; round < rounds; round++) {
+    ob_arena arena = {0};
+    uint8_t *bytes = ob_arena_copy(&arena, original->bytes.data, size);
+    size_t flips = round % 4; // none means a truncation
+    for (size_t i = 0; i < flips; i++) {
+      uint64_t bits = ob_random_bits(&random);
+      uint8_t *byte = &bytes[(bits >> 16) % size];
+      const uint8_t choices[] = {
+          (uint8_t)(bits >> 8), *byte + 1, *byte + 4, *byte - 4, 0, 1, 128, 255};
+      *byte = choices[bits % OB_COUNT(choices)];
+    }
+    ob_model *model;
+    ob_error *error =
+        ob_model_from_bytes((ob_bytes){bytes, flips ? size : size * round / rounds}, &model);
+    if (!error) {
+      accepted++;
+      for (size_t g = 0; g < model->graph_count; g++) walked += walk(&arena, &model->graphs[g]);
+      rewritten += try_rewrites(&arena, model);
+    }
+    ob_model_close(model);
+    ob_arena_clear(&arena);
+    if (error && !error->hint) return ob_error_context(error, "no next step is given for");
+    ob_error_destroy(error);
+  }
+  printf("%zu %zu %zu\n", accepted, rewritten, walked);
+  return NULL;
+}
+
+static ob_error *run(ob_arena *arena, const char *command, const ob_model *model,
+                     const char *argument) {
+  if (strcmp(command, "values") == 0) return print_values(arena, model, argument);
+  if (strcmp(command, "damage") == 0) return damage(model, strtoul(argument, NULL, 10));
+  return write_rewritten(arena, model, argument);
+}
+
 int main(int argc, char **argv) {
   if (argc != 4) return 3;
   ob_arena arena = {0};
   ob_model *model;
   ob_error *error = ob_model_open(argv[2], &model);
-  if (!error)
-    error = strcmp(argv[1], "values") == 0 ? print_values(&arena, model, argv[3])
-                                           : write_rewritten(&arena, model, argv[3]);
+  if (!error) error = run(&arena, argv[1], model, argv[3]);
   int status = error ? 2 : 0;
   if (error) fprintf(stderr, "%s\n", error->message);
   ob_error_destroy(error);

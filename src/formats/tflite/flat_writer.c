@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { CELL = 4, MAX_ALIGNMENT = 16, HEAD_BASE = 64 << 20, HEAD_PER_BYTE = 16 };
+enum { CELL = 4, MAX_ALIGNMENT = 16, MAX_SLOTS = 256, HEAD_BASE = 64 << 20, HEAD_PER_BYTE = 16 };
 
 ob_flat_writer ob_flat_write_begin(ob_flat *source, ob_buffer *out) {
   ob_buffer_append(out, source->bytes.data, 2 * CELL); // the root's cell, and the identifier
@@ -65,6 +65,10 @@ void ob_flat_put_string(ob_flat_writer *writer, size_t from, const char *text) {
   ob_buffer_extend(writer->out, 1);
 }
 
+static bool has_slot(unsigned slots, int slot) {
+  return slot < OB_FLAT_CELL_COUNT && slots & OB_SLOT(slot);
+}
+
 static void set_vtable_entry(ob_flat_writer *writer, size_t vtable, int entry, size_t value) {
   uint16_t stored = (uint16_t)value;
   if (stored != value) writer->failed = true;
@@ -75,8 +79,8 @@ static void set_vtable_entry(ob_flat_writer *writer, size_t vtable, int entry, s
 static size_t put_moved(ob_flat_writer *writer, size_t from, ob_flat_table old, ob_bytes body,
                         unsigned slots, ob_flat_cells *cells) {
   int slot_count = old.slot_count;
-  for (int slot = slot_count; slot < (int)OB_COUNT(cells->at); slot++)
-    if (slots & OB_SLOT(slot)) slot_count = slot + 1;
+  for (int slot = slot_count; slot < OB_FLAT_CELL_COUNT; slot++)
+    if (has_slot(slots, slot)) slot_count = slot + 1;
   size_t vtable = align(writer, 2, 0), vtable_size = 2 * (2 + (size_t)slot_count);
   ob_buffer_extend(writer->out, vtable_size);
   size_t at = align(writer, old.at ? MAX_ALIGNMENT : CELL, old.at);
@@ -87,7 +91,7 @@ static size_t put_moved(ob_flat_writer *writer, size_t from, ob_flat_table old, 
 
   for (int slot = 0; slot < slot_count; slot++) {
     size_t field = ob_flat_field(old, slot), cell = field ? at + field - old.at : 0;
-    if (slot < (int)OB_COUNT(cells->at) && slots & OB_SLOT(slot)) {
+    if (has_slot(slots, slot)) {
       if (!field) cell = align(writer, CELL, 0);
       if (!field) ob_buffer_extend(writer->out, CELL);
       cells->at[slot] = cell;
@@ -106,14 +110,13 @@ ob_flat_cells ob_flat_put_table(ob_flat_writer *writer, size_t from, unsigned sl
 }
 
 // Nothing in a file says whether an unknown field is a number or an offset.
-static bool may_have_unknown_offset(ob_flat_table table, ob_flat_layout layout, size_t size) {
+static bool may_have_unknown_offset(ob_flat_table table, ob_flat_layout layout) {
+  size_t end = table.file->bytes.size;
   for (int slot = layout.slot_count; slot < table.slot_count; slot++) {
     size_t field = ob_flat_field(table, slot);
-    if (!field || field % CELL || field + CELL > table.at + size) continue;
+    if (!field || field % CELL || field + CELL > end) continue;
     uint64_t offset = (uint64_t)ob_flat_integer_at(table.file, field, OB_UINT32);
-    if (offset % CELL == 0 && field + offset >= table.at + size &&
-        field + offset < table.file->bytes.size)
-      return true;
+    if (offset && offset % CELL == 0 && field + offset < end) return true;
   }
   return false;
 }
@@ -128,37 +131,41 @@ static size_t put_cloned(ob_flat_writer *writer, size_t from, ob_flat_table old,
     ob_buffer_append(writer->out, old.file->bytes.data, old.file->bytes.size);
   }
   link_new(writer, from, writer->clone + old.at);
-  for (int slot = 0; slot < (int)OB_COUNT(cells->at); slot++) {
-    if (!(slots & OB_SLOT(slot))) continue;
+  for (int slot = 0; slot < OB_FLAT_CELL_COUNT; slot++) {
+    if (!has_slot(slots, slot)) continue;
     cells->at[slot] = writer->clone + ob_flat_field(old, slot);
     if (!ob_flat_field(old, slot)) writer->failed = true; // there is no room to add it
   }
   return writer->clone + old.at;
 }
 
-// The table's own bytes, which must hold all the cells that will be written.
+// The table's own bytes. Its stated size can be short: some builders share a vtable between tables
+// whose fields start alike. Empty if a cell that is to be written lies outside the file.
 static ob_bytes table_body(ob_flat_table table, unsigned slots) {
-  size_t size = (size_t)ob_flat_integer_at(table.file, table.vtable + 2, OB_UINT16);
-  for (int slot = 0; slots >> slot; slot++) {
-    size_t field = slots & OB_SLOT(slot) ? ob_flat_field(table, slot) : 0;
-    if (field && field + CELL > table.at + size) size = field + CELL - table.at;
+  size_t file_end = table.file->bytes.size;
+  size_t end = table.at + (size_t)ob_flat_integer_at(table.file, table.vtable + 2, OB_UINT16);
+  for (int slot = 0; slot < table.slot_count; slot++) {
+    size_t field_end = ob_flat_field(table, slot) + CELL;
+    if (field_end > file_end && has_slot(slots, slot)) return (ob_bytes){0};
+    if (field_end > end) end = field_end;
   }
-  return ob_flat_range(table.file, table.at, size);
+  return ob_flat_range(table.file, table.at, (end < file_end ? end : file_end) - table.at);
 }
 
 ob_flat_cells ob_flat_put_changed(ob_flat_writer *writer, size_t from, ob_flat_table old,
                                   ob_flat_layout layout, unsigned slots) {
-  ob_bytes body = table_body(old, slots | layout.offset_slots);
+  ob_bytes body =
+      old.slot_count <= MAX_SLOTS ? table_body(old, slots | layout.offset_slots) : (ob_bytes){0};
   if (!body.size || writer->out->size > HEAD_BASE + (uint64_t)HEAD_PER_BYTE * old.file->bytes.size)
     writer->failed = true;
   if (writer->failed) return ob_flat_put_table(writer, from, slots);
 
   ob_flat_cells cells = {0};
-  size_t at = may_have_unknown_offset(old, layout, body.size)
+  size_t at = may_have_unknown_offset(old, layout)
                   ? put_cloned(writer, from, old, body, slots, &cells)
                   : put_moved(writer, from, old, body, slots, &cells);
   for (int slot = 0; slot < layout.slot_count; slot++) {
-    size_t field = layout.offset_slots & ~slots & OB_SLOT(slot) ? ob_flat_field(old, slot) : 0;
+    size_t field = has_slot(layout.offset_slots & ~slots, slot) ? ob_flat_field(old, slot) : 0;
     if (field) ob_flat_link_old(writer, at + field - old.at, ob_flat_target(old, slot));
   }
   return cells;

@@ -15,11 +15,12 @@ typedef struct ob_flat_writer {
   bool failed;
 } ob_flat_writer;
 
+enum { OB_FLAT_CELL_COUNT = 16 };
 #define OB_SLOT(slot) (1U << (slot))
 
 // The positions of a table's four-byte cells, by slot. A narrower field uses a cell's first bytes.
 typedef struct ob_flat_cells {
-  size_t at[16];
+  size_t at[OB_FLAT_CELL_COUNT];
 } ob_flat_cells;
 
 // What the schema says about a kind of table.

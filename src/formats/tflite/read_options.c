@@ -19,6 +19,14 @@ static bool names_graphs(const char *field) {
   return strstr(field, "subgraph") || strcmp(field, "called_computations") == 0;
 }
 
+static bool is_blob(const ob_tflite_field *field) {
+  return field->is_list && field->dtype == OB_UINT8;
+}
+
+static ob_attribute one_integer(ob_arena *arena, const char *name, int64_t value) {
+  return (ob_attribute){name, OB_ATTRIBUTE_INTEGERS, ob_arena_copy(arena, &value, sizeof value), 1};
+}
+
 static ob_attribute read_list(ob_arena *arena, const char *name, ob_flat_list list) {
   int64_t *integers = OB_NEW(arena, int64_t, list.count);
   for (size_t i = 0; i < list.count; i++) integers[i] = ob_flat_number_at(list, i);
@@ -26,6 +34,9 @@ static ob_attribute read_list(ob_arena *arena, const char *name, ob_flat_list li
 }
 
 static ob_attribute read_field(ob_arena *arena, ob_flat_table table, const ob_tflite_field *field) {
+  // Raw bytes can change what an op means, so a kernel must at least see that there are some.
+  if (is_blob(field))
+    return one_integer(arena, field->name, (int64_t)ob_flat_blob(table, field->slot).size);
   if (field->is_list)
     return read_list(arena, field->name, ob_flat_numbers(table, field->slot, field->dtype));
   if (field->dtype == OB_OPAQUE)
@@ -35,9 +46,7 @@ static ob_attribute read_field(ob_arena *arena, ob_flat_table table, const ob_tf
     return (ob_attribute){field->name, OB_ATTRIBUTE_REAL,
                           .real = ob_flat_float(table, field->slot, (float)field->fallback)};
   int64_t value = ob_flat_integer(table, field->slot, field->dtype, (int64_t)field->fallback);
-  if (!field->values.names)
-    return (ob_attribute){field->name, OB_ATTRIBUTE_INTEGERS,
-                          ob_arena_copy(arena, &value, sizeof value), 1};
+  if (!field->values.names) return one_integer(arena, field->name, value);
   const char *text = (uint64_t)value < field->values.count
                          ? field->values.names[value]
                          : ob_arena_format(arena, "unknown_%" PRId64, value);
@@ -93,6 +102,7 @@ ob_error *ob_tflite_read_options(ob_tflite_reader *reader, ob_flat_table op, con
   while (fields && table.at && fields[field_count].name) field_count++;
   ob_attribute *attributes = OB_NEW(reader->arena, ob_attribute, field_count + 1);
   for (size_t f = 0; f < field_count; f++) {
+    if (is_blob(&fields[f]) && !ob_flat_blob(table, fields[f].slot).size) continue;
     ob_attribute attribute = read_field(reader->arena, table, &fields[f]);
     if (names_graphs(attribute.name))
       OB_TRY(add_callees(reader, &attribute, node));

@@ -17,6 +17,19 @@ static ob_error *check_values(const ob_quant *quant) {
   return NULL;
 }
 
+// Old converters gave a bias the axis of its weights, and TFLM runs such models. So a stated axis
+// that doesn't fit gives way to the only one that does; -1 if there is no such axis.
+static int channel_axis(const ob_shape *shape, int stated, size_t count) {
+  int found = -1, fitting = 0;
+  for (int axis = 0; axis < shape->rank; axis++) {
+    if ((size_t)shape->dims[axis] != count) continue;
+    if (axis == stated) return axis;
+    found = axis;
+    fitting++;
+  }
+  return fitting == 1 ? found : -1;
+}
+
 static ob_error *read_affine(ob_arena *arena, ob_flat_table table, ob_tensor *tensor) {
   ob_flat_list scales = ob_flat_numbers(table, TFL_QUANT_SCALES, OB_FLOAT32);
   ob_flat_list stored = ob_flat_numbers(table, TFL_QUANT_ZERO_POINTS, OB_INT64);
@@ -27,14 +40,11 @@ static ob_error *read_affine(ob_arena *arena, ob_flat_table table, ob_tensor *te
   int64_t *zero_points = OB_NEW(arena, int64_t, scales.count);
   for (size_t i = 0; i < scales.count; i++)
     zero_points[i] = ob_flat_number_at(stored, stored.count > 1 ? i : 0);
-  // Old converters gave a bias the axis of its weights, and TFLM runs such models.
-  const ob_shape *shape = &tensor->shape;
-  bool has_axis = scales.count > 1 && shape->rank != 1;
-  int axis = has_axis ? (int)ob_flat_integer(table, TFL_QUANT_AXIS, OB_INT32, 0) : 0;
-  if (scales.count > 1 &&
-      (axis < 0 || axis >= shape->rank || (size_t)shape->dims[axis] != scales.count))
+  int stated = (int)ob_flat_integer(table, TFL_QUANT_AXIS, OB_INT32, 0);
+  int axis = scales.count > 1 ? channel_axis(&tensor->shape, stated, scales.count) : 0;
+  if (axis < 0)
     return ob_fail(OB_ERROR_DATA, "it has %zu scales along axis %d, but its shape is %s",
-                   scales.count, axis, ob_shape_text(arena, shape));
+                   scales.count, stated, ob_shape_text(arena, &tensor->shape));
   tensor->quant = (ob_quant){scales.count, ob_flat_list_copy(arena, scales), zero_points, axis};
   return check_values(&tensor->quant);
 }
@@ -70,9 +80,8 @@ static ob_error *read_blockwise(ob_tflite_reader *reader, ob_flat_table blocks,
   ob_array stored_zeros = per_block(tensors, tensor_count, zero_index, count);
   // A writer that leaves the field out gets the default, 0, where it meant -1.
   bool symmetric = zero_index == OB_ABSENT || (zero_index == 0 && !stored_zeros.data);
-  if (!count || !stored_scales.data || !(symmetric || ob_dtype_is_integer(stored_zeros.dtype)) ||
-      !(symmetric || stored_zeros.data))
-    return NULL;
+  bool has_zeros = stored_zeros.data && ob_dtype_is_integer(stored_zeros.dtype);
+  if (!count || !stored_scales.data || !(symmetric || has_zeros)) return NULL;
 
   void *memory;
   OB_TRY(ob_tflite_allocate(reader, count, sizeof(int64_t) + sizeof(float), &memory));

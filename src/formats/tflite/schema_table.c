@@ -124,7 +124,8 @@ const ob_tflite_options ob_tflite_options_1[UINT8_MAX + 1] = {
   {"fused_activation_function", 0, OB_INT8, .values = NAMES(ActivationFunctionType)},
   {"weights_format", 1, OB_INT8, .values = NAMES(FullyConnectedOptionsWeightsFormat)},
   {"keep_num_dims", 2, OB_BOOL}, {"asymmetric_quantize_inputs", 3, OB_BOOL},
-  {"quantized_bias_type", 4, OB_INT8, .values = NAMES(TensorType)}),
+  {"quantized_bias_type", 4, OB_INT8, .values = NAMES(TensorType)},
+  {"quant_spec", 5, OB_UINT8, .is_list = true}),
 [9] = FIELDS( // SoftmaxOptions
   {"beta", 0, OB_FLOAT32}),
 [10] = FIELDS( // ConcatenationOptions
@@ -280,7 +281,8 @@ const ob_tflite_options ob_tflite_options_2[UINT8_MAX + 1] = {
 [5] = FIELDS( // StablehloCustomCallOptions
   {"call_target_name", 0, OB_OPAQUE}, {"has_side_effect", 1, OB_BOOL},
   {"backend_config", 2, OB_OPAQUE}, {"api_version", 3, OB_INT32},
-  {"called_computations", 4, OB_INT32, .is_list = true}),
+  {"called_computations", 4, OB_INT32, .is_list = true},
+  {"custom_attributes", 5, OB_UINT8, .is_list = true}),
 [6] = FIELDS( // StablehloReduceOptions
   {"dimensions", 0, OB_INT64, .is_list = true}, {"body_subgraph_index", 1, OB_INT32}),
 [7] = FIELDS( // StablehloScatterOptions
@@ -328,6 +330,7 @@ const ob_tflite_options ob_tflite_options_2[UINT8_MAX + 1] = {
   {"reduce_function", 0, OB_INT32, .values = NAMES(ReduceWindowFunction)}),
 [21] = FIELDS( // StableHLOCompositeOptions
   {"name", 0, OB_OPAQUE}, {"decomposition_subgraph_index", 1, OB_INT32},
+  {"composite_attributes", 2, OB_UINT8, .is_list = true},
   {"composite_attributes_format", 3, OB_INT8, .values = NAMES(CustomOptionsFormat)},
   {"version", 4, OB_INT32}),
 [23] = FIELDS( // StablehloCaseOptions
