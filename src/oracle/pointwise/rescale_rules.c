@@ -76,5 +76,7 @@ void ob_offer_requantize(ob_call *call, const ob_unary *op) {
 void ob_offer_leaky_relu(ob_call *call, const ob_unary *op) {
   ob_offer_unit_slope(call, op);
   offer_256ths(call, op);
-  if (op->dtype == OB_INT16) ob_call_offer(call, &truncated_by_16, 0);
+  // From a multiplier of one half on, the AVX2 kernel only truncates, which is a defect.
+  float steepest = op->input.scale / op->output.scale * fmaxf(1, fabsf(negative_slope(op)));
+  if (op->dtype == OB_INT16 && steepest < 0.5F) ob_call_offer(call, &truncated_by_16, 0);
 }

@@ -27,13 +27,15 @@ static bool is_int16(const ob_unary *op) {
 
 // The error of interpolating `curve` in a table of 512 cells: the chord's distance from the curve,
 // one input step (the cells span 65535 steps, not 65536), a gain of 65536 / 65535, and entries that
-// are rounded and then corrected by a rounded amount.
+// are rounded and then corrected by a rounded amount. A saturated entry bends its whole cell.
 static double interpolation_slack(double (*curve)(double), double x, const ob_unary *op) {
   if (!is_int16(op)) return 0;
   double cell = op->input.scale * (65536. / OB_TABLE16_CELLS);
-  double left = floor(x / cell) * cell, right = left + cell;
-  double chord = fabs((curve(left) + curve(right)) / 2 - curve(left + cell / 2));
-  double slack = chord + fabs(curve(right) - curve(left)) / 128 + fabs(curve(x)) / 65535 +
+  double start = floor(x / cell) * cell;
+  double left = curve(start), right = curve(start + cell);
+  double chord = fabs((left + right) / 2 - curve(start + cell / 2));
+  bool saturates = fmax(fabs(left), fabs(right)) + chord > INT16_MAX * op->output.scale;
+  double slack = chord + fabs(right - left) / (saturates ? 1 : 128) + fabs(curve(x)) / 65535 +
                  1.25 * op->output.scale;
   return isfinite(slack) ? slack : INFINITY;
 }
