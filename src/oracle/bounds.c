@@ -174,6 +174,17 @@ ob_match ob_result_match(const ob_result *result, const ob_tolerance *tolerance,
   return match;
 }
 
+void ob_match_add(ob_match *total, const ob_match *match) {
+  total->wrong_shape |= match->wrong_shape;
+  total->checked += match->checked;
+  total->differing += match->differing;
+  total->outside += match->outside;
+  total->informative += match->informative;
+  total->max_error = fmax(total->max_error, match->max_error);
+  total->used = fmax(total->used, match->used);
+  total->is_vacuous |= match->is_vacuous && match->differing;
+}
+
 void ob_result_jitter(ob_result *result, const ob_tolerance *tolerance, int lean,
                       ob_random *random) {
   if (!result->reals && !tolerance->storage) return;

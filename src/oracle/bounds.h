@@ -40,6 +40,8 @@ typedef struct ob_match {
 ob_match ob_result_match(const ob_result *result, const ob_tolerance *tolerance,
                          const ob_array *actual);
 
+void ob_match_add(ob_match *total, const ob_match *match);
+
 // Moves `array` at random within the bound. `lean` is 0, or +1 or -1 to move one way only.
 void ob_result_jitter(ob_result *result, const ob_tolerance *tolerance, int lean,
                       ob_random *random);

@@ -1,0 +1,18 @@
+// The causes that findings name. Codes are stable (docs/report.md).
+#pragma once
+
+#include "oracle/kernel.h"
+
+typedef struct ob_cause {
+  const char *code;
+  const char *remedy;
+  // Arithmetic causes: what a side does when no known rule gives its bytes but the bound holds,
+  // and whether the bound alone is proof of that.
+  const char *within_bound;
+  bool bound_is_proof;
+} ob_cause;
+
+extern const ob_cause ob_arithmetic_causes[]; // by ob_arithmetic
+
+extern const ob_cause ob_cause_unknown, ob_cause_shape, ob_cause_fusion, ob_cause_nondeterministic,
+    ob_cause_crash, ob_cause_hang, ob_cause_backend_error, ob_cause_no_accelerator;

@@ -1,0 +1,118 @@
+// A diff in progress: the model, its inputs, and the two sides. Each step of the method reads
+// this and adds to it.
+#pragma once
+
+#include "analysis/diff.h"
+#include "analysis/judge.h"
+#include "backend/backend.h"
+#include "data/dump.h"
+#include "formats/model.h"
+
+typedef struct ob_side {
+  ob_role role;
+  ob_backend_spec spec;
+  ob_dump *dump;       // a recorded side has this,
+  ob_session *session; // and a live one this: the untouched model
+  size_t builds;
+  ob_error *gap; // why the oracle, as the reference, has no outputs for some sample
+
+  ob_judge *judge; // NULL before the first capture, and for the oracle as the reference
+  bool *captured;  // per tensor
+  const int32_t *exposed;
+  size_t exposed_count;
+  ob_model *exposed_model;
+  ob_session *exposed_session;
+  ob_error *capture_failure; // why the model could not run with its tensors exposed
+
+  // Untouched runs that the exposed run does not vouch for.
+  ob_judge *whole;
+  size_t changed_by_looking;
+  bool repeats_differ;
+  ob_judge **windows; // the smallest groups of ops whose results change
+  size_t window_count;
+  bool is_localised; // the windows hold every change
+
+  struct ob_solo *solos; // per node: ops that the oracle lacks, run alone on the other side
+} ob_side;
+
+// What the screen keeps of one sample.
+typedef struct ob_screened {
+  uint64_t hashes[OB_ROLES]; // of the compared outputs
+  float distance;            // the largest difference, relative to the output's size
+  bool is_compared, differs, flips, is_judged;
+  bool is_unexplained; // the rules found so far give other outputs
+} ob_screened;
+
+// One sample's inputs, and the outputs of the untouched model; NULL data where a side has none.
+typedef struct ob_sample {
+  size_t index;
+  ob_array *inputs;
+  ob_array *outputs[OB_ROLES];
+  ob_array *recorded[OB_ROLES]; // per tensor, for a dump
+  ob_arena arena;
+} ob_sample;
+
+typedef struct ob_comparison {
+  const ob_diff_options *options;
+  ob_arena *arena; // the record's
+  ob_record *record;
+  ob_model *model;
+  size_t graph_index;
+  const ob_graph *graph;
+  bool has_state;
+  const bool *decoders; // per node: see ob_weight_decoders
+
+  ob_samples *samples; // NULL if a dump brings the inputs
+  ob_dump *input_dump;
+  size_t sample_count;
+  ob_shape *input_shapes;
+  ob_shape *shapes; // per tensor; rank -1 where it is not known beforehand
+  size_t cost;      // of one run in the oracle: the elements that its ops read and write
+
+  ob_side sides[OB_ROLES];
+  ob_screened *screened;
+  struct ob_output_watch *watches;
+  bool *outputs_agree; // per node: both sides' results had the same bits on every judged sample
+
+  // A side crashed, hung or reported an error, which ends the work.
+  ob_error *failure;
+  ob_role failed_side;
+  size_t failed_sample; // SIZE_MAX: while it built the model
+} ob_comparison;
+
+// Opens the model, the inputs and both sides. Close it whether or not this fails.
+OB_MUST_USE ob_error *ob_comparison_open(ob_comparison *comparison);
+void ob_comparison_close(ob_comparison *comparison);
+
+// An index past the last sample gives a generated one. The caller clears the sample's arena.
+OB_MUST_USE ob_error *ob_sample_read(ob_comparison *comparison, size_t index,
+                                     ob_sample *out_sample);
+const char *ob_sample_label(const ob_comparison *comparison, size_t index);
+
+// Runs the untouched model on both sides. A side's own failure goes into `failure`.
+OB_MUST_USE ob_error *ob_sample_run(ob_comparison *comparison, ob_sample *sample);
+
+// Builds a rewritten model on a live side, through the same binding as the untouched one.
+// `input_shapes` are those of the new model. The caller closes the session, then the model.
+OB_MUST_USE ob_error *ob_side_build(const ob_comparison *comparison, ob_side *side,
+                                    const ob_rewrite *rewrite, const ob_shape *input_shapes,
+                                    ob_model **out_model, ob_session **out_session);
+
+static inline ob_role ob_other_role(ob_role role) {
+  return role == OB_ROLE_TARGET ? OB_ROLE_REF : OB_ROLE_TARGET;
+}
+
+// The oracle as the reference is the standard, and is not itself judged.
+static inline bool ob_side_is_standard(const ob_side *side) {
+  return side->role == OB_ROLE_REF && side->spec.is_oracle;
+}
+
+// The profile that imitates the side best, so far; NULL for the plain oracle.
+const ob_profile *ob_side_profile(const ob_side *side);
+
+// A judge of some of the side's tensors; `included` may be NULL.
+ob_judge *ob_side_judge(const ob_comparison *comparison, const ob_side *side, const bool *captured,
+                        const bool *included);
+
+const char *ob_tensor_label(const ob_comparison *comparison,
+                            int32_t tensor); // in the record's arena

@@ -1,0 +1,23 @@
+// The main job: screen, capture, judge, explain and attribute.
+#pragma once
+
+#include "data/samples.h"
+#include "report/record.h"
+
+typedef void ob_progress_report(const char *stage, size_t done, size_t total);
+
+typedef struct ob_diff_options {
+  const char *model;
+  const char *backends[OB_ROLES];
+  const char *signature; // or NULL
+  ob_sample_options samples;
+  size_t max_judged;
+  int threads;
+  double timeout;
+  bool verbose;
+  ob_progress_report *progress;
+} ob_diff_options;
+
+// A backend's crash or hang is a finding, not an error. The record lives in `arena`.
+OB_MUST_USE ob_error *ob_diff(const ob_diff_options *options, ob_arena *arena,
+                              ob_record *out_record);

@@ -1,0 +1,165 @@
+#include "analysis/findings.h"
+
+#include "analysis/screen.h"
+#include "analysis/solo.h"
+#include "base/text.h"
+
+ob_finding *ob_finding_for_unit(ob_comparison *comparison, ob_severity severity, ob_role side,
+                                const ob_unit *unit, ob_status status) {
+  ob_record *record = comparison->record;
+  ob_finding *finding = ob_record_add(record, comparison->arena, severity);
+  int32_t *ops = OB_NEW(comparison->arena, int32_t, unit->node_count);
+  for (size_t i = 0; i < unit->node_count; i++) {
+    int32_t node = unit->nodes[i];
+    if (comparison->decoders[node] && node != ob_unit_head(unit)) continue;
+    ops[finding->op_count++] = node;
+    if (status > record->ops[node].status) record->ops[node].status = status;
+  }
+  finding->side = side;
+  finding->ops = ops;
+  finding->op = record->ops[ops[0]].op;
+  finding->tensor = record->ops[ob_unit_head(unit)].tensor;
+  return finding;
+}
+
+ob_finding *ob_add_note(ob_comparison *comparison, ob_role side, const char *message,
+                        const char *remedy) {
+  ob_finding *note = ob_record_add(comparison->record, comparison->arena, OB_SEVERITY_NOTE);
+  note->side = side;
+  note->message = message;
+  note->remedy = remedy;
+  return note;
+}
+
+static bool is_frozen_output(const ob_comparison *comparison, ob_role role, int32_t tensor) {
+  for (size_t i = 0; i < comparison->graph->output_count; i++)
+    if (comparison->graph->outputs[i] == tensor && ob_screen_is_frozen(comparison, role, i))
+      return true;
+  return false;
+}
+
+// Returns how many of the judge's units are faulty. `preface` starts each message.
+static size_t blame(ob_comparison *comparison, const ob_side *side, const ob_judge *judge,
+                    const ob_cause *cause, const char *preface) {
+  size_t count = 0;
+  for (const ob_ledger *ledger = judge->ledgers; ledger < judge->ledgers + judge->ledger_count;
+       ledger++) {
+    if (ob_ledger_status(ledger) != OB_STATUS_FAULT) continue;
+    count++;
+    ob_finding *finding = ob_finding_for_unit(comparison, OB_SEVERITY_FAULT, side->role,
+                                              &ledger->unit, OB_STATUS_FAULT);
+    const ob_cause *named = ledger->has_wrong_shape ? &ob_cause_shape
+                            : cause == &ob_cause_fusion && finding->op_count == 1
+                                ? &ob_cause_unknown
+                                : cause;
+    finding->cause = named->code;
+    finding->remedy = named->remedy;
+    finding->confidence = named == &ob_cause_unknown            ? OB_UNKNOWN
+                          : named == &ob_cause_nondeterministic ? OB_LIKELY
+                                                                : OB_PROVEN;
+    finding->tensor = ob_tensor_label(comparison, ledger->worst.tensor);
+    ob_error_shape *error = ob_arena_copy(comparison->arena, &ledger->worst, sizeof *error);
+    error->description = OB_SAY(comparison, "%s", error->description);
+    if (!ledger->has_wrong_shape) finding->error = error;
+    finding->message =
+        OB_SAY(comparison, "%swrong beyond rounding on %zu of %zu judged sample%s. In %s, %s%s",
+               preface, ledger->faulty_samples, ledger->samples, ob_plural(ledger->samples),
+               ob_sample_label(comparison, error->sample), error->description,
+               is_frozen_output(comparison, side->role, error->tensor)
+                   ? ". This output is the same for every input"
+                   : "");
+  }
+  return count;
+}
+
+void ob_find_faults(ob_comparison *comparison, const ob_side *side) {
+  size_t found = blame(comparison, side, side->judge, &ob_cause_unknown, "");
+  // A faulty op also spoils every window around it, and the whole.
+  for (size_t i = 0; i < side->window_count; i++) {
+    const ob_judge *window = side->windows[i];
+    bool is_spoilt = false;
+    for (size_t n = 0; n < comparison->graph->node_count; n++)
+      is_spoilt |=
+          window->options.included[n] && comparison->record->ops[n].status == OB_STATUS_FAULT;
+    if (!is_spoilt)
+      found += blame(comparison, side, window, &ob_cause_fusion,
+                     "right when every tensor is exposed, but otherwise ");
+  }
+  if (found || !side->whole) return;
+  if (side->repeats_differ)
+    blame(comparison, side, side->whole, &ob_cause_nondeterministic,
+          "the same input gave other outputs on a second run, ");
+  else
+    blame(comparison, side, side->whole, &ob_cause_unknown,
+          "the ops could not be told apart; together they are ");
+}
+
+static void doubt(ob_comparison *comparison, const ob_side *side, const ob_ledger *ledger,
+                  const char *context) {
+  const ob_solo *solo =
+      ledger->lacks_op ? ob_solo_of(comparison, ob_unit_head(&ledger->unit)) : NULL;
+  if (solo && !solo->doubt) return;
+  if (comparison->record->ops[ob_unit_head(&ledger->unit)].status >= OB_STATUS_UNCHECKED) return;
+  ob_finding *note = ob_finding_for_unit(comparison, OB_SEVERITY_NOTE, side->role, &ledger->unit,
+                                         OB_STATUS_UNCHECKED);
+  const char *reason =
+      ledger->unchecked_reason
+          ? ledger->unchecked_reason
+          : "no value of the result is specified on these inputs (they may be NaN)";
+  const char *ops = ob_ops_text(comparison->arena, note->ops, note->op_count);
+  if (ledger->is_refused && note->op_count == 1) // the reason names the op
+    note->message = OB_SAY(comparison, "not checked: %s", reason);
+  else
+    note->message = OB_SAY(comparison, "not checked: %s%s: %s", ops, context, reason);
+  if (solo) note->message = OB_SAY(comparison, "%s; %s", note->message, solo->doubt);
+  if (ledger->lacks_op && !solo)
+    note->remedy = "with a second runtime as --ref, such as litert:ref, the op is compared on both";
+  else if (!ledger->lacks_op && side->dump && note->op_count > 1)
+    note->remedy = "add the tensors between these ops to the dump";
+  else if (!ledger->lacks_op)
+    note->remedy = "try real inputs, with -i";
+}
+
+static void doubt_all(ob_comparison *comparison, const ob_side *side, const ob_judge *judge,
+                      const char *context) {
+  for (size_t i = 0; i < judge->ledger_count; i++)
+    if (ob_ledger_status(&judge->ledgers[i]) == OB_STATUS_UNCHECKED)
+      doubt(comparison, side, &judge->ledgers[i], context);
+}
+
+// Ops that lead to no captured tensor.
+static void doubt_unseen(ob_comparison *comparison, const ob_side *side) {
+  const ob_judge *judge = side->judge;
+  size_t count = comparison->graph->node_count;
+  bool *seen = OB_NEW(comparison->arena, bool, count);
+  for (size_t i = 0; judge && i < judge->ledger_count; i++)
+    for (size_t member = 0; member < judge->ledgers[i].unit.node_count; member++)
+      seen[judge->ledgers[i].unit.nodes[member]] = true;
+  int32_t *nodes = OB_NEW(comparison->arena, int32_t, count);
+  ob_unit unseen = {nodes};
+  for (size_t n = 0; n < count; n++) {
+    if (seen[n] || comparison->decoders[n] ||
+        comparison->record->ops[n].status >= OB_STATUS_UNCHECKED)
+      continue;
+    nodes[unseen.node_count++] = (int32_t)n;
+    comparison->record->ops[n].status = OB_STATUS_UNCHECKED;
+  }
+  if (!unseen.node_count || !judge) return;
+  ob_finding *note =
+      ob_finding_for_unit(comparison, OB_SEVERITY_NOTE, side->role, &unseen, OB_STATUS_UNCHECKED);
+  note->message = OB_SAY(comparison, "not checked: %s: %s has no tensor that depends on %s",
+                         ob_ops_text(comparison->arena, note->ops, note->op_count),
+                         side->spec.label, note->op_count == 1 ? "it" : "them");
+  if (side->dump) note->remedy = "add the model's outputs to the dump";
+}
+
+void ob_find_unchecked(ob_comparison *comparison, const ob_side *side) {
+  doubt_unseen(comparison, side);
+  if (!side->judge) return;
+  doubt_all(comparison, side, side->judge, "");
+  if (ob_record_count(comparison->record, OB_SEVERITY_FAULT)) return;
+  for (size_t i = 0; i < side->window_count; i++)
+    doubt_all(comparison, side, side->windows[i], ", run together");
+  if (side->whole && (!side->is_localised || side->repeats_differ))
+    doubt_all(comparison, side, side->whole, ", run untouched");
+}

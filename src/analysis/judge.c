@@ -1,0 +1,181 @@
+#include "analysis/judge.h"
+
+#include <stdlib.h>
+
+// One sample on its way through the units.
+typedef struct ob_hearing {
+  ob_judge *judge;
+  const ob_graph *graph;
+  size_t sample;
+  const ob_array *captured;
+  ob_array *values; // what the backend had before the current unit
+  bool *assumed;    // per tensor: the value is the oracle's guess at hidden state
+  ob_arena arena;
+} ob_hearing;
+
+// Variables that a loop or a branch updates out of sight drift away from the oracle's copies.
+static bool hides_state(const ob_model *model, const ob_graph *graph) {
+  bool calls = false;
+  for (size_t n = 0; n < graph->node_count; n++)
+    calls |= graph->nodes[n].callee_count && graph->nodes[n].output_count;
+  return calls && ob_model_has_state(model);
+}
+
+ob_judge *ob_judge_create(const ob_judge_options *options) {
+  ob_judge *judge = ob_alloc(1, sizeof *judge);
+  const ob_graph *graph = &options->model->graphs[options->graph];
+  judge->options = *options;
+  judge->options.state_is_assumed |= hides_state(options->model, graph);
+  judge->machine = ob_machine_create(options->model, NULL);
+  const ob_unit *units = ob_units_plan(graph, options->captured, options->included, &judge->arena,
+                                       &judge->ledger_count);
+  judge->ledgers = OB_NEW(&judge->arena, ob_ledger, judge->ledger_count);
+  for (size_t i = 0; i < judge->ledger_count; i++) judge->ledgers[i].unit = units[i];
+  return judge;
+}
+
+void ob_judge_destroy(ob_judge *judge) {
+  if (!judge) return;
+  ob_machine_destroy(judge->machine);
+  ob_arena_clear(&judge->arena);
+  free(judge);
+}
+
+static ob_shape without_unit_axes(const ob_shape *shape) {
+  ob_shape squeezed = {0};
+  for (int axis = 0; axis < shape->rank; axis++)
+    if (shape->dims[axis] != 1) squeezed.dims[squeezed.rank++] = shape->dims[axis];
+  return squeezed;
+}
+
+// Runtimes and dumps differ in how they report axes of size 1, and some flatten everything.
+static void adopt_shape(ob_array *actual, const ob_shape *expected) {
+  ob_shape have = without_unit_axes(&actual->shape), want = without_unit_axes(expected);
+  bool is_flat = actual->shape.rank == 1 && ob_array_count(actual) == ob_shape_count(expected);
+  if (is_flat || ob_shape_equal(&have, &want)) actual->shape = *expected;
+}
+
+static bool reads_assumed_state(const ob_hearing *hearing, const ob_unit *unit) {
+  bool doubtful = false, all_assumed = hearing->judge->options.state_is_assumed;
+  for (size_t member = 0; member < unit->node_count; member++) {
+    const ob_node *node = &hearing->graph->nodes[unit->nodes[member]];
+    doubtful |=
+        all_assumed && (ob_node_has_effects(hearing->graph, node) ||
+                        (node->callee_count && ob_model_has_state(hearing->judge->options.model)));
+    for (size_t i = 0; i < node->input_count; i++) {
+      int32_t tensor = node->inputs[i];
+      if (tensor == OB_ABSENT) continue;
+      bool is_state = hearing->graph->tensors[tensor].is_state;
+      doubtful |= hearing->assumed[tensor] ||
+                  (is_state && (all_assumed || !hearing->judge->options.captured[tensor]));
+    }
+  }
+  return doubtful;
+}
+
+// Runs the unit on the judge's own machine, so that its variables follow the backend's.
+static void apply_effects(ob_hearing *hearing, const ob_unit *unit) {
+  const ob_judge *judge = hearing->judge;
+  ob_error *error = NULL;
+  for (size_t i = 0; !error && i < unit->node_count; i++)
+    error = ob_machine_step(judge->machine, judge->options.graph, (size_t)unit->nodes[i],
+                            (ob_choice){NULL, judge->options.profile}, NULL, hearing->values,
+                            &hearing->arena);
+  ob_error_destroy(error); // the trial met it too, and the ledger has it
+}
+
+static void hear_unit(ob_hearing *hearing, ob_ledger *ledger) {
+  ob_judge *judge = hearing->judge;
+  const ob_node *head = &hearing->graph->nodes[ob_unit_head(&ledger->unit)];
+  ob_array *actual = OB_NEW(&hearing->arena, ob_array, head->output_count);
+  for (size_t i = 0; i < head->output_count; i++)
+    if (head->outputs[i] != OB_ABSENT && judge->options.captured[head->outputs[i]])
+      actual[i] = hearing->captured[head->outputs[i]];
+
+  ob_trial trial = {judge->machine, judge->options.graph, &ledger->unit, hearing->values,
+                    judge->options.declared};
+  ob_error *error = ob_trial_begin(&trial);
+  if (error) {
+    ledger->is_refused |= !ledger->unchecked_samples;
+    ledger->lacks_op |= error->code == OB_ERROR_UNSUPPORTED;
+    ob_ledger_skip(ledger, error->message, &judge->arena);
+    ob_error_destroy(error);
+  } else {
+    for (size_t i = 0; i < head->output_count; i++)
+      if (actual[i].data) adopt_shape(&actual[i], &trial.expected[i].array.shape);
+    trial.actual = actual;
+    ob_ledger_weigh(ledger, &trial, hearing->sample, reads_assumed_state(hearing, &ledger->unit),
+                    &judge->arena);
+  }
+  ob_trial_end(&trial);
+
+  bool has_effects = ob_node_has_effects(hearing->graph, head) ||
+                     (head->callee_count && ob_model_has_state(judge->options.model));
+  if (has_effects) apply_effects(hearing, &ledger->unit);
+  for (size_t i = 0; i < head->output_count; i++) {
+    int32_t tensor = head->outputs[i];
+    if (actual[i].data)
+      hearing->values[tensor] = actual[i];
+    else if (has_effects && tensor != OB_ABSENT)
+      hearing->assumed[tensor] = ob_dtype_is_numeric(hearing->graph->tensors[tensor].dtype);
+  }
+}
+
+void ob_judge_sample(ob_judge *judge, size_t sample, const ob_array *captured) {
+  const ob_graph *graph = &judge->options.model->graphs[judge->options.graph];
+  ob_hearing hearing = {judge, graph, sample, captured};
+  hearing.values = ob_machine_values(judge->machine, judge->options.graph, &hearing.arena);
+  hearing.assumed = OB_NEW(&hearing.arena, bool, graph->tensor_count);
+  for (size_t t = 0; t < graph->tensor_count; t++)
+    if (judge->options.captured[t] && !graph->tensors[t].is_state && !graph->tensors[t].data)
+      hearing.values[t] = captured[t];
+  for (size_t i = 0; i < judge->ledger_count; i++) hear_unit(&hearing, &judge->ledgers[i]);
+  ob_machine_keep_state(judge->machine, judge->options.graph, hearing.values);
+  ob_arena_clear(&hearing.arena);
+}
+
+ob_status ob_judge_status(const ob_judge *judge) {
+  ob_status worst = OB_STATUS_EXACT;
+  for (size_t i = 0; i < judge->ledger_count; i++) {
+    ob_status status = ob_ledger_status(&judge->ledgers[i]);
+    if (status > worst) worst = status;
+  }
+  return worst;
+}
+
+static size_t units_matching(const ob_judge *judge, const ob_profile *profile) {
+  size_t count = 0;
+  for (size_t i = 0; i < judge->ledger_count; i++)
+    count += (ob_ledger_profiles(&judge->ledgers[i]) & ob_profile_bit(profile)) != 0;
+  return count;
+}
+
+const ob_profile *ob_judge_best_profile(const ob_judge *judge, const ob_profile *expected) {
+  const ob_profile *best = expected;
+  for (size_t i = 0; i < ob_profile_count; i++)
+    if (units_matching(judge, &ob_profiles[i]) > units_matching(judge, best))
+      best = &ob_profiles[i];
+  return best;
+}
+
+unsigned ob_judge_profiles(const ob_judge *judge) {
+  unsigned profiles = judge->ledger_count && ob_judge_status(judge) <= OB_STATUS_ROUNDING ? ~0u : 0;
+  for (size_t i = 0; i < judge->ledger_count; i++)
+    profiles &= ob_ledger_profiles(&judge->ledgers[i]);
+  return profiles;
+}
+
+bool ob_judge_choices(const ob_judge *judge, const ob_profile *preferred, ob_choice *out_choices) {
+  const ob_graph *graph = &judge->options.model->graphs[judge->options.graph];
+  for (size_t n = 0; n < graph->node_count; n++) out_choices[n] = (ob_choice){NULL, preferred};
+  bool complete = ob_judge_status(judge) <= OB_STATUS_ROUNDING;
+  for (size_t i = 0; i < judge->ledger_count; i++) {
+    const ob_ledger *ledger = &judge->ledgers[i];
+    const ob_hypothesis *explanation = ob_ledger_explain(ledger, preferred);
+    bool gives_bytes = explanation && explanation->fit == OB_FIT_BITS;
+    complete &= gives_bytes;
+    for (size_t member = 0; gives_bytes && member < ledger->unit.node_count; member++)
+      out_choices[ledger->unit.nodes[member]] = explanation->choice;
+  }
+  return complete;
+}

@@ -1,0 +1,40 @@
+// Judges every unit of one side, sample by sample, each on that side's own inputs.
+#pragma once
+
+#include "analysis/ledger.h"
+
+typedef struct ob_judge_options {
+  const ob_model *model;
+  size_t graph;
+  const bool *captured;            // per tensor: every sample has its value. Inputs always do
+  const bool *included;            // per node; NULL means all
+  const ob_float_format *declared; // the backend's own word on its precision, or NULL
+  const ob_profile *profile;       // for state that is not captured
+  bool state_is_assumed;           // the samples may not be one sequence from the start
+} ob_judge_options;
+
+typedef struct ob_judge {
+  ob_judge_options options;
+  ob_ledger *ledgers; // one per unit, in execution order
+  size_t ledger_count;
+  ob_machine *machine; // follows the side's variables and state
+  ob_arena arena;
+} ob_judge;
+
+// The arrays in `options` must outlive the judge.
+ob_judge *ob_judge_create(const ob_judge_options *options);
+void ob_judge_destroy(ob_judge *judge); // accepts NULL
+
+// `captured` has a value per tensor; a state tensor's is the one after the run.
+void ob_judge_sample(ob_judge *judge, size_t sample, const ob_array *captured);
+
+ob_status ob_judge_status(const ob_judge *judge); // the worst of its units
+
+// The profile that gives the bytes of the most units; `expected` wins ties, and may be NULL.
+const ob_profile *ob_judge_best_profile(const ob_judge *judge, const ob_profile *expected);
+
+// The profiles that give every byte of every unit.
+unsigned ob_judge_profiles(const ob_judge *judge);
+
+// Per node, the way of rounding that fits. False if some unit has none that gives its bytes.
+bool ob_judge_choices(const ob_judge *judge, const ob_profile *preferred, ob_choice *out_choices);

@@ -1,0 +1,168 @@
+#include "analysis/ledger.h"
+
+#include "analysis/error_shape.h"
+
+// Trying a rule on a region means computing all of it again, so large ones get only the profiles.
+enum { MOST_NODES_FOR_RULES = 8 };
+
+static void draw_up_hypotheses(ob_ledger *ledger, const ob_trial *trial, ob_arena *arena) {
+  ob_hypothesis *list =
+      OB_NEW(arena, ob_hypothesis, 1 + trial->rule_count + ob_profile_count + ob_precision_count);
+  size_t count = 0;
+  list[count++] = (ob_hypothesis){ob_rule_definition.name,
+                                  ob_rule_definition.phrase,
+                                  trial->cause,
+                                  {&ob_rule_definition},
+                                  .profiles = OB_PLAIN_ORACLE};
+  for (size_t i = 0; i < trial->rule_count; i++) {
+    const ob_rule *rule = trial->rules[i];
+    if (rule != &ob_rule_definition &&
+        (trial->is_local || trial->unit->node_count <= MOST_NODES_FOR_RULES))
+      list[count++] = (ob_hypothesis){
+          rule->name, rule->phrase, rule->cause, {rule}, .is_envelope = rule->is_envelope};
+  }
+  bool is_one_op =
+      trial->is_local || (trial->unit->node_count == 1 && !trial->call.node->callee_count);
+  for (const ob_profile *profile = ob_profiles; profile < ob_profiles + ob_profile_count;
+       profile++) {
+    ob_choice choice = {NULL, profile};
+    if (is_one_op) {
+      const ob_rule *rule = ob_call_choose(&trial->call, choice);
+      for (size_t i = 0; i < count; i++)
+        if (list[i].choice.rule == rule) list[i].profiles |= profile->bit;
+    } else {
+      const char *phrase = ob_arena_format(arena, "rounds like %s", profile->description);
+      list[count++] =
+          (ob_hypothesis){profile->name, phrase, trial->cause, choice, .profiles = profile->bit};
+    }
+  }
+  for (const ob_precision *precision = ob_precisions;
+       precision < ob_precisions + ob_precision_count; precision++)
+    list[count++] = (ob_hypothesis){precision->name, precision->phrase, OB_REDUCED_PRECISION,
+                                    .precision = precision};
+  // A shorter format is only tried where nothing else fits, so it never claims the bytes.
+  for (size_t i = 0; i < count; i++) list[i].fit = list[i].precision ? OB_FIT_BOUND : OB_FIT_BITS;
+  ledger->hypotheses = list;
+  ledger->hypothesis_count = count;
+  ledger->cause = trial->cause;
+}
+
+static ob_fit test(ob_hypothesis *hypothesis, ob_trial *trial) {
+  ob_fit fit = hypothesis->precision ? ob_trial_precision(trial, hypothesis->precision)
+                                     : ob_trial_choice(trial, hypothesis->choice);
+  hypothesis->was_tested = true;
+  if (fit < hypothesis->fit) hypothesis->fit = fit;
+  return fit;
+}
+
+static ob_fit better(ob_fit a, ob_fit b) {
+  return a > b ? a : b;
+}
+
+// Tests the rules, or the shorter formats, that still stand, and then the fallen ones if none of
+// those fits: a sample that some sound arithmetic explains is no evidence of a defect.
+static ob_fit test_all(ob_ledger *ledger, ob_trial *trial, bool precisions, ob_fit best) {
+  bool *tested = OB_NEW(&trial->arena, bool, ledger->hypothesis_count);
+  for (int is_second_chance = 0; is_second_chance <= 1; is_second_chance++)
+    for (size_t i = 1; i < ledger->hypothesis_count; i++) {
+      ob_hypothesis *hypothesis = &ledger->hypotheses[i];
+      if (tested[i] || (hypothesis->precision != NULL) != precisions) continue;
+      if (is_second_chance ? best >= OB_FIT_BOUND : hypothesis->fit < OB_FIT_BOUND) continue;
+      tested[i] = true;
+      best = better(best, test(hypothesis, trial));
+    }
+  return best;
+}
+
+static void note_fault(ob_ledger *ledger, const ob_trial *trial, const ob_outcome *outcome,
+                       size_t sample, ob_arena *arena) {
+  bool is_worst = !ledger->faulty_samples++ || outcome->match.outside > ledger->worst.outside;
+  if (!is_worst || ledger->has_wrong_shape) return;
+  const ob_result *expected = &trial->expected[outcome->worst_output];
+  const ob_array *actual = &trial->actual[outcome->worst_output];
+  ledger->has_wrong_shape = outcome->match.wrong_shape;
+  if (ledger->has_wrong_shape)
+    ledger->worst.description = ob_arena_format(
+        arena, "its result is %s %s, and should be %s %s", ob_dtypes[actual->dtype].name,
+        ob_shape_text(arena, &actual->shape), ob_dtypes[expected->array.dtype].name,
+        ob_shape_text(arena, &expected->array.shape));
+  else
+    ledger->worst = ob_error_shape_of(expected, &outcome->worst_tolerance, actual, arena);
+  ledger->worst.sample = sample;
+  ledger->worst.tensor = trial->call.node->outputs[outcome->worst_output];
+}
+
+void ob_ledger_weigh(ob_ledger *ledger, ob_trial *trial, size_t sample, bool is_doubtful,
+                     ob_arena *arena) {
+  if (!ledger->hypotheses) draw_up_hypotheses(ledger, trial, arena);
+  ob_outcome outcome = ob_trial_definition(trial);
+  ob_fit best =
+      outcome.match.wrong_shape ? OB_FIT_NONE : test_all(ledger, trial, false, outcome.fit);
+  bool needs_spread = outcome.fit == OB_FIT_NONE && best != OB_FIT_BITS && !trial->is_local;
+  if (needs_spread && !outcome.match.wrong_shape) {
+    outcome = ob_trial_spread(trial, NULL);
+    best = better(best, outcome.fit);
+  }
+  if (best == OB_FIT_NONE && !outcome.match.wrong_shape) best = test_all(ledger, trial, true, best);
+
+  ob_hypothesis *definition = &ledger->hypotheses[0];
+  if (outcome.fit < definition->fit) definition->fit = outcome.fit;
+  ledger->has_ties |= outcome.is_tie;
+  if (outcome.is_tie) outcome.match.used = outcome.match.max_error = 0;
+  ob_match_add(&ledger->total, &outcome.match);
+  for (size_t i = 0; i < trial->call.output_count; i++)
+    if (trial->actual[i].data) ledger->values += ob_array_count(&trial->actual[i]);
+
+  if (best == OB_FIT_VACUOUS) {
+    ob_ledger_skip(
+        ledger, "rounding alone could move the result so far that a match proves nothing", arena);
+  } else if (best == OB_FIT_NONE && is_doubtful) {
+    ob_ledger_skip(ledger,
+                   "the result depends on state that was not captured, and is not what a run from "
+                   "the start gives",
+                   arena);
+  } else {
+    ledger->samples++;
+    if (best == OB_FIT_NONE) note_fault(ledger, trial, &outcome, sample, arena);
+  }
+}
+
+void ob_ledger_skip(ob_ledger *ledger, const char *reason, ob_arena *arena) {
+  ledger->samples++;
+  if (!ledger->unchecked_samples++) ledger->unchecked_reason = ob_arena_format(arena, "%s", reason);
+}
+
+ob_status ob_ledger_status(const ob_ledger *ledger) {
+  if (ledger->faulty_samples) return OB_STATUS_FAULT;
+  if (ledger->unchecked_samples || !ledger->hypotheses ||
+      (ledger->values && !ledger->total.checked))
+    return OB_STATUS_UNCHECKED;
+  return ledger->hypotheses[0].fit == OB_FIT_BITS ? OB_STATUS_EXACT : OB_STATUS_ROUNDING;
+}
+
+unsigned ob_ledger_profiles(const ob_ledger *ledger) {
+  unsigned profiles = 0;
+  for (size_t i = 0; i < ledger->hypothesis_count; i++)
+    if (ledger->hypotheses[i].fit == OB_FIT_BITS) profiles |= ledger->hypotheses[i].profiles;
+  return profiles;
+}
+
+const ob_hypothesis *ob_ledger_way_of(const ob_ledger *ledger, const ob_profile *profile) {
+  for (size_t i = 0; i < ledger->hypothesis_count; i++)
+    if (ledger->hypotheses[i].profiles & ob_profile_bit(profile)) return &ledger->hypotheses[i];
+  return NULL;
+}
+
+const ob_hypothesis *ob_ledger_explain(const ob_ledger *ledger, const ob_profile *preferred) {
+  const ob_hypothesis *usual = ob_ledger_way_of(ledger, preferred);
+  if (!usual || usual->fit == OB_FIT_BITS) return usual;
+  for (size_t i = 0; i < ledger->hypothesis_count; i++)
+    if (ledger->hypotheses[i].fit == OB_FIT_BITS) return &ledger->hypotheses[i];
+  if (ledger->hypotheses[0].fit == OB_FIT_BOUND) return &ledger->hypotheses[0];
+  if (usual->fit == OB_FIT_BOUND) return usual;
+  for (size_t i = 0; i < ledger->hypothesis_count; i++) {
+    const ob_hypothesis *hypothesis = &ledger->hypotheses[i];
+    if (hypothesis->fit == OB_FIT_BOUND && hypothesis->was_tested) return hypothesis;
+  }
+  return NULL;
+}

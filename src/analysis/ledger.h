@@ -1,0 +1,58 @@
+// What the samples have shown about one unit on one side, and which hypotheses still stand.
+#pragma once
+
+#include "analysis/trial.h"
+#include "report/record.h"
+
+// Beside the profiles' bits: the oracle with no profile.
+#define OB_PLAIN_ORACLE (1u << 31)
+
+static inline unsigned ob_profile_bit(const ob_profile *profile) {
+  return profile ? profile->bit : OB_PLAIN_ORACLE;
+}
+
+typedef struct ob_hypothesis {
+  const char *name;
+  const char *phrase;
+  ob_arithmetic cause;
+  ob_choice choice;
+  const ob_precision *precision;
+  bool is_envelope;
+  unsigned profiles; // those that compute the unit this way
+  bool was_tested;
+  ob_fit fit; // the worst over the samples
+} ob_hypothesis;
+
+typedef struct ob_ledger {
+  ob_unit unit;
+  ob_hypothesis *hypotheses; // the first is the definition; none until a sample is weighed
+  size_t hypothesis_count;
+  ob_arithmetic cause; // of differences within the bound
+  size_t samples, faulty_samples, unchecked_samples;
+  size_t values;  // that were captured
+  ob_match total; // against the definition
+  bool has_ties;
+  bool has_wrong_shape;
+  ob_error_shape worst;         // if a sample is faulty
+  const char *unchecked_reason; // if one is unchecked
+  bool is_refused;              // the reason is the oracle's error,
+  bool lacks_op;                // and that says that it does not have the op
+} ob_ledger;
+
+// Weighs one sample. If `is_doubtful`, its inputs are partly assumed, so it can't be blamed.
+void ob_ledger_weigh(ob_ledger *ledger, ob_trial *trial, size_t sample, bool is_doubtful,
+                     ob_arena *arena);
+void ob_ledger_skip(ob_ledger *ledger, const char *reason, ob_arena *arena);
+
+// Exact means as defined; whether the two sides agree is another question.
+ob_status ob_ledger_status(const ob_ledger *ledger);
+
+// The profiles that give every byte.
+unsigned ob_ledger_profiles(const ob_ledger *ledger);
+
+// The hypothesis to name: one that gives every byte, `preferred`'s if it does; else one that
+// holds within its bound; else NULL.
+const ob_hypothesis *ob_ledger_explain(const ob_ledger *ledger, const ob_profile *preferred);
+
+// How a profile computes the unit, whether or not that fits. NULL before the first sample.
+const ob_hypothesis *ob_ledger_way_of(const ob_ledger *ledger, const ob_profile *profile);

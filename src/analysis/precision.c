@@ -1,0 +1,42 @@
+#include "analysis/precision.h"
+
+#include <math.h>
+
+// clang-format off
+const ob_precision ob_precisions[] = {
+    {"fp16-operands", "rounds the operands to fp16", &ob_fp16},
+    {"bf16-operands", "rounds the operands to bf16", &ob_bf16},
+    {"tf32-operands", "rounds the operands to TF32", &ob_tf32},
+    {"fp16-storage", "keeps operands and result in fp16", &ob_fp16, NULL, &ob_fp16},
+    {"fp16-result", "rounds the result to fp16", NULL, NULL, &ob_fp16},
+    {"bf16-storage", "keeps operands and result in bf16", &ob_bf16, NULL, &ob_bf16},
+    {"bf16-result", "rounds the result to bf16", NULL, NULL, &ob_bf16},
+    {"fp16-arithmetic", "computes in fp16", NULL, &ob_fp16, &ob_fp16},
+    {"bf16-arithmetic", "computes in bf16", NULL, &ob_bf16, &ob_bf16},
+};
+// clang-format on
+const size_t ob_precision_count = OB_COUNT(ob_precisions);
+
+bool ob_precision_is_shown(const ob_precision *precision, const ob_float_format *declared,
+                           const ob_array *actual) {
+  const ob_float_format *format = precision->result ? precision->result : precision->operands;
+  if (format == declared) return true;
+  if (actual->dtype != OB_FLOAT32) return false;
+  if (!precision->result) return true; // it keeps float32's bound, so a fit is its own evidence
+  const float *values = actual->data;
+  for (size_t i = 0, count = ob_array_count(actual); i < count; i++)
+    if (!isnan(values[i]) && ob_float_round(format, values[i]) != values[i]) return false;
+  return true;
+}
+
+bool ob_precision_round(const ob_float_format *format, ob_arena *arena, ob_array *array) {
+  if (array->dtype != OB_FLOAT32 || !array->data) return true;
+  *array = ob_array_copy(arena, array);
+  float *values = array->data;
+  for (size_t i = 0, count = ob_array_count(array); i < count; i++) {
+    float rounded = (float)ob_float_round(format, values[i]);
+    if (isinf(rounded) && !isinf(values[i])) return false;
+    values[i] = rounded;
+  }
+  return true;
+}

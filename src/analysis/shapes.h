@@ -1,0 +1,12 @@
+// The shapes that a graph's tensors will have, which a file need not state truly.
+#pragma once
+
+#include "graph/graph.h"
+
+// A shape per tensor for inputs shaped like these, from one run of the oracle. Rank -1 marks a
+// shape that can change from sample to sample, or that the oracle could not work out.
+ob_shape *ob_shapes_infer(const ob_model *model, size_t graph, const ob_array *inputs,
+                          ob_arena *arena);
+
+// A measure of one run's work that is the same on every machine.
+size_t ob_shapes_cost(const ob_graph *graph, const ob_shape *shapes);

@@ -1,0 +1,295 @@
+#include "analysis/trial.h"
+
+#include <math.h>
+
+// A first few runs settle most units; a unit is only blamed after all of them.
+enum { FIRST_SPREAD_RUNS = 6, MOST_SPREAD_RUNS = 24 };
+
+// The runs move values as far as any backend may, but a few of them don't reach the extremes.
+static const double SPREAD_MARGIN = 3;
+
+// One more computation of the unit, which leaves the trial's values and machine as they were.
+typedef struct ob_rerun {
+  ob_trial *trial;
+  ob_machine *machine;
+  ob_arena arena;
+  ob_buffer replaced; // ob_replaced entries
+} ob_rerun;
+
+typedef struct ob_replaced {
+  int32_t tensor;
+  ob_array value;
+} ob_replaced;
+
+static const ob_node *node_at(const ob_trial *trial, size_t member) {
+  return &ob_machine_model(trial->machine)->graphs[trial->graph].nodes[trial->unit->nodes[member]];
+}
+
+static void remember(ob_rerun *rerun, const int32_t *tensors, size_t count) {
+  for (size_t i = 0; i < count; i++) {
+    if (tensors[i] == OB_ABSENT) continue;
+    ob_replaced entry = {tensors[i], rerun->trial->values[tensors[i]]};
+    ob_buffer_append(&rerun->replaced, &entry, sizeof entry);
+  }
+}
+
+static ob_rerun rerun_begin(ob_trial *trial) {
+  ob_rerun rerun = {trial, ob_machine_fork(trial->machine)};
+  for (size_t i = 0; i < trial->unit->node_count; i++) {
+    const ob_node *node = node_at(trial, i);
+    remember(&rerun, node->inputs, node->input_count);
+    remember(&rerun, node->outputs, node->output_count);
+  }
+  return rerun;
+}
+
+static void rerun_end(ob_rerun *rerun) {
+  const ob_replaced *entries = (const ob_replaced *)rerun->replaced.data;
+  for (size_t i = 0; i < rerun->replaced.size / sizeof *entries; i++)
+    rerun->trial->values[entries[i].tensor] = entries[i].value;
+  ob_buffer_clear(&rerun->replaced);
+  ob_machine_destroy(rerun->machine);
+  ob_arena_clear(&rerun->arena);
+}
+
+static ob_error *rerun_steps(ob_rerun *rerun, size_t count, ob_choice choice, ob_random *jitter) {
+  const ob_trial *trial = rerun->trial;
+  for (size_t i = 0; i < count; i++)
+    OB_TRY(ob_machine_step(rerun->machine, trial->graph, (size_t)trial->unit->nodes[i], choice,
+                           jitter, trial->values, &rerun->arena));
+  return NULL;
+}
+
+static ob_error *compute_member(ob_rerun *rerun, size_t member, ob_choice choice, ob_call *call,
+                                ob_result **out_results) {
+  const ob_trial *trial = rerun->trial;
+  OB_TRY(ob_machine_compute(rerun->machine, trial->graph, (size_t)trial->unit->nodes[member],
+                            trial->values, choice.profile, call));
+  return ob_call_results(call, ob_call_choose(call, choice), call->arena, out_results);
+}
+
+static bool has_non_finite(const ob_array *array) {
+  if (!array->data || !ob_dtype_is_float(array->dtype)) return false;
+  bool found = false;
+  size_t count = ob_array_count(array);
+  if (array->dtype == OB_FLOAT32)
+    for (size_t i = 0; i < count; i++) found |= !isfinite(((const float *)array->data)[i]);
+  else
+    for (size_t i = 0; i < count; i++) found |= !isfinite(ob_array_real(array, i));
+  return found;
+}
+
+// Notes what a node of the unit offers. Returns whether it rounds at all.
+static bool take_stock(ob_trial *trial, const ob_call *call) {
+  for (size_t i = 0; i < call->offer_count; i++) {
+    size_t at = 0;
+    while (at < trial->rule_count && trial->rules[at] != call->offers[i].rule) at++;
+    if (at == trial->rule_count && at < OB_MAX_TRIAL_RULES)
+      trial->rules[trial->rule_count++] = call->offers[i].rule;
+  }
+  for (size_t i = 0; i < call->input_count; i++)
+    trial->has_wild_inputs |= has_non_finite(&call->inputs[i].array);
+  bool rounds = call->offer_count || (call->op->flags & OB_OP_COMPOSITE), quantised = false;
+  for (size_t i = 0; i < call->output_count; i++) {
+    rounds |= call->outputs[i].reals != NULL;
+    quantised |= call->outputs[i].tensor->quant.count > 0;
+  }
+  // Among several ops, sums and their requantisation are the usual source.
+  bool is_settled = !trial->is_local &&
+                    (trial->cause == OB_REQUANT_ROUNDING || trial->cause == OB_ACCUMULATION_ORDER);
+  if ((rounds || trial->is_local) && !is_settled)
+    trial->cause =
+        quantised && call->cause == OB_ACCUMULATION_ORDER ? OB_REQUANT_ROUNDING : call->cause;
+  return rounds;
+}
+
+static ob_error *define_unit(ob_rerun *rerun) {
+  ob_trial *trial = rerun->trial;
+  size_t head = trial->unit->node_count - 1;
+  for (size_t member = 0; member < head; member++) {
+    ob_arena scratch = {0};
+    ob_call call = {.arena = &scratch};
+    ob_result *results = NULL;
+    ob_error *error = compute_member(rerun, member, (ob_choice){0}, &call, &results);
+    if (!error && take_stock(trial, &call)) trial->is_local = false;
+    for (size_t i = 0; !error && i < call.output_count; i++)
+      trial->values[call.node->outputs[i]] = ob_array_copy(&trial->arena, &results[i].array);
+    ob_arena_clear(&scratch);
+    OB_TRY(error);
+  }
+  trial->call = (ob_call){.arena = &trial->arena, .wants_bounds = true};
+  OB_TRY(compute_member(rerun, head, (ob_choice){0}, &trial->call, &trial->expected));
+  take_stock(trial, &trial->call);
+  if (trial->call.op->flags & OB_OP_COMPOSITE) trial->is_local = false;
+  return NULL;
+}
+
+ob_error *ob_trial_begin(ob_trial *trial) {
+  trial->is_local = true;
+  ob_rerun rerun = rerun_begin(trial);
+  ob_error *error = define_unit(&rerun);
+  rerun_end(&rerun);
+  trial->call.machine = NULL; // the rules of a local unit need none
+  return error;
+}
+
+void ob_trial_end(ob_trial *trial) {
+  ob_arena_clear(&trial->arena);
+}
+
+static bool accepts(const ob_trial *trial, const ob_call *call) {
+  for (size_t i = 0; i < call->output_count; i++)
+    if (!trial->actual[i].data) return false;
+  return call->op->accepts && call->op->accepts(call, trial->actual);
+}
+
+// `spreads` is NULL, or has an array per output.
+static ob_outcome compare(const ob_trial *trial, const ob_call *call, const ob_result *results,
+                          ob_tolerance tolerance, double *const *spreads) {
+  ob_outcome outcome = {0};
+  double worst = -1;
+  tolerance.has_wild_inputs = trial->has_wild_inputs;
+  for (size_t i = 0; i < call->output_count; i++) {
+    if (!trial->actual[i].data) continue;
+    tolerance.spread = spreads ? spreads[i] : NULL;
+    ob_match match = ob_result_match(&results[i], &tolerance, &trial->actual[i]);
+    ob_match_add(&outcome.match, &match);
+    double badness = match.wrong_shape ? INFINITY : (double)match.outside;
+    if (badness <= worst) continue;
+    worst = badness;
+    outcome.worst_output = i;
+    outcome.worst_tolerance = tolerance;
+  }
+  if (outcome.match.wrong_shape) return outcome;
+  if (outcome.match.outside) {
+    outcome.is_tie = accepts(trial, call);
+    outcome.fit = outcome.is_tie ? OB_FIT_BOUND : OB_FIT_NONE;
+  } else {
+    // An op's own bound is what its operands allow, however wide. A widened one must earn it.
+    bool is_empty = outcome.match.is_vacuous && (spreads || tolerance.arithmetic);
+    outcome.fit = !outcome.match.differing ? OB_FIT_BITS : is_empty ? OB_FIT_VACUOUS : OB_FIT_BOUND;
+  }
+  return outcome;
+}
+
+ob_outcome ob_trial_definition(ob_trial *trial) {
+  return compare(trial, &trial->call, trial->expected, (ob_tolerance){0}, NULL);
+}
+
+// Most rules fail or fit on their bytes alone, which is much quicker to see than a bound.
+static ob_fit fit_of(const ob_trial *trial, const ob_call *call, const ob_result *results) {
+  bool equal = true, is_sharp = !call->op->accepts;
+  for (size_t i = 0; i < call->output_count; i++) {
+    if (!trial->actual[i].data) continue;
+    equal &= ob_array_equal(&results[i].array, &trial->actual[i]);
+    is_sharp &=
+        !results[i].reals && !results[i].slack && !ob_dtype_is_float(results[i].array.dtype);
+  }
+  if (equal || is_sharp) return equal ? OB_FIT_BITS : OB_FIT_NONE;
+  return compare(trial, call, results, (ob_tolerance){0}, NULL).fit;
+}
+
+ob_fit ob_trial_choice(ob_trial *trial, ob_choice choice) {
+  ob_rerun rerun = rerun_begin(trial);
+  ob_call call = {.arena = &rerun.arena, .wants_bounds = true};
+  ob_result *results = NULL;
+  ob_error *error;
+  if (trial->is_local) {
+    call = trial->call;
+    error = ob_call_results(&call, ob_call_choose(&call, choice), &rerun.arena, &results);
+  } else {
+    size_t head = trial->unit->node_count - 1;
+    error = rerun_steps(&rerun, head, choice, NULL);
+    if (!error) error = compute_member(&rerun, head, choice, &call, &results);
+  }
+  ob_fit fit = error ? OB_FIT_NONE : fit_of(trial, &call, results);
+  ob_error_destroy(error);
+  rerun_end(&rerun);
+  return fit;
+}
+
+// Widens `deviations` by one run with jitter. A run that fails or changes a shape adds nothing.
+static void add_jittered_run(ob_trial *trial, const ob_float_format *precision, unsigned run,
+                             double *const *deviations) {
+  ob_rerun rerun = rerun_begin(trial);
+  ob_random jitter = {run};
+  // Real rounding can lean one way, and then it does not average out as independent errors do.
+  ob_machine_set_jitter(rerun.machine, precision, run == 0 ? 1 : run == 1 ? -1 : 0);
+  ob_error *error = rerun_steps(&rerun, trial->unit->node_count, (ob_choice){0}, &jitter);
+  for (size_t i = 0; !error && i < trial->call.output_count; i++) {
+    const ob_array *moved = &trial->values[trial->call.node->outputs[i]],
+                   *nominal = &trial->expected[i].array;
+    if (!ob_shape_equal(&moved->shape, &nominal->shape)) continue;
+    for (size_t at = 0, count = ob_array_count(moved); at < count; at++) {
+      double deviation = fabs(ob_array_real(moved, at) - ob_array_real(nominal, at));
+      if (isfinite(deviation) && deviation > deviations[i][at]) deviations[i][at] = deviation;
+    }
+  }
+  ob_error_destroy(error);
+  rerun_end(&rerun);
+}
+
+// An element that happened not to move is still allowed what the others typically do.
+static void spread_from(const double *deviations, size_t count, double *spread) {
+  double squares = 0;
+  for (size_t i = 0; i < count; i++) squares += deviations[i] * deviations[i];
+  double typical = sqrt(squares / (double)(count ? count : 1));
+  for (size_t i = 0; i < count; i++) spread[i] = SPREAD_MARGIN * fmax(deviations[i], typical);
+}
+
+ob_outcome ob_trial_spread(ob_trial *trial, const ob_float_format *precision) {
+  size_t outputs = trial->call.output_count;
+  double **deviations = OB_NEW(&trial->arena, double *, outputs),
+         **spreads = OB_NEW(&trial->arena, double *, outputs);
+  for (size_t i = 0; i < outputs; i++) {
+    deviations[i] = OB_NEW(&trial->arena, double, ob_array_count(&trial->expected[i].array));
+    spreads[i] = OB_NEW(&trial->arena, double, ob_array_count(&trial->expected[i].array));
+  }
+  ob_outcome outcome = {0};
+  for (unsigned run = 0; outcome.fit == OB_FIT_NONE && run < MOST_SPREAD_RUNS;) {
+    for (unsigned end = run ? MOST_SPREAD_RUNS : FIRST_SPREAD_RUNS; run < end; run++)
+      add_jittered_run(trial, precision, run, deviations);
+    for (size_t i = 0; i < outputs; i++)
+      spread_from(deviations[i], ob_array_count(&trial->expected[i].array), spreads[i]);
+    outcome = compare(trial, &trial->call, trial->expected, (ob_tolerance){precision, precision},
+                      spreads);
+  }
+  return outcome;
+}
+
+static ob_fit fit_with_rounded_operands(ob_trial *trial, const ob_precision *precision) {
+  ob_rerun rerun = rerun_begin(trial);
+  size_t head = trial->unit->node_count - 1;
+  const ob_node *node = trial->call.node;
+  bool in_range = true, has_floats = false;
+  for (size_t i = 0; i < node->input_count; i++) {
+    if (node->inputs[i] == OB_ABSENT) continue;
+    ob_array *value = &trial->values[node->inputs[i]];
+    *value = trial->call.inputs[i].array;
+    has_floats |= value->dtype == OB_FLOAT32;
+    in_range &= ob_precision_round(precision->operands, &rerun.arena, value);
+  }
+  ob_fit fit = OB_FIT_NONE;
+  if (in_range && has_floats) {
+    ob_call call = {.arena = &rerun.arena, .wants_bounds = true};
+    ob_result *results = NULL;
+    ob_error *error = compute_member(&rerun, head, (ob_choice){0}, &call, &results);
+    if (!error)
+      fit = compare(trial, &call, results, (ob_tolerance){NULL, precision->result}, NULL).fit;
+    ob_error_destroy(error);
+  }
+  rerun_end(&rerun);
+  return fit;
+}
+
+ob_fit ob_trial_precision(ob_trial *trial, const ob_precision *precision) {
+  for (size_t i = 0; i < trial->call.output_count; i++)
+    if (trial->actual[i].data &&
+        !ob_precision_is_shown(precision, trial->declared, &trial->actual[i]))
+      return OB_FIT_NONE;
+  if (!trial->is_local)
+    return precision->arithmetic ? ob_trial_spread(trial, precision->arithmetic).fit : OB_FIT_NONE;
+  if (precision->operands) return fit_with_rounded_operands(trial, precision);
+  ob_tolerance tolerance = {precision->arithmetic, precision->result};
+  return compare(trial, &trial->call, trial->expected, tolerance, NULL).fit;
+}

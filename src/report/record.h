@@ -1,0 +1,159 @@
+// The one record of a diff. The JSON and the text are renderings of it. Its strings are raw, and
+// all of it lives in the arena of whoever made it.
+#pragma once
+
+#include "graph/array.h"
+
+typedef enum ob_verdict {
+  OB_VERDICT_IDENTICAL,
+  OB_VERDICT_ROUNDING,
+  OB_VERDICT_FAULT,
+  OB_VERDICT_FALLBACK,
+  OB_VERDICT_INCONCLUSIVE,
+} ob_verdict;
+
+// From best to worst.
+typedef enum ob_status {
+  OB_STATUS_EXACT,
+  OB_STATUS_ROUNDING,
+  OB_STATUS_UNCHECKED,
+  OB_STATUS_FAULT
+} ob_status;
+
+// In the order in which findings are listed.
+typedef enum ob_severity { OB_SEVERITY_FAULT, OB_SEVERITY_ROUNDING, OB_SEVERITY_NOTE } ob_severity;
+
+typedef enum ob_confidence { OB_UNKNOWN, OB_LIKELY, OB_PROVEN } ob_confidence;
+
+typedef enum ob_role { OB_ROLE_TARGET, OB_ROLE_REF, OB_ROLES } ob_role;
+
+extern const char *const ob_verdict_names[],
+    *const ob_status_names[], *const ob_severity_names[], *const ob_confidence_names[],
+                                                              *const ob_role_names[];
+
+typedef struct ob_side_record {
+  const char *backend; // as typed
+  const char *label;
+  const char *runtime, *version, *binding, *location; // NULL if not known
+  size_t builds;
+  int64_t nodes, delegated, partitions; // -1 if not known
+  const char *profile;                  // one that gives every op's bytes, or NULL
+  size_t replayed, reproduced;          // samples, under the rules that were found
+  size_t changed_by_looking;            // samples whose outputs changed when tensors were exposed
+} ob_side_record;
+
+typedef struct ob_input_record {
+  const char *name;
+  ob_dtype dtype;
+  ob_shape shape;
+  const char *source;
+} ob_input_record;
+
+typedef struct ob_output_record {
+  const char *name;
+  bool is_compared;
+  bool is_quantised;
+  size_t samples_differing;
+  double max_abs_diff;       // of stored values, where both are finite
+  size_t samples_non_finite; // NaN or infinity on one side only
+  size_t top1_flips;
+} ob_output_record;
+
+// Along one axis: how many indices have a wrong value, and the first and last of them.
+typedef struct ob_axis_extent {
+  size_t affected, first, last;
+} ob_axis_extent;
+
+// Where a fault's wrong values lie on its worst sample, in stored units.
+typedef struct ob_error_shape {
+  size_t sample;
+  int32_t tensor;
+  ob_shape shape;
+  size_t outside;
+  ob_axis_extent axes[OB_MAX_RANK];
+  ob_shape position; // of the worst value
+  double expected, actual, allowance;
+  const char *description;
+} ob_error_shape;
+
+// What the target's rule for some ops does alone, with the reference's rules everywhere else.
+typedef struct ob_effect {
+  size_t samples_tried, samples_changed, flips;
+  bool is_shared; // measured for all ops of this type together
+} ob_effect;
+
+typedef struct ob_finding {
+  ob_severity severity;
+  const char *cause; // NULL for a note
+  ob_confidence confidence;
+  ob_role side;
+  const int32_t *ops; // in execution order; none if it is not about an op
+  size_t op_count;
+  const char *op;
+  const char *tensor;
+  const char *message;
+  const char *remedy;
+  const char *log;
+  const char *rules[OB_ROLES]; // rounding: each side's, or NULL
+  const char *mechanism;       // rounding: what each side does, the same words for the same rules
+  const ob_error_shape *error; // or NULL
+  ob_effect effect;
+} ob_finding;
+
+typedef struct ob_op_side_record {
+  bool is_judged;
+  const char *rule; // or NULL
+  const char **fits;
+  size_t fit_count;
+  double allowance_used;
+  double max_error;
+} ob_op_side_record;
+
+typedef struct ob_op_record {
+  const char *op;
+  const char *tensor;
+  ob_status status;
+  ob_op_side_record sides[OB_ROLES];
+} ob_op_record;
+
+// Other kernels for one side, and what the oracle predicts for them.
+typedef struct ob_alternative {
+  ob_role side;
+  const char *profile;
+  const char *description;
+  const char *selection;
+  size_t samples, samples_differing; // from the other side
+} ob_alternative;
+
+typedef struct ob_record {
+  const char *model;
+  const char *signature; // or NULL
+  ob_verdict verdict;
+  const char *summary;
+  const char *evidence; // or NULL
+  const char *coverage;
+  const char **advice; // for rounding as a whole, a line each
+  size_t advice_count;
+  size_t samples, samples_judged, samples_differing, samples_flipped;
+  ob_side_record sides[OB_ROLES];
+  ob_input_record *inputs;
+  size_t input_count;
+  ob_output_record *outputs;
+  size_t output_count;
+  ob_finding *findings;
+  size_t finding_count;
+  ob_op_record *ops;
+  size_t op_count;
+  ob_alternative *alternatives;
+  size_t alternative_count;
+} ob_record;
+
+// Appends a zeroed finding. The pointer holds until the next call.
+ob_finding *ob_record_add(ob_record *record, ob_arena *arena, ob_severity severity);
+size_t ob_record_count(const ob_record *record, ob_severity severity);
+
+// Puts the findings in order of severity, and then of execution.
+void ob_record_sort(ob_record *record, ob_arena *arena);
+
+// "op 3", "ops 3, 4", or "ops 3 to 40" for many.
+const char *ob_ops_text(ob_arena *arena, const int32_t *ops, size_t count);
