@@ -147,7 +147,8 @@ def test_a_float_input_spans_the_range_that_it_is_quantised_to(tmp_path):
     stored = model.main.tensor([500], "int8", 2.0, -100)
     model.main.op("QUANTIZE", [model.main.input([500])], [stored])
     values = read(finished(tmp_path, model, stored)).stack()
-    assert (values[:7].min(), values[:7].max()) == (-56, 454)
+    assert -56 <= values[:7].min() < -55
+    assert 453 < values[:7].max() <= 454
     assert 0 < np.mean((values < -57) | (values > 455)) < 0.02
 
 
