@@ -19,14 +19,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from tflite_builder import Model
 
-from support.program import RUNTIMES, assert_sound, opblame
+from support.program import RUNTIMES, assert_sound, diff, opblame
 
 LITERT = [runtime for runtime in RUNTIMES if runtime.startswith("litert:")]
 
 
 @dataclass
 class Operand:
-    """A tensor. An output's values are ignored: only their shape and type count."""
+    """A tensor. Of an output only the shape and type count, except to judge_values."""
 
     values: np.ndarray
     scale: object = None  # a number, one per channel, or None
@@ -69,6 +69,7 @@ class Case:
         inputs = [_add_input(graph, operand, feeds) for operand in self.inputs]
         outputs = [graph.output(out.shape, out.values.dtype, **out.quant) for out in self.outputs]
         graph.op(self.op, inputs, outputs, self.options, **self.fields)
+        return outputs
 
     def describe(self):
         def show(operand):
@@ -117,20 +118,31 @@ def runtime_name(backend):
     return backend.split(",")[0]
 
 
-def judge(cases, backend, folder):
+def judge(cases, backend, folder, *arguments):
     """The report of a runtime against its own profile. A refusal or a crash names its case."""
     model, inputs = pack(cases, folder)
     oracle = "oracle:" + runtime_name(backend).removeprefix("litert:")
-    done = opblame("diff", model, "--on", backend, "--ref", oracle, "-i", inputs, "--json", "-")
+    sides = ["--on", backend, "--ref", oracle]
+    done = opblame("diff", model, *sides, "-i", inputs, "--json", "-", *arguments)
     report = json.loads(done.stdout) if done.returncode != 2 else None
     if report and any(op["status"] != "unchecked" for op in report["ops"]):
         return report
     reason = done.stderr or [finding["message"] for finding in report["findings"]]
     if len(cases) > 1:
-        judge(cases[: len(cases) // 2], backend, folder)
-        judge(cases[len(cases) // 2 :], backend, folder)
+        judge(cases[: len(cases) // 2], backend, folder, *arguments)
+        judge(cases[len(cases) // 2 :], backend, folder, *arguments)
         raise AssertionError(f"{backend} runs both halves of the cases, but not all: {reason}")
     raise AssertionError(f"nothing was checked on {backend} in {cases[0].describe()}\n{reason}")
+
+
+def judge_values(cases, folder):
+    """The report on the values that the cases' outputs hold, as if a backend had given them."""
+    model, tensors = Model(), {}
+    for case in cases:
+        for index, out in zip(case.add_to(model.main, tensors), case.outputs, strict=True):
+            tensors[f"t{index}"] = out.values
+    np.savez(folder / "dump.npz", **tensors)
+    return diff(model.save(folder / "cases.tflite"), f"dump:{folder / 'dump.npz'}")
 
 
 def check(cases, backend, folder):

@@ -121,12 +121,14 @@ ob_error *ob_fold_stored(ob_call *call, const ob_fold *fold) {
   return NULL;
 }
 
-bool ob_call_is_quantized(const ob_call *call) {
-  const ob_operand *input = &call->inputs[0];
-  const ob_tensor *output = call->outputs[0].tensor;
-  const ob_dtype_info *type = &ob_dtypes[output->dtype];
-  int64_t zero = ob_zero_point(&input->quant);
-  return input->array.dtype == output->dtype && type->size <= 2 && input->quant.count == 1 &&
-         output->quant.count == 1 && ob_scale(&output->quant) > 0 && zero >= type->min &&
-         zero <= type->max;
+ob_error *ob_fold_is_quantized(const ob_call *call, bool *out_is_quantized) {
+  const ob_quant *input = &call->inputs[0].quant, *output = &call->outputs[0].tensor->quant;
+  ob_dtype dtype = call->inputs[0].array.dtype;
+  OB_TRY(ob_check_same_type(call, 0, &call->inputs[0]));
+  *out_is_quantized = ob_has_one_scale(dtype, input) && ob_has_one_scale(dtype, output);
+  bool is_scaled = input->count && ob_scale(input) > 0 && ob_dtypes[dtype].size <= 2;
+  if (is_scaled && !*out_is_quantized)
+    return ob_fail(OB_ERROR_UNSUPPORTED,
+                   "quantisation without one scale and zero point on each side");
+  return NULL;
 }

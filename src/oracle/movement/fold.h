@@ -29,5 +29,5 @@ OB_MUST_USE ob_error *ob_fold_quantized_sum(ob_call *call, const ob_fold *fold, 
                                             bool is_spatial);
 OB_MUST_USE ob_error *ob_fold_quantized_product(ob_call *call, const ob_fold *fold, size_t terms);
 
-// Whether input 0 and output 0 are of one 8-bit or 16-bit type with a usable scale each.
-bool ob_call_is_quantized(const ob_call *call);
+// Whether input 0 and output 0 hold quantised values rather than plain numbers.
+OB_MUST_USE ob_error *ob_fold_is_quantized(const ob_call *call, bool *out_is_quantized);

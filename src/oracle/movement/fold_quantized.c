@@ -24,7 +24,7 @@ static totals *start_totals(ob_call *call, const ob_fold *fold, size_t terms) {
                   .input_scale = ob_scale(&fold->input->quant),
                   .output_scale = ob_scale(output),
                   .input_zero = ob_zero_point(&fold->input->quant),
-                  .output_zero = ob_saturate32(ob_zero_point(output)),
+                  .output_zero = ob_zero_point(output),
                   .stored = ob_widen(call->arena, &fold->input->array),
                   .count = ob_shape_count(&fold->shape)};
   return all;
@@ -107,12 +107,13 @@ static const ob_rule rounding_twice = {"double-rounding", "rounds twice in fixed
                                        OB_REQUANT_ROUNDING, apply_fixed_point, OB_DOUBLE_ROUNDING};
 static const ob_rule rounding_once = {"single-rounding", "rounds once in fixed point",
                                       OB_REQUANT_ROUNDING, apply_fixed_point, OB_SINGLE_ROUNDING};
-static const ob_rule short_multiplier = {"short-multiplier", "multiplies by a 16-bit multiplier",
-                                         OB_REQUANT_ROUNDING, apply_fixed_point,
-                                         OB_SHORT_MULTIPLIER};
+static const ob_rule short_multiplier = {
+    "short-multiplier", "cuts the multiplier to 16 bits and rounds once", OB_REQUANT_ROUNDING,
+    apply_fixed_point, OB_SHORT_MULTIPLIER};
 static const ob_rule float_even = {"float32", "multiplies in float32 and rounds once",
                                    OB_REQUANT_ROUNDING, apply_float_even};
-static const ob_rule float_away = {"float32-away", "rescales in float32, with ties away from 0",
+static const ob_rule float_away = {"float32-away",
+                                   "multiplies in float32 and rounds once, ties away from zero",
                                    OB_REQUANT_ROUNDING, apply_float_away};
 static const ob_rule zero_apart[] = {
     {"zero-point-apart", "rounds the sum and the zero point separately, 16 channels at a time",

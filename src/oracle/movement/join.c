@@ -55,9 +55,9 @@ static ob_error *apply_join(ob_call *call, const ob_rule *rule) {
   return NULL;
 }
 
-static const ob_rule rescale_in_float = {"float32-away",
-                                         "rescales in float32, with ties away from 0",
-                                         OB_REQUANT_ROUNDING, apply_join, true};
+static const ob_rule rescale_in_float = {
+    "float32-away", "multiplies in float32 and rounds once, ties away from zero",
+    OB_REQUANT_ROUNDING, apply_join, true};
 static const ob_rule copy_stored = {"stored-values",
                                     "copies stored values, as the scales are meant to be equal",
                                     OB_REQUANT_ROUNDING, apply_join, false};
@@ -85,11 +85,10 @@ static ob_error *concatenated_shape(const ob_call *call, joint *out_joint) {
 
 static bool needs_rescale(const ob_call *call) {
   const ob_tensor *output = call->outputs[0].tensor;
-  if (output->quant.count != 1 || ob_dtypes[output->dtype].size > 2 || !ob_scale(&output->quant))
-    return false;
+  if (!ob_has_one_scale(output->dtype, &output->quant)) return false;
   bool differs = false;
   for (size_t i = 0; i < call->input_count; i++) {
-    if (call->inputs[i].quant.count != 1) return false;
+    if (!ob_has_one_scale(output->dtype, &call->inputs[i].quant)) return false;
     differs |= !ob_quant_equal(&call->inputs[i].quant, &output->quant);
   }
   return differs;

@@ -119,14 +119,16 @@ ob_error *ob_check_same_type(const ob_call *call, size_t output, const ob_operan
   return NULL;
 }
 
-static bool is_quantised_activation(ob_dtype dtype, const ob_quant *quant) {
-  return ob_dtypes[dtype].size <= 2 && quant->count == 1 && quant->scales[0] > 0;
+bool ob_has_one_scale(ob_dtype dtype, const ob_quant *quant) {
+  const ob_dtype_info *type = &ob_dtypes[dtype];
+  return type->size <= 2 && quant->count == 1 && quant->scales[0] > 0 &&
+         quant->zero_points[0] >= type->min && quant->zero_points[0] <= type->max;
 }
 
 void ob_offer_rescale(ob_call *call, size_t output, const ob_operand *source) {
   const ob_tensor *tensor = call->outputs[output].tensor;
-  if (is_quantised_activation(tensor->dtype, &source->quant) &&
-      is_quantised_activation(tensor->dtype, &tensor->quant) &&
+  if (ob_has_one_scale(tensor->dtype, &source->quant) &&
+      ob_has_one_scale(tensor->dtype, &tensor->quant) &&
       !ob_quant_equal(&source->quant, &tensor->quant))
     ob_call_offer(call, &ob_rule_on_reals, 0);
 }
@@ -140,7 +142,7 @@ ob_error *ob_result_moved(ob_call *call, size_t output, const ob_operand *source
 
 void ob_offer_real_zero(ob_call *call) {
   const ob_tensor *tensor = call->outputs[0].tensor;
-  if (is_quantised_activation(tensor->dtype, &tensor->quant) && ob_zero_point(&tensor->quant) != 0)
+  if (ob_has_one_scale(tensor->dtype, &tensor->quant) && ob_zero_point(&tensor->quant) != 0)
     ob_call_offer(call, &ob_rule_on_reals, 0);
 }
 
@@ -173,7 +175,7 @@ static ob_error *apply_on_reals(ob_call *call, const ob_rule *rule) {
   for (size_t i = 0; i < call->output_count; i++) {
     const ob_result *from = &real.outputs[i];
     ob_result *to = &call->outputs[i];
-    if (from->tensor == to->tensor) {
+    if (from->tensor == to->tensor || !from->array.data) {
       *to = *from;
       continue;
     }

@@ -43,6 +43,9 @@ void ob_fill_elements(ob_array *array, const void *value);
 OB_MUST_USE ob_error *ob_check_same_type(const ob_call *call, size_t output,
                                          const ob_operand *source);
 
+// Whether values of 8 or 16 bits have one positive scale, and a zero point that they can hold.
+bool ob_has_one_scale(ob_dtype dtype, const ob_quant *quant);
+
 // Starts an exact output for stored values of `source`. TFLite asks for equal quantisation on both
 // sides, so its kernels never rescale, and that is the definition. For a model that breaks the
 // constraint this offers ob_rule_on_reals too.

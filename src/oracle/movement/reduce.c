@@ -50,12 +50,9 @@ ob_error *ob_reduce(ob_call *call) {
   fold.targets = targets_of(call->arena, &kept, from);
   if (fold.combiner == OB_MAXIMUM || fold.combiner == OB_MINIMUM)
     return ob_fold_stored(call, &fold);
-  if (!ob_call_is_quantized(call)) {
-    if (fold.input->quant.count && ob_scale(&fold.input->quant) > 0 &&
-        !ob_dtype_is_float(fold.input->array.dtype) && ob_dtypes[fold.input->array.dtype].size <= 2)
-      return ob_fail(OB_ERROR_UNSUPPORTED, "this mix of types and quantisation");
-    return ob_fold_stored(call, &fold);
-  }
+  bool is_quantized;
+  OB_TRY(ob_fold_is_quantized(call, &is_quantized));
+  if (!is_quantized) return ob_fold_stored(call, &fold);
   if (fold.combiner == OB_PRODUCT) return ob_fold_quantized_product(call, &fold, terms);
   bool is_spatial = keeps_dims && from->rank == 4 && axes == (1U << 1 | 1U << 2);
   return ob_fold_quantized_sum(call, &fold, terms, is_spatial);
@@ -131,14 +128,15 @@ ob_error *ob_cumsum(ob_call *call) {
   const ob_array *input = &call->inputs[0].array;
   int axis;
   OB_TRY(ob_read_axis(call, 1, input->shape.rank, &axis));
-  OB_TRY(ob_check_same_type(call, 0, &call->inputs[0]));
+  bool is_quantized;
+  OB_TRY(ob_fold_is_quantized(call, &is_quantized));
   scan *along = call->memo = OB_NEW(call->arena, scan, 1);
   *along = (scan){.count = ob_array_count(input),
                   .length = (size_t)input->shape.dims[axis],
                   .stride = ob_shape_span(&input->shape, axis + 1, input->shape.rank),
                   .is_exclusive = ob_node_integer(call->node, "exclusive", 0),
                   .is_reversed = ob_node_integer(call->node, "reverse", 0)};
-  if (ob_call_is_quantized(call)) {
+  if (is_quantized) {
     ob_call_offer(call, &scan_rounding_twice, OB_TFLM);
     ob_call_offer(call, &scan_rounding_once, OB_TFLM_SINGLE);
   } else if (!ob_dtype_is_float(input->dtype)) {

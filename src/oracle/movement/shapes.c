@@ -17,7 +17,8 @@ static ob_error *copy_with_shape(ob_call *call, const ob_shape *shape) {
 // Converters have put the new shape in an operand, in an attribute, or only on the output.
 static ob_error *requested_shape(const ob_call *call, ob_shape *out_shape) {
   const ob_operand *operand = ob_call_optional(call, 1);
-  if (operand && operand->array.shape.rank == 1 && ob_dtype_is_integer(operand->array.dtype))
+  if (operand && operand->array.shape.rank == 1 &&
+      (operand->array.dtype == OB_INT32 || operand->array.dtype == OB_INT64))
     return ob_read_dims(call, 1, out_shape);
   const ob_attribute *attribute = ob_node_attribute(call->node, "new_shape");
   *out_shape = (ob_shape){0};
