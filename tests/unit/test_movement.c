@@ -80,7 +80,7 @@ static bool try_op(const ob_op *op, ob_random *random) {
   static const ob_dtype index_types[] = {OB_INT32, OB_INT64};
   ob_arena arena = {0};
   ob_dtype dtype = PICK(random, types);
-  ob_tensor tensors[MAX_OPERANDS + MAX_OUTPUTS];
+  ob_tensor *tensors = OB_NEW(&arena, ob_tensor, MAX_OPERANDS + MAX_OUTPUTS);
   ob_operand inputs[MAX_OPERANDS] = {0};
   ob_result outputs[MAX_OUTPUTS] = {0};
   ob_node node = random_node(&arena, random);

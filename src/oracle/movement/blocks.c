@@ -83,7 +83,7 @@ static ob_error *start_output(ob_call *call, const batch_geometry *geometry, ob_
 }
 
 ob_error *ob_space_to_batch(ob_call *call) {
-  batch_geometry geometry;
+  batch_geometry geometry = {.blocks = {1, 1}};
   OB_TRY(read_batch_geometry(call, &geometry));
   ob_remap padding = margin_map(&geometry, &geometry.image, 1);
   ob_shape image = ob_remap_shape(&padding);
@@ -103,7 +103,7 @@ ob_error *ob_space_to_batch(ob_call *call) {
 }
 
 ob_error *ob_batch_to_space(ob_call *call) {
-  batch_geometry geometry;
+  batch_geometry geometry = {.blocks = {1, 1}};
   OB_TRY(read_batch_geometry(call, &geometry));
   const int64_t *dims = geometry.image.dims, *blocks = geometry.blocks;
   OB_REQUIRE(dims[0] % (blocks[0] * blocks[1]) == 0, "blocks do not divide the batch");

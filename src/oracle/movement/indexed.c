@@ -102,14 +102,14 @@ static ob_error *copy_slices(ob_call *call, const ob_operand *source, const slic
 }
 
 ob_error *ob_gather_nd(ob_call *call) {
-  slices chosen;
+  slices chosen = {0};
   OB_TRY(read_nd_slices(call, 1, &call->inputs[0].array.shape, &chosen));
   return copy_slices(call, &call->inputs[0], &chosen);
 }
 
 ob_error *ob_embedding_lookup(ob_call *call) {
   const ob_operand *table = &call->inputs[1];
-  slices rows;
+  slices rows = {0};
   OB_TRY(read_slices(call, 0, &call->inputs[0].array.shape, 1, &table->array.shape, &rows));
   if (!table->quant.count || !ob_dtype_is_float(call->outputs[0].tensor->dtype))
     return copy_slices(call, table, &rows);
@@ -143,7 +143,7 @@ static ob_error *fold_slices(ob_call *call, ob_fold fold, const slices *chosen) 
 // Updates that share an index are added.
 ob_error *ob_scatter_nd(ob_call *call) {
   ob_fold fold = {*(const ob_combiner *)call->op->data, &call->inputs[1]};
-  slices chosen;
+  slices chosen = {0};
   OB_TRY(ob_read_dims(call, 2, &fold.shape));
   OB_TRY(ob_shape_check(&fold.shape));
   OB_TRY(read_nd_slices(call, 0, &fold.shape, &chosen));
@@ -179,7 +179,7 @@ ob_error *ob_sparse_to_dense(ob_call *call) {
   OB_TRY(ob_read_dims(call, 1, &shape));
   OB_TRY(ob_read_element(call, 3, &background));
   OB_TRY(ob_result_moved(call, 0, &call->inputs[2], &shape));
-  slices places;
+  slices places = {0};
   OB_TRY(indices->rank >= 2 ? read_nd_slices(call, 0, &shape, &places)
                             : read_slices(call, 0, indices, 1, &shape, &places));
   size_t count = ob_shape_count(&places.shape), value_count = ob_array_count(values);

@@ -29,7 +29,7 @@ ob_error *ob_read_indices(const ob_call *call, size_t input, ob_indices *out_ind
 
 ob_error *ob_read_counted(const ob_call *call, size_t input, size_t count,
                           const int64_t **out_values) {
-  ob_indices list;
+  ob_indices list = {0};
   OB_TRY(ob_read_indices(call, input, &list));
   OB_REQUIRE(list.count == count, "operand %zu has %zu values, not %zu", input, list.count, count);
   *out_values = list.at;
@@ -37,7 +37,7 @@ ob_error *ob_read_counted(const ob_call *call, size_t input, size_t count,
 }
 
 ob_error *ob_read_dims(const ob_call *call, size_t input, ob_shape *out_dims) {
-  ob_indices list;
+  ob_indices list = {0};
   OB_TRY(ob_read_indices(call, input, &list));
   OB_REQUIRE(list.count <= OB_MAX_RANK, "rank %zu is past the limit of %d", list.count,
              OB_MAX_RANK);
@@ -47,9 +47,10 @@ ob_error *ob_read_dims(const ob_call *call, size_t input, ob_shape *out_dims) {
 }
 
 ob_error *ob_read_axis(const ob_call *call, size_t input, int rank, int *out_axis) {
-  const int64_t *axis;
-  OB_TRY(ob_read_counted(call, input, 1, &axis));
-  return ob_resolve_axis(*axis, rank, out_axis);
+  ob_indices list = {0};
+  OB_TRY(ob_read_indices(call, input, &list));
+  OB_REQUIRE(list.count == 1, "operand %zu must name one axis", input);
+  return ob_resolve_axis(list.at[0], rank, out_axis);
 }
 
 ob_error *ob_read_element(const ob_call *call, size_t input, const void **out_value) {

@@ -27,7 +27,7 @@ typedef struct ranking {
   bool is_float;
 } ranking;
 
-static ob_error *start_ranking(ob_call *call, int axis, const ranking **out_ranking) {
+static ob_error *start_ranking(ob_call *call, int axis, ranking *out_ranking) {
   const ob_operand *input = &call->inputs[0];
   const ob_shape *shape = &input->array.shape;
   if (input->quant.count > 1 || !ob_dtype_is_numeric(input->array.dtype) ||
@@ -39,9 +39,10 @@ static ob_error *start_ranking(ob_call *call, int axis, const ranking **out_rank
   ob_array rows = ob_array_create(call->arena, input->array.dtype, shape);
   ob_remap_apply(&map, &input->array, &rows);
   size_t length = (size_t)shape->dims[axis];
-  ranking ranked = {order_keys(call->arena, &rows), length ? ob_array_count(&rows) / length : 0,
-                    length, ob_dtype_is_float(rows.dtype)};
-  *out_ranking = call->memo = ob_arena_copy(call->arena, &ranked, sizeof ranked);
+  *out_ranking =
+      (ranking){order_keys(call->arena, &rows), length ? ob_array_count(&rows) / length : 0, length,
+                ob_dtype_is_float(rows.dtype)};
+  call->memo = out_ranking;
   return NULL;
 }
 
@@ -78,9 +79,9 @@ static bool picks_equal_values(const ob_call *call, const ob_array *defined,
 static ob_error *arg_extreme(ob_call *call, bool is_maximum) {
   const ob_shape *from = &call->inputs[0].array.shape;
   int axis;
-  const ranking *ranked;
+  ranking *ranked = OB_NEW(call->arena, ranking, 1);
   OB_TRY(ob_read_axis(call, 1, from->rank, &axis));
-  OB_TRY(start_ranking(call, axis, &ranked));
+  OB_TRY(start_ranking(call, axis, ranked));
   ob_shape shape = ob_shape_without_axis(from, axis);
   OB_REQUIRE(ranked->rows == ob_shape_count(&shape), "there is nothing to choose from");
   OB_TRY(ob_result_exact(call, 0, &shape));
@@ -126,11 +127,11 @@ ob_error *ob_top_k(ob_call *call) {
   const ob_array *input = &call->inputs[0].array;
   int axis;
   const int64_t *wanted;
-  const ranking *ranked;
+  ranking *ranked = OB_NEW(call->arena, ranking, 1);
   OB_TRY(ob_resolve_axis(-1, input->shape.rank, &axis));
   OB_TRY(ob_read_counted(call, 1, 1, &wanted));
   OB_REQUIRE(*wanted <= input->shape.dims[axis], "k is larger than the last dimension");
-  OB_TRY(start_ranking(call, axis, &ranked));
+  OB_TRY(start_ranking(call, axis, ranked));
   ob_shape shape = input->shape;
   shape.dims[axis] = *wanted;
   OB_TRY(ob_result_moved(call, 0, &call->inputs[0], &shape));

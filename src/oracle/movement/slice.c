@@ -20,8 +20,8 @@ ob_error *ob_slice(ob_call *call) {
 
 // One entry of a NumPy subscript.
 typedef struct subscript {
-  enum { RANGE, INDEX, NEW_AXIS, ELLIPSIS } kind;
   int64_t begin, end, step;
+  enum { RANGE, INDEX, NEW_AXIS, ELLIPSIS } kind;
   bool has_begin, has_end;
   bool end_is_length; // the end counts from the start
 } subscript;
@@ -75,7 +75,7 @@ static ob_error *apply_subscript(const subscript *entry, ob_axis_map *axis) {
 
 ob_error *ob_strided_slice(ob_call *call) {
   const ob_shape *from = &call->inputs[0].array.shape;
-  subscript entries[MAX_SUBSCRIPTS];
+  subscript entries[MAX_SUBSCRIPTS] = {0};
   size_t count;
   OB_TRY(read_subscripts(call, entries, &count));
   int unnamed = from->rank, axis = 0; // axes left to an ellipsis, written or implied at the end
