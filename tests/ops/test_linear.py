@@ -5,8 +5,6 @@ from dataclasses import replace
 import pytest
 from support import linear_cases as cases
 from support.linear_cases import (
-    DYNAMIC,
-    DYNAMIC_INT4,
     FLOAT,
     INT4,
     INT8,
@@ -42,15 +40,6 @@ FAMILIES = {
         *typed(cases.l2_pool_2d, [FLOAT]),
     ],
 }
-
-DYNAMIC_RANGE = [
-    *typed(cases.conv_2d, [DYNAMIC, DYNAMIC_INT4]),
-    *typed(cases.grouped_conv_2d, [DYNAMIC]),
-    *typed(cases.depthwise_conv_2d, [DYNAMIC]),
-    *typed(cases.transpose_conv, [DYNAMIC]),
-    *typed(cases.fully_connected, [DYNAMIC, DYNAMIC_INT4]),
-    *typed(cases.batch_matmul, [DYNAMIC]),
-]
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)

@@ -1,4 +1,4 @@
-"""Seeded one-op cases for the ops with weights, each with its result in plain NumPy."""
+"""Seeded one-op cases for the ops with weights, with NumPy's results in their outputs."""
 
 from dataclasses import dataclass, replace
 from itertools import product
@@ -9,7 +9,6 @@ from ai_edge_litert import schema_py_generated as schema
 from support.op_cases import (
     LITERT,
     Case,
-    Operand,
     constant,
     output_for,
     pick,
@@ -74,6 +73,15 @@ def packed_int4(weights):
     return add
 
 
+def holding(result, reals):
+    """The output, with the nearest stored values to `reals`."""
+    dtype = result.values.dtype
+    if result.scale is not None:
+        limits = np.iinfo(dtype)
+        reals = np.clip(np.round(reals / result.scale) + result.zero_point, limits.min, limits.max)
+    return replace(result, values=reals.astype(dtype))
+
+
 def weighted_case(rng, op, options, types, x, weights, sums, needs_bias=True, **fields):
     """Adds a bias and an activation to `sums`, and fits the output to the result."""
     bias = None
@@ -88,6 +96,7 @@ def weighted_case(rng, op, options, types, x, weights, sums, needs_bias=True, **
     # An output somewhat wider than the clamp, so that the clamp's own rounding shows.
     low, high = CLAMPS[activation]
     result = output_for(rng, np.clip(sums, 1.2 * low - 0.1, 1.2 * high), types.input)
+    result = holding(result, np.clip(sums, low, high))
     names_bias_type = types.input == "int16" and (types.bias == "int32" or rng.random() < 0.5)
     if names_bias_type and op != "DEPTHWISE_CONV_2D":
         fields["quantizedBiasType"] = getattr(schema.TensorType, types.bias.upper())
@@ -147,7 +156,9 @@ def convolve(x, weights, window):
     groups = x.shape[-1] // weights.shape[-2]
     sums = np.zeros((len(x), *window.positions, weights.shape[-1]))
     for tap, positions, elements in window.taps():
-        parts = zip(np.split(x[elements], groups, -1), np.split(weights[tap], groups, -1), strict=True)
+        parts = zip(
+            np.split(x[elements], groups, -1), np.split(weights[tap], groups, -1), strict=True
+        )
         sums[positions] += np.concatenate([values @ matrix for values, matrix in parts], -1)
     return sums
 
@@ -173,7 +184,9 @@ def conv_2d(rng, types, groups=1):
     shape = (groups * random_channels(rng), *window.sizes, inputs)
     weights = random_weights(rng, shape, types, 0, per_channel=groups > 1 or None)
     sums = convolve(x.reals(), weights.reals().transpose(1, 2, 3, 0), window)
-    return weighted_case(rng, "CONV_2D", "Conv2DOptions", types, x, weights, sums, **window.fields())
+    return weighted_case(
+        rng, "CONV_2D", "Conv2DOptions", types, x, weights, sums, **window.fields()
+    )
 
 
 def grouped_conv_2d(rng, types):
@@ -194,7 +207,9 @@ def depthwise_conv_2d(rng, types):
 
 def _with_output_shape(case):
     x, weights, bias = case.inputs
-    return replace(case, inputs=[constant(case.outputs[0].shape), weights, x, bias][: 3 + bool(bias)])
+    return replace(
+        case, inputs=[constant(case.outputs[0].shape), weights, x, bias][: 3 + bool(bias)]
+    )
 
 
 def transpose_conv(rng, types):
@@ -214,7 +229,9 @@ def conv_3d(rng, types):
     x = random_image(rng, window.lengths, inputs, types)
     weights = random_weights(rng, (*window.sizes, inputs, random_channels(rng)), types, 4)
     sums = convolve(x.reals(), weights.reals(), window)
-    case = weighted_case(rng, "CONV_3D", "Conv3DOptions", types, x, weights, sums, **window.fields())
+    case = weighted_case(
+        rng, "CONV_3D", "Conv3DOptions", types, x, weights, sums, **window.fields()
+    )
     return replace(case, runtimes=LITERT)
 
 
@@ -268,34 +285,37 @@ def batch_matmul(rng, types):
     fields = {"adjX": adjoints[0], "adjY": adjoints[1]}
     fields["asymmetricQuantizeInputs"] = rng.random() < 0.5
     runtimes = types.runtimes if types.input == types.weights else LITERT
-    result = output_for(rng, a @ b, types.input)
+    result = holding(output_for(rng, a @ b, types.input), a @ b)
     return Case("BATCH_MATMUL", [left, right], [result], "BatchMatMulOptions", fields, runtimes)
 
 
-def pool(rng, op, types):
+def pool(rng, op, types, statistic):
     window = Window.random(rng, max_dilation=1)
     x = random_image(rng, window.lengths, random_channels(rng), types)
-    shape = (len(x.values), *window.positions, x.shape[-1])
+    cells = np.full((np.prod(window.sizes), len(x.values), *window.positions, x.shape[-1]), np.nan)
+    for cell, (_, positions, elements) in zip(cells, window.taps(), strict=True):
+        cell[positions] = x.reals()[elements]
+    activation = pick(rng, [0, 0, 0, 1, 2, 3])
     fields = {
         **window.fields(dilated=False),
         "filterHeight": window.sizes[0],
         "filterWidth": window.sizes[1],
-        "fusedActivationFunction": pick(rng, [0, 0, 0, 1, 2, 3]),
+        "fusedActivationFunction": activation,
     }
-    result = Operand(np.zeros(shape, types.input), x.scale, x.zero_point)
+    result = holding(x, np.clip(statistic(cells, axis=0), *CLAMPS[activation]))
     return Case(op, [x], [result], "Pool2DOptions", fields, types.runtimes)
 
 
 def average_pool_2d(rng, types):
-    return pool(rng, "AVERAGE_POOL_2D", types)
+    return pool(rng, "AVERAGE_POOL_2D", types, np.nanmean)
 
 
 def max_pool_2d(rng, types):
-    return pool(rng, "MAX_POOL_2D", types)
+    return pool(rng, "MAX_POOL_2D", types, np.nanmax)
 
 
 def l2_pool_2d(rng, types):
-    return pool(rng, "L2_POOL_2D", types)
+    return pool(rng, "L2_POOL_2D", types, lambda cells, axis: np.nanmean(cells**2, axis) ** 0.5)
 
 
 def typed(maker, all_types):

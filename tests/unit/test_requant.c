@@ -22,8 +22,8 @@ static void requantise(ob_requantiser how, scales by, double ceiling, const int6
   ob_tensor tensor = {.dtype = OB_INT16, .quant = {1, &by.output, &(int64_t){0}}};
   ob_result output = {&tensor};
   ob_call call = {.outputs = &output, .output_count = 1, .arena = &arena};
-  ob_accumulators sums = {values, {1, {(int64_t)count}}, by.input, &by.weight, 1,
-                          {-INFINITY, ceiling}};
+  ob_accumulators sums = {values, {1, {(int64_t)count}}, by.input, &by.weight,
+                          1,      {-INFINITY, ceiling}};
   assert_null(ob_requant_define(&call, &sums));
   ob_result *results;
   assert_null(ob_call_results(&call, ob_requant_rule(how), &arena, &results));
@@ -46,9 +46,9 @@ static void rules_part_at_and_near_ties(void **state) {
     ob_requantiser how;
     int64_t expected[4];
   } rows[] = {
-      {OB_DR_PD, {2, -2, 3, -3}},    {OB_DU_PD, {2, -1, 3, -2}},    {OB_SR_PD, {1, -1, 3, -2}},
-      {OB_TU_PD, {1, -1, 3, -2}},    {OB_W_PD, {1, -1, 3, -2}},     {OB_F64, {1, -2, 3, -3}},
-      {OB_F64_EVEN, {1, -2, 2, -2}}, {OB_F32, {1, -2, 2, -2}},      {OB_F32_AWAY, {1, -2, 3, -3}},
+      {OB_DR_PD, {2, -2, 3, -3}},    {OB_DU_PD, {2, -1, 3, -2}}, {OB_SR_PD, {1, -1, 3, -2}},
+      {OB_TU_PD, {1, -1, 3, -2}},    {OB_W_PD, {1, -1, 3, -2}},  {OB_F64, {1, -2, 3, -3}},
+      {OB_F64_EVEN, {1, -2, 2, -2}}, {OB_F32, {1, -2, 2, -2}},   {OB_F32_AWAY, {1, -2, 3, -3}},
       {OB_RNDNU16, {2, -1, 3, -2}},
   };
   for (size_t r = 0; r < OB_COUNT(rows); r++)

@@ -28,6 +28,8 @@ static ob_weighted matrix_product(const ob_call *call, ob_weighted_form form, si
 ob_error *ob_fully_connected(ob_call *call) {
   if (strcmp(ob_node_text(call->node, "weights_format", "default"), "default") != 0)
     return ob_fail(OB_ERROR_UNSUPPORTED, "shuffled weights");
+  if (ob_node_attribute(call->node, "quant_spec"))
+    return ob_fail(OB_ERROR_UNSUPPORTED, "a custom quantisation scheme (quant_spec)");
   const ob_shape *input = &call->inputs[0].array.shape, *weights = &call->inputs[1].array.shape;
   if (weights->rank != 2) return mismatch(call);
   size_t count = ob_shape_count(input), depth = (size_t)weights->dims[1];

@@ -1,0 +1,110 @@
+"""NumPy's results pass, slightly wrong ones do not, and malformed operands are named."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support import linear_cases as cases
+from support.linear_cases import DYNAMIC, FLOAT, INT8, INT16, INT16_BIAS32, UINT8, typed
+from support.op_cases import Case, constant, judge, output, pack, random_operand, seeded
+from support.program import assert_sound, diff, opblame
+from tflite_builder import Model
+
+WITH_WEIGHTS = [cases.conv_2d, cases.depthwise_conv_2d, cases.transpose_conv, cases.fully_connected]
+MAKERS = [
+    *(m for op in WITH_WEIGHTS for m in typed(op, [FLOAT, INT8, UINT8, INT16, DYNAMIC])),
+    *typed(cases.batch_matmul, [FLOAT, INT8]),
+    *typed(cases.conv_3d, [FLOAT]),
+    *typed(cases.conv_3d_transpose, [FLOAT]),
+    *typed(cases.average_pool_2d, [FLOAT, INT8, INT16]),
+    *typed(cases.max_pool_2d, [FLOAT, UINT8]),
+    *typed(cases.l2_pool_2d, [FLOAT]),
+]
+
+
+def judge_dump(some_cases, spoil, folder):
+    model, tensors = Model(), {}
+    for case in some_cases:
+        case.add_to(model.main, tensors)
+        tensors[f"t{model.main.table.outputs[-1]}"] = spoil(case.outputs[0].values)
+    np.savez(folder / "dump.npz", **tensors)
+    return diff(model.save(folder / "cases.tflite"), f"dump:{folder / 'dump.npz'}")
+
+
+def test_numpys_results_are_sound(tmp_path):
+    assert_sound(judge_dump(seeded(MAKERS, count=6), lambda values: values, tmp_path))
+
+
+def nudge_one(values):
+    """By three steps, or by a thousandth of a float tensor's size."""
+    spoiled = values.copy()
+    if values.dtype.kind == "f":
+        spoiled.flat[-1] += 1e-3 * max(np.abs(values).max(), 2)
+    else:
+        spoiled.flat[-1] += -3 if spoiled.flat[-1] > 64 else 3
+    return spoiled
+
+
+def test_one_slightly_wrong_value_is_a_fault(tmp_path):
+    tight = seeded([maker for maker in MAKERS if str(DYNAMIC) not in maker.__name__], count=4)
+    report = judge_dump(tight, nudge_one, tmp_path)
+    missed = [c.name for c, op in zip(tight, report["ops"], strict=True) if op["status"] != "fault"]
+    assert missed == []
+
+
+def test_a_wrong_dynamic_range_result_is_a_fault(tmp_path):
+    dynamic = seeded([m for op in WITH_WEIGHTS for m in typed(op, [DYNAMIC])], count=4)
+    report = judge_dump(dynamic, lambda values: values + np.float32(1), tmp_path)
+    assert {op["status"] for op in report["ops"]} == {"fault"}
+
+
+@pytest.mark.parametrize("op", [cases.depthwise_conv_2d, cases.transpose_conv])
+def test_tflm_reads_an_int32_bias_as_int64(op, tmp_path):
+    runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
+    case = next(
+        case
+        for case in seeded(typed(op, [INT16_BIAS32]), count=20)
+        if case.inputs[-1] and case.inputs[-1].values.size == 8
+    )
+    model, inputs = pack([case], tmp_path)
+    interpreter = runtime.Interpreter.from_file(str(model), arena_size=1 << 22)
+    interpreter.set_input(np.load(inputs)["input0"], 0)
+    interpreter.invoke()
+    assert np.abs(interpreter.get_output(0).astype(int) - case.outputs[0].values).max() > 1000
+    assert judge([case], "tflm", tmp_path)["verdict"] == "fault"
+
+
+def malformed_cases():
+    rng = np.random.default_rng(0)
+
+    def floats(*shape):
+        return random_operand(rng, shape, "float32")
+
+    image, result = floats(1, 4, 4, 3), [output((1, 4, 4, 2), "float32")]
+    steps = {"strideH": 1, "strideW": 1}
+    conv = Case("CONV_2D", [image, floats(2, 1, 1, 3), floats(2)], result, "Conv2DOptions", steps)
+    huge = constant([1, 1 << 30, 1 << 30, 2])
+    return {
+        "stride is 0": replace(conv, fields={}),
+        "do not fit an input with 3 channels": replace(conv, inputs=[image, floats(2, 1, 1, 2)]),
+        "the bias has 5 values": replace(conv, inputs=[*conv.inputs[:2], floats(5)]),
+        "ranks 4 and 2": replace(conv, inputs=[image, floats(2, 3)]),
+        "past the limit": Case(
+            "TRANSPOSE_CONV", [huge, conv.inputs[1], image], result, "TransposeConvOptions", steps
+        ),
+        "1x4x4x3 can't be multiplied by 2x5": Case(
+            "FULLY_CONNECTED", [image, floats(2, 5)], result
+        ),
+        "1x4x4x3 can't be multiplied by 3x3x2": Case(
+            "BATCH_MATMUL", [image, floats(3, 3, 2)], result
+        ),
+        "window size is 0": Case("MAX_POOL_2D", [image], result, "Pool2DOptions", steps),
+    }
+
+
+@pytest.mark.parametrize("message", malformed_cases())
+def test_malformed_operands_are_named(message, tmp_path):
+    model, inputs = pack([malformed_cases()[message]], tmp_path)
+    done = opblame("diff", model, "--on", "oracle:ref", "-i", inputs)
+    assert done.returncode != 0
+    assert message in " ".join((done.stdout + done.stderr).split())
