@@ -154,11 +154,27 @@ static bool open_signature(const job *task) {
   return signature || fail(FAILURE_UNSUPPORTED, "this library finds no signature for the graph");
 }
 
+// Many builds add XNNPACK unasked, and have no switch for it. It comes with their op resolver, so
+// the kernels are borrowed from a first interpreter and served by a resolver of our own.
+static bool avoid_default_delegates(const void *model, void *options) {
+  void (*set_resolver)(void *, const tflite_registration *(*)(void *, int, int),
+                       const tflite_registration *(*)(void *, const char *, int), void *);
+  if (bind_symbols(library, &(symbol){"TfLiteInterpreterOptionsSetOpResolver", &set_resolver}, 1))
+    return true; // the placement will tell
+  if (!tflite.InterpreterCreate(model, options)) return refuse();
+  probe_keep_kernels();
+  set_resolver(options, probe_find_builtin, probe_find_custom, NULL);
+  return true;
+}
+
 static bool load(job *task, placement *out_placement) {
   const variant *chosen = NULL;
   for (size_t i = 0; i < COUNT(variants); i++)
     if (strcmp(variants[i].name, task->variant) == 0) chosen = &variants[i];
-  if (!chosen) return fail(FAILURE_MISSING, "the classic interface has no '%s'", task->variant);
+  if (!chosen)
+    return fail(FAILURE_MISSING, "a classic library has no '%s' kernels", task->variant) ||
+           fail_hint("use litert:cpu with this library, or leave out lib= and install LiteRT as "
+                     "`opblame backends` says");
   tflite_delegate *delegate = NULL;
   if (chosen->create_delegate && !chosen->create_delegate(task, &delegate)) return false;
 
@@ -168,6 +184,7 @@ static bool load(job *task, placement *out_placement) {
   tflite.InterpreterOptionsSetNumThreads(options, task->threads);
   tflite.InterpreterOptionsAddDelegate(options, probe_delegate());
   if (delegate) tflite.InterpreterOptionsAddDelegate(options, delegate);
+  if (!delegate && !avoid_default_delegates(model, options)) return false;
   interpreter = tflite.InterpreterCreate(model, options);
   if (!interpreter) return refuse();
 
@@ -175,7 +192,7 @@ static bool load(job *task, placement *out_placement) {
   *out_placement = probe_placement(task);
   if ((task->graph && !open_signature(task)) || !resize(task)) return false;
   if (!delegate && probe_placement(task).delegated)
-    return fail(FAILURE_MISSING, "this library applies XNNPACK unasked");
+    return fail(FAILURE_MISSING, "this library applies XNNPACK unasked") || fail_hint("use litert:xnnpack with it, or another library for litert:cpu");
   return true;
 }
 
@@ -198,7 +215,8 @@ static bool feed(const job *task) {
   return true;
 }
 
-static bool invoke(void) {
+static bool invoke(const job *task) {
+  (void)task;
   int status =
       signature ? tflite.SignatureRunnerInvoke(signature) : tflite.InterpreterInvoke(interpreter);
   return status == 0 || fail(FAILURE_RUNTIME, "TensorFlow Lite failed to run the model") ||

@@ -1,6 +1,6 @@
 #include "classic_probe.h"
 
-#include <stdlib.h>
+#include <string.h>
 
 typedef struct seen_graph {
   tflite_context *context;
@@ -9,7 +9,7 @@ typedef struct seen_graph {
   struct seen_graph *next;
 } seen_graph;
 
-static seen_graph *graphs; // the latest first
+static seen_graph *graphs, *kept_graphs; // the latest first
 
 static int remember_graph(tflite_context *context, tflite_delegate *delegate) {
   (void)delegate;
@@ -27,6 +27,14 @@ tflite_delegate *probe_delegate(void) {
   return &probe;
 }
 
+// False past the end of the plan.
+static bool get_step(const seen_graph *graph, int step, tflite_node **out_node,
+                     tflite_registration **out_kernel) {
+  tflite_integers *plan;
+  return graph->functions.get_plan(graph->context, &plan) == 0 && step < plan->size &&
+         graph->functions.get_node(graph->context, plan->data[step], out_node, out_kernel) == 0;
+}
+
 static bool is_reached(const job *task, size_t graph) {
   for (size_t i = 0; i < task->callee_count; i++)
     if (task->callees[i] == graph) return true;
@@ -36,14 +44,10 @@ static bool is_reached(const job *task, size_t graph) {
 placement probe_placement(const job *task) {
   placement where = {0};
   for (const seen_graph *graph = graphs; graph; graph = graph->next) {
-    tflite_integers *plan;
-    if (!is_reached(task, graph->index) || graph->functions.get_plan(graph->context, &plan) != 0)
-      continue;
-    for (int i = 0; i < plan->size; i++) {
-      tflite_node *node;
-      tflite_registration *registration;
-      if (graph->functions.get_node(graph->context, plan->data[i], &node, &registration) != 0)
-        continue;
+    if (!is_reached(task, graph->index)) continue;
+    tflite_node *node;
+    tflite_registration *kernel;
+    for (int step = 0; get_step(graph, step, &node, &kernel); step++) {
       const tflite_partition *partition = node->delegate ? node->builtin_data : NULL;
       int count = partition ? partition->replaced_nodes->size : 1;
       where.nodes += count;
@@ -52,4 +56,35 @@ placement probe_placement(const job *task) {
     }
   }
   return where;
+}
+
+void probe_keep_kernels(void) {
+  kept_graphs = graphs;
+  graphs = NULL;
+}
+
+static const tflite_registration *find_kernel(int code, const char *name, int version) {
+  for (const seen_graph *graph = kept_graphs; graph; graph = graph->next) {
+    tflite_node *node;
+    tflite_registration *kernel;
+    for (int step = 0; get_step(graph, step, &node, &kernel); step++) {
+      bool is_named = name ? kernel->custom_name && strcmp(kernel->custom_name, name) == 0
+                           : kernel->builtin_code == code;
+      if (is_named && kernel->version == version) return kernel;
+    }
+  }
+  return NULL;
+}
+
+const tflite_registration *probe_find_builtin(void *unused, int code, int version) {
+  (void)unused;
+  // A file can list an op that no node uses, and it must be found all the same.
+  static const tflite_registration never_run[4]; // with room for a later version's fields
+  const tflite_registration *kernel = find_kernel(code, NULL, version);
+  return kernel ? kernel : never_run;
+}
+
+const tflite_registration *probe_find_custom(void *unused, const char *name, int version) {
+  (void)unused;
+  return find_kernel(0, name, version);
 }

@@ -7,3 +7,9 @@
 
 tflite_delegate *probe_delegate(void); // to be applied before any other
 placement probe_placement(const job *task);
+
+// Sets aside the interpreter probed so far, which must stay alive and unallocated. The two
+// functions below then serve its kernels to another one, as an op resolver.
+void probe_keep_kernels(void);
+const tflite_registration *probe_find_builtin(void *unused, int code, int version);
+const tflite_registration *probe_find_custom(void *unused, const char *name, int version);

@@ -31,6 +31,7 @@ typedef struct side {
   size_t count;
   port **ports;
   void **buffers;
+  size_t *capacities;
 } side;
 
 static struct { LITERT_FUNCTIONS(DECLARE) } litert;
@@ -39,6 +40,7 @@ static char folder[PATH_MAX];
 static void *environment, *compiled;
 static size_t signature_index;
 static side inputs, outputs;
+static bool doubts_outputs; // until a run has been seen to write them all
 
 // The library knows only the version of its interface. A wheel has the release's beside it.
 static void read_wheel_version(char version[MAX_NAME]) {
@@ -150,6 +152,7 @@ static bool match_ports(void *signature, int (*get_count)(void *, size_t *),
   if (!accepted(get_count(signature, &out_side->count))) return false;
   out_side->ports = allocate(out_side->count, sizeof(port *));
   out_side->buffers = allocate(out_side->count, sizeof(void *));
+  out_side->capacities = allocate(out_side->count, sizeof(size_t));
   bool is_one_to_one = out_side->count == count;
   for (size_t slot = 0; slot < count && is_one_to_one; slot++) {
     const char *name;
@@ -173,35 +176,41 @@ static bool read_layout(const litert_layout *layout, shape *out_shape) {
   return true;
 }
 
+static litert_tensor_type type_of(const port *tensor) {
+  litert_tensor_type type = {tensor->type->tflite_code, {.rank = (unsigned)tensor->shape.rank}};
+  memcpy(type.layout.dims, tensor->shape.dims, sizeof type.layout.dims);
+  return type;
+}
+
+// Releases a slot's buffer, and returns the place for its next one.
+static void **vacate(side *ports, size_t slot) {
+  if (ports->buffers[slot]) litert.DestroyTensorBuffer(ports->buffers[slot]);
+  ports->buffers[slot] = NULL;
+  return &ports->buffers[slot];
+}
+
 static bool create_buffers(side *ports, int (*get_requirements)(void *, size_t, size_t, void **)) {
   for (size_t i = 0; i < ports->count; i++) {
-    const port *tensor = ports->ports[i];
-    litert_tensor_type type = {tensor->type->tflite_code, {.rank = (unsigned)tensor->shape.rank}};
-    memcpy(type.layout.dims, tensor->shape.dims, sizeof type.layout.dims);
-    if (ports->buffers[i]) litert.DestroyTensorBuffer(ports->buffers[i]);
-    ports->buffers[i] = NULL;
+    litert_tensor_type type = type_of(ports->ports[i]);
     void *requirements;
     if (!accepted(get_requirements(compiled, signature_index, i, &requirements)) ||
         !accepted(litert.CreateManagedTensorBufferFromRequirements(environment, &type, requirements,
-                                                                   &ports->buffers[i])))
+                                                                   vacate(ports, i))))
       return false;
+    ports->capacities[i] = port_size(ports->ports[i]);
   }
   return true;
 }
 
 // The model's own tensors keep the file's shapes; only the compiled model has the real ones.
-static bool size_outputs(void) {
+static bool read_output_shapes(bool allocate_tensors) {
   litert_layout *layouts = allocate(outputs.count, sizeof *layouts);
-  bool is_sized = accepted(litert.GetCompiledModelOutputTensorLayouts(
-      compiled, signature_index, outputs.count, layouts, true));
-  for (size_t i = 0; i < outputs.count && is_sized; i++) {
-    port *output = outputs.ports[i];
-    is_sized = read_layout(&layouts[i], &output->shape);
-    free((void *)output->data);
-    output->data = is_sized ? allocate(port_size(output), 1) : NULL;
-  }
+  bool is_read = accepted(litert.GetCompiledModelOutputTensorLayouts(
+      compiled, signature_index, outputs.count, layouts, allocate_tensors));
+  for (size_t i = 0; i < outputs.count && is_read; i++)
+    is_read = read_layout(&layouts[i], &outputs.ports[i]->shape);
   free(layouts);
-  return is_sized;
+  return is_read;
 }
 
 static bool resize(job *task) {
@@ -219,7 +228,7 @@ static bool resize(job *task) {
             compiled, signature_index, i, wanted->dims, (size_t)wanted->rank)))
       return false;
   }
-  return size_outputs() &&
+  return read_output_shapes(true) &&
          create_buffers(&inputs, litert.GetCompiledModelInputBufferRequirements) &&
          create_buffers(&outputs, litert.GetCompiledModelOutputBufferRequirements);
 }
@@ -229,6 +238,7 @@ static bool load(job *task, placement *out_placement) {
   for (size_t i = 0; i < COUNT(variants); i++)
     if (strcmp(variants[i].name, task->variant) == 0) chosen = &variants[i];
   if (!chosen) return fail(FAILURE_MISSING, "CompiledModel has no '%s'", task->variant);
+  doubts_outputs = chosen->hardware == LITERT_CPU;
   void *model = NULL, *signature = NULL;
   if (!compile(task, chosen, &model) || !read_placement(chosen->hardware, out_placement))
     return false;
@@ -244,33 +254,105 @@ static bool load(job *task, placement *out_placement) {
          resize(task);
 }
 
-static bool transfer(const side *ports, int mode) {
-  for (size_t i = 0; i < ports->count; i++) {
-    const port *tensor = ports->ports[i];
+static bool feed(const job *task) {
+  (void)task;
+  for (size_t i = 0; i < inputs.count; i++) {
     void *memory;
-    if (!succeeded(litert.LockTensorBuffer(ports->buffers[i], &memory, mode))) return false;
-    if (mode == LITERT_LOCK_WRITE)
-      memcpy(memory, tensor->data, port_size(tensor));
-    else
-      memcpy((void *)tensor->data, memory, port_size(tensor));
-    if (!succeeded(litert.UnlockTensorBuffer(ports->buffers[i]))) return false;
+    if (!succeeded(litert.LockTensorBuffer(inputs.buffers[i], &memory, LITERT_LOCK_WRITE)))
+      return false;
+    memcpy(memory, inputs.ports[i]->data, port_size(inputs.ports[i]));
+    if (!succeeded(litert.UnlockTensorBuffer(inputs.buffers[i]))) return false;
   }
   return true;
 }
 
-static bool feed(const job *task) {
-  (void)task;
-  return transfer(&inputs, LITERT_LOCK_WRITE);
+static bool grow_outputs(bool *out_grew) {
+  *out_grew = false;
+  for (size_t i = 0; i < outputs.count; i++) {
+    size_t size = port_size(outputs.ports[i]);
+    if (size <= outputs.capacities[i]) continue;
+    litert_tensor_type type = type_of(outputs.ports[i]);
+    if (!succeeded(litert.CreateManagedTensorBuffer(environment, LITERT_HOST_MEMORY, &type, size,
+                                                    vacate(&outputs, i))))
+      return false;
+    outputs.capacities[i] = size;
+    *out_grew = true;
+  }
+  return true;
 }
 
-static bool invoke(void) {
-  return succeeded(litert.RunCompiledModel(compiled, signature_index, inputs.count, inputs.buffers,
-                                           outputs.count, outputs.buffers));
+// An output that follows a computed shape gets its size during the run, which stops there if the
+// buffer is too small. A model without state can simply run again with a larger one.
+static bool run_until_outputs_fit(const job *task) {
+  for (;;) {
+    int status = litert.RunCompiledModel(compiled, signature_index, inputs.count, inputs.buffers,
+                                         outputs.count, outputs.buffers);
+    bool grew = false;
+    if (!read_output_shapes(false) || !grow_outputs(&grew)) return false;
+    if (!grew) return succeeded(status);
+    if (task->has_state) return fail(FAILURE_UNSUPPORTED, "an output outgrew its buffer");
+  }
+}
+
+static bool mark_outputs(uint8_t mark) {
+  for (size_t i = 0; i < outputs.count; i++) {
+    void *memory;
+    if (!succeeded(litert.LockTensorBuffer(outputs.buffers[i], &memory, LITERT_LOCK_WRITE)))
+      return false;
+    memset(memory, mark, outputs.capacities[i]);
+    if (!succeeded(litert.UnlockTensorBuffer(outputs.buffers[i]))) return false;
+  }
+  return true;
+}
+
+static bool keeps_mark(size_t slot, uint8_t mark) {
+  size_t size = port_size(outputs.ports[slot]), marked = 0;
+  void *memory;
+  if (litert.LockTensorBuffer(outputs.buffers[slot], &memory, LITERT_LOCK_READ) != 0) return false;
+  while (marked < size && ((const uint8_t *)memory)[marked] == mark) marked++;
+  litert.UnlockTensorBuffer(outputs.buffers[slot]);
+  return size && marked == size;
+}
+
+// If a CPU kernel moves its output to memory of its own, CompiledModel reports success and leaves
+// our buffer as it was. Those bytes must not pass for the kernel's result.
+static bool run_and_check_writes(const job *task) {
+  enum { FIRST_MARK = 0xa5, SECOND_MARK = 0x5a, SIZE_BEYOND_CHANCE = 4 };
+  if (!mark_outputs(FIRST_MARK) || !run_until_outputs_fit(task)) return false;
+  bool *is_suspect = allocate(outputs.count, sizeof *is_suspect), any = false;
+  for (size_t i = 0; i < outputs.count; i++) any |= is_suspect[i] = keeps_mark(i, FIRST_MARK);
+  // The mark can be a true result; a second run tells, where it changes no state.
+  bool is_sound =
+      !any || task->has_state || (mark_outputs(SECOND_MARK) && run_until_outputs_fit(task));
+  for (size_t i = 0; i < outputs.count && is_sound; i++) {
+    if (is_suspect[i] && (task->has_state ? port_size(outputs.ports[i]) >= SIZE_BEYOND_CHANCE
+                                          : keeps_mark(i, SECOND_MARK)))
+      is_sound = fail(FAILURE_UNSUPPORTED, "CompiledModel leaves the output '%s' unwritten",
+                      outputs.ports[i]->name) ||
+                 fail_hint("use via=python, which reads outputs where the kernels put them");
+  }
+  free(is_suspect);
+  return is_sound;
+}
+
+static bool invoke(const job *task) {
+  if (!doubts_outputs) return run_until_outputs_fit(task);
+  doubts_outputs = !run_and_check_writes(task);
+  return !doubts_outputs;
 }
 
 static bool fetch(job *task) {
   (void)task;
-  return transfer(&outputs, LITERT_LOCK_READ);
+  for (size_t i = 0; i < outputs.count; i++) {
+    port *output = outputs.ports[i];
+    void *memory;
+    if (!succeeded(litert.LockTensorBuffer(outputs.buffers[i], &memory, LITERT_LOCK_READ)))
+      return false;
+    free((void *)output->data);
+    output->data = memcpy(allocate(port_size(output), 1), memory, port_size(output));
+    if (!succeeded(litert.UnlockTensorBuffer(outputs.buffers[i]))) return false;
+  }
+  return true;
 }
 
 const driver compiled_model_driver = {

@@ -32,6 +32,7 @@ typedef struct litert_environment_option {
 enum { LITERT_OPTION_LIBRARY_FOLDER = 22, LITERT_OPTION_ACCELERATORS = 24 };
 enum { LITERT_VALUE_INTEGER = 2, LITERT_VALUE_TEXT = 8 };
 enum { LITERT_CPU = 1 };
+enum { LITERT_HOST_MEMORY = 1 };
 enum { LITERT_LOCK_READ, LITERT_LOCK_WRITE };
 
 #define LITERT_FUNCTIONS(X)                                                                        \
@@ -57,6 +58,7 @@ enum { LITERT_LOCK_READ, LITERT_LOCK_WRITE };
   X(int, GetCompiledModelOutputBufferRequirements, void *, size_t, size_t, void **)                \
   X(int, CreateManagedTensorBufferFromRequirements, void *, const litert_tensor_type *, void *,    \
     void **)                                                                                       \
+  X(int, CreateManagedTensorBuffer, void *, int, const litert_tensor_type *, size_t, void **)      \
   X(void, DestroyTensorBuffer, void *)                                                             \
   X(int, LockTensorBuffer, void *, void **, int)                                                   \
   X(int, UnlockTensorBuffer, void *)                                                               \

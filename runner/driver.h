@@ -35,6 +35,7 @@ typedef struct job {
   const char *variant;
   const char *signature; // NULL if the graph has none
   int threads;
+  bool has_state; // a run can depend on earlier ones
   size_t graph;
   size_t *callees, callee_count;
   const char **option_keys, **option_values;
@@ -52,7 +53,7 @@ typedef struct driver {
   bool (*load)(job *task, placement *out_placement); // for the inputs' shapes
   bool (*resize)(job *task);                         // they have changed
   bool (*feed)(const job *task);
-  bool (*invoke)(void);
+  bool (*invoke)(const job *task);
   bool (*fetch)(job *task); // sets each output's shape and data, good until the next run
 } driver;
 

@@ -79,6 +79,7 @@ static bool parse_job(const message *request, job *task) {
       .variant = message_text(request, "variant", "xnnpack"),
       .signature = message_text(request, "signature", NULL),
       .threads = (int)strtol(message_text(request, "threads", "1"), NULL, 10),
+      .has_state = message_find(request, "stateful") != NULL,
       .graph = strtoul(message_text(request, "graph", "0"), NULL, 10),
       .callees = allocate(request->count, sizeof(size_t)),
       .option_keys = allocate(request->count, sizeof(char *)),
@@ -155,7 +156,7 @@ static bool run(const driver *runtime, const message *request, job *task) {
   needs_resize = false;
   if (!runtime->feed(task)) return false;
   int64_t start = now_nanoseconds();
-  if (!runtime->invoke()) return false;
+  if (!runtime->invoke(task)) return false;
   int64_t elapsed = now_nanoseconds() - start;
   if (!runtime->fetch(task)) return false;
   message_begin("outputs");

@@ -53,6 +53,8 @@ OB_MUST_USE ob_error *ob_session_open(const ob_backend_spec *spec, const ob_mode
                                       const ob_session_options *options, ob_session **out_session);
 void ob_session_close(ob_session *session); // accepts NULL; leaves no process or file behind
 
+// Good until the session closes. Read it after the first run: if the binding refuses only then,
+// another takes over, and the binding, placement and builds change.
 const ob_session_info *ob_session_describe(const ob_session *session);
 
 // Inputs and outputs are in the graph's order; the outputs' data is put in `arena`.

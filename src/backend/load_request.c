@@ -59,6 +59,7 @@ void ob_put_load_request(ob_wire *wire, const ob_backend_spec *spec, const ob_mo
       ob_wire_put_text(wire, "option", "%s=%s", spec->options[i].key, spec->options[i].value);
   ob_wire_put_text(wire, "threads", "%d", options->threads > 0 ? options->threads : 1);
   ob_wire_put_text(wire, "memory", "%zu", working_memory(model));
+  if (ob_model_has_state(model)) ob_wire_put_text(wire, "stateful", "1");
   ob_wire_put_text(wire, "graph", "%zu", options->graph);
   put_callees(wire, model, options->graph);
 

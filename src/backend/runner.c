@@ -173,6 +173,7 @@ static ob_error *greet(ob_runner *runner) {
       .version = text_of(&hello, "version", ""),
       .binding = text_of(&hello, "binding", "the runner protocol"),
       .location = text_of(&hello, "location", ""),
+      .run_nanoseconds = -1,
   };
   return NULL;
 }
@@ -210,7 +211,9 @@ ob_error *ob_runner_load(ob_runner *runner, const ob_backend_spec *spec, const o
   ob_put_load_request(&runner->wire, spec, model, options);
   ob_wire_end(&runner->wire);
   answer loaded = {.arena = &runner->arena};
-  OB_TRY(receive(runner, "loaded", "while loading the model", &loaded));
+  ob_error *error = receive(runner, "loaded", "while loading the model", &loaded);
+  runner->is_lost = error != NULL;
+  if (error) return error;
 
   ob_session_info *info = &runner->info;
   info->note = text_of(&loaded, "note", NULL);

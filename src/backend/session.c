@@ -7,26 +7,32 @@
 struct ob_session {
   const ob_backend_spec *spec;
   const ob_model *model;
-  ob_session_options options; // its pointers are good only while the session opens
+  ob_session_options options;
   ob_arena arena;
+  ob_session_info info;
   ob_machine *machine; // the oracle's, or NULL
-  ob_session_info oracle_info;
   ob_runner *runner;
   const char *obstacle; // known to stand in the way of the runner's binding, or NULL
-  size_t builds;
+  bool has_run;
+
+  const ob_binding *bindings[OB_MAX_BINDINGS]; // to try, the most promising first
+  size_t binding_count, tried_count;
+  ob_error *failure; // the most telling one of those that were tried
+  int failure_weight;
+  const char *first_refusal;
 };
 
 static void open_oracle(ob_session *session) {
   session->machine = ob_machine_create(session->model, ob_profile_find(session->spec->profile));
-  session->oracle_info = (ob_session_info){.runtime = "opblame",
-                                           .version = OB_VERSION,
-                                           .binding = "built in",
-                                           .location = "",
-                                           .builds = 1,
-                                           .nodes = -1,
-                                           .delegated = -1,
-                                           .partitions = -1,
-                                           .run_nanoseconds = -1};
+  session->info = (ob_session_info){.runtime = "opblame",
+                                    .version = OB_VERSION,
+                                    .binding = "built in",
+                                    .location = "",
+                                    .builds = 1,
+                                    .nodes = -1,
+                                    .delegated = -1,
+                                    .partitions = -1,
+                                    .run_nanoseconds = -1};
 }
 
 static ob_error *check_ports(const ob_graph *graph, const int32_t *ports, size_t count) {
@@ -50,19 +56,26 @@ static ob_error *explain_obstacle(const ob_session *session, ob_error *error) {
 }
 
 static ob_error *load(ob_session *session) {
-  session->builds++;
-  ob_error *error =
-      ob_runner_load(session->runner, session->spec, session->model, &session->options);
-  ob_runner_info(session->runner)->builds = session->builds;
-  return explain_obstacle(session, error);
+  size_t builds = ++session->info.builds;
+  OB_TRY(explain_obstacle(
+      session, ob_runner_load(session->runner, session->spec, session->model, &session->options)));
+  ob_session_info *info = &session->info;
+  *info = *ob_runner_info(session->runner);
+  info->builds = builds;
+  if (!info->note) info->note = session->first_refusal;
+  // The caller may keep these, and the runner may yet be replaced.
+  const char **texts[] = {&info->runtime, &info->version, &info->binding, &info->location,
+                          &info->note};
+  for (size_t i = 0; i < OB_COUNT(texts); i++)
+    if (*texts[i]) *texts[i] = ob_arena_format(&session->arena, "%s", *texts[i]);
+  return NULL;
 }
 
 static const char *find_obstacle(const ob_session *session, const ob_binding *binding) {
   return binding->obstacle ? binding->obstacle(session->model, &session->options) : NULL;
 }
 
-// The bindings to try, the most promising first. Returns how many.
-static size_t rank_bindings(const ob_session *session, const ob_binding **out_ranked) {
+static void rank_bindings(ob_session *session) {
   const ob_binding *const *bindings = session->spec->backend->bindings;
   const ob_binding *earlier = NULL;
   for (size_t i = 0; bindings[i] && session->options.binding; i++)
@@ -79,51 +92,55 @@ static size_t rank_bindings(const ob_session *session, const ob_binding **out_ra
     else
       ranks[i] = bindings[i] == earlier ? AS_EARLIER : CLEAR;
   }
-  size_t count = 0;
   for (unsigned rank = AS_EARLIER; rank < LEFT_OUT; rank++)
     for (size_t i = 0; bindings[i]; i++)
-      if (ranks[i] == rank) out_ranked[count++] = bindings[i];
-  return count;
+      if (ranks[i] == rank) session->bindings[session->binding_count++] = bindings[i];
 }
 
 // How much a binding's failure tells the user: a runtime's verdict more than its absence, and an
 // absence that pip can cure more than another.
 static int weigh_failure(const ob_session *session, const ob_binding *binding) {
-  if (!session->runner) return (binding->module != NULL) + (binding->library == NULL);
-  return session->obstacle ? 3 : 4 + (binding->library == NULL);
+  if (!session->runner) return 1 + (binding->module != NULL) + (binding->library == NULL);
+  return session->obstacle ? 4 : 5 + (binding->library == NULL);
 }
 
-static ob_error *open_runtime(ob_session *session) {
-  const ob_backend_spec *spec = session->spec;
-  const ob_binding *ranked[OB_MAX_BINDINGS];
-  size_t count = rank_bindings(session, ranked);
-  ob_error *failure = NULL;
-  int failure_weight = -1;
-  const char *note = NULL;
-  for (size_t i = 0; i < count; i++) {
-    session->obstacle = find_obstacle(session, ranked[i]);
-    ob_error *error =
-        ob_launch_binding(ranked[i], ob_backend_value(spec, "python"),
-                          ob_backend_value(spec, "lib"), &session->options, &session->runner);
-    if (!error) error = load(session);
-    if (!error || (error->code != OB_ERROR_MISSING && error->code != OB_ERROR_UNSUPPORTED)) {
-      if (!error && note) ob_runner_info(session->runner)->note = note;
-      ob_error_destroy(failure);
-      return error;
-    }
-    if (session->runner)
-      note = ob_arena_format(&session->arena, "%s was tried first: %s", ranked[i]->name,
-                             error->message);
-    int weight = weigh_failure(session, ranked[i]);
-    ob_error_destroy(weight > failure_weight ? failure : error);
-    if (weight > failure_weight) {
-      failure = error;
-      failure_weight = weight;
-    }
-    ob_runner_destroy(session->runner);
-    session->runner = NULL;
+static bool another_binding_may_help(const ob_error *error) {
+  return error && (error->code == OB_ERROR_MISSING || error->code == OB_ERROR_UNSUPPORTED);
+}
+
+// Gives up on the binding in use, and takes over `error`.
+static void drop_binding(ob_session *session, ob_error *error) {
+  const ob_binding *binding = session->bindings[session->tried_count - 1];
+  if (session->runner && !session->first_refusal)
+    session->first_refusal =
+        ob_arena_format(&session->arena, "%s was tried first: %s", binding->name, error->message);
+  int weight = weigh_failure(session, binding);
+  if (weight > session->failure_weight) {
+    ob_error_destroy(session->failure);
+    session->failure = error;
+    session->failure_weight = weight;
+  } else {
+    ob_error_destroy(error);
   }
-  return failure ? failure : ob_fail(OB_ERROR_USAGE, "no binding is left to try");
+  ob_runner_destroy(session->runner);
+  session->runner = NULL;
+}
+
+static ob_error *open_next_binding(ob_session *session) {
+  const char *python = ob_backend_value(session->spec, "python");
+  const char *library = ob_backend_value(session->spec, "lib");
+  while (session->tried_count < session->binding_count) {
+    const ob_binding *binding = session->bindings[session->tried_count++];
+    session->obstacle = find_obstacle(session, binding);
+    ob_error *error =
+        ob_launch_binding(binding, python, library, &session->options, &session->runner);
+    if (!error) error = load(session);
+    if (!another_binding_may_help(error)) return error;
+    drop_binding(session, error);
+  }
+  ob_error *failure = session->failure;
+  session->failure = NULL;
+  return failure ? failure : ob_fail(OB_ERROR_UNSUPPORTED, "no binding can run the model");
 }
 
 static ob_error *open_runner(ob_session *session) {
@@ -131,7 +148,14 @@ static ob_error *open_runner(ob_session *session) {
   const ob_graph *graph = &session->model->graphs[session->options.graph];
   OB_TRY(check_ports(graph, graph->inputs, graph->input_count));
   OB_TRY(check_ports(graph, graph->outputs, graph->output_count));
-  if (session->spec->backend->kind == OB_BACKEND_RUNTIME) return open_runtime(session);
+  ob_session_options *options = &session->options;
+  if (options->input_shapes)
+    options->input_shapes = ob_arena_copy(&session->arena, options->input_shapes,
+                                          graph->input_count * sizeof(ob_shape));
+  if (session->spec->backend->kind == OB_BACKEND_RUNTIME) {
+    rank_bindings(session);
+    return open_next_binding(session);
+  }
   OB_TRY(ob_launch_program(session->spec->variant, &session->options, &session->runner));
   return load(session);
 }
@@ -154,12 +178,29 @@ void ob_session_close(ob_session *session) {
   if (!session) return;
   ob_machine_destroy(session->machine);
   ob_runner_destroy(session->runner);
+  ob_error_destroy(session->failure);
   ob_arena_clear(&session->arena);
   free(session);
 }
 
 const ob_session_info *ob_session_describe(const ob_session *session) {
-  return session->runner ? ob_runner_info(session->runner) : &session->oracle_info;
+  return &session->info;
+}
+
+// Some refusals come only with the first run, when another binding can still take over.
+static ob_error *run_on_runner(ob_session *session, const ob_array *inputs, ob_arena *arena,
+                               ob_array *out_outputs) {
+  for (;;) {
+    if (!session->runner) OB_TRY(open_next_binding(session));
+    ob_error *error =
+        explain_obstacle(session, ob_runner_run(session->runner, inputs, arena, out_outputs));
+    if (session->has_run || !session->binding_count || !another_binding_may_help(error)) {
+      session->has_run = true;
+      session->info.run_nanoseconds = ob_runner_info(session->runner)->run_nanoseconds;
+      return error;
+    }
+    drop_binding(session, error);
+  }
 }
 
 ob_error *ob_session_run(ob_session *session, const ob_array *inputs, ob_arena *arena,
@@ -167,6 +208,6 @@ ob_error *ob_session_run(ob_session *session, const ob_array *inputs, ob_arena *
   if (session->machine)
     return ob_machine_run(session->machine, session->options.graph, inputs, NULL, arena,
                           out_outputs);
-  ob_error *error = ob_runner_run(session->runner, inputs, arena, out_outputs);
-  return ob_error_context(explain_obstacle(session, error), "%s", session->spec->label);
+  return ob_error_context(run_on_runner(session, inputs, arena, out_outputs), "%s",
+                          session->spec->label);
 }

@@ -43,7 +43,7 @@ const ob_backend ob_backends[] = {
     {"litert", "cpu", OB_BACKEND_RUNTIME, "litert:cpu", "LiteRT's builtin kernels, without XNNPACK",
      .profile = "cpu", .bindings = {&compiled_model, &interpreter, &classic}},
     {"litert", "ref", OB_BACKEND_RUNTIME, "litert:ref", "LiteRT's reference kernels",
-     .profile = "ref", .bindings = {&compiled_model, &interpreter}},
+     .profile = "ref", .bindings = {&compiled_model, &interpreter, &classic}},
     // A vendor builds its delegate against the system's library, so that one comes first.
     {"litert", "external", OB_BACKEND_RUNTIME, "litert:external,delegate=LIB",
      "a vendor's delegate", .bindings = {&classic, &interpreter}, .is_accelerator = true,
