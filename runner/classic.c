@@ -192,7 +192,8 @@ static bool load(job *task, placement *out_placement) {
   *out_placement = probe_placement(task);
   if ((task->graph && !open_signature(task)) || !resize(task)) return false;
   if (!delegate && probe_placement(task).delegated)
-    return fail(FAILURE_MISSING, "this library applies XNNPACK unasked") || fail_hint("use litert:xnnpack with it, or another library for litert:cpu");
+    return fail(FAILURE_MISSING, "this library applies XNNPACK unasked") ||
+           fail_hint("use litert:xnnpack with it, or another library for litert:cpu");
   return true;
 }
 

@@ -5,6 +5,7 @@ place, and may also die or hang. It gets a Run.
 """
 
 import dataclasses
+import re
 import sys
 from pathlib import Path
 
@@ -24,38 +25,28 @@ class Run:
 
     def source(self, position):
         """The name of the tensor that an output shows, looking through opblame's copy of it."""
-        from ai_edge_litert.schema_py_generated import BuiltinOperator
-
-        tensor = self.graph.outputs[position]
-        name = self.graph.tensors[tensor].name.decode()
-        if name in self.memory["original names"]:
-            return name
-        for op in self.graph.operators:
-            code = self.model.operatorCodes[op.opcodeIndex]
-            if tensor in op.outputs and code.builtinCode != BuiltinOperator.CUSTOM:
-                return self.graph.tensors[op.inputs[0]].name.decode()
-        return name
+        name = self.graph.tensors[self.graph.outputs[position]].name.decode()
+        copy = re.fullmatch(r"opblame_\d+_copy_of_t(\d+)", name)
+        return self.graph.tensors[int(copy[1])].name.decode() if copy else name
 
     def showing(self, name):
         """The outputs that show this tensor of the user's model; none if it is not captured."""
         return [array for index, array in enumerate(self.outputs) if self.source(index) == name]
 
 
-def serve(tamper, backend="litert:ref", original=None, loaded=None):
-    """`original` is the user's model file; `loaded` replaces fields of the `loaded` message."""
+def serve(tamper, backend="litert:ref", loaded=None):
+    """`loaded` replaces fields of the `loaded` message."""
     import numpy as np
     from ai_edge_litert.schema_py_generated import ModelT
 
     name, _, variant = backend.partition(":")
-    graphs = ModelT.InitFromPackedBuf(Path(original).read_bytes()).subgraphs if original else []
-    names = {tensor.name.decode() for graph in graphs for tensor in graph.tensors}
 
     class Tampered(opblame_runner.Micro if name == "tflm" else opblame_runner.Interpreter):
         def load(self, request):
             request.variant = variant
             self.model = ModelT.InitFromPackedBuf(request.model)
             self.graph = self.model.subgraphs[request.graph]
-            self.runs, self.memory = 0, {"original names": names}
+            self.runs, self.memory = 0, {}
             return list({**dict(super().load(request)), **(loaded or {})}.items())
 
         def run(self, inputs, stopwatch):
