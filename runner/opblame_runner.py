@@ -13,12 +13,13 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 PROTOCOL = 1
 
-Array = Any  # NumPy is imported late, so that its absence can be reported
-Fields = list[tuple[str, Any]]
+if TYPE_CHECKING:  # boards have Pythons too old to evaluate these
+    Array = Any  # NumPy is imported late, so that its absence can be reported
+    Fields = list[tuple[str, Any]]
 
 
 class RunnerError(Exception):

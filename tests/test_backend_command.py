@@ -5,7 +5,6 @@ import sys
 import venv
 
 import pytest
-
 from support.program import opblame
 from tflite_builder import Model
 

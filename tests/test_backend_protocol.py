@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 from support import runners
 from support.program import ROOT
 from tflite_builder import Model
@@ -188,7 +187,7 @@ def test_a_program_that_is_not_there_is_missing(sessions, model, tmp_path):
 @pytest.mark.parametrize("ending", ["timeout", signal.SIGINT, signal.SIGKILL])
 def test_no_process_outlives_the_program(sessions, model, tmp_path, ending):
     pids = tmp_path / "pids"
-    then = f'trap "" INT TERM HUP; sleep 600 & echo $$ $! >"{pids}.new"; mv "{pids}.new" "{pids}"; wait'
+    then = f'trap "" INT TERM HUP; cd "{tmp_path}"; sleep 600 & echo $$ $! >new; mv new pids; wait'
     backend = canned(tmp_path, HELLO, then)
     with sessions.start(model, backend, [[X]], timeout=2 if ending == "timeout" else 0) as program:
         wait_until(pids.exists)

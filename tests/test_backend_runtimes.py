@@ -5,7 +5,6 @@ import sys
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
-
 from support import runners
 from support.program import corpus_model
 from tflite_builder import Graph, Model

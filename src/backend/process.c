@@ -24,7 +24,7 @@ struct ob_process {
   int pipes[PIPE_COUNT][2];
   bool has_ended, was_stopped, timed_out, echo_log;
   int status;
-  double deadline;
+  double seconds_left, counted_until;
   size_t inbox_start, inbox_end;
   uint8_t inbox[INBOX_SIZE];
   size_t log_size, recent_log_size;
@@ -89,7 +89,7 @@ static int launch(ob_process *process, const char *const *command) {
 ob_error *ob_process_start(const char *const *command, bool echo_log, ob_process **out_process) {
   ob_process *process = ob_alloc(1, sizeof *process);
   process->echo_log = echo_log;
-  process->deadline = INFINITY;
+  process->seconds_left = INFINITY;
   memset(process->pipes, -1, sizeof process->pipes);
   int problem = launch(process, command);
   *out_process = problem ? NULL : process;
@@ -169,14 +169,19 @@ static bool pump(ob_process *process, bool wants_to_write) {
   } else if (had_ended) {
     return false;
   }
-  process->timed_out = now() > process->deadline;
+  // A long gap means that this program was suspended, which is no fault of the child's.
+  double time = now();
+  process->seconds_left -= fmin(time - process->counted_until, 1);
+  process->counted_until = time;
+  process->timed_out = process->seconds_left < 0;
   return !process->timed_out;
 }
 
 void ob_process_begin(ob_process *process, double seconds) {
   drain_log(process);
   process->recent_log_size = 0;
-  process->deadline = seconds > 0 ? now() + seconds : INFINITY;
+  process->seconds_left = seconds > 0 ? seconds : INFINITY;
+  process->counted_until = now();
 }
 
 void ob_process_write(ob_process *process, const void *data, size_t size) {
@@ -238,6 +243,7 @@ const char *ob_process_stop(ob_process *process, ob_arena *arena) {
   if (WIFEXITED(process->status))
     return ob_arena_format(arena, "exited with status %d", WEXITSTATUS(process->status));
   int number = WTERMSIG(process->status);
+  if (number == SIGKILL) return "was killed by signal 9 (SIGKILL, often for lack of memory)";
   const char *name = sigabbrev_np(number);
   return ob_arena_format(arena, "was killed by signal %d (SIG%s, %s)", number, name ? name : "RT",
                          strsignal(number));
