@@ -27,7 +27,9 @@ GROUPS = {
 @pytest.mark.parametrize("runtime", RUNTIMES)
 @pytest.mark.parametrize("group", GROUPS)
 def test_profiles_match_runtimes(group, runtime, tmp_path):
-    check(seeded(*GROUPS[group]), runtime, tmp_path)
+    for case, op in check(seeded(*GROUPS[group]), runtime, tmp_path):
+        if case.op != "RESIZE_NEAREST_NEIGHBOR":  # another pixel is any distance away
+            assert op["target"]["allowance_used"] <= 1, case.describe()
 
 
 @pytest.mark.parametrize("runtime", ["litert:ref", "litert:cpu"])
@@ -175,7 +177,9 @@ def test_a_mean_two_steps_off_is_a_fault(keep_dims, tmp_path):
 
 PIXELS = quantized([[[[1], [2]]]], 1.0, -5)  # real values 6 and 7
 # Each case's output holds the right values, worked out by hand.
+FLAT_ROWS = quantized(np.repeat([10, 90], 7).reshape(1, 2, 7, 1))
 DEFECTS = {
+    "a bilinear step runs past the end of a row": ("litert:cpu", Case("RESIZE_BILINEAR", [FLAT_ROWS, constant([1, 196])], [quantized(np.full((1, 1, 196, 1), 10))], "ResizeBilinearOptions")),
     "space_to_batch pads with stored 0": (
         "tflm",
         Case(
