@@ -4,26 +4,29 @@ const ob_cause ob_arithmetic_causes[] = {
     [OB_REQUANT_ROUNDING] =
         {"requant-rounding",
          "both sides are sound; for equal bytes, use kernels that round alike on both",
-         "rounds within the bound, by a rule that the oracle does not know"},
+         .within_bound = "rounds within the bound, by a rule that the oracle does not know"},
     [OB_QUANTIZE_ROUNDING] =
         {"quantize-rounding",
          "both sides are sound; for equal bytes, quantise the input yourself and feed integers",
-         "rounds within the bound, by a rule that the oracle does not know"},
+         .within_bound = "rounds within the bound, by a rule that the oracle does not know"},
     [OB_APPROXIMATION] = {"approximation",
                           "both sides are sound; compare this op's results with a tolerance",
-                          "approximates the function within its bound", true},
+                          .within_bound = "approximates the function within its bound", true},
     [OB_REDUCED_PRECISION] = {"reduced-precision",
                               "if the loss matters, have the backend compute in float32, or "
                               "convert the model without dynamic-range quantisation",
-                              "computes in a shorter format, within that format's bound", true},
+                              .within_bound =
+                                  "computes in a shorter format, within that format's bound",
+                              true},
     [OB_ACCUMULATION_ORDER] =
         {"accumulation-order",
          "nothing is wrong; float results depend on the order of sums, so compare them with a "
          "tolerance",
-         "rounds or orders its float operations its own way, within the bound", true},
+         .within_bound = "rounds or orders its float operations its own way, within the bound",
+         true},
     [OB_SELECTION_TIE] = {"selection-tie",
                           "both answers are right; compare the values, not the indices",
-                          "picks another of equal values", true},
+                          .within_bound = "picks another of equal values", true},
 };
 
 const ob_cause ob_cause_unknown = {

@@ -6,6 +6,8 @@
 typedef struct ob_cause {
   const char *code;
   const char *remedy;
+  const char *what;  // for `opblame explain`: what happens,
+  const char *proof; // and how a finding proves it
   // Arithmetic causes: what a side does when no known rule gives its bytes but the bound holds,
   // and whether the bound alone is proof of that.
   const char *within_bound;

@@ -190,7 +190,7 @@ void ob_conclude(ob_comparison *comparison) {
   record_sides(comparison);
   record_inputs(comparison);
   record_ops(comparison);
-  const ob_side *sides = comparison->sides;
+  ob_side *sides = comparison->sides;
   size_t fallbacks = 0;
   if (comparison->failure) report_failure(comparison);
   for (ob_role role = 0; role < OB_ROLES; role++) {

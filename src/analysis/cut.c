@@ -2,10 +2,12 @@
 
 #include "analysis/screen.h"
 
-static void choose_nodes(const ob_graph *graph, size_t first, size_t last, const int32_t *producers,
+static void choose_nodes(const ob_graph *graph, const ob_unit *wanted, const int32_t *producers,
                          const bool *decoders, ob_cut *cut) {
+  size_t last = (size_t)ob_unit_head(wanted);
+  for (size_t i = 0; i < wanted->node_count; i++)
+    cut->included[wanted->nodes[i]] = !decoders[wanted->nodes[i]];
   for (size_t n = last + 1; n-- > 0;) {
-    cut->included[n] |= n >= first && !decoders[n];
     for (size_t i = 0; cut->included[n] && i < graph->nodes[n].input_count; i++) {
       int32_t tensor = graph->nodes[n].inputs[i];
       if (tensor != OB_ABSENT && producers[tensor] != OB_ABSENT && decoders[producers[tensor]])
@@ -52,19 +54,18 @@ static ob_error *check_known(const ob_comparison *comparison, const ob_array *va
   return NULL;
 }
 
-ob_error *ob_cut_open(const ob_comparison *comparison, ob_side *side, size_t first, size_t last,
+ob_error *ob_cut_open(const ob_comparison *comparison, ob_side *side, const ob_unit *nodes,
                       const ob_array *values, ob_cut *out_cut) {
   const ob_graph *graph = comparison->graph;
   *out_cut = (ob_cut){.rewrite.graph = comparison->graph_index};
   out_cut->included = OB_NEW(&out_cut->arena, bool, graph->node_count);
   out_cut->ends = OB_NEW(&out_cut->arena, bool, graph->tensor_count);
   const int32_t *producers = ob_tensor_producers(graph, &out_cut->arena);
-  choose_nodes(graph, first, last, producers, comparison->decoders, out_cut);
+  choose_nodes(graph, nodes, producers, comparison->decoders, out_cut);
   choose_ends(graph, producers, comparison->decoders, out_cut);
   ob_rewrite *rewrite = &out_cut->rewrite;
   if (!rewrite->output_count) return NULL; // nothing to build, and it agrees with anything
   OB_TRY(check_known(comparison, values, rewrite->inputs, rewrite->input_count));
-  OB_TRY(check_known(comparison, values, rewrite->outputs, rewrite->output_count));
   ob_shape *shapes =
       ob_arena_copy(&out_cut->arena, comparison->shapes, graph->tensor_count * sizeof *shapes);
   ob_shape *input_shapes = OB_NEW(&out_cut->arena, ob_shape, rewrite->input_count);
@@ -106,6 +107,8 @@ ob_error *ob_cut_run(const ob_comparison *comparison, ob_cut *cut, const ob_arra
 
 bool ob_cut_agrees(const ob_cut *cut, const ob_array *a, const ob_array *b) {
   for (size_t i = 0; i < cut->rewrite.output_count; i++)
-    if (!ob_same_bytes(&a[cut->rewrite.outputs[i]], &b[cut->rewrite.outputs[i]])) return false;
+    if (!b[cut->rewrite.outputs[i]].data ||
+        !ob_same_bytes(&a[cut->rewrite.outputs[i]], &b[cut->rewrite.outputs[i]]))
+      return false;
   return true;
 }

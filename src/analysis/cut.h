@@ -12,11 +12,11 @@ typedef struct ob_cut {
   ob_arena arena;
 } ob_cut;
 
-// Takes the nodes first..last, with the decoders of their weights. Its outputs are the results
+// Takes these nodes, with the decoders of their weights. Its outputs are the results
 // that are read later, or by no one. `values` has a value per tensor, for the inputs' shapes.
 // Close the cut whether or not this fails.
-OB_MUST_USE ob_error *ob_cut_open(const ob_comparison *comparison, ob_side *side, size_t first,
-                                  size_t last, const ob_array *values, ob_cut *out_cut);
+OB_MUST_USE ob_error *ob_cut_open(const ob_comparison *comparison, ob_side *side,
+                                  const ob_unit *nodes, const ob_array *values, ob_cut *out_cut);
 void ob_cut_close(ob_cut *cut);
 
 // Reads its inputs from `values`, and gives a copy of `values` that has its own outputs.

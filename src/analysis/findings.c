@@ -1,5 +1,6 @@
 #include "analysis/findings.h"
 
+#include "analysis/naming.h"
 #include "analysis/screen.h"
 #include "analysis/solo.h"
 #include "base/text.h"
@@ -39,7 +40,7 @@ static bool is_frozen_output(const ob_comparison *comparison, ob_role role, int3
 }
 
 // Returns how many of the judge's units are faulty. `preface` starts each message.
-static size_t blame(ob_comparison *comparison, const ob_side *side, const ob_judge *judge,
+static size_t blame(ob_comparison *comparison, ob_side *side, const ob_judge *judge,
                     const ob_cause *cause, const char *preface) {
   size_t count = 0;
   for (const ob_ledger *ledger = judge->ledgers; ledger < judge->ledgers + judge->ledger_count;
@@ -68,11 +69,19 @@ static size_t blame(ob_comparison *comparison, const ob_side *side, const ob_jud
                is_frozen_output(comparison, side->role, error->tensor)
                    ? ". This output is the same for every input"
                    : "");
+    ob_diagnosis diagnosis = ob_name_defect(comparison, side, ledger);
+    if (!diagnosis.cause) continue;
+    finding->cause = diagnosis.cause->code;
+    finding->remedy = diagnosis.cause->remedy;
+    finding->confidence = diagnosis.confidence;
+    finding->also_fits = diagnosis.also_fits;
+    finding->also_fits_count = diagnosis.also_fits_count;
+    finding->message = OB_SAY(comparison, "%s; %s", diagnosis.mechanism, finding->message);
   }
   return count;
 }
 
-void ob_find_faults(ob_comparison *comparison, const ob_side *side) {
+void ob_find_faults(ob_comparison *comparison, ob_side *side) {
   size_t found = blame(comparison, side, side->judge, &ob_cause_unknown, "");
   // A faulty op also spoils every window around it, and the whole.
   for (size_t i = 0; i < side->window_count; i++) {

@@ -36,6 +36,7 @@ ob_judge *ob_judge_create(const ob_judge_options *options) {
 
 void ob_judge_destroy(ob_judge *judge) {
   if (!judge) return;
+  for (size_t i = 0; i < judge->ledger_count; i++) ob_exhibits_clear(&judge->ledgers[i].exhibits);
   ob_machine_destroy(judge->machine);
   ob_arena_clear(&judge->arena);
   free(judge);

@@ -77,6 +77,7 @@ static ob_fit test_all(ob_ledger *ledger, ob_trial *trial, bool precisions, ob_f
 static void note_fault(ob_ledger *ledger, const ob_trial *trial, const ob_outcome *outcome,
                        size_t sample, ob_arena *arena) {
   bool is_worst = !ledger->faulty_samples++ || outcome->match.outside > ledger->worst.outside;
+  ob_exhibits_add(&ledger->exhibits, trial, is_worst);
   if (!is_worst || ledger->has_wrong_shape) return;
   const ob_result *expected = &trial->expected[outcome->worst_output];
   const ob_array *actual = &trial->actual[outcome->worst_output];

@@ -1,7 +1,7 @@
 // What the samples have shown about one unit on one side, and which hypotheses still stand.
 #pragma once
 
-#include "analysis/trial.h"
+#include "analysis/exhibits.h"
 #include "report/record.h"
 
 // Beside the profiles' bits: the oracle with no profile.
@@ -33,7 +33,8 @@ typedef struct ob_ledger {
   ob_match total; // against the definition
   bool has_ties;
   bool has_wrong_shape;
-  ob_error_shape worst;         // if a sample is faulty
+  ob_error_shape worst; // if a sample is faulty
+  ob_exhibits exhibits;
   const char *unchecked_reason; // if one is unchecked
   bool is_refused;              // the reason is the oracle's error,
   bool lacks_op;                // and that says that it does not have the op

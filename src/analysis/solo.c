@@ -39,7 +39,9 @@ static ob_error *compare_one(ob_comparison *comparison, ob_side *host, size_t in
       !(hosts_own && comparison->outputs_agree[index] && ob_node_has_effects(graph, node))) {
     if (!host->session || ob_node_has_effects(graph, node))
       return ob_fail(OB_ERROR_UNSUPPORTED, "its inputs differ between the sides");
-    if (!solo->cut.session) OB_TRY(ob_cut_open(comparison, host, index, index, seen, &solo->cut));
+    if (!solo->cut.session)
+      OB_TRY(ob_cut_open(comparison, host, &(ob_unit){&(int32_t){(int32_t)index}, 1}, seen,
+                         &solo->cut));
     ob_array *values;
     OB_TRY(ob_cut_run(comparison, &solo->cut, seen, arena, &values));
     replayed = values;

@@ -10,6 +10,7 @@ typedef struct ob_search {
   ob_side *side;
   size_t sample;
   const ob_array *captured;
+  const int32_t *all_nodes;
   bool is_stuck; // a cut model did not run
 } ob_search;
 
@@ -29,8 +30,8 @@ static void keep_verdict(const ob_search *search, const ob_cut *cut, const ob_ar
 static bool changes(ob_search *search, size_t first, size_t last, bool is_final) {
   ob_cut cut;
   ob_array *values = NULL;
-  ob_error *error =
-      ob_cut_open(search->comparison, search->side, first, last, search->captured, &cut);
+  ob_unit span = {search->all_nodes + first, last - first + 1};
+  ob_error *error = ob_cut_open(search->comparison, search->side, &span, search->captured, &cut);
   if (!error) error = ob_cut_run(search->comparison, &cut, search->captured, &cut.arena, &values);
   bool changed = !error && !ob_cut_agrees(&cut, values, search->captured);
   if (changed && is_final) keep_verdict(search, &cut, values);
@@ -67,8 +68,10 @@ void ob_windows_search(const ob_comparison *comparison, ob_side *side, size_t sa
   if (!side->windows)
     side->windows = OB_NEW(comparison->arena, ob_judge *, MOST_SEARCHES * MOST_WINDOWS_PER_SEARCH);
   if (side->window_count > (MOST_SEARCHES - 1) * MOST_WINDOWS_PER_SEARCH) return;
-  ob_search search = {comparison, side, sample, captured};
   size_t count = comparison->graph->node_count, start = 0;
+  int32_t *all_nodes = OB_NEW(comparison->arena, int32_t, count);
+  for (size_t n = 0; n < count; n++) all_nodes[n] = (int32_t)n;
+  ob_search search = {comparison, side, sample, captured, all_nodes};
   bool rest_changes = true;
   for (int found = 0; found < MOST_WINDOWS_PER_SEARCH && rest_changes && !search.is_stuck;
        found++) {

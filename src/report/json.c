@@ -108,6 +108,9 @@ static void fill_finding(json_t *json, const ob_finding *finding) {
   set_text(json, "tensor", finding->tensor);
   set_text(json, "message", finding->message);
   set_text(json, "remedy", finding->remedy);
+  json_t *also_fits = set_container(json, "also_fits", json_array());
+  for (size_t i = 0; i < finding->also_fits_count; i++)
+    json_array_append_new(also_fits, json_string(finding->also_fits[i]));
   if (finding->log) set_text(json, "log", finding->log);
   if (finding->severity == OB_SEVERITY_ROUNDING) {
     json_t *rules = set_container(json, "rules", json_object());

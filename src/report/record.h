@@ -94,6 +94,8 @@ typedef struct ob_finding {
   const char *message;
   const char *remedy;
   const char *log;
+  const char **also_fits;
+  size_t also_fits_count;
   const char *rules[OB_ROLES]; // rounding: each side's, or NULL
   const char *mechanism;       // rounding: what each side does, the same words for the same rules
   const ob_error_shape *error; // or NULL
