@@ -183,17 +183,15 @@ ob_error *ob_quantised_add(ob_call *call, const ob_binary *op) {
   OB_TRY(ob_binary_define(call, op));
   bool adds = sign_of(op) > 0;
   bool shifts = can_shift(call, op);
-  ob_call_offer(call, &double_rounding,
-                (adds ? OB_TFLM : 0) | (shifts ? 0
-                                        : adds ? OB_REF
-                                               : OB_REF | OB_CPU));
+  unsigned scalar_litert = adds ? OB_REF : OB_REF | OB_CPU;
+  ob_call_offer(call, &double_rounding, OB_TFLM | (shifts ? 0 : scalar_litert));
   if (xnnpack_takes(call, 0) && xnnpack_takes(call, 1)) ob_call_offer(call, &one_shift, OB_XNN);
   if (shifts) ob_call_offer(call, &shifted, OB_REF | OB_CPU);
   if (adds) ob_call_offer(call, &neon, shifts ? 0 : OB_CPU);
-  ob_call_offer(call, &single_rounding, adds ? OB_TFLM_SINGLE : 0);
+  ob_call_offer(call, &single_rounding, OB_TFLM_SINGLE);
   if (!adds) {
-    ob_call_offer(call, &double_f32, OB_TFLM);
-    ob_call_offer(call, &single_f32, OB_TFLM_SINGLE);
+    ob_call_offer(call, &double_f32, 0);
+    ob_call_offer(call, &single_f32, 0);
   }
   if (op->dtype == OB_INT16) ob_call_offer(call, &avx2, 0);
   ob_binary_offer_float(call);

@@ -37,6 +37,7 @@ static ob_error *compute_integers(ob_call *call, const ob_binary *op) {
              "the inputs and the output differ in type");
   int64_t *a = ob_read_integers(call, 0, &op->shape, 0);
   const int64_t *b = ob_read_integers(call, 1, &op->shape, 0);
+  int64_t top_bit = 8 * (int64_t)ob_dtypes[op->dtype].size - 1;
   int64_t low = isfinite(op->activation.low) ? (int64_t)op->activation.low : INT64_MIN;
   int64_t high = isfinite(op->activation.high) ? (int64_t)op->activation.high : INT64_MAX;
   for (size_t i = 0; i < op->count; i++) {
@@ -44,7 +45,8 @@ static ob_error *compute_integers(ob_call *call, const ob_binary *op) {
                "element %zu is an integer division by zero", i);
     OB_REQUIRE(function->second_integer != OB_NOT_NEGATIVE || b[i] >= 0,
                "element %zu is an integer to the power %" PRId64, i, b[i]);
-    a[i] = ob_clamp(function->integer(a[i], b[i]), low, high);
+    int64_t second = function->second_integer == OB_BIT_COUNT ? ob_clamp(b[i], 0, top_bit) : b[i];
+    a[i] = ob_clamp(function->integer(a[i], second), low, high);
   }
   return ob_write_integers(call, &op->shape, a);
 }

@@ -18,7 +18,8 @@ typedef struct ob_binary_function {
   double terms;
   // NULL if it takes no plain integers. The result then wraps to the output's type.
   int64_t (*integer)(int64_t a, int64_t b);
-  enum { OB_ANY_INTEGER, OB_NOT_ZERO, OB_NOT_NEGATIVE } second_integer;
+  // What the second one must be. A count of bits is clamped to those of the type.
+  enum { OB_ANY_INTEGER, OB_NOT_ZERO, OB_NOT_NEGATIVE, OB_BIT_COUNT } second_integer;
   // Defines the output and offers rules when every tensor is quantised with one scale; if NULL,
   // ob_binary_define does.
   ob_error *(*quantised)(ob_call *call, const ob_binary *op);

@@ -151,7 +151,7 @@ static int64_t xor_bits(int64_t a, int64_t b) {
 }
 
 static int64_t shift_right(int64_t a, int64_t places) {
-  return a >> ob_clamp(places, 0, 63);
+  return a >> places;
 }
 
 const ob_binary_function ob_binary_add = {add, 2, add_integers, .quantised = ob_quantised_add};
@@ -176,4 +176,4 @@ const ob_binary_function ob_binary_atan2 = {arc_tangent, 4};
 const ob_binary_function ob_binary_and = {.integer = and_bits};
 const ob_binary_function ob_binary_or = {.integer = or_bits};
 const ob_binary_function ob_binary_xor = {.integer = xor_bits};
-const ob_binary_function ob_binary_right_shift = {.integer = shift_right};
+const ob_binary_function ob_binary_right_shift = {.integer = shift_right, OB_BIT_COUNT};

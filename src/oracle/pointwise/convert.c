@@ -46,7 +46,7 @@ bool ob_cast_accepts(const ob_call *call, const ob_array *actual) {
 enum { BY_RECIPROCAL = 1, TIES_EVEN = 2, IN_GROUPS = 4, FUSED = 8 };
 enum { VECTOR_GROUP = 8 };
 
-// How many elements a variant covers; the leftovers are computed as by the reference kernel.
+// How many elements a variant covers; the leftovers get the definition, rounded once.
 static size_t covered(int variant, size_t count) {
   return variant & IN_GROUPS ? count - count % VECTOR_GROUP : count;
 }
@@ -59,11 +59,12 @@ static ob_error *apply_quantize(ob_call *call, const ob_rule *rule) {
   int64_t *stored = OB_NEW(call->arena, int64_t, count);
   for (size_t i = 0; i < count; i++) {
     size_t channel = quant->count > 1 ? ob_quant_channel(quant, &input->shape, i) : 0;
-    int variant = i < end ? rule->variant : 0;
     float scale = quant->scales[channel];
-    float steps = variant & BY_RECIPROCAL ? values[i] * (1 / scale) : values[i] / scale;
-    stored[i] = ob_whole(variant & TIES_EVEN ? nearbyintf(steps) : roundf(steps)) +
-                quant->zero_points[channel];
+    double steps = i >= end                        ? (double)values[i] / scale
+                   : rule->variant & BY_RECIPROCAL ? values[i] * (1 / scale)
+                                                   : values[i] / scale;
+    bool to_even = i < end && rule->variant & TIES_EVEN;
+    stored[i] = ob_whole(to_even ? nearbyint(steps) : round(steps)) + quant->zero_points[channel];
   }
   ob_grid grid = ob_output_grid(call);
   grid.zero = 0;

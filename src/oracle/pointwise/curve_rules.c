@@ -78,14 +78,15 @@ static int64_t multiply16(int64_t value, ob_multiplier multiplier) {
   return ob_shift_up(value * ob_clamp(ob_shift_up(multiplier.mantissa, 16), 0, INT16_MAX), 15);
 }
 
-enum { PORTABLE, NEON };
+enum { F32_MULTIPLIERS = 1, NEON = 2 };
 
 // In 16 bits: x on the output's scale, times the gate (x / 3 saturated to +-1, plus 1) / 2.
 static void hard_swish_in_16_bits(const ob_unary *op, int variant, int64_t *steps, size_t count) {
   float fine_scale = op->input.scale / 128;
-  ob_multiplier to_output = ob_multiplier_from(fine_scale / op->output.scale);
-  ob_multiplier to_gate = ob_multiplier_from(fine_scale / (3.F / 32768));
-  int64_t (*shift)(int64_t, int) = variant == NEON ? ob_shift_up : ob_shift_away;
+  bool narrow = variant & F32_MULTIPLIERS;
+  ob_multiplier to_output = ob_multiplier_for(fine_scale, 1, op->output.scale, narrow);
+  ob_multiplier to_gate = ob_multiplier_for(fine_scale, 32768, 3, narrow);
+  int64_t (*shift)(int64_t, int) = variant & NEON ? ob_shift_up : ob_shift_away;
   for (size_t i = 0; i < count; i++) {
     int64_t x = steps[i] * 128, third;
     if (to_gate.exponent > 0) {
@@ -95,14 +96,14 @@ static void hard_swish_in_16_bits(const ob_unary *op, int variant, int64_t *step
       third = shift(multiply16(x, to_gate), -to_gate.exponent);
     }
     int64_t product = (third + 32768) / 2 * multiply16(x, to_output);
-    steps[i] = shift(variant == NEON ? product >> 15 : product / 32768, -to_output.exponent);
+    steps[i] = shift(variant & NEON ? product >> 15 : product / 32768, -to_output.exponent);
   }
 }
 
-// 2^20 / sqrt(u) as a whole number, times 2^-20 / f32(sqrt(si) * so).
+// 2^20 / sqrt(u) as a whole number, times 2^-20 / (sqrt(si) * so).
 static void inverse_root_in_fixed_point(const ob_unary *op, int variant, int64_t *steps,
                                         size_t count) {
-  ob_multiplier output = ob_multiplier_from(1. / (sqrtf(op->input.scale) * op->output.scale));
+  ob_multiplier output = ob_multiplier_from(1. / (sqrt(op->input.scale) * op->output.scale));
   output.exponent -= 20;
   for (size_t i = 0; i < count; i++) {
     ob_multiplier root = ob_fixed_inverse_sqrt((int32_t)steps[i]);
@@ -121,6 +122,9 @@ static void inverse_root_in_fixed_point(const ob_unary *op, int variant, int64_t
 #define NAME_INTERPOLATED "interpolated-table", "interpolates in a table of 513 entries"
 #define NAME_SIGMOID_TABLE "sigmoid-table", "interpolates in a logistic table of 256 entries"
 #define NAME_16_BITS "fixed-point-16", "evaluates the function in 16-bit fixed point"
+#define NAME_16_BITS_F32                                                                           \
+  "fixed-point-16-f32-multiplier",                                                                 \
+      "evaluates the function in 16-bit fixed point" OB_WITH_F32_MULTIPLIER
 #define NAME_16_BITS_NEON                                                                          \
   "fixed-point-16-neon", "evaluates the function in 16-bit fixed point, as NEON rounds"
 
@@ -138,9 +142,11 @@ static const ob_rule sigmoid16 =
 static const ob_rule sigmoid32 = OB_UNARY_RULE(OB_NAME_FIXED_POINT, OB_APPROXIMATION,
                                                OB_DOUBLE_ROUNDING, sigmoid_in_fixed_point);
 static const ob_rule hard_swish =
-    OB_UNARY_RULE(NAME_16_BITS, OB_APPROXIMATION, PORTABLE, hard_swish_in_16_bits);
-static const ob_rule hard_swish_neon =
-    OB_UNARY_RULE(NAME_16_BITS_NEON, OB_APPROXIMATION, NEON, hard_swish_in_16_bits);
+    OB_UNARY_RULE(NAME_16_BITS, OB_APPROXIMATION, 0, hard_swish_in_16_bits);
+static const ob_rule hard_swish_f32 =
+    OB_UNARY_RULE(NAME_16_BITS_F32, OB_APPROXIMATION, F32_MULTIPLIERS, hard_swish_in_16_bits);
+static const ob_rule hard_swish_neon = OB_UNARY_RULE(NAME_16_BITS_NEON, OB_APPROXIMATION,
+                                                     F32_MULTIPLIERS | NEON, hard_swish_in_16_bits);
 static const ob_rule inverse_root = OB_UNARY_RULE(OB_NAME_FIXED_POINT, OB_APPROXIMATION,
                                                   OB_DOUBLE_ROUNDING, inverse_root_in_fixed_point);
 static const ob_rule inverse_root_single = OB_UNARY_RULE(
@@ -194,7 +200,8 @@ void ob_offer_elu(ob_call *call, const ob_unary *op) {
 
 void ob_offer_hard_swish(ob_call *call, const ob_unary *op) {
   if (!is_8_bit(op) || op->input.scale / 128 / op->output.scale >= 1) return;
-  ob_call_offer(call, &hard_swish, OB_REF | OB_CPU | OB_TFLM);
+  ob_call_offer(call, &hard_swish, OB_TFLM);
+  ob_call_offer(call, &hard_swish_f32, OB_REF | OB_CPU);
   ob_call_offer(call, &hard_swish_neon, 0);
 }
 

@@ -68,6 +68,11 @@ static inline double ob_flushed(double value) {
   return fabs(value) < 0x1p-126 ? copysign(0, value) : value;
 }
 
+// a * b / c, with each operation in float32 as older runtimes have it, or in float64.
+static inline ob_multiplier ob_multiplier_for(float a, float b, float c, bool in_float32) {
+  return ob_multiplier_from(in_float32 ? a * b / c : (double)a * b / c);
+}
+
 // Whether low <= ratio < high, which is how XNNPACK chooses the quantised ops that it takes.
 static inline bool ob_ratio_within(float ratio, float low, float high) {
   return ratio >= low && ratio < high;

@@ -21,8 +21,7 @@ ob_error *ob_quantised_multiply(ob_call *call, const ob_binary *op) {
   OB_TRY(
       ob_requant_define(call, &(ob_accumulators){products, op->shape, a_grid.scale,
                                                  call->inputs[1].quant.scales, 1, op->activation}));
-  ob_requant_use(call, OB_DR_PF, OB_REF | OB_CPU);
-  ob_requant_use(call, OB_DR_PD, OB_TFLM);
+  ob_requant_use(call, OB_DR_PD, OB_REF | OB_CPU | OB_TFLM);
   ob_requant_use(call, OB_SR_PD, OB_TFLM_SINGLE);
   float multiplier = a_grid.scale * b_grid.scale / ob_output_grid(call).scale;
   if (ob_dtypes[op->dtype].size == 1 && ob_ratio_within(multiplier, 0x1p-16F, 0x1p8F))
@@ -30,12 +29,14 @@ ob_error *ob_quantised_multiply(ob_call *call, const ob_binary *op) {
   return NULL;
 }
 
-// The dividend, shifted up to fill 32 bits, times the divisor's reciprocal, times f32(sa / (sb
-// so)).
+// The dividend, shifted up to fill 32 bits, times the divisor's reciprocal, times sa / (sb
+// so).
 static void run_divide(const ob_call *call, const ob_binary_steps *steps, int variant) {
   (void)call;
+  float a_scale = steps->a_grid.scale, b_scale = steps->b_grid.scale, scale = steps->output.scale;
   ob_multiplier output =
-      ob_multiplier_from(steps->a_grid.scale / (steps->b_grid.scale * steps->output.scale));
+      ob_multiplier_from(variant & F32_MULTIPLIERS ? a_scale / (b_scale * scale)
+                                                   : a_scale / ((double)b_scale * scale));
   for (size_t i = 0; i < steps->op->count; i++) {
     int32_t dividend = (int32_t)(steps->b[i] < 0 ? -steps->a[i] : steps->a[i]);
     ob_multiplier reciprocal = ob_fixed_reciprocal(steps->b[i] < 0 ? -steps->b[i] : steps->b[i]);
@@ -67,11 +68,8 @@ static void run_squared_difference(const ob_call *call, const ob_binary_steps *s
 static void run_prelu(const ob_call *call, const ob_binary_steps *steps, int variant) {
   (void)call;
   float a_scale = steps->a_grid.scale, b_scale = steps->b_grid.scale, scale = steps->output.scale;
-  bool in_float32 = variant & F32_MULTIPLIERS;
-  ob_multiplier positive =
-      ob_multiplier_from(in_float32 ? a_scale / scale : (double)a_scale / scale);
-  ob_multiplier negative = ob_multiplier_from(in_float32 ? a_scale * b_scale / scale
-                                                         : (double)a_scale * b_scale / scale);
+  ob_multiplier positive = ob_multiplier_for(a_scale, 1, scale, variant & F32_MULTIPLIERS);
+  ob_multiplier negative = ob_multiplier_for(a_scale, b_scale, scale, variant & F32_MULTIPLIERS);
   for (size_t i = 0; i < steps->op->count; i++) {
     int64_t a = steps->a[i];
     steps->a[i] = a >= 0 ? ob_rescale_by(rounding_of(variant), a, positive)
@@ -79,35 +77,36 @@ static void run_prelu(const ob_call *call, const ob_binary_steps *steps, int var
   }
 }
 
-static const ob_rule divide_rules[] = {RULE(OB_NAME_FIXED_POINT, run_divide, 0),
-                                       RULE(OB_NAME_FIXED_POINT_SINGLE, run_divide, SINGLE)};
-static const ob_rule squared_difference_rules[] = {
+// Each op's rules: today's, the single-rounding build's, and older releases' if that differs.
+enum { TWICE, ONCE, TWICE_F32, RULE_COUNT };
+
+static const ob_rule divide_rules[RULE_COUNT] = {
+    RULE(OB_NAME_FIXED_POINT, run_divide, 0), RULE(OB_NAME_FIXED_POINT_SINGLE, run_divide, SINGLE),
+    RULE(OB_NAME_FIXED_POINT_F32, run_divide, F32_MULTIPLIERS)};
+static const ob_rule squared_difference_rules[RULE_COUNT] = {
     RULE(OB_NAME_DOUBLE, run_squared_difference, 0),
     RULE(OB_NAME_SINGLE, run_squared_difference, SINGLE)};
-static const ob_rule prelu_rules[] = {RULE(OB_NAME_DOUBLE, run_prelu, 0),
-                                      RULE(OB_NAME_SINGLE, run_prelu, SINGLE)};
-static const ob_rule prelu_f32 = RULE(OB_NAME_DOUBLE_F32, run_prelu, F32_MULTIPLIERS);
+static const ob_rule prelu_rules[RULE_COUNT] = {
+    RULE(OB_NAME_DOUBLE, run_prelu, 0), RULE(OB_NAME_SINGLE, run_prelu, SINGLE),
+    RULE(OB_NAME_DOUBLE_F32, run_prelu, F32_MULTIPLIERS)};
 
-// `rules` are the double-rounding one, which `profiles` use, and its single-rounding twin.
-static ob_error *define_with(ob_call *call, const ob_binary *op, const ob_rule *rules,
-                             unsigned profiles) {
+static ob_error *define_with(ob_call *call, const ob_binary *op, const ob_rule *rules) {
   OB_TRY(ob_binary_define(call, op));
-  ob_call_offer(call, &rules[0], profiles);
-  ob_call_offer(call, &rules[1], OB_TFLM_SINGLE);
+  ob_call_offer(call, &rules[TWICE], OB_REF | OB_CPU | OB_TFLM);
+  ob_call_offer(call, &rules[ONCE], OB_TFLM_SINGLE);
+  if (rules[TWICE_F32].apply) ob_call_offer(call, &rules[TWICE_F32], 0);
   ob_binary_offer_float(call);
   return NULL;
 }
 
 ob_error *ob_quantised_divide(ob_call *call, const ob_binary *op) {
-  return define_with(call, op, divide_rules, OB_REF | OB_CPU | OB_TFLM);
+  return define_with(call, op, divide_rules);
 }
 
 ob_error *ob_quantised_squared_difference(ob_call *call, const ob_binary *op) {
-  return define_with(call, op, squared_difference_rules, OB_REF | OB_CPU | OB_TFLM);
+  return define_with(call, op, squared_difference_rules);
 }
 
 ob_error *ob_quantised_prelu(ob_call *call, const ob_binary *op) {
-  OB_TRY(define_with(call, op, prelu_rules, OB_TFLM));
-  ob_call_offer(call, &prelu_f32, OB_REF | OB_CPU);
-  return NULL;
+  return define_with(call, op, prelu_rules);
 }

@@ -6,13 +6,15 @@ static float negative_slope(const ob_unary *op) {
   return op->function == &ob_unary_leaky_relu ? (float)op->parameter : 1;
 }
 
-// The variant is an ob_rescale. A negative slope is applied as its size and a change of sign.
+// The variant is an ob_rescale, perhaps with this bit.
+enum { F32_MULTIPLIER = 1 << 4 };
+
+// A negative slope is applied as its size and a change of sign.
 static void rescale(const ob_unary *op, int variant, int64_t *steps, size_t count) {
-  ob_rescale how = (ob_rescale)variant;
+  ob_rescale how = (ob_rescale)(variant & ~F32_MULTIPLIER);
   float slope = negative_slope(op), from = op->input.scale, to = op->output.scale;
-  bool in_float64 = op->function == &ob_unary_identity;
-  ob_multiplier positive = ob_multiplier_from(in_float64 ? (double)from / to : from / to);
-  ob_multiplier negative = in_float64 ? positive : ob_multiplier_from(from * fabsf(slope) / to);
+  ob_multiplier positive = ob_multiplier_for(from, 1, to, variant & F32_MULTIPLIER);
+  ob_multiplier negative = ob_multiplier_for(from, fabsf(slope), to, variant & F32_MULTIPLIER);
   for (size_t i = 0; i < count; i++) {
     int64_t value = op->function == &ob_unary_absolute && steps[i] < 0 ? -steps[i] : steps[i];
     steps[i] = value >= 0 ? ob_rescale_by(how, value, positive)
@@ -33,6 +35,8 @@ static void rescale_by_256ths(const ob_unary *op, int variant, int64_t *steps, s
   "double-rounding-up-by-16-values", "rounds twice in fixed point, ties up in groups of 16 values"
 #define NAME_256THS "8-bit-multiplier", "keeps only 8 fraction bits of the multiplier"
 
+static const ob_rule twice_f32 = OB_UNARY_RULE(OB_NAME_DOUBLE_F32, OB_REQUANT_ROUNDING,
+                                               OB_DOUBLE_ROUNDING | F32_MULTIPLIER, rescale);
 static const ob_rule twice = OB_UNARY_RULE(OB_NAME_DOUBLE, OB_REQUANT_ROUNDING, OB_DOUBLE_ROUNDING,
                                            rescale),
                      once = OB_UNARY_RULE(OB_NAME_SINGLE, OB_REQUANT_ROUNDING, OB_SINGLE_ROUNDING,
@@ -47,6 +51,7 @@ static const ob_rule twice = OB_UNARY_RULE(OB_NAME_DOUBLE, OB_REQUANT_ROUNDING, 
 static void offer_fixed_point(ob_call *call, unsigned profiles) {
   ob_call_offer(call, &twice, profiles);
   ob_call_offer(call, &once, OB_TFLM_SINGLE);
+  ob_call_offer(call, &twice_f32, 0);
 }
 
 void ob_offer_unit_slope(ob_call *call, const ob_unary *op) {

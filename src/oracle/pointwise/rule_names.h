@@ -17,6 +17,9 @@
 #define OB_NAME_IN_FLOAT_AWAY                                                                      \
   "in-float32-away", "dequantises, computes in float32 and rounds ties away from zero"
 #define OB_NAME_FIXED_POINT "fixed-point", "evaluates the function in 32-bit fixed point"
+#define OB_NAME_FIXED_POINT_F32                                                                    \
+  "fixed-point-f32-multiplier",                                                                    \
+      "evaluates the function in 32-bit fixed point" OB_WITH_F32_MULTIPLIER
 #define OB_NAME_FIXED_POINT_SINGLE                                                                 \
   "fixed-point-single-rounding",                                                                   \
       "evaluates the function in 32-bit fixed point, rescaling with one rounding"

@@ -131,8 +131,8 @@ static void run_interpolated(const rows *all, int variant) {
   ob_table16_build(&(ob_table16_recipe){reciprocal_of_one_plus, &in_float32, 1. / UINT16_MAX,
                                         INT16_MIN, 2. / UINT16_MAX, in_float32},
                    &reciprocals);
-  double logit_scale = in_float32 ? (double)op->input.scale * op->beta : op->input.scale * op->beta;
-  ob_multiplier multiplier = ob_multiplier_from(logit_scale / (10. / UINT16_MAX));
+  ob_multiplier multiplier =
+      ob_multiplier_from((double)op->input.scale * op->beta / (10. / UINT16_MAX));
   ob_rescale how = variant & SINGLE ? OB_SINGLE_ROUNDING : OB_DOUBLE_ROUNDING;
   for (size_t row = 0; row < op->rows; row++) {
     int64_t *value = all->values + row * op->depth, sum = 0;
