@@ -143,9 +143,10 @@ static product product_for(const ob_call *call, const fixed_scheme *scheme,
                            const ob_operand *weights, float input_scale, float output_scale) {
   if (!weights) return (product){0};
   float scale = ob_scale(&weights->quant) * input_scale;
-  return (product){
-      ob_centred(call, weights),
-      ob_multiplier_from(scheme->is_tflm ? (double)scale / output_scale : scale / output_scale)};
+  return (product){ob_centred(call, weights),
+                   ob_multiplier_from(scheme->is_tflm ? (double)ob_scale(&weights->quant) *
+                                                            input_scale / output_scale
+                                                      : scale / output_scale)};
 }
 
 static fixed_gate gate_for(const ob_call *call, const pass *run, const ob_lstm_gate *spec) {
@@ -267,7 +268,7 @@ static bool has_integer_form(const ob_call *call, const ob_lstm *lstm) {
               ob_is_quantised_as(call->outputs[0].tensor, type) &&
               is_absent_or(lstm->cell_state, OB_INT16) && cell_integer_bits(lstm) >= 0 &&
               is_absent_or(lstm->projection, OB_INT8) && lstm->activation.is_tanh &&
-              (!lstm->hidden || ob_is_quantised_as(lstm->hidden, type));
+              (!lstm->projection || ob_is_quantised_as(lstm->hidden, type));
   for (const ob_lstm_gate *gate = lstm->gates; gate < lstm->gates + OB_GATES; gate++)
     if (gate->weights)
       fits = fits && is_absent_or(gate->weights, OB_INT8) &&
