@@ -27,6 +27,7 @@ typedef struct tflite_partition {
   tflite_integers *replaced_nodes;
 } tflite_partition;
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the layout is the library's
 typedef struct tflite_registration {
   void *(*init)(tflite_context *context, const char *buffer, size_t size);
   void (*free)(tflite_context *context, void *data);

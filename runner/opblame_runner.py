@@ -309,7 +309,7 @@ DRIVERS: dict[str, Callable[[], Any]] = {"interpreter": Interpreter, "tflm": Mic
 
 
 def tidy(error: Exception) -> str:
-    return " ".join(str(error).split())[:1000] or type(error).__name__
+    return " ".join(str(error).split())[:1000]
 
 
 def answer(driver: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
@@ -324,9 +324,11 @@ def answer(driver: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
     except RunnerError as error:
         return "error", error.fields
     except Exception as error:  # runtimes raise all sorts
-        verdict = ("unsupported", "refuses") if kind == "load" else ("failed", "failed to run")
-        message = f"{driver.runtime} {verdict[1]} the model: {tidy(error)}"
-        return "error", RunnerError(verdict[0], message).fields
+        failure, verb = (
+            ("unsupported", "refuses") if kind == "load" else ("failed", "failed to run")
+        )
+        message = ": ".join(filter(None, [f"{driver.runtime} {verb} the model", tidy(error)]))
+        return "error", RunnerError(failure, message, in_log=not tidy(error)).fields
 
 
 def claim_stdout() -> BinaryIO:

@@ -272,6 +272,12 @@ class TestExternalDelegate:
         assert result["placement"] == [3, 0, 0]
         assert (result["runs"][0][0] == -X).all()
 
+    def test_its_refusal_of_dynamic_tensors_is_told(self, sessions, delegate, binding):
+        model = corpus_model("basic_pitch_f32")
+        backend = f"litert:external,delegate={delegate},{choose(binding)}"
+        result = sessions.attempt(model, backend, random_runs(model, 1))
+        assert result["error"] == "unsupported" and "static-sized tensors" in result["message"]
+
     def test_its_crash_is_named(self, attempt):
         result = attempt(",take=crash")
         assert result["error"] == "crash"

@@ -86,17 +86,21 @@ static ob_error *fail_lost(ob_runner *runner, const char *activity) {
   return ob_error_log(error, ob_process_log(process));
 }
 
-// The first line of a log that is more than routine.
+static bool starts_with(const char *text, const char *prefix) {
+  return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+// The first line of a log that is more than routine, else its last warning, else NULL.
 static const char *find_reason(ob_arena *arena, const char *log) {
-  static const char *const routine[] = {"INFO", "WARNING", "VERBOSE"};
+  const char *warning = NULL;
   for (char *lines = ob_arena_format(arena, "%s", log); lines;) {
     const char *line = strsep(&lines, "\n");
-    bool is_routine = !line[strspn(line, " ")];
-    for (size_t i = 0; i < OB_COUNT(routine); i++)
-      is_routine |= strncmp(line, routine[i], strlen(routine[i])) == 0;
-    if (!is_routine) return strncmp(line, "ERROR: ", 7) == 0 ? line + 7 : line;
+    if (starts_with(line, "WARNING"))
+      warning = line;
+    else if (line[strspn(line, " ")] && !starts_with(line, "INFO") && !starts_with(line, "VERBOSE"))
+      return starts_with(line, "ERROR: ") ? line + strlen("ERROR: ") : line;
   }
-  return NULL;
+  return warning;
 }
 
 // Many kernels look at their types only when they first run.

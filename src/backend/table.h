@@ -30,11 +30,11 @@ typedef struct ob_backend {
   const char *name;
   const char *variant; // NULL if it has none, or if what follows the colon is the user's own text
   ob_backend_kind kind;
+  bool is_accelerator;
   const char *usage;
   const char *summary;
   const char *profile;
   const ob_binding *bindings[OB_MAX_BINDINGS + 1]; // the preferred one first; ends with NULL
-  bool is_accelerator;
   const char *plugin_key; // a required option that names a library, which gets all unknown keys
 } ob_backend;
 

@@ -50,7 +50,7 @@ static int prepare(tflite_context *context, tflite_delegate *delegate) {
   const settings *chosen = delegate->data;
   tflite_integers *plan;
   if (context->get_plan(context, &plan) != 0) return 1;
-  tflite_integers *taken = calloc((size_t)plan->size + 1, sizeof(int));
+  tflite_integers *taken = calloc(1, sizeof *taken + (size_t)plan->size * sizeof *taken->data);
   if (!taken) return 1;
   for (int i = 0; i < plan->size && !chosen->takes_nothing; i++) {
     tflite_node *node;
