@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from support import linear_cases as cases
 from support.linear_cases import DYNAMIC, FLOAT, INT8, INT16, INT16_BIAS32, UINT8, typed
 from support.op_cases import Case, constant, judge, output, pack, random_operand, seeded
 from support.program import assert_sound, diff, opblame
 from tflite_builder import Model
+from tflite_micro.python.tflite_micro import runtime
 
 WITH_WEIGHTS = [cases.conv_2d, cases.depthwise_conv_2d, cases.transpose_conv, cases.fully_connected]
 MAKERS = [
@@ -41,7 +43,8 @@ def nudge_one(values):
     if values.dtype.kind == "f":
         spoiled.flat[-1] += 1e-3 * max(np.abs(values).max(), 2)
     else:
-        spoiled.flat[-1] += -3 if spoiled.flat[-1] > 64 else 3
+        last = int(values.flat[-1])
+        spoiled.flat[-1] = last - 3 if last > 64 else last + 3
     return spoiled
 
 
@@ -60,7 +63,6 @@ def test_a_wrong_dynamic_range_result_is_a_fault(tmp_path):
 
 @pytest.mark.parametrize("op", [cases.depthwise_conv_2d, cases.transpose_conv])
 def test_tflm_reads_an_int32_bias_as_int64(op, tmp_path):
-    runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
     case = next(
         case
         for case in seeded(typed(op, [INT16_BIAS32]), count=20)
@@ -72,6 +74,27 @@ def test_tflm_reads_an_int32_bias_as_int64(op, tmp_path):
     interpreter.invoke()
     assert np.abs(interpreter.get_output(0).astype(int) - case.outputs[0].values).max() > 1000
     assert judge([case], "tflm", tmp_path)["verdict"] == "fault"
+
+
+def test_litert_mixes_up_the_row_scales_of_two_batch_axes(tmp_path):
+    rng = np.random.default_rng(0)
+    x, weights = (
+        random_operand(rng, (2, 2, 3, 8), "float32"),
+        cases.random_weights(rng, (8, 4), DYNAMIC, 1),
+    )
+    x.values[1] *= 10
+    case = Case(
+        "BATCH_MATMUL", [x, weights], [output((2, 2, 3, 4), "float32")], "BatchMatMulOptions"
+    )
+    model, _ = pack([case], tmp_path)
+    interpreter = Interpreter(str(model), experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(0, x.values)
+    interpreter.invoke()
+    errors = np.abs(interpreter.get_tensor(2) - x.values @ weights.reals())
+    assert errors[0].max() < 0.1
+    assert errors[1].max() > 5
+    assert judge([case], "litert:ref", tmp_path)["verdict"] == "fault"
 
 
 def malformed_cases():

@@ -14,6 +14,7 @@ from support.op_cases import (
     Operand,
     check,
     constant,
+    judge,
     output,
     output_for,
     pick,
@@ -82,9 +83,18 @@ DYNAMIC_RANGE = [
 
 
 @pytest.mark.parametrize("runtime", LITERT)
-def test_dynamic_range_ops_follow_their_profiles_scheme(runtime, tmp_path):
+def test_dynamic_range_ops_fit_a_tight_scheme(runtime, tmp_path):
     for case, op in check(seeded(DYNAMIC_RANGE, count=12), runtime, tmp_path):
-        print(case.describe(), op)
+        assert op["target"]["rule"] != "dynamic-8-bit", case.describe()
+
+
+@pytest.mark.parametrize("runtime", LITERT)
+def test_dynamic_range_profiles_pick_their_runtimes_scheme(runtime, tmp_path):
+    smooth = [maker for maker in DYNAMIC_RANGE if maker is not input_on_ties]
+    chosen = [case for case in seeded(smooth, count=8) if runtime in case.runtimes]
+    # The other scheme would be about 0.01 off.
+    for result in judge(chosen, runtime, tmp_path)["outputs"]:
+        assert result["max_abs_diff"] < 1e-4, result
 
 
 def int16_output(rng):

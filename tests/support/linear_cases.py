@@ -285,6 +285,8 @@ def batch_matmul(rng, types):
     fields = {"adjX": adjoints[0], "adjY": adjoints[1]}
     fields["asymmetricQuantizeInputs"] = rng.random() < 0.5
     runtimes = types.runtimes if types.input == types.weights else LITERT
+    if types == DYNAMIC and sum(n > 1 for n in (a @ b).shape[:-2]) > 1:
+        runtimes = ["litert:xnnpack"]  # the others have a defect here, which has its own test
     result = holding(output_for(rng, a @ b, types.input), a @ b)
     return Case("BATCH_MATMUL", [left, right], [result], "BatchMatMulOptions", fields, runtimes)
 
