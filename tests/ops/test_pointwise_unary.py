@@ -85,11 +85,11 @@ def quantised_function(rng, op, dtype, runtimes=None):
 
 def borderline_hard_swish(rng):
     """Its 16-bit multipliers depend on whether they are formed in float32."""
-    scales = rng.uniform(0.024, 0.046, 50_000).astype("float32")
-    narrow, wide = (np.floor(scales.astype(t) / 3 * 2**21 + 0.5) for t in ("float32", "float64"))
     x = sweep(rng, "int8")
-    x.scale, x.zero_point = scales[narrow != wide][0], -20
-    return Case("HARD_SWISH", [x], [output(x.shape, "int8", x.scale * 0.6, -120)])
+    x.scale, x.zero_point = np.float32(rng.uniform(0.02, 0.1)), -20
+    scales = (x.scale / rng.uniform(1.5, 2, 50_000)).astype("float32")
+    narrow, wide = (np.floor(x.scale / scales.astype(t) * 2**14 + 0.5) for t in ("f4", "f8"))
+    return Case("HARD_SWISH", [x], [output(x.shape, "int8", scales[narrow != wide][0], -120)])
 
 
 def long_softmax(rng):
