@@ -13,9 +13,11 @@ from support.op_cases import (
     constant,
     judge,
     judge_values,
+    pack,
     seeded,
 )
-from support.program import RUNTIMES, assert_sound
+from support.program import RUNTIMES, assert_sound, diff
+from support.runners import classic_library
 
 GROUPS = {
     "movers": (movers.STATIC_MOVERS, 8),
@@ -35,6 +37,44 @@ def test_profiles_match_runtimes(group, runtime, tmp_path):
 @pytest.mark.parametrize("runtime", ["litert:ref", "litert:cpu"])
 def test_shapes_that_depend_on_the_data(runtime, tmp_path):
     check(seeded(movers.DYNAMIC_MOVERS, 8), runtime, tmp_path)
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_large_and_empty_tensors(runtime, tmp_path):
+    check(seeded(folds.EXTREMES, 6), runtime, tmp_path)
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_nan_and_infinity_raise_no_alarm(runtime, tmp_path):
+    cases = [case for case in seeded(folds.NON_FINITE, 12) if runtime in case.runtimes]
+    judged = statuses(judge(cases, runtime, tmp_path))
+    assert "fault" not in judged
+    assert judged.count("unchecked") < len(judged) / 2  # where every output is unspecified
+
+
+def test_the_single_rounding_profile_is_within_bounds(tmp_path):
+    cases = seeded([folds.mean, folds.total, folds.bilinear, folds.quantized_cumsum], 20)
+    cases = [case for case in cases if case.outputs[0].scale is not None]
+    model, inputs = pack(cases, tmp_path)
+    for case, op in zip(cases, diff(model, "oracle:tflm-single", "-i", inputs)["ops"], strict=True):
+        assert {"single-rounding", "10-bit-step-up"} & {*op["target"]["fits"]}, case.describe()
+        assert op["target"]["allowance_used"] <= 1, case.describe()
+
+
+def runs_on_classic(case):
+    """2.17 crashes on a mean over five axes, and refuses some forms of three other ops."""
+    if case.op == "MEAN":
+        return case.inputs[1].values.size <= 4
+    if case.op in ("SUM", "DYNAMIC_UPDATE_SLICE"):
+        return case.outputs[0].values.dtype != "int16"
+    return "litert:cpu" in case.runtimes and case.op != "SPARSE_TO_DENSE"
+
+
+@pytest.mark.parametrize("runtime", ["litert:cpu", "litert:xnnpack"])
+def test_the_classic_library_is_sound(runtime, tmp_path):
+    cases = seeded(movers.STATIC_MOVERS, 3) + seeded(folds.FOLDS + folds.ROUNDED, 12)
+    backend = f"{runtime},lib={classic_library()}"
+    assert_sound(judge(list(filter(runs_on_classic, cases)), backend, tmp_path))
 
 
 def test_threads_regroup_the_channels_of_a_mean(tmp_path):
@@ -179,7 +219,15 @@ PIXELS = quantized([[[[1], [2]]]], 1.0, -5)  # real values 6 and 7
 # Each case's output holds the right values, worked out by hand.
 FLAT_ROWS = quantized(np.repeat([10, 90], 7).reshape(1, 2, 7, 1))
 DEFECTS = {
-    "a bilinear step runs past the end of a row": ("litert:cpu", Case("RESIZE_BILINEAR", [FLAT_ROWS, constant([1, 196])], [quantized(np.full((1, 1, 196, 1), 10))], "ResizeBilinearOptions")),
+    "a bilinear step runs past the end of a row": (
+        "litert:cpu",
+        Case(
+            "RESIZE_BILINEAR",
+            [FLAT_ROWS, constant([1, 196])],
+            [quantized(np.full((1, 1, 196, 1), 10))],
+            "ResizeBilinearOptions",
+        ),
+    ),
     "space_to_batch pads with stored 0": (
         "tflm",
         Case(

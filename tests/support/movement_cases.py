@@ -96,7 +96,7 @@ def bitcast(rng):
 def broadcast_args(rng):
     shape = random_shape(rng, 2)
     first, second = (np.where(rng.integers(0, 2, len(shape)), shape, 1) for _ in range(2))
-    inputs = [Operand(np.int32(first[1:])), Operand(np.int32(second))]
+    inputs = [constant(first[1:]), constant(second)]
     result = np.int32(np.broadcast_shapes(tuple(first[1:]), tuple(second)))
     return Case("BROADCAST_ARGS", inputs[:: pick(rng, [1, -1])], [Operand(result)])
 

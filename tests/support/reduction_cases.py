@@ -209,6 +209,38 @@ def rescaling_concatenation(rng, dtype="uint8"):
     return Case("CONCATENATION", inputs, [y], "ConcatenationOptions", {"axis": axis}, LITERT)
 
 
+def large_mean(rng):
+    x = tensor(rng, (1, *rng.integers(60, 130, 2), 17), [*QUANTIZED, "float32"])
+    return reduction(rng, "MEAN", np.mean, x, MICRO_16, [1, 2])
+
+
+def wide_resizing(rng):
+    side, size = pick(rng, [(33, 257), (300, 224), (1080, 257), (640, 1921)])
+    op = pick(rng, ["RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"])
+    x = tensor(rng, (1, 2, side, 2), [*QUANTIZED, "float32"])
+    return resizing(op, x, (2, size), pick(rng, ["plain", "corners", "centres"]), MICRO)
+
+
+def with_non_finite_values(maker):
+    def make(rng):
+        while (case := maker(rng)).inputs[0].values.dtype != "float32":
+            pass
+        values = case.inputs[0].values
+        values.flat[rng.integers(0, values.size, 3)] = rng.choice(
+            [np.nan, np.inf, -np.inf, -0.0], 3
+        )
+        return case
+
+    make.__name__ = f"non-finite {maker.__name__}"
+    return make
+
+
+def empty_concatenation(rng):
+    parts, y, axis = pieces(rng, rng.permutation([0, 2, 0]))
+    inputs = [replace(holding(y, part), is_constant=part.size == 0) for part in parts]
+    return mover("CONCATENATION", inputs, y, y.values, MICRO, "ConcatenationOptions", axis=axis)
+
+
 def with_other_parameters(rng, case):
     """The same case with its outputs quantised differently from its inputs."""
     outputs = [Operand(y.values, *random_quant(rng, y.values.dtype)) for y in case.outputs]
@@ -237,3 +269,7 @@ ROUNDED = [
     nearest,
     rescaling_concatenation,
 ]
+EXTREMES = [large_mean, wide_resizing, empty_concatenation]
+NON_FINITE = list(
+    map(with_non_finite_values, [mean, product, extreme, cumsum, arg_extreme, top_k, bilinear])
+)

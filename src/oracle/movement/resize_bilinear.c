@@ -62,12 +62,14 @@ static tap *make_taps(const ob_call *call, const ob_resize_axis *axis, size_t st
   tap *taps = OB_NEW(call->arena, tap, (size_t)axis->count);
   for (int64_t i = 0; i < axis->count; i++) {
     double position = place(axis, i, how), error = position_error(axis, i, is_integer);
+    // A float kernel may read the next pixel with a weight of 0, which matters if it is not finite.
+    double reach = is_integer ? ceil(position + error) : floor(fmax(position + error, 0)) + 1;
     taps[i] = (tap){.low = offset_of(axis, floor(position), stride),
                     .high = offset_of(axis, ceil(position), stride),
                     .weight = position - fmin(fmax(floor(position), 0), (double)axis->size - 1),
                     .error = error,
                     .first = offset_of(axis, floor(position - error), stride),
-                    .last = offset_of(axis, ceil(position + error), stride)};
+                    .last = offset_of(axis, reach, stride)};
     // Past an edge both neighbours are one pixel. Float kernels still weigh it twice.
     if (taps[i].low == taps[i].high && how != FLOAT32) taps[i].weight = 0;
   }
