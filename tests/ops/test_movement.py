@@ -62,7 +62,9 @@ def test_the_single_rounding_profile_is_within_bounds(tmp_path):
 
 
 def runs_on_classic(case):
-    """2.17 crashes on a mean over five axes, and refuses some forms of three other ops."""
+    """2.17 crashes on a mean over five axes, and lacks some forms of four other ops."""
+    if case.op == "EMBEDDING_LOOKUP":
+        return np.size(case.inputs[1].scale) == 1
     if case.op == "MEAN":
         return case.inputs[1].values.size <= 4
     if case.op in ("SUM", "DYNAMIC_UPDATE_SLICE"):
