@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analysis/pieces.h"
 #include "analysis/shapes.h"
 #include "analysis/solo.h"
 
@@ -20,6 +21,9 @@ static ob_error *pick_graph(ob_comparison *comparison) {
                          *choices ? choices : "it has none, so leave --signature out");
   comparison->graph_index = found ? found->graph : 0;
   comparison->graph = &model->graphs[comparison->graph_index];
+  int32_t *indices = OB_NEW(comparison->arena, int32_t, comparison->graph->node_count);
+  for (size_t n = 0; n < comparison->graph->node_count; n++) indices[n] = (int32_t)n;
+  comparison->node_indices = indices;
   comparison->has_state = ob_model_has_state(model);
   comparison->decoders = ob_weight_decoders(comparison->graph, comparison->arena);
   return NULL;
@@ -74,53 +78,6 @@ static ob_error *open_inputs(ob_comparison *comparison) {
   return NULL;
 }
 
-static ob_error *read_inputs(ob_comparison *comparison, ob_sample *sample) {
-  const ob_graph *graph = comparison->graph;
-  if (sample->index >= comparison->sample_count) {
-    ob_samples_invent(comparison->samples, sample->index, &sample->arena, sample->inputs);
-    return NULL;
-  }
-  if (comparison->samples)
-    OB_TRY(ob_samples_read(comparison->samples, sample->index, &sample->arena, sample->inputs));
-  for (ob_role role = 0; role < OB_ROLES; role++) {
-    ob_dump *dump = comparison->sides[role].dump;
-    if (!dump) continue;
-    ob_array *recorded = sample->recorded[role] =
-        OB_NEW(&sample->arena, ob_array, graph->tensor_count);
-    OB_TRY(ob_dump_read(dump, sample->index, &sample->arena, recorded));
-    for (size_t i = 0; i < graph->input_count; i++) {
-      const ob_array *own = &recorded[graph->inputs[i]];
-      if (!own->data) continue;
-      if (!sample->inputs[i].data) sample->inputs[i] = *own;
-      size_t size = ob_array_size(own);
-      if (size == ob_array_size(&sample->inputs[i]) &&
-          memcmp(own->data, sample->inputs[i].data, size) == 0)
-        continue;
-      return ob_error_hint(
-          ob_fail(OB_ERROR_USAGE, "%s was made from other values of the input %s, in %s",
-                  comparison->sides[role].spec.text, ob_tensor_label(comparison, graph->inputs[i]),
-                  ob_sample_label(comparison, sample->index)),
-          "both sides need the same inputs; a dump that has its own needs no -i");
-    }
-  }
-  return NULL;
-}
-
-ob_error *ob_sample_read(ob_comparison *comparison, size_t index, ob_sample *out_sample) {
-  *out_sample = (ob_sample){index};
-  out_sample->inputs = OB_NEW(&out_sample->arena, ob_array, comparison->graph->input_count);
-  for (ob_role role = 0; role < OB_ROLES; role++)
-    out_sample->outputs[role] =
-        OB_NEW(&out_sample->arena, ob_array, comparison->graph->output_count);
-  return read_inputs(comparison, out_sample);
-}
-
-const char *ob_sample_label(const ob_comparison *comparison, size_t index) {
-  if (index >= comparison->sample_count) return "a second, generated sample";
-  if (comparison->samples) return ob_samples_label(comparison->samples, index, comparison->arena);
-  return ob_dump_label(comparison->input_dump, index, comparison->arena);
-}
-
 static ob_error *learn_shapes(ob_comparison *comparison) {
   ob_sample first;
   ob_error *error = ob_sample_read(comparison, 0, &first);
@@ -129,7 +86,7 @@ static ob_error *learn_shapes(ob_comparison *comparison) {
     for (size_t i = 0; i < comparison->graph->input_count; i++)
       comparison->input_shapes[i] = first.inputs[i].shape;
     comparison->shapes = ob_shapes_infer(comparison->model, comparison->graph_index, first.inputs,
-                                         comparison->arena);
+                                         comparison->arena, &comparison->foldable);
     comparison->cost = ob_shapes_cost(comparison->graph, comparison->shapes);
   }
   ob_arena_clear(&first.arena);
@@ -142,9 +99,14 @@ static ob_error *open_session(const ob_comparison *comparison, ob_side *side, co
   const ob_diff_options *given = comparison->options;
   ob_session_options options = {comparison->graph_index, input_shapes,   has_dynamic_outputs,
                                 given->threads,          given->timeout, given->verbose};
-  if (side->session) options.binding = ob_session_describe(side->session)->binding;
+  if (side->session) { // it can change binding on its first run, so ask it each time
+    const ob_session_info *info = ob_session_describe(side->session);
+    side->binding = ob_arena_format(comparison->arena, "%s", info->binding);
+  }
+  options.binding = side->binding;
   ob_error *error = ob_session_open(&side->spec, model, &options, out_session);
   side->builds += error ? 1 : ob_session_describe(*out_session)->builds;
+  if (!error) side->declared = ob_session_describe(*out_session)->precision;
   return error;
 }
 
@@ -171,8 +133,12 @@ ob_error *ob_side_build(const ob_comparison *comparison, ob_side *side, const ob
   return open_session(comparison, side, *out_model, input_shapes, is_dynamic, out_session);
 }
 
-static void note_failure(ob_comparison *comparison, const ob_side *side, size_t sample,
-                         ob_error *error) {
+void ob_note_failure(ob_comparison *comparison, const ob_side *side, size_t sample,
+                     ob_error *error) {
+  if (comparison->failure) { // one at a time
+    ob_error_destroy(error);
+    return;
+  }
   comparison->failure = error;
   comparison->failed_side = side->role;
   comparison->failed_sample = sample;
@@ -181,16 +147,15 @@ static void note_failure(ob_comparison *comparison, const ob_side *side, size_t 
 static ob_error *open_sessions(ob_comparison *comparison) {
   bool is_dynamic =
       any_shape_changes(comparison, comparison->graph->outputs, comparison->graph->output_count);
-  for (ob_side *side = comparison->sides;
-       side < comparison->sides + OB_ROLES && !comparison->failure; side++) {
+  for (ob_side *side = comparison->sides; side < comparison->sides + OB_ROLES; side++) {
     if (side->dump) continue;
     ob_error *error = open_session(comparison, side, comparison->model, comparison->input_shapes,
                                    is_dynamic, &side->session);
     if (!error) continue;
     if (ob_side_is_standard(side))
       side->gap = error;
-    else if (error->code == OB_ERROR_CRASH || error->code == OB_ERROR_HANG)
-      note_failure(comparison, side, SIZE_MAX, error);
+    else if (ob_is_backend_failure(error))
+      ob_note_failure(comparison, side, SIZE_MAX, error);
     else
       return error;
   }
@@ -216,58 +181,16 @@ void ob_comparison_close(ob_comparison *comparison) {
     for (size_t i = 0; i < side->window_count; i++) ob_judge_destroy(side->windows[i]);
     ob_judge_destroy(side->whole);
     ob_judge_destroy(side->judge);
-    ob_session_close(side->exposed_session);
-    ob_model_close(side->exposed_model);
+    ob_judge_destroy(side->shared);
+    if (side->pieces) ob_pieces_close(side->pieces);
+    ob_session_close(side->failed_session);
     ob_session_close(side->session);
     ob_dump_close(side->dump);
-    ob_error_destroy(side->capture_failure);
     ob_error_destroy(side->gap);
   }
   ob_error_destroy(comparison->failure);
   ob_samples_close(comparison->samples);
   ob_model_close(comparison->model);
-}
-
-// A runtime may fail on inputs that the model does not allow, such as an index out of range.
-static ob_error *check_validity(const ob_comparison *comparison, ob_sample *sample) {
-  ob_machine *machine = ob_machine_create(comparison->model, NULL);
-  ob_array *outputs = OB_NEW(&sample->arena, ob_array, comparison->graph->output_count);
-  ob_error *error = ob_machine_run(machine, comparison->graph_index, sample->inputs, NULL,
-                                   &sample->arena, outputs);
-  ob_machine_destroy(machine);
-  if (error && error->code == OB_ERROR_DATA)
-    return ob_error_hint(ob_error_context(error, "the model is not valid on %s",
-                                          ob_sample_label(comparison, sample->index)),
-                         "give inputs that it accepts, with -i or --shape");
-  ob_error_destroy(error);
-  return NULL;
-}
-
-static ob_error *run_side(ob_comparison *comparison, ob_side *side, ob_sample *sample) {
-  const ob_graph *graph = comparison->graph;
-  ob_array *outputs = sample->outputs[side->role];
-  for (size_t i = 0; side->dump && i < graph->output_count; i++)
-    outputs[i] = sample->recorded[side->role][graph->outputs[i]];
-  ob_error *error =
-      side->session ? ob_session_run(side->session, sample->inputs, &sample->arena, outputs) : NULL;
-  if (!error) return NULL;
-  memset(outputs, 0, graph->output_count * sizeof *outputs);
-  if (ob_side_is_standard(side)) { // the ops that it does have can still be judged
-    ob_error_destroy(side->gap);
-    side->gap = error;
-    return NULL;
-  }
-  if (error->code != OB_ERROR_CRASH && error->code != OB_ERROR_HANG &&
-      error->code != OB_ERROR_BACKEND)
-    return error;
-  note_failure(comparison, side, sample->index, error);
-  return check_validity(comparison, sample);
-}
-
-ob_error *ob_sample_run(ob_comparison *comparison, ob_sample *sample) {
-  for (ob_role role = 0; role < OB_ROLES && !comparison->failure; role++)
-    OB_TRY(run_side(comparison, &comparison->sides[role], sample));
-  return NULL;
 }
 
 const ob_profile *ob_side_profile(const ob_side *side) {
@@ -282,7 +205,7 @@ ob_judge *ob_side_judge(const ob_comparison *comparison, const ob_side *side, co
       .graph = comparison->graph_index,
       .captured = captured,
       .included = included,
-      .declared = side->session ? ob_session_describe(side->session)->precision : NULL,
+      .declared = side->declared,
       .profile = ob_profile_find(side->spec.profile),
       .state_is_assumed = side->dump || side->judge, // only the first judge sees every run
   });
@@ -294,4 +217,12 @@ const char *ob_tensor_label(const ob_comparison *comparison, int32_t tensor) {
              *prefix = comparison->model->index_prefix;
   if (*name || !prefix) return ob_arena_format(comparison->arena, "%s", name);
   return ob_arena_format(comparison->arena, "%s%d", prefix, tensor);
+}
+
+bool *ob_graph_ends(const ob_comparison *comparison) {
+  const ob_graph *graph = comparison->graph;
+  bool *ends = OB_NEW(comparison->arena, bool, graph->tensor_count);
+  for (size_t i = 0; i < graph->input_count; i++) ends[graph->inputs[i]] = true;
+  for (size_t i = 0; i < graph->output_count; i++) ends[graph->outputs[i]] = true;
+  return ends;
 }

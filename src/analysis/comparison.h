@@ -12,27 +12,30 @@ typedef struct ob_side {
   ob_role role;
   ob_backend_spec spec;
   ob_dump *dump;       // a recorded side has this,
-  ob_session *session; // and a live one this: the untouched model
+  ob_session *session; // and a live one this, the untouched model, until it fails
+  ob_session *failed_session;
+  const char *binding;
+  const ob_float_format *declared;
   size_t builds;
   ob_error *gap; // why the oracle, as the reference, has no outputs for some sample
 
+  bool is_prepared; // for capture
+  struct ob_pieces *pieces;
+  bool is_exposed; // the pieces run
   ob_judge *judge; // NULL before the first capture, and for the oracle as the reference
-  bool *captured;  // per tensor
-  const int32_t *exposed;
-  size_t exposed_count;
-  ob_model *exposed_model;
-  ob_session *exposed_session;
-  ob_error *capture_failure; // why the model could not run with its tensors exposed
 
-  // Untouched runs that the exposed run does not vouch for.
-  ob_judge *whole;
+  // Untouched runs that the exposed run does not vouch for (untouched.h).
   size_t changed_by_looking;
   bool repeats_differ;
-  ob_judge **windows; // the smallest groups of ops whose results change
+  ob_judge *shared;   // of the ops whose results are outputs and are also read
+  ob_judge *whole;    // of the model as one region
+  ob_judge **windows; // of the smallest groups of ops whose results change
   size_t window_count;
   bool is_localised; // the windows hold every change
 
-  struct ob_solo *solos; // per node: ops that the oracle lacks, run alone on the other side
+  ob_unit culprit;        // the ops that make the untouched model fail, if they were found
+  bool culprit_is_unread; // nothing reads its result
+  struct ob_solo *solos;  // per node: ops that the oracle lacks, run alone here
 } ob_side;
 
 // What the screen keeps of one sample.
@@ -60,12 +63,14 @@ typedef struct ob_comparison {
   size_t graph_index;
   const ob_graph *graph;
   bool has_state;
-  const bool *decoders; // per node: see ob_weight_decoders
+  const int32_t *node_indices; // 0, 1, 2 and so on
+  const bool *decoders;        // per node: see ob_weight_decoders
 
   ob_samples *samples; // NULL if a dump brings the inputs
   ob_dump *input_dump;
   size_t sample_count;
   ob_shape *input_shapes;
+  bool *foldable;   // per tensor: it follows from constants and shapes alone
   ob_shape *shapes; // per tensor; rank -1 where it is not known beforehand
   size_t cost;      // of one run in the oracle: the elements that its ops read and write
 
@@ -74,7 +79,7 @@ typedef struct ob_comparison {
   struct ob_output_watch *watches;
   bool *outputs_agree; // per node: both sides' results had the same bits on every judged sample
 
-  // A side crashed, hung or reported an error, which ends the work.
+  // A side crashed, hung or reported an error, which ends the screen.
   ob_error *failure;
   ob_role failed_side;
   size_t failed_sample; // SIZE_MAX: while it built the model
@@ -89,6 +94,16 @@ OB_MUST_USE ob_error *ob_sample_read(ob_comparison *comparison, size_t index,
                                      ob_sample *out_sample);
 const char *ob_sample_label(const ob_comparison *comparison, size_t index);
 
+// A value per tensor: the constants and the sample's inputs; and then one side's outputs too.
+ob_array *ob_sample_values(const ob_comparison *comparison, ob_sample *sample);
+ob_array *ob_sample_ends(const ob_comparison *comparison, ob_sample *sample, ob_role role);
+
+// Per tensor: whether it is an input or an output of the graph.
+bool *ob_graph_ends(const ob_comparison *comparison);
+
+// Fails if the model does not allow these inputs, such as an index out of range.
+OB_MUST_USE ob_error *ob_sample_check(const ob_comparison *comparison, ob_sample *sample);
+
 // Runs the untouched model on both sides. A side's own failure goes into `failure`.
 OB_MUST_USE ob_error *ob_sample_run(ob_comparison *comparison, ob_sample *sample);
 
@@ -97,6 +112,16 @@ OB_MUST_USE ob_error *ob_sample_run(ob_comparison *comparison, ob_sample *sample
 OB_MUST_USE ob_error *ob_side_build(const ob_comparison *comparison, ob_side *side,
                                     const ob_rewrite *rewrite, const ob_shape *input_shapes,
                                     ob_model **out_model, ob_session **out_session);
+
+// Takes the error. `sample` is SIZE_MAX for a failure to build.
+void ob_note_failure(ob_comparison *comparison, const ob_side *side, size_t sample,
+                     ob_error *error);
+
+// As opposed to a refusal of the model, or a missing runtime.
+static inline bool ob_is_backend_failure(const ob_error *error) {
+  return error->code == OB_ERROR_CRASH || error->code == OB_ERROR_HANG ||
+         error->code == OB_ERROR_BACKEND;
+}
 
 static inline ob_role ob_other_role(ob_role role) {
   return role == OB_ROLE_TARGET ? OB_ROLE_REF : OB_ROLE_TARGET;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analysis/findings.h"
+#include "analysis/pieces.h"
 #include "analysis/summary.h"
 #include "base/text.h"
 
@@ -14,7 +15,6 @@ static void record_side(ob_comparison *comparison, const ob_side *side) {
   ob_side_record *record = &comparison->record->sides[side->role];
   record->backend = side->spec.text;
   record->label = side->spec.label;
-  record->builds = side->builds;
   record->changed_by_looking = side->changed_by_looking;
   record->nodes = record->delegated = record->partitions = -1;
   const ob_profile *profile = ob_side_profile(side);
@@ -22,8 +22,9 @@ static void record_side(ob_comparison *comparison, const ob_side *side) {
                   (side->judge && (ob_judge_profiles(side->judge) & profile->bit))))
     record->profile = profile->name;
   if (side->dump) record->runtime = ob_dump_describe(side->dump, comparison->arena);
-  if (!side->session) return;
-  const ob_session_info *info = ob_session_describe(side->session);
+  const ob_session *session = side->session ? side->session : side->failed_session;
+  if (!session) return;
+  const ob_session_info *info = ob_session_describe(session);
   record->runtime = kept(comparison, info->runtime);
   record->version = kept(comparison, info->version);
   record->binding = kept(comparison, info->binding);
@@ -85,30 +86,12 @@ static void record_ops(ob_comparison *comparison) {
     record->ops[n].op = kept(comparison, node->op);
     record->ops[n].tensor =
         node->output_count ? ob_tensor_label(comparison, node->outputs[0]) : NULL;
-    if (!record->samples_judged) record->ops[n].status = OB_STATUS_UNCHECKED;
   }
   for (const ob_side *side = comparison->sides; side < comparison->sides + OB_ROLES; side++) {
     const ob_profile *profile = ob_side_profile(side);
     for (size_t i = 0; side->judge && i < side->judge->ledger_count; i++)
       record_ledger(comparison, side->role, &side->judge->ledgers[i], profile);
   }
-}
-
-static void report_failure(ob_comparison *comparison) {
-  const ob_error *error = comparison->failure;
-  const ob_cause *cause = error->code == OB_ERROR_CRASH  ? &ob_cause_crash
-                          : error->code == OB_ERROR_HANG ? &ob_cause_hang
-                                                         : &ob_cause_backend_error;
-  ob_finding *finding = ob_record_add(comparison->record, comparison->arena, OB_SEVERITY_FAULT);
-  finding->cause = cause->code;
-  finding->confidence = OB_PROVEN;
-  finding->side = comparison->failed_side;
-  finding->message = comparison->failed_sample == SIZE_MAX
-                         ? kept(comparison, error->message)
-                         : OB_SAY(comparison, "%s (%s)", error->message,
-                                  ob_sample_label(comparison, comparison->failed_sample));
-  finding->remedy = error->hint ? kept(comparison, error->hint) : cause->remedy;
-  finding->log = kept(comparison, error->log);
 }
 
 static bool report_fallback(ob_comparison *comparison, const ob_side *side) {
@@ -136,13 +119,13 @@ static void note_circumstances(ob_comparison *comparison, const ob_side *side) {
   const char *label = comparison->record->sides[side->role].label;
   const char *own_note = side->session ? ob_session_describe(side->session)->note : NULL;
   if (own_note) ob_add_note(comparison, side->role, kept(comparison, own_note), NULL);
-  if (side->capture_failure) {
-    const char *message = OB_SAY(
-        comparison,
-        "%s does not run the model with its tensors exposed, so its ops were judged together: %s",
-        label, side->capture_failure->message);
-    ob_add_note(comparison, side->role, message, NULL)->log =
-        kept(comparison, side->capture_failure->log);
+  const ob_error *error = side->pieces ? side->pieces->first_error : NULL;
+  if (error && !side->culprit.node_count) {
+    const char *message =
+        OB_SAY(comparison, "%s fails with every tensor exposed, so its ops were judged %s: %s",
+               label, side->is_exposed && !side->pieces->is_broken ? "in cut models" : "together",
+               error->message);
+    ob_add_note(comparison, side->role, message, NULL)->log = kept(comparison, error->log);
   }
   if (side->changed_by_looking)
     ob_add_note(comparison, side->role,
@@ -192,7 +175,7 @@ void ob_conclude(ob_comparison *comparison) {
   record_ops(comparison);
   ob_side *sides = comparison->sides;
   size_t fallbacks = 0;
-  if (comparison->failure) report_failure(comparison);
+  ob_find_failures(comparison);
   for (ob_role role = 0; role < OB_ROLES; role++) {
     fallbacks += report_fallback(comparison, &sides[role]);
     if (sides[role].judge) ob_find_faults(comparison, &sides[role]);
@@ -202,6 +185,8 @@ void ob_conclude(ob_comparison *comparison) {
   ob_find_rounding(comparison);
   for (ob_role role = 0; role < OB_ROLES; role++) note_circumstances(comparison, &sides[role]);
   note_other_signatures(comparison);
+  for (ob_role role = 0; role < OB_ROLES; role++)
+    comparison->record->sides[role].builds = sides[role].builds;
   ob_record_sort(comparison->record, comparison->arena);
   comparison->record->verdict = verdict_of(comparison, fallbacks);
   ob_summarise(comparison);

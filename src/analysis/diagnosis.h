@@ -33,6 +33,10 @@ typedef struct ob_diagnosis {
   const char *mechanism;  // "runs with stride 1x1 in place of 2x2"
   const char **also_fits; // codes of other causes that give the same bytes
   size_t also_fits_count;
+  // No defect of another member of the group gives these bytes, so `node` alone is to blame.
+  bool is_one_op;
+  bool has_trigger;
+  int32_t trigger; // another node, without which the fault does not show
 } ob_diagnosis;
 
 // The diagnosis lives in `arena`.

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analysis/alternatives.h"
+#include "analysis/bisect.h"
 #include "analysis/capture.h"
 #include "analysis/conclusions.h"
 #include "analysis/replay.h"
@@ -51,22 +52,55 @@ static void judge_again(ob_comparison *comparison, ob_sample *sample) {
   if (is_news) ob_capture_and_judge(comparison, sample);
 }
 
-static void judge_if_frozen(ob_comparison *comparison, ob_sample *sample) {
+// A second sample shows whether a wrong result follows the input, and backs up its cause.
+static void judge_if_suspect(ob_comparison *comparison, ob_sample *sample) {
   ob_screen_watch(comparison, sample);
-  bool is_frozen = false;
-  for (size_t i = 0; i < comparison->graph->output_count; i++)
-    for (ob_role role = 0; role < OB_ROLES; role++)
-      is_frozen |= ob_screen_is_frozen(comparison, role, i);
-  if (is_frozen) ob_capture_and_judge(comparison, sample);
+  bool is_suspect = false;
+  for (ob_role role = 0; role < OB_ROLES; role++) {
+    const ob_side *side = &comparison->sides[role];
+    is_suspect |= side->shared || (side->judge && ob_judge_status(side->judge) == OB_STATUS_FAULT);
+    for (size_t i = 0; i < comparison->graph->output_count; i++)
+      is_suspect |= ob_screen_is_frozen(comparison, role, i);
+  }
+  if (is_suspect) ob_capture_and_judge(comparison, sample);
+}
+
+// The sample is ours, so a model that does not allow it is not the user's error.
+static bool allows_invented_sample(ob_comparison *comparison) {
+  ob_sample sample;
+  ob_error *error = ob_sample_read(comparison, comparison->sample_count, &sample);
+  if (!error) error = ob_sample_check(comparison, &sample);
+  bool allows = !error;
+  ob_error_destroy(error);
+  ob_arena_clear(&sample.arena);
+  return allows;
 }
 
 // A, B, A: outputs must follow the input, and the same input must give the same outputs again.
-static ob_error *check_repeats(ob_comparison *comparison) {
+static ob_error *check_repeats(ob_comparison *comparison, const size_t *ranking) {
   const ob_side *sides = comparison->sides;
-  if (comparison->has_state) return NULL;
-  if (comparison->sample_count == 1 && !sides[OB_ROLE_TARGET].dump && !sides[OB_ROLE_REF].dump)
-    OB_TRY(run_sample(comparison, 1, judge_if_frozen));
-  return run_sample(comparison, 0, judge_again);
+  if (comparison->has_state || comparison->failure) return NULL;
+  bool is_live = !sides[OB_ROLE_TARGET].dump && !sides[OB_ROLE_REF].dump;
+  if (comparison->sample_count == 1 && is_live && allows_invented_sample(comparison))
+    OB_TRY(run_sample(comparison, 1, judge_if_suspect));
+  return run_sample(comparison, judged_in_step(comparison) ? 0 : ranking[0], judge_again);
+}
+
+// Finds the ops that fail, and judges the others without them.
+static ob_error *trace_failure(ob_comparison *comparison) {
+  ob_side *side = &comparison->sides[comparison->failed_side];
+  ob_sample sample;
+  ob_error *error = ob_sample_read(
+      comparison, comparison->failed_sample == SIZE_MAX ? 0 : comparison->failed_sample, &sample);
+  if (!error) error = ob_sample_check(comparison, &sample);
+  if (!error)
+    side->culprit = ob_bisect_failure(comparison, side, &sample, &side->culprit_is_unread);
+  if (!error && !side->is_prepared && side->culprit.node_count) {
+    error = ob_sample_run(comparison, &sample);
+    if (!error) ob_capture_and_judge(comparison, &sample);
+  }
+  ob_arena_clear(&sample.arena);
+  return error;
 }
 
 // The rules found so far, and how many samples they reproduce.
@@ -172,20 +206,18 @@ static ob_error *investigate(ob_comparison *comparison) {
   }
   const size_t *ranking = ob_screen_ranking(comparison);
   if (!judged_in_step(comparison)) OB_TRY(judge_worst(comparison, ranking));
-  if (comparison->screened[0].is_judged ||
-      comparison->record->samples_judged < comparison->options->max_judged)
-    OB_TRY(check_repeats(comparison));
+  OB_TRY(check_repeats(comparison, ranking));
 
   ob_attribution attribution = {0};
   ob_error *error = attribute(comparison, ranking, &attribution);
   stop_machines(&attribution);
   OB_TRY(error);
 
+  if (comparison->failure) OB_TRY(trace_failure(comparison));
   ob_conclude(comparison);
-  if (comparison->record->verdict != OB_VERDICT_ROUNDING) return NULL;
   OB_TRY(ob_measure_shares(comparison, ranking));
-  OB_TRY(ob_weigh_alternatives(comparison));
-  return NULL;
+  return comparison->record->verdict == OB_VERDICT_ROUNDING ? ob_weigh_alternatives(comparison)
+                                                            : NULL;
 }
 
 ob_error *ob_diff(const ob_diff_options *options, ob_arena *arena, ob_record *out_record) {

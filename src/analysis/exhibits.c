@@ -14,9 +14,25 @@ static ob_exhibit copy_of(const ob_trial *trial, ob_arena *arena) {
         exhibit.values[tensor] = ob_array_copy(arena, &trial->values[tensor]);
     }
   }
+  for (size_t i = 0; i < graph->input_count; i++)
+    if (!exhibit.values[graph->inputs[i]].data)
+      exhibit.values[graph->inputs[i]] = ob_array_copy(arena, &trial->values[graph->inputs[i]]);
   for (size_t i = 0; i < trial->call.output_count; i++)
     exhibit.actual[trial->call.node->outputs[i]] = ob_array_copy(arena, &trial->actual[i]);
   return exhibit;
+}
+
+// Only an op that makes an output can have it come back as another.
+static ob_array *copy_outputs(const ob_trial *trial, const ob_exhibit *exhibit, ob_arena *arena) {
+  const ob_graph *graph = &ob_machine_model(trial->machine)->graphs[trial->graph];
+  bool makes_output = false;
+  for (size_t i = 0; i < graph->output_count; i++)
+    makes_output |= exhibit->actual[graph->outputs[i]].data != NULL;
+  if (!makes_output) return NULL;
+  ob_array *outputs = OB_NEW(arena, ob_array, graph->tensor_count);
+  for (size_t i = 0; i < graph->output_count; i++)
+    outputs[graph->outputs[i]] = ob_array_copy(arena, &trial->values[graph->outputs[i]]);
+  return outputs;
 }
 
 void ob_exhibits_add(ob_exhibits *exhibits, const ob_trial *trial, bool is_worst) {
@@ -29,12 +45,14 @@ void ob_exhibits_add(ob_exhibits *exhibits, const ob_trial *trial, bool is_worst
     exhibits->count++;
     if (is_worst && slot) {
       exhibits->items[slot] = exhibits->items[0];
+      exhibits->outputs[slot] = exhibits->outputs[0];
       exhibits->arenas[slot] = exhibits->arenas[0];
       exhibits->arenas[0] = (ob_arena){0};
       slot = 0;
     }
   }
   exhibits->items[slot] = copy_of(trial, &exhibits->arenas[slot]);
+  exhibits->outputs[slot] = copy_outputs(trial, &exhibits->items[slot], &exhibits->arenas[slot]);
 }
 
 void ob_exhibits_clear(ob_exhibits *exhibits) {

@@ -9,6 +9,7 @@ enum { OB_MAX_EXHIBITS = 4 };
 // Start it as {0}. It holds the worst sample first, then the earliest others.
 typedef struct ob_exhibits {
   ob_exhibit items[OB_MAX_EXHIBITS];
+  ob_array *outputs[OB_MAX_EXHIBITS]; // per tensor: the graph's outputs on the same sample
   ob_arena arenas[OB_MAX_EXHIBITS];
   size_t count;
 } ob_exhibits;

@@ -1,7 +1,6 @@
 #include "analysis/findings.h"
 
-#include "analysis/naming.h"
-#include "analysis/screen.h"
+#include "analysis/pieces.h"
 #include "analysis/solo.h"
 #include "base/text.h"
 
@@ -30,77 +29,6 @@ ob_finding *ob_add_note(ob_comparison *comparison, ob_role side, const char *mes
   note->message = message;
   note->remedy = remedy;
   return note;
-}
-
-static bool is_frozen_output(const ob_comparison *comparison, ob_role role, int32_t tensor) {
-  for (size_t i = 0; i < comparison->graph->output_count; i++)
-    if (comparison->graph->outputs[i] == tensor && ob_screen_is_frozen(comparison, role, i))
-      return true;
-  return false;
-}
-
-// Returns how many of the judge's units are faulty. `preface` starts each message.
-static size_t blame(ob_comparison *comparison, ob_side *side, const ob_judge *judge,
-                    const ob_cause *cause, const char *preface) {
-  size_t count = 0;
-  for (const ob_ledger *ledger = judge->ledgers; ledger < judge->ledgers + judge->ledger_count;
-       ledger++) {
-    if (ob_ledger_status(ledger) != OB_STATUS_FAULT) continue;
-    count++;
-    ob_finding *finding = ob_finding_for_unit(comparison, OB_SEVERITY_FAULT, side->role,
-                                              &ledger->unit, OB_STATUS_FAULT);
-    const ob_cause *named = ledger->has_wrong_shape ? &ob_cause_shape
-                            : cause == &ob_cause_fusion && finding->op_count == 1
-                                ? &ob_cause_unknown
-                                : cause;
-    finding->cause = named->code;
-    finding->remedy = named->remedy;
-    finding->confidence = named == &ob_cause_unknown            ? OB_UNKNOWN
-                          : named == &ob_cause_nondeterministic ? OB_LIKELY
-                                                                : OB_PROVEN;
-    finding->tensor = ob_tensor_label(comparison, ledger->worst.tensor);
-    ob_error_shape *error = ob_arena_copy(comparison->arena, &ledger->worst, sizeof *error);
-    error->description = OB_SAY(comparison, "%s", error->description);
-    if (!ledger->has_wrong_shape) finding->error = error;
-    finding->message =
-        OB_SAY(comparison, "%swrong beyond rounding on %zu of %zu judged sample%s. In %s, %s%s",
-               preface, ledger->faulty_samples, ledger->samples, ob_plural(ledger->samples),
-               ob_sample_label(comparison, error->sample), error->description,
-               is_frozen_output(comparison, side->role, error->tensor)
-                   ? ". This output is the same for every input"
-                   : "");
-    ob_diagnosis diagnosis = ob_name_defect(comparison, side, ledger);
-    if (!diagnosis.cause) continue;
-    finding->cause = diagnosis.cause->code;
-    finding->remedy = diagnosis.cause->remedy;
-    finding->confidence = diagnosis.confidence;
-    finding->also_fits = diagnosis.also_fits;
-    finding->also_fits_count = diagnosis.also_fits_count;
-    finding->message = OB_SAY(comparison, "%s; %s", diagnosis.mechanism, finding->message);
-  }
-  return count;
-}
-
-void ob_find_faults(ob_comparison *comparison, ob_side *side) {
-  size_t found = blame(comparison, side, side->judge, &ob_cause_unknown, "");
-  // A faulty op also spoils every window around it, and the whole.
-  for (size_t i = 0; i < side->window_count; i++) {
-    const ob_judge *window = side->windows[i];
-    bool is_spoilt = false;
-    for (size_t n = 0; n < comparison->graph->node_count; n++)
-      is_spoilt |=
-          window->options.included[n] && comparison->record->ops[n].status == OB_STATUS_FAULT;
-    if (!is_spoilt)
-      found += blame(comparison, side, window, &ob_cause_fusion,
-                     "right when every tensor is exposed, but otherwise ");
-  }
-  if (found || !side->whole) return;
-  if (side->repeats_differ)
-    blame(comparison, side, side->whole, &ob_cause_nondeterministic,
-          "the same input gave other outputs on a second run, ");
-  else
-    blame(comparison, side, side->whole, &ob_cause_unknown,
-          "the ops could not be told apart; together they are ");
 }
 
 static void doubt(ob_comparison *comparison, const ob_side *side, const ob_ledger *ledger,
@@ -159,6 +87,10 @@ static void doubt_unseen(ob_comparison *comparison, const ob_side *side) {
   note->message = OB_SAY(comparison, "not checked: %s: %s has no tensor that depends on %s",
                          ob_ops_text(comparison->arena, note->ops, note->op_count),
                          side->spec.label, note->op_count == 1 ? "it" : "them");
+  if (side->pieces && side->pieces->first_error)
+    note->message = OB_SAY(comparison, "not checked: %s: %s does not run %s in a cut model",
+                           ob_ops_text(comparison->arena, note->ops, note->op_count),
+                           side->spec.label, note->op_count == 1 ? "it" : "them");
   if (side->dump) note->remedy = "add the model's outputs to the dump";
 }
 

@@ -5,6 +5,7 @@
 #include "analysis/comparison.h"
 
 // Each of these also raises the statuses of the ops that it names.
+void ob_find_failures(ob_comparison *comparison); // crashes, hangs and reported errors
 void ob_find_faults(ob_comparison *comparison, ob_side *side);
 void ob_find_unchecked(ob_comparison *comparison, const ob_side *side);
 void ob_find_rounding(ob_comparison *comparison);

@@ -42,20 +42,6 @@ void ob_judge_destroy(ob_judge *judge) {
   free(judge);
 }
 
-static ob_shape without_unit_axes(const ob_shape *shape) {
-  ob_shape squeezed = {0};
-  for (int axis = 0; axis < shape->rank; axis++)
-    if (shape->dims[axis] != 1) squeezed.dims[squeezed.rank++] = shape->dims[axis];
-  return squeezed;
-}
-
-// Runtimes and dumps differ in how they report axes of size 1, and some flatten everything.
-static void adopt_shape(ob_array *actual, const ob_shape *expected) {
-  ob_shape have = without_unit_axes(&actual->shape), want = without_unit_axes(expected);
-  bool is_flat = actual->shape.rank == 1 && ob_array_count(actual) == ob_shape_count(expected);
-  if (is_flat || ob_shape_equal(&have, &want)) actual->shape = *expected;
-}
-
 static bool reads_assumed_state(const ob_hearing *hearing, const ob_unit *unit) {
   bool doubtful = false, all_assumed = hearing->judge->options.state_is_assumed;
   for (size_t member = 0; member < unit->node_count; member++) {
@@ -95,20 +81,8 @@ static void hear_unit(ob_hearing *hearing, ob_ledger *ledger) {
 
   ob_trial trial = {judge->machine, judge->options.graph, &ledger->unit, hearing->values,
                     judge->options.declared};
-  ob_error *error = ob_trial_begin(&trial);
-  if (error) {
-    ledger->is_refused |= !ledger->unchecked_samples;
-    ledger->lacks_op |= error->code == OB_ERROR_UNSUPPORTED;
-    ob_ledger_skip(ledger, error->message, &judge->arena);
-    ob_error_destroy(error);
-  } else {
-    for (size_t i = 0; i < head->output_count; i++)
-      if (actual[i].data) adopt_shape(&actual[i], &trial.expected[i].array.shape);
-    trial.actual = actual;
-    ob_ledger_weigh(ledger, &trial, hearing->sample, reads_assumed_state(hearing, &ledger->unit),
-                    &judge->arena);
-  }
-  ob_trial_end(&trial);
+  ob_ledger_try(ledger, &trial, actual, hearing->sample,
+                reads_assumed_state(hearing, &ledger->unit), &judge->arena);
 
   bool has_effects = ob_node_has_effects(hearing->graph, head) ||
                      (head->callee_count && ob_model_has_state(judge->options.model));

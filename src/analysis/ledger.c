@@ -93,8 +93,28 @@ static void note_fault(ob_ledger *ledger, const ob_trial *trial, const ob_outcom
   ledger->worst.tensor = trial->call.node->outputs[outcome->worst_output];
 }
 
-void ob_ledger_weigh(ob_ledger *ledger, ob_trial *trial, size_t sample, bool is_doubtful,
-                     ob_arena *arena) {
+static void skip(ob_ledger *ledger, const char *reason, ob_arena *arena) {
+  ledger->samples++;
+  if (!ledger->unchecked_samples++) ledger->unchecked_reason = ob_arena_format(arena, "%s", reason);
+}
+
+// Whether the backend gave the same bytes as on the run before, where it should have given others.
+static bool repeats_itself(ob_ledger *ledger, const ob_trial *trial) {
+  uint64_t actual = 0, expected = 0;
+  for (size_t i = 0; i < trial->call.output_count; i++) {
+    if (!trial->actual[i].data) continue;
+    actual = ob_hash_array(actual, &trial->actual[i]);
+    expected = ob_hash_array(expected, &trial->expected[i].array);
+  }
+  bool repeats = ledger->samples && actual == ledger->last_actual;
+  bool is_due = expected != ledger->last_expected || ledger->stale_samples;
+  ledger->last_actual = actual;
+  ledger->last_expected = expected;
+  return repeats && is_due;
+}
+
+static void weigh(ob_ledger *ledger, ob_trial *trial, size_t sample, bool is_doubtful,
+                  ob_arena *arena) {
   if (!ledger->hypotheses) draw_up_hypotheses(ledger, trial, arena);
   ob_outcome outcome = ob_trial_definition(trial);
   ob_fit best =
@@ -114,23 +134,37 @@ void ob_ledger_weigh(ob_ledger *ledger, ob_trial *trial, size_t sample, bool is_
   for (size_t i = 0; i < trial->call.output_count; i++)
     if (trial->actual[i].data) ledger->values += ob_array_count(&trial->actual[i]);
 
+  bool repeats = repeats_itself(ledger, trial);
   if (best == OB_FIT_VACUOUS) {
-    ob_ledger_skip(
-        ledger, "rounding alone could move the result so far that a match proves nothing", arena);
+    skip(ledger, "rounding alone could move the result so far that a match proves nothing", arena);
   } else if (best == OB_FIT_NONE && is_doubtful) {
-    ob_ledger_skip(ledger,
-                   "the result depends on state that was not captured, and is not what a run from "
-                   "the start gives",
-                   arena);
+    skip(ledger,
+         "the result depends on state that was not captured, and is not what a run from "
+         "the start gives",
+         arena);
   } else {
     ledger->samples++;
-    if (best == OB_FIT_NONE) note_fault(ledger, trial, &outcome, sample, arena);
+    if (best != OB_FIT_NONE) return;
+    ledger->stale_samples += repeats;
+    note_fault(ledger, trial, &outcome, sample, arena);
   }
 }
 
-void ob_ledger_skip(ob_ledger *ledger, const char *reason, ob_arena *arena) {
-  ledger->samples++;
-  if (!ledger->unchecked_samples++) ledger->unchecked_reason = ob_arena_format(arena, "%s", reason);
+void ob_ledger_try(ob_ledger *ledger, ob_trial *trial, ob_array *actual, size_t sample,
+                   bool is_doubtful, ob_arena *arena) {
+  ob_error *error = ob_trial_begin(trial);
+  if (error) {
+    ledger->is_refused |= !ledger->unchecked_samples;
+    ledger->lacks_op |= error->code == OB_ERROR_UNSUPPORTED;
+    skip(ledger, error->message, arena);
+    ob_error_destroy(error);
+  } else {
+    for (size_t i = 0; i < trial->call.output_count; i++)
+      if (actual[i].data) ob_adopt_shape(&actual[i], &trial->expected[i].array.shape);
+    trial->actual = actual;
+    weigh(ledger, trial, sample, is_doubtful, arena);
+  }
+  ob_trial_end(trial);
 }
 
 ob_status ob_ledger_status(const ob_ledger *ledger) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/exhibits.h"
+#include "analysis/values.h"
 #include "report/record.h"
 
 // Beside the profiles' bits: the oracle with no profile.
@@ -29,8 +30,10 @@ typedef struct ob_ledger {
   size_t hypothesis_count;
   ob_arithmetic cause; // of differences within the bound
   size_t samples, faulty_samples, unchecked_samples;
-  size_t values;  // that were captured
-  ob_match total; // against the definition
+  size_t stale_samples; // faulty, with the bytes of the run before although others were due
+  uint64_t last_actual, last_expected; // hashes
+  size_t values;                       // that were captured
+  ob_match total;                      // against the definition
   bool has_ties;
   bool has_wrong_shape;
   ob_error_shape worst; // if a sample is faulty
@@ -40,10 +43,11 @@ typedef struct ob_ledger {
   bool lacks_op;                // and that says that it does not have the op
 } ob_ledger;
 
-// Weighs one sample. If `is_doubtful`, its inputs are partly assumed, so it can't be blamed.
-void ob_ledger_weigh(ob_ledger *ledger, ob_trial *trial, size_t sample, bool is_doubtful,
-                     ob_arena *arena);
-void ob_ledger_skip(ob_ledger *ledger, const char *reason, ob_arena *arena);
+// Begins the trial, weighs the sample and ends the trial. `actual` has an array per output of the
+// head, with NULL data if it was not captured; their shapes may be mended. If `is_doubtful`, the
+// unit's inputs are partly assumed, so it can't be blamed.
+void ob_ledger_try(ob_ledger *ledger, ob_trial *trial, ob_array *actual, size_t sample,
+                   bool is_doubtful, ob_arena *arena);
 
 // Exact means as defined; whether the two sides agree is another question.
 ob_status ob_ledger_status(const ob_ledger *ledger);

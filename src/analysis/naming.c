@@ -1,52 +1,42 @@
 #include "analysis/naming.h"
 
-#include "analysis/cut.h"
+#include "analysis/behaviours/behaviours.h"
 
-typedef struct ob_prober {
-  const ob_comparison *comparison;
-  ob_side *side;
-  const ob_unit *unit;
-  ob_cut cut;
-  bool has_failed;
-} ob_prober;
-
-static bool probe(void *context, ob_arena *arena, ob_exhibit *exhibit) {
-  ob_prober *prober = context;
-  if (prober->has_failed) return false;
-  const ob_comparison *comparison = prober->comparison;
-  ob_error *error = NULL;
-  ob_array *values = NULL;
-  if (!prober->cut.session)
-    error = ob_cut_open(comparison, prober->side, prober->unit, exhibit->values, &prober->cut);
-  if (!error) error = ob_cut_run(comparison, &prober->cut, exhibit->values, arena, &values);
-  prober->has_failed = error != NULL;
-  ob_error_destroy(error);
-  if (prober->has_failed) return false;
-  const ob_node *head = &comparison->graph->nodes[ob_unit_head(prober->unit)];
-  exhibit->actual = OB_NEW(arena, ob_array, comparison->graph->tensor_count);
-  for (size_t i = 0; i < head->output_count; i++)
-    exhibit->actual[head->outputs[i]] = values[head->outputs[i]];
-  return true;
-}
-
-ob_diagnosis ob_name_defect(const ob_comparison *comparison, ob_side *side,
-                            const ob_ledger *ledger) {
-  ob_prober prober = {comparison, side, &ledger->unit};
-  bool can_probe =
-      side->session && !ob_node_has_effects(comparison->graph,
-                                            &comparison->graph->nodes[ob_unit_head(&ledger->unit)]);
+static ob_diagnosis diagnose_kernel(ob_experiment *experiment, const ob_ledger *ledger) {
+  const ob_comparison *comparison = experiment->comparison;
   ob_case faulty = {
       .model = comparison->model,
       .graph = comparison->graph_index,
       .unit = ledger->unit,
       .exhibits = ledger->exhibits.items,
       .exhibit_count = ledger->exhibits.count,
-      .declared = side->judge->options.declared,
-      .profile = ob_side_profile(side),
-      .probe = can_probe ? probe : NULL,
-      .probe_context = &prober,
+      .declared = experiment->side->declared,
+      .profile = ob_side_profile(experiment->side),
+      .probe = experiment->has_failed ? NULL : ob_experiment_run,
+      .probe_context = experiment,
   };
-  ob_diagnosis diagnosis = ob_diagnose(&faulty, comparison->arena);
-  ob_cut_close(&prober.cut);
-  return diagnosis;
+  return ob_diagnose(&faulty, comparison->arena);
+}
+
+static void keep_surer(ob_diagnosis *best, ob_diagnosis other) {
+  if (other.cause && (!best->cause || other.confidence > best->confidence)) *best = other;
+}
+
+static bool is_open(const ob_diagnosis *diagnosis) {
+  return !diagnosis->cause || diagnosis->confidence != OB_PROVEN;
+}
+
+ob_naming ob_name_fault(const ob_comparison *comparison, ob_side *side, const ob_judge *judge,
+                        const ob_ledger *ledger) {
+  ob_experiment experiment = ob_experiment_begin(comparison, side, &ledger->unit);
+  ob_naming naming = {ob_test_output_order(&experiment, judge, ledger)};
+  ob_diagnosis *best = &naming.diagnosis;
+  if (is_open(best)) keep_surer(best, ob_test_stale_output(&experiment, judge, ledger));
+  if (is_open(best) && !ledger->has_wrong_shape)
+    keep_surer(best, diagnose_kernel(&experiment, ledger));
+  bool may_be_our_doing = judge == side->judge && side->whole;
+  if ((is_open(best) || may_be_our_doing) && !ledger->has_wrong_shape)
+    keep_surer(best, ob_test_repeats(&experiment, ledger, &naming.is_right_alone));
+  ob_experiment_end(&experiment);
+  return naming;
 }

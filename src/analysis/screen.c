@@ -20,26 +20,12 @@ void ob_screen_begin(ob_comparison *comparison) {
   comparison->watches = OB_NEW(comparison->arena, struct ob_output_watch, graph->output_count);
   record->outputs = OB_NEW(comparison->arena, ob_output_record, graph->output_count);
   record->output_count = graph->output_count;
+  record->flips = OB_NEW(comparison->arena, ob_flip, OB_MAX_FLIPS);
   for (size_t i = 0; i < graph->output_count; i++) {
     int32_t tensor = graph->outputs[i];
     record->outputs[i].name = ob_tensor_label(comparison, tensor);
     record->outputs[i].is_quantised = graph->tensors[tensor].quant.count > 0;
   }
-}
-
-static uint64_t mix(uint64_t hash, uint64_t word) {
-  return ob_random_bits(&(ob_random){hash ^ word});
-}
-
-static uint64_t hash_array(uint64_t hash, const ob_array *array) {
-  size_t size = ob_array_size(array);
-  for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
-    uint64_t word = 0;
-    memcpy(&word, (const char *)array->data + at,
-           size - at < sizeof word ? size - at : sizeof word);
-    hash = mix(hash, word);
-  }
-  return mix(hash, size);
 }
 
 static bool is_on_both_sides(const ob_comparison *comparison, size_t output) {
@@ -51,13 +37,8 @@ static bool is_on_both_sides(const ob_comparison *comparison, size_t output) {
 uint64_t ob_screen_hash(const ob_comparison *comparison, const ob_array *outputs) {
   uint64_t hash = 0;
   for (size_t i = 0; i < comparison->graph->output_count; i++)
-    if (outputs[i].data && is_on_both_sides(comparison, i)) hash = hash_array(hash, &outputs[i]);
+    if (outputs[i].data && is_on_both_sides(comparison, i)) hash = ob_hash_array(hash, &outputs[i]);
   return hash;
-}
-
-bool ob_same_bytes(const ob_array *a, const ob_array *b) {
-  return a->dtype == b->dtype && ob_array_size(a) == ob_array_size(b) &&
-         memcmp(a->data, b->data, ob_array_size(a)) == 0;
 }
 
 // Scores are one vector, or a batch of them. Maps, boxes and images have no single prediction.
@@ -76,17 +57,25 @@ static size_t top_index(const ob_array *array, size_t first, size_t count) {
   return top;
 }
 
-static bool prediction_flips(const ob_array *a, const ob_array *b) {
-  size_t classes = class_count(a), count = ob_array_count(a);
-  if (classes < 2 || count != ob_array_count(b)) return false;
-  for (size_t first = 0; first < count; first += classes)
-    if (top_index(a, first, classes) != top_index(b, first, classes)) return true;
+// Fills the place and the classes of the first flip, if there is one.
+static bool prediction_flips(const ob_array *ref, const ob_array *target, ob_flip *out_flip) {
+  size_t classes = class_count(ref), count = ob_array_count(ref);
+  if (classes < 2 || count != ob_array_count(target)) return false;
+  for (size_t first = 0; first < count; first += classes) {
+    size_t ref_top = top_index(ref, first, classes), target_top = top_index(target, first, classes);
+    if (ref_top == target_top) continue;
+    *out_flip = (ob_flip){.first = first, .classes = {target_top - first, ref_top - first}};
+    out_flip->leads[OB_ROLE_TARGET] =
+        ob_array_real(target, target_top) - ob_array_real(target, ref_top);
+    out_flip->leads[OB_ROLE_REF] = ob_array_real(ref, ref_top) - ob_array_real(ref, target_top);
+    return true;
+  }
   return false;
 }
 
 bool ob_screen_flips(const ob_comparison *comparison, const ob_array *a, const ob_array *b) {
   for (size_t i = 0; i < comparison->graph->output_count; i++)
-    if (a[i].data && b[i].data && prediction_flips(&a[i], &b[i])) return true;
+    if (a[i].data && b[i].data && prediction_flips(&a[i], &b[i], &(ob_flip){0})) return true;
   return false;
 }
 
@@ -125,9 +114,16 @@ void ob_screen_sample(ob_comparison *comparison, const ob_sample *sample) {
     screened->differs = true;
     output->samples_differing++;
     screened->distance = fmaxf(screened->distance, (float)measure_difference(target, ref, output));
-    bool flips = prediction_flips(ref, target);
-    output->top1_flips += flips;
-    screened->flips |= flips;
+    ob_flip flip;
+    if (!prediction_flips(ref, target, &flip)) continue;
+    output->top1_flips++;
+    if (!screened->flips && record->flip_count < OB_MAX_FLIPS) {
+      flip.sample = sample->index;
+      flip.label = ob_sample_label(comparison, sample->index);
+      flip.output = i;
+      record->flips[record->flip_count++] = flip;
+    }
+    screened->flips = true;
   }
   record->samples++;
   record->samples_differing += screened->differs;
@@ -140,7 +136,7 @@ void ob_screen_watch(ob_comparison *comparison, const ob_sample *sample) {
     for (ob_role role = 0; role < OB_ROLES; role++) {
       struct ob_output_watch *watch = &comparison->watches[i];
       if (!sample->outputs[role][i].data || watch->has_changed[role]) continue;
-      uint64_t hash = hash_array(0, &sample->outputs[role][i]);
+      uint64_t hash = ob_hash_array(0, &sample->outputs[role][i]);
       watch->has_changed[role] = watch->has_run[role] && hash != watch->last[role];
       watch->has_run[role] = true;
       watch->last[role] = hash;
@@ -161,7 +157,8 @@ static int compare_samples(const void *left, const void *right, void *screened) 
   if (a->distance != b->distance) return a->distance > b->distance ? -1 : 1;
   if (a->differs != b->differs) return a->differs ? -1 : 1;
   // Equal ones come in a fixed shuffle, so that the first few are not all from one end of the set.
-  uint64_t order_a = mix(0, first), order_b = mix(0, second);
+  uint64_t order_a = ob_random_bits(&(ob_random){first}),
+           order_b = ob_random_bits(&(ob_random){second});
   return (order_a > order_b) - (order_a < order_b);
 }
 

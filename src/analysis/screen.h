@@ -22,6 +22,3 @@ bool ob_screen_flips(const ob_comparison *comparison, const ob_array *a, const o
 
 // The screened samples, worst first: flips, then by distance. In the record's arena.
 size_t *ob_screen_ranking(const ob_comparison *comparison);
-
-// The same values in the same order, whatever the runtimes say about shapes.
-bool ob_same_bytes(const ob_array *a, const ob_array *b);

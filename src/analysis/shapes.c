@@ -32,8 +32,24 @@ static bool has_stored_shapes(const ob_graph *graph, const ob_node *node, const 
   return true;
 }
 
+bool ob_step_or_zeros(ob_machine *machine, size_t graph_index, size_t index, ob_array *values,
+                      ob_arena *arena) {
+  ob_error *error =
+      ob_machine_step(machine, graph_index, index, (ob_choice){0}, NULL, values, arena);
+  if (!error) return true;
+  ob_error_destroy(error);
+  const ob_graph *graph = &ob_machine_model(machine)->graphs[graph_index];
+  const ob_node *node = &graph->nodes[index];
+  for (size_t i = 0; i < node->output_count; i++) {
+    int32_t t = node->outputs[i];
+    if (t != OB_ABSENT)
+      values[t] = ob_array_create(arena, graph->tensors[t].dtype, &graph->tensors[t].shape);
+  }
+  return false;
+}
+
 ob_shape *ob_shapes_infer(const ob_model *model, size_t graph_index, const ob_array *inputs,
-                          ob_arena *arena) {
+                          ob_arena *arena, bool **out_foldable) {
   const ob_graph *graph = &model->graphs[graph_index];
   ob_arena scratch = {0};
   ob_machine *machine = ob_machine_create(model, NULL);
@@ -48,25 +64,24 @@ ob_shape *ob_shapes_infer(const ob_model *model, size_t graph_index, const ob_ar
   for (size_t n = 0; n < graph->node_count; n++) {
     const ob_node *node = &graph->nodes[n];
     ob_variation variation = variation_of(node, variations);
-    ob_error *error =
-        ob_machine_step(machine, graph_index, n, (ob_choice){0}, NULL, values, &scratch);
-    if (error) { // trust the file, as long as the op's inputs are as the file says
+    bool ran = ob_step_or_zeros(machine, graph_index, n, values, &scratch);
+    if (!ran) { // trust the file, as long as the op's inputs are as the file says
       variation.values = true;
       variation.shape |= !has_stored_shapes(graph, node, values);
     }
     for (size_t i = 0; i < node->output_count; i++) {
-      if (node->outputs[i] == OB_ABSENT) continue;
-      const ob_tensor *tensor = &graph->tensors[node->outputs[i]];
-      variations[node->outputs[i]] = variation;
-      if (!error) continue;
-      variations[node->outputs[i]].shape |= tensor->shape.rank == 0; // or simply not stated
-      values[node->outputs[i]] = ob_array_create(&scratch, tensor->dtype, &tensor->shape);
+      int32_t t = node->outputs[i];
+      if (t == OB_ABSENT) continue;
+      variations[t] = variation;
+      variations[t].shape |= !ran && graph->tensors[t].shape.rank == 0; // or simply not stated
     }
-    ob_error_destroy(error);
   }
   ob_shape *shapes = OB_NEW(arena, ob_shape, graph->tensor_count);
-  for (size_t t = 0; t < graph->tensor_count; t++)
+  *out_foldable = OB_NEW(arena, bool, graph->tensor_count);
+  for (size_t t = 0; t < graph->tensor_count; t++) {
     shapes[t] = variations[t].shape ? (ob_shape){-1} : values[t].shape;
+    (*out_foldable)[t] = !variations[t].values;
+  }
   ob_machine_destroy(machine);
   ob_arena_clear(&scratch);
   return shapes;

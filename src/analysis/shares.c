@@ -1,83 +1,131 @@
 #include "analysis/shares.h"
 
-#include <string.h>
-
+#include "analysis/capture.h"
 #include "analysis/replay.h"
 #include "analysis/screen.h"
 
-enum { MOST_SAMPLES = 64 };
+enum { MOST_SAMPLES = 64, FEWEST_SAMPLES_FOR_A_FAULT = 4 };
 
-// Findings that are swapped together have the same leader: the first of them.
-static size_t *choose_leaders(const ob_record *record, size_t count, bool by_type, ob_arena *arena,
-                              size_t *out_groups) {
-  size_t *leaders = OB_NEW(arena, size_t, count);
-  *out_groups = 0;
-  for (size_t i = 0; i < count; i++) {
-    leaders[i] = by_type ? 0 : i;
-    while (strcmp(record->findings[leaders[i]].op, record->findings[i].op) != 0) leaders[i]++;
-    *out_groups += leaders[i] == i;
-  }
-  return leaders;
+// One side's findings on one sample.
+typedef struct ob_measure {
+  ob_comparison *comparison;
+  ob_sample *sample;
+  const ob_array *captured;
+  const ob_choice *choices; // the other side's way of rounding
+} ob_measure;
+
+static bool is_known(const ob_node *node, const ob_array *values) {
+  for (size_t i = 0; i < node->output_count; i++)
+    if (node->outputs[i] != OB_ABSENT && !values[node->outputs[i]].data) return false;
+  return true;
 }
 
-typedef struct ob_swap {
-  ob_comparison *comparison;
-  ob_replay replays[OB_ROLES];
-  const size_t *leaders;
-  size_t finding_count;
-} ob_swap;
-
-static const ob_array *run_swapped(const ob_swap *swap, size_t leader, ob_sample *sample) {
-  const ob_comparison *comparison = swap->comparison;
-  ob_choice *choices = ob_arena_copy(&sample->arena, swap->replays[OB_ROLE_REF].choices,
-                                     comparison->graph->node_count * sizeof *choices);
-  for (size_t i = 0; i < swap->finding_count; i++) {
-    const ob_finding *finding = &comparison->record->findings[i];
-    for (size_t j = 0; swap->leaders[i] == leader && j < finding->op_count; j++)
-      choices[finding->ops[j]] = swap->replays[OB_ROLE_TARGET].choices[finding->ops[j]];
-  }
-  ob_machine *machine = ob_replay_machine(comparison, choices);
-  const ob_array *outputs = ob_replay_run(comparison, machine, sample);
+// The outputs when the oracle takes over at node `start`; NULL if it can't.
+static const ob_array *finish_from(const ob_measure *measure, size_t start) {
+  const ob_comparison *comparison = measure->comparison;
+  const ob_graph *graph = comparison->graph;
+  ob_arena scratch = {0};
+  ob_machine *machine = ob_machine_create(comparison->model, NULL);
+  ob_array *values =
+      ob_arena_copy(&scratch, measure->captured, graph->tensor_count * sizeof *values);
+  ob_error *error = NULL;
+  for (size_t n = 0; !error && n < graph->node_count; n++)
+    if (n >= start || !is_known(&graph->nodes[n], values))
+      error = ob_machine_step(machine, comparison->graph_index, n, measure->choices[n], NULL,
+                              values, &scratch);
+  ob_array *outputs = error ? NULL : OB_NEW(&measure->sample->arena, ob_array, graph->output_count);
+  for (size_t i = 0; outputs && i < graph->output_count; i++)
+    outputs[i] = ob_array_copy(&measure->sample->arena, &values[graph->outputs[i]]);
+  ob_error_destroy(error);
   ob_machine_destroy(machine);
+  ob_arena_clear(&scratch);
   return outputs;
 }
 
-static void try_sample(const ob_swap *swap, ob_sample *sample) {
-  const ob_comparison *comparison = swap->comparison;
-  const ob_array *base = run_swapped(swap, SIZE_MAX, sample);
-  for (size_t i = 0; base && i < swap->finding_count; i++) {
-    const ob_array *swapped = swap->leaders[i] == i ? run_swapped(swap, i, sample) : NULL;
-    if (!swapped) continue;
-    ob_effect *effect = &comparison->record->findings[i].effect;
+// How far the reference's prediction leads the target's.
+static double lead(const ob_flip *flip, const ob_array *outputs) {
+  const ob_array *scores = &outputs[flip->output];
+  size_t last = flip->first + (flip->classes[OB_ROLE_REF] > flip->classes[OB_ROLE_TARGET]
+                                   ? flip->classes[OB_ROLE_REF]
+                                   : flip->classes[OB_ROLE_TARGET]);
+  if (last >= ob_array_count(scores)) return 0;
+  return ob_array_real(scores, flip->first + flip->classes[OB_ROLE_REF]) -
+         ob_array_real(scores, flip->first + flip->classes[OB_ROLE_TARGET]);
+}
+
+static bool differ(const ob_comparison *comparison, const ob_array *a, const ob_array *b) {
+  for (size_t i = 0; i < comparison->graph->output_count; i++)
+    if (!ob_same_bytes(&a[i], &b[i])) return true;
+  return false;
+}
+
+static bool is_measured(const ob_comparison *comparison, const ob_finding *finding, ob_role role) {
+  if (comparison->record->verdict == OB_VERDICT_ROUNDING)
+    return finding->severity == OB_SEVERITY_ROUNDING && role == OB_ROLE_TARGET;
+  return finding->severity == OB_SEVERITY_FAULT && finding->side == role && finding->is_captured;
+}
+
+static void measure_findings(const ob_measure *measure, ob_role role) {
+  const ob_comparison *comparison = measure->comparison;
+  ob_record *record = comparison->record;
+  const ob_flip *flip = NULL;
+  for (size_t i = 0; i < record->flip_count && !flip; i++)
+    if (record->flips[i].sample == measure->sample->index) flip = &record->flips[i];
+  const ob_array *after = NULL;
+  size_t after_start = SIZE_MAX;
+  for (ob_finding *finding = record->findings; finding < record->findings + record->finding_count;
+       finding++) {
+    if (!is_measured(comparison, finding, role)) continue;
+    size_t first = (size_t)finding->ops[0];
+    const ob_array *before = first == after_start ? after : finish_from(measure, first);
+    after_start = (size_t)finding->ops[finding->op_count - 1] + 1;
+    after = finish_from(measure, after_start);
+    if (!before || !after) continue;
+    ob_effect *effect = &finding->effect;
     effect->samples_tried++;
-    effect->samples_changed +=
-        ob_screen_hash(comparison, swapped) != ob_screen_hash(comparison, base);
-    effect->flips += ob_screen_flips(comparison, base, swapped);
+    effect->samples_changed += differ(comparison, before, after);
+    effect->flips += ob_screen_flips(comparison, before, after);
+    if (flip) effect->push += lead(flip, before) - lead(flip, after);
   }
 }
 
-ob_error *ob_measure_shares(ob_comparison *comparison, const size_t *ranking) {
-  ob_record *record = comparison->record;
-  ob_swap swap = {comparison, .finding_count = ob_record_count(record, OB_SEVERITY_ROUNDING)};
-  for (ob_role role = 0; role < OB_ROLES; role++) {
-    swap.replays[role] = ob_replay_plan(comparison, &comparison->sides[role]);
-    if (!swap.replays[role].is_complete || comparison->has_state) return NULL;
-  }
-  size_t budget = ob_replay_budget(comparison), groups;
-  bool by_type = swap.finding_count >= budget;
-  if (by_type && !record->samples_flipped) return NULL; // too dear, where no prediction is at stake
-  swap.leaders = choose_leaders(record, swap.finding_count, by_type, comparison->arena, &groups);
-  size_t affordable = budget / (groups + 1) + 1;
-  for (size_t i = 0; i < record->samples_differing && i < affordable && i < MOST_SAMPLES; i++) {
+static ob_error *measure_side(ob_comparison *comparison, ob_role role, const size_t *ranking) {
+  const ob_record *record = comparison->record;
+  ob_side *side = &comparison->sides[role];
+  size_t findings = 0;
+  for (size_t i = 0; i < record->finding_count; i++)
+    findings += is_measured(comparison, &record->findings[i], role);
+  if (!findings) return NULL;
+  // A run from the middle costs half of one, and each finding takes at most two.
+  bool is_fault = record->verdict != OB_VERDICT_ROUNDING;
+  size_t affordable = ob_replay_budget(comparison) / findings,
+         least = is_fault && findings <= FEWEST_SAMPLES_FOR_A_FAULT
+                     ? FEWEST_SAMPLES_FOR_A_FAULT
+                     : is_fault || record->samples_flipped;
+  if (affordable < least) affordable = least;
+  // A fault is measured against the same side's sound ops, and rounding against the other side's.
+  const ob_choice *choices =
+      ob_replay_plan(comparison, is_fault ? side : &comparison->sides[ob_other_role(role)]).choices;
+  for (size_t i = 0, tried = 0; i < record->samples && tried < affordable && tried < MOST_SAMPLES;
+       i++) {
+    const ob_screened *screened = &comparison->screened[ranking[i]];
+    if (is_fault ? !screened->is_judged : !screened->differs) continue;
+    comparison->options->progress("measuring", tried++, 0);
     ob_sample sample;
     ob_error *error = ob_sample_read(comparison, ranking[i], &sample);
-    if (!error) try_sample(&swap, &sample);
+    if (!error && !side->is_exposed) error = ob_sample_run(comparison, &sample);
+    ob_measure measure = {
+        comparison, &sample,
+        error || comparison->failure ? NULL : ob_capture_again(comparison, side, &sample), choices};
+    if (measure.captured) measure_findings(&measure, role);
     ob_arena_clear(&sample.arena);
     OB_TRY(error);
   }
-  for (size_t i = 0; i < swap.finding_count; i++) {
-    record->findings[i].effect = record->findings[swap.leaders[i]].effect;
-    record->findings[i].effect.is_shared = by_type;
-  }
+  return NULL;
+}
+
+ob_error *ob_measure_shares(ob_comparison *comparison, const size_t *ranking) {
+  if (comparison->has_state || comparison->failure) return NULL;
+  for (ob_role role = 0; role < OB_ROLES; role++) OB_TRY(measure_side(comparison, role, ranking));
   return NULL;
 }

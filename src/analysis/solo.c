@@ -40,8 +40,8 @@ static ob_error *compare_one(ob_comparison *comparison, ob_side *host, size_t in
     if (!host->session || ob_node_has_effects(graph, node))
       return ob_fail(OB_ERROR_UNSUPPORTED, "its inputs differ between the sides");
     if (!solo->cut.session)
-      OB_TRY(ob_cut_open(comparison, host, &(ob_unit){&(int32_t){(int32_t)index}, 1}, seen,
-                         &solo->cut));
+      OB_TRY(ob_cut_open(comparison, host, &(ob_unit){&comparison->node_indices[index], 1},
+                         OB_CUT_WINDOW, seen, &solo->cut));
     ob_array *values;
     OB_TRY(ob_cut_run(comparison, &solo->cut, seen, arena, &values));
     replayed = values;

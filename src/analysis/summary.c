@@ -58,9 +58,14 @@ static const char *headline(ob_comparison *comparison) {
   const ob_record *record = comparison->record;
   const char *first_label =
       record->finding_count ? record->sides[record->findings[0].side].label : "";
-  if (comparison->failure)
-    return OB_SAY(comparison, "%s did not finish running the model",
-                  record->sides[comparison->failed_side].label);
+  if (comparison->failure) {
+    const ob_unit *culprit = &comparison->sides[comparison->failed_side].culprit;
+    return OB_SAY(
+        comparison, "%s fails to %s the model%s%s", record->sides[comparison->failed_side].label,
+        comparison->failed_sample == SIZE_MAX ? "build" : "run", culprit->node_count ? ", at " : "",
+        culprit->node_count ? ob_ops_text(comparison->arena, culprit->nodes, culprit->node_count)
+                            : "");
+  }
   if (record->verdict == OB_VERDICT_FALLBACK) {
     ob_role role = record->sides[OB_ROLE_TARGET].delegated == 0 ? OB_ROLE_TARGET : OB_ROLE_REF;
     return OB_SAY(comparison, "%s ran nothing; the CPU did the work", record->sides[role].label);
@@ -121,7 +126,7 @@ static const char *coverage(ob_comparison *comparison) {
   ob_buffer_printf(&text, "%zu of %zu op%s, on ",
                    record->op_count - count_ops(record, OB_STATUS_UNCHECKED), record->op_count,
                    ob_plural(record->op_count));
-  if (record->samples_judged == record->samples || !record->samples_judged)
+  if (record->samples_judged >= record->samples || !record->samples_judged)
     ob_buffer_printf(&text, "%zu sample%s", record->samples_judged,
                      ob_plural(record->samples_judged));
   else

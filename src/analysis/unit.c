@@ -76,3 +76,10 @@ ob_unit *ob_units_plan(const ob_graph *graph, const bool *captured, const bool *
   }
   return units;
 }
+
+int32_t ob_first_reader(const ob_graph *graph, int32_t tensor, size_t start) {
+  for (size_t n = start; n < graph->node_count; n++)
+    for (size_t i = 0; i < graph->nodes[n].input_count; i++)
+      if (graph->nodes[n].inputs[i] == tensor) return (int32_t)n;
+  return OB_ABSENT;
+}

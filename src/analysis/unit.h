@@ -26,3 +26,6 @@ bool *ob_weight_decoders(const ob_graph *graph, ob_arena *arena);
 
 // Per tensor: the node that writes it, or OB_ABSENT. State tensors have none.
 int32_t *ob_tensor_producers(const ob_graph *graph, ob_arena *arena);
+
+// The first node from `start` on that reads a tensor, or OB_ABSENT.
+int32_t ob_first_reader(const ob_graph *graph, int32_t tensor, size_t start);

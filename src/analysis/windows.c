@@ -2,19 +2,19 @@
 
 #include "analysis/cut.h"
 
-// Each costs about 2 * log2(ops) builds.
-enum { MOST_WINDOWS_PER_SEARCH = 6, MOST_SEARCHES = 2 };
+// Each costs up to 2 * log2(ops) builds.
+enum { MOST_WINDOWS_PER_SEARCH = 4, MOST_SEARCHES = 2 };
 
 typedef struct ob_search {
   const ob_comparison *comparison;
   ob_side *side;
   size_t sample;
   const ob_array *captured;
-  const int32_t *all_nodes;
-  bool is_stuck; // a cut model did not run
+  bool only_faults; // look past the windows that merely round another way
+  bool is_stuck;    // a cut model did not run
 } ob_search;
 
-static void keep_verdict(const ob_search *search, const ob_cut *cut, const ob_array *values) {
+static ob_judge *judge_cut(const ob_search *search, const ob_cut *cut, const ob_array *values) {
   const ob_comparison *comparison = search->comparison;
   const ob_graph *graph = comparison->graph;
   const bool *ends =
@@ -23,60 +23,55 @@ static void keep_verdict(const ob_search *search, const ob_cut *cut, const ob_ar
       ob_arena_copy(comparison->arena, cut->included, graph->node_count * sizeof *included);
   ob_judge *judge = ob_side_judge(comparison, search->side, ends, included);
   ob_judge_sample(judge, search->sample, values);
-  search->side->windows[search->side->window_count++] = judge;
+  return judge;
 }
 
-// Whether the nodes first..last, run together, give other bytes than they did when exposed.
-static bool changes(ob_search *search, size_t first, size_t last, bool is_final) {
+// NULL if these nodes, run together, give the bytes that they gave when exposed.
+static ob_judge *judge_if_changed(ob_search *search, const ob_unit *span, bool *out_changes) {
   ob_cut cut;
   ob_array *values = NULL;
-  ob_unit span = {search->all_nodes + first, last - first + 1};
-  ob_error *error = ob_cut_open(search->comparison, search->side, &span, search->captured, &cut);
+  ob_error *error =
+      ob_cut_open(search->comparison, search->side, span, OB_CUT_WINDOW, search->captured, &cut);
   if (!error) error = ob_cut_run(search->comparison, &cut, search->captured, &cut.arena, &values);
-  bool changed = !error && !ob_cut_agrees(&cut, values, search->captured);
-  if (changed && is_final) keep_verdict(search, &cut, values);
+  bool changes = !error && !ob_cut_agrees(&cut, values, search->captured);
+  ob_judge *judge =
+      changes && (search->only_faults || !out_changes) ? judge_cut(search, &cut, values) : NULL;
+  if (out_changes) *out_changes = changes;
   search->is_stuck |= error != NULL;
   ob_error_destroy(error);
   ob_cut_close(&cut);
-  return changed;
+  return judge;
 }
 
-// The nodes from `start` on change. Judges the window that ends first, and returns its end.
-static size_t narrow(ob_search *search, size_t start) {
-  size_t low = start, last = search->comparison->graph->node_count - 1;
-  while (low < last && !search->is_stuck) {
-    size_t middle = low + (last - low) / 2;
-    if (changes(search, start, middle, false))
-      last = middle;
-    else
-      low = middle + 1;
-  }
-  size_t first = start, high = last;
-  while (first < high && !search->is_stuck) {
-    size_t middle = high - (high - first) / 2;
-    if (changes(search, middle, last, false))
-      first = middle;
-    else
-      high = middle - 1;
-  }
-  search->is_stuck |= !changes(search, first, last, true);
-  return last;
+static bool shows(void *context, size_t first, size_t last) {
+  ob_search *search = context;
+  if (search->is_stuck) return false;
+  ob_unit span = ob_span(search->comparison, first, last);
+  bool changes;
+  ob_judge *judge = judge_if_changed(search, &span, &changes);
+  if (judge) changes = ob_judge_status(judge) == OB_STATUS_FAULT;
+  ob_judge_destroy(judge);
+  return changes;
 }
 
 void ob_windows_search(const ob_comparison *comparison, ob_side *side, size_t sample,
-                       const ob_array *captured) {
+                       const ob_array *captured, bool only_faults) {
   if (!side->windows)
     side->windows = OB_NEW(comparison->arena, ob_judge *, MOST_SEARCHES * MOST_WINDOWS_PER_SEARCH);
-  if (side->window_count > (MOST_SEARCHES - 1) * MOST_WINDOWS_PER_SEARCH) return;
+  if (side->window_count > (MOST_SEARCHES - 1) * (size_t)MOST_WINDOWS_PER_SEARCH) return;
+  ob_search search = {comparison, side, sample, captured, only_faults};
   size_t count = comparison->graph->node_count, start = 0;
-  int32_t *all_nodes = OB_NEW(comparison->arena, int32_t, count);
-  for (size_t n = 0; n < count; n++) all_nodes[n] = (int32_t)n;
-  ob_search search = {comparison, side, sample, captured, all_nodes};
-  bool rest_changes = true;
-  for (int found = 0; found < MOST_WINDOWS_PER_SEARCH && rest_changes && !search.is_stuck;
-       found++) {
-    start = narrow(&search, start) + 1;
-    rest_changes = start < count && changes(&search, start, count - 1, false);
+  bool rest_shows = true;
+  for (int found = 0; found < MOST_WINDOWS_PER_SEARCH && rest_shows && !search.is_stuck; found++) {
+    ob_unit span = ob_span_narrow(comparison, start, shows, &search);
+    ob_judge *judge = search.is_stuck ? NULL : judge_if_changed(&search, &span, NULL);
+    if (!judge) {
+      side->is_localised = false;
+      return;
+    }
+    side->windows[side->window_count++] = judge;
+    start = (size_t)ob_unit_head(&span) + 1;
+    rest_shows = start < count && shows(&search, start, count - 1);
   }
-  side->is_localised = !rest_changes && !search.is_stuck;
+  side->is_localised = !rest_shows && !search.is_stuck;
 }

@@ -5,6 +5,7 @@
 #include "analysis/comparison.h"
 
 // `captured` is the exposed run of a sample whose untouched outputs differ, a value per tensor.
-// Adds a judge per window to the side, and sets `is_localised`.
+// With `only_faults` a window must be wrong, not just different. Adds a judge per window to the
+// side, and sets `is_localised`.
 void ob_windows_search(const ob_comparison *comparison, ob_side *side, size_t sample,
-                       const ob_array *captured);
+                       const ob_array *captured, bool only_faults);

@@ -9,6 +9,7 @@ enum { OB_EXIT_PASS = 0, OB_EXIT_FAIL = 1, OB_EXIT_ERROR = 2, OB_EXIT_INCONCLUSI
 typedef struct ob_options {
   ob_arena *arena; // lives as long as the command
   const char *model;
+  const char *cause; // or NULL
   const char *on;
   const char *ref;
   const char *signature;
@@ -24,7 +25,7 @@ typedef struct ob_options {
 
 // A command prints its own result. An error is printed for it, and gives OB_EXIT_ERROR.
 typedef ob_error *ob_command_run(const ob_options *options, int *out_status);
-ob_command_run ob_command_diff, ob_command_inspect, ob_command_backends;
+ob_command_run ob_command_diff, ob_command_inspect, ob_command_backends, ob_command_explain;
 
 // Whether stdout is free for text.
 bool ob_command_prints_text(const ob_options *options);

@@ -7,11 +7,6 @@
 #include "cli/options.h"
 #include "report/terminal.h"
 
-// Until their files land.
-#pragma weak ob_command_diff
-#pragma weak ob_command_inspect
-#pragma weak ob_command_backends
-
 typedef struct command {
   const char *name;
   const char *operands;
@@ -27,6 +22,8 @@ static const command commands[] = {
      ob_command_inspect},
     {"backends", "", "list the runtimes found, and how to install the others", OB_TAKES_OUTPUT,
      ob_command_backends},
+    {"explain", "[CAUSE]", "say what a cause is, how it is proven, and what to do",
+     OB_TAKES_CAUSE | OB_TAKES_OUTPUT, ob_command_explain},
 };
 
 static void print_overview(FILE *stream) {

@@ -132,6 +132,7 @@ static ob_error *take_operands(int argc, char **argv, unsigned groups, ob_option
     if (optind == argc) return ob_fail(OB_ERROR_USAGE, "%s needs a model file", argv[0]);
     options->model = argv[optind++];
   }
+  if ((groups & OB_TAKES_CAUSE) && optind < argc) options->cause = argv[optind++];
   if (optind < argc) return ob_fail(OB_ERROR_USAGE, "unexpected argument '%s'", argv[optind]);
   if (options->threads > MAX_THREADS)
     return ob_fail(OB_ERROR_USAGE, "--threads is past the limit of %d", MAX_THREADS);

@@ -87,10 +87,21 @@ static void fill_error(json_t *json, const ob_error_shape *error) {
 }
 
 static void fill_effect(json_t *json, const ob_effect *effect) {
-  set_text(json, "scope", effect->is_shared ? "op type" : "op");
   set_count(json, "samples_tried", effect->samples_tried);
   set_count(json, "samples_changed", effect->samples_changed);
   set_count(json, "top1_flips", effect->flips);
+  set_real(json, "push", effect->push);
+}
+
+static void fill_flip(json_t *json, const ob_record *record, const ob_flip *flip) {
+  set_count(json, "sample", flip->sample);
+  set_text(json, "label", flip->label);
+  set_text(json, "output", record->outputs[flip->output].name);
+  for (ob_role role = 0; role < OB_ROLES; role++) {
+    json_t *side = set_container(json, ob_role_names[role], json_object());
+    set_count(side, "class", flip->classes[role]);
+    set_real(side, "lead", flip->leads[role]);
+  }
 }
 
 static void fill_finding(json_t *json, const ob_finding *finding) {
@@ -111,6 +122,7 @@ static void fill_finding(json_t *json, const ob_finding *finding) {
   json_t *also_fits = set_container(json, "also_fits", json_array());
   for (size_t i = 0; i < finding->also_fits_count; i++)
     json_array_append_new(also_fits, json_string(finding->also_fits[i]));
+  if (finding->has_trigger) set_index(json, "trigger_op_index", finding->trigger);
   if (finding->log) set_text(json, "log", finding->log);
   if (finding->severity == OB_SEVERITY_ROUNDING) {
     json_t *rules = set_container(json, "rules", json_object());
@@ -172,6 +184,9 @@ json_t *ob_record_json(const ob_record *record) {
   list = set_container(json, "outputs", json_array());
   for (size_t i = 0; i < record->output_count; i++)
     fill_output(append_object(list), &record->outputs[i]);
+  list = set_container(json, "flips", json_array());
+  for (size_t i = 0; i < record->flip_count; i++)
+    fill_flip(append_object(list), record, &record->flips[i]);
   list = set_container(json, "findings", json_array());
   for (size_t i = 0; i < record->finding_count; i++)
     fill_finding(append_object(list), &record->findings[i]);

@@ -76,11 +76,21 @@ typedef struct ob_error_shape {
   const char *description;
 } ob_error_shape;
 
-// What the target's rule for some ops does alone, with the reference's rules everywhere else.
+// What a finding's ops alone do to the model's outputs.
 typedef struct ob_effect {
   size_t samples_tried, samples_changed, flips;
-  bool is_shared; // measured for all ops of this type together
+  double push; // summed over the flipped samples: how far it moves the scores toward the flip
 } ob_effect;
+
+// A sample whose prediction differs. Scores are in stored units.
+typedef struct ob_flip {
+  size_t sample;
+  const char *label;
+  size_t output;
+  size_t first; // the element where the row of scores starts
+  size_t classes[OB_ROLES];
+  double leads[OB_ROLES]; // of each side's class over the other's, on that side
+} ob_flip;
 
 typedef struct ob_finding {
   ob_severity severity;
@@ -99,6 +109,9 @@ typedef struct ob_finding {
   const char *rules[OB_ROLES]; // rounding: each side's, or NULL
   const char *mechanism;       // rounding: what each side does, the same words for the same rules
   const ob_error_shape *error; // or NULL
+  bool has_trigger;
+  int32_t trigger;  // an op without which the fault does not show
+  bool is_captured; // the fault is in the tensors that were judged op by op
   ob_effect effect;
 } ob_finding;
 
@@ -127,6 +140,8 @@ typedef struct ob_alternative {
   size_t samples, samples_differing; // from the other side
 } ob_alternative;
 
+enum { OB_MAX_FLIPS = 1000 };
+
 typedef struct ob_record {
   const char *model;
   const char *signature; // or NULL
@@ -142,6 +157,8 @@ typedef struct ob_record {
   size_t input_count;
   ob_output_record *outputs;
   size_t output_count;
+  ob_flip *flips; // the first OB_MAX_FLIPS
+  size_t flip_count;
   ob_finding *findings;
   size_t finding_count;
   ob_op_record *ops;

@@ -8,10 +8,10 @@
 #include "report/terminal.h"
 
 enum {
-  LABEL_WIDTH = 12,
-  LINE_WIDTH = 100,
   MOST_FAULTS = 3,
   MOST_GROUPS = 4,
+  MOST_FLIPS = 2,
+  MOST_PUSHES = 3,
   MOST_NOTES = 3,
   MOST_INPUTS = 3
 };
@@ -24,28 +24,12 @@ typedef struct ob_page {
   ob_arena arena;
 } ob_page;
 
-// Breaks at spaces only, so that a name or a path stays in one piece.
-static void print_wrapped(ob_page *page, const char *text, size_t column) {
-  for (const char *rest = ob_text_printable(&page->arena, text);; column = LABEL_WIDTH) {
-    size_t length = strlen(rest), room = LINE_WIDTH - column;
-    if (length > room) {
-      const char *space = memrchr(rest, ' ', room + 1);
-      length = space ? (size_t)(space - rest) : strcspn(rest, " ");
-    }
-    fprintf(page->stream, "%.*s\n", (int)length, rest);
-    if (!rest[length]) return;
-    rest += length + 1;
-    fprintf(page->stream, "%*s", LABEL_WIDTH, "");
-  }
-}
-
 OB_PRINTF(3) static void line(ob_page *page, const char *label, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
   char *text = ob_vformat(format, arguments);
   va_end(arguments);
-  fprintf(page->stream, "  %s%-*s%s", page->style.dim, LABEL_WIDTH - 2, label, page->style.plain);
-  print_wrapped(page, text, LABEL_WIDTH);
+  ob_print_field(page->stream, label, text);
   free(text);
 }
 
@@ -66,7 +50,7 @@ static void print_verdict(ob_page *page) {
                        : verdict == OB_VERDICT_INCONCLUSIVE ? page->style.doubtful
                                                             : page->style.bad;
   fprintf(page->stream, "%s%s%s  ", colour, ob_verdict_names[verdict], page->style.plain);
-  print_wrapped(page, page->record->summary, strlen(ob_verdict_names[verdict]) + 2);
+  ob_print_wrapped(page->stream, page->record->summary, strlen(ob_verdict_names[verdict]) + 2);
 }
 
 static void print_faults(ob_page *page) {
@@ -87,6 +71,14 @@ static void print_faults(ob_page *page) {
          record->sides[fault->side].label);
     line(page, "", "%s", fault->message);
     if (fault->log) ob_print_log(page->stream, fault->log);
+    for (size_t j = 0; j < fault->also_fits_count; j++)
+      line(page, "", "%s gives the same bytes", fault->also_fits[j]);
+    const ob_effect *effect = &fault->effect;
+    if (effect->samples_tried)
+      line(page, "effect",
+           "it changes the outputs on %zu of %zu sample%s tried, and the prediction on %zu",
+           effect->samples_changed, effect->samples_tried, ob_plural(effect->samples_tried),
+           effect->flips);
     if (strcmp(fault->remedy, last_remedy) != 0) line(page, "next", "%s", fault->remedy);
     last_remedy = fault->remedy;
   }
@@ -154,18 +146,43 @@ static void print_rounding(ob_page *page) {
   print_overflow(page, seen, MOST_GROUPS, "kind");
 }
 
-static void print_largest_share(ob_page *page) {
-  const ob_finding *most = NULL;
-  for (size_t i = 0; i < page->record->finding_count; i++) {
-    const ob_finding *finding = &page->record->findings[i];
-    if (finding->effect.flips > (most ? most->effect.flips : 0)) most = finding;
+static void print_largest_pushes(ob_page *page) {
+  const ob_record *record = page->record;
+  bool *listed = OB_NEW(&page->arena, bool, record->finding_count);
+  ob_buffer text = {0};
+  for (int rank = 0; rank < MOST_PUSHES; rank++) {
+    size_t most = record->finding_count;
+    double push = 0;
+    for (size_t i = 0; i < record->finding_count; i++)
+      if (!listed[i] && record->findings[i].effect.push > push)
+        push = record->findings[most = i].effect.push;
+    if (most == record->finding_count) break;
+    listed[most] = true;
+    const ob_finding *finding = &record->findings[most];
+    ob_buffer_printf(&text, "%s%s (%s)", rank ? ", " : "",
+                     ob_ops_text(&page->arena, finding->ops, finding->op_count), finding->op);
   }
-  if (!most) return;
-  const char *who = most->effect.is_shared
-                        ? ob_arena_format(&page->arena, "the %s ops", most->op)
-                        : ob_arena_format(&page->arena, "op %d (%s)", most->ops[0], most->op);
-  line(page, "flips", "the rounding of %s alone flips %zu of the %zu samples tried", who,
-       most->effect.flips, most->effect.samples_tried);
+  if (text.size) line(page, "", "pushed most by the rounding of %s", ob_buffer_text(&text));
+  ob_buffer_clear(&text);
+}
+
+static void print_flips(ob_page *page) {
+  const ob_record *record = page->record;
+  if (record->verdict != OB_VERDICT_ROUNDING) return;
+  size_t seen = 0;
+  for (const ob_flip *flip = record->flips; flip < record->flips + record->flip_count; flip++) {
+    if (!has_room(page, &seen, MOST_FLIPS)) continue;
+    double lead = flip->leads[OB_ROLE_REF];
+    const char *unit = !record->outputs[flip->output].is_quantised ? ""
+                       : lead == 1                                 ? " step"
+                                                                   : " steps";
+    line(page, seen == 1 ? "flips" : "", "%s: class %zu for class %zu, which %s on %s", flip->label,
+         flip->classes[OB_ROLE_TARGET], flip->classes[OB_ROLE_REF],
+         lead == 0 ? "it ties with" : ob_arena_format(&page->arena, "leads by %.3g%s", lead, unit),
+         record->sides[OB_ROLE_REF].label);
+  }
+  print_overflow(page, record->samples_flipped, MOST_FLIPS, "sample");
+  print_largest_pushes(page);
 }
 
 static void print_notes(ob_page *page) {
@@ -224,7 +241,7 @@ void ob_record_print(FILE *stream, const ob_record *record, bool verbose) {
   print_faults(&page);
   print_rounding(&page);
   if (record->evidence) line(&page, "evidence", "%s", record->evidence);
-  print_largest_share(&page);
+  print_flips(&page);
   for (size_t i = 0; i < record->advice_count; i++)
     line(&page, i ? "" : "next", "%s", record->advice[i]);
   print_notes(&page);

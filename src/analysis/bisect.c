@@ -1,0 +1,95 @@
+#include "analysis/bisect.h"
+
+#include "analysis/cut.h"
+#include "analysis/shapes.h"
+
+typedef struct ob_hunt {
+  const ob_comparison *comparison;
+  ob_side *side;
+  const ob_array *values; // the oracle's, per tensor
+  bool has_failed;        // some cut did
+} ob_hunt;
+
+static bool fails(ob_hunt *hunt, const ob_unit *nodes) {
+  const ob_comparison *comparison = hunt->comparison;
+  comparison->options->progress("bisecting", hunt->side->builds, 0);
+  ob_cut cut;
+  ob_array *results;
+  ob_error *error = ob_cut_open(comparison, hunt->side, nodes, OB_CUT_AS_IS, hunt->values, &cut);
+  if (!error && comparison->failed_sample != SIZE_MAX)
+    error = ob_cut_run(comparison, &cut, hunt->values, &cut.arena, &results);
+  bool is_same_failure = error && error->code == comparison->failure->code;
+  hunt->has_failed |= is_same_failure;
+  ob_error_destroy(error);
+  ob_cut_close(&cut);
+  return is_same_failure;
+}
+
+static bool span_fails(void *context, size_t first, size_t last) {
+  ob_hunt *hunt = context;
+  ob_unit span = ob_span(hunt->comparison, first, last);
+  return fails(hunt, &span);
+}
+
+// Per node: nothing that the model gives depends on it.
+static bool *find_dead_nodes(const ob_comparison *comparison, ob_arena *arena) {
+  const ob_graph *graph = comparison->graph;
+  bool *needed = OB_NEW(arena, bool, graph->tensor_count),
+       *dead = OB_NEW(arena, bool, graph->node_count);
+  for (size_t i = 0; i < graph->output_count; i++) needed[graph->outputs[i]] = true;
+  for (size_t n = graph->node_count; n-- > 0;) {
+    const ob_node *node = &graph->nodes[n];
+    dead[n] = !ob_node_has_effects(graph, node);
+    for (size_t i = 0; i < node->output_count; i++)
+      dead[n] &= node->outputs[i] == OB_ABSENT || !needed[node->outputs[i]];
+    for (size_t i = 0; i < node->input_count && !dead[n]; i++)
+      if (node->inputs[i] != OB_ABSENT) needed[node->inputs[i]] = true;
+  }
+  return dead;
+}
+
+// The live nodes, and the dead ones before `end`.
+static bool fails_with_dead(ob_hunt *hunt, const bool *dead, size_t end, ob_arena *arena) {
+  size_t count = hunt->comparison->graph->node_count;
+  int32_t *nodes = OB_NEW(arena, int32_t, count);
+  ob_unit kept = {nodes};
+  for (size_t n = 0; n < count; n++)
+    if (!dead[n] || n < end) nodes[kept.node_count++] = (int32_t)n;
+  return kept.node_count && fails(hunt, &kept);
+}
+
+// An op whose result nobody reads fails only beside the live ones, so no span would show it.
+static ob_unit blame_dead_node(ob_hunt *hunt, ob_arena *arena) {
+  const bool *dead = find_dead_nodes(hunt->comparison, arena);
+  size_t *suspects = OB_NEW(arena, size_t, hunt->comparison->graph->node_count), count = 0;
+  for (size_t n = 0; n < hunt->comparison->graph->node_count; n++)
+    if (dead[n]) suspects[count++] = n;
+  if (!count || fails_with_dead(hunt, dead, 0, arena)) return (ob_unit){0};
+  size_t low = 0, high = count - 1;
+  while (low < high) {
+    size_t middle = low + (high - low) / 2;
+    if (fails_with_dead(hunt, dead, suspects[middle] + 1, arena))
+      high = middle;
+    else
+      low = middle + 1;
+  }
+  bool is_confirmed = hunt->has_failed || fails_with_dead(hunt, dead, suspects[low] + 1, arena);
+  return is_confirmed ? ob_span(hunt->comparison, suspects[low], suspects[low]) : (ob_unit){0};
+}
+
+ob_unit ob_bisect_failure(const ob_comparison *comparison, ob_side *side, ob_sample *sample,
+                          bool *out_is_unread) {
+  if (!comparison->graph->node_count) return (ob_unit){0};
+  ob_machine *machine = ob_machine_create(comparison->model, NULL);
+  ob_array *values = ob_sample_values(comparison, sample);
+  for (size_t n = 0; n < comparison->graph->node_count; n++)
+    ob_step_or_zeros(machine, comparison->graph_index, n, values, &sample->arena);
+  ob_machine_destroy(machine);
+
+  ob_hunt hunt = {comparison, side, values};
+  ob_unit culprit = blame_dead_node(&hunt, &sample->arena);
+  *out_is_unread = culprit.node_count > 0;
+  if (*out_is_unread) return culprit;
+  culprit = ob_span_narrow(comparison, 0, span_fails, &hunt);
+  return hunt.has_failed || fails(&hunt, &culprit) ? culprit : (ob_unit){0};
+}

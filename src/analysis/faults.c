@@ -1,0 +1,167 @@
+// Findings for faulty units, and for backends that fail outright.
+#include "analysis/findings.h"
+#include "analysis/naming.h"
+#include "analysis/pieces.h"
+#include "analysis/screen.h"
+#include "base/text.h"
+
+static bool is_frozen_output(const ob_comparison *comparison, ob_role role, int32_t tensor) {
+  for (size_t i = 0; i < comparison->graph->output_count; i++)
+    if (comparison->graph->outputs[i] == tensor && ob_screen_is_frozen(comparison, role, i))
+      return true;
+  return false;
+}
+
+static bool is_window(const ob_side *side, const ob_judge *judge) {
+  return judge != side->judge && judge != side->shared && judge != side->whole;
+}
+
+// For a fault that no hypothesis and no experiment names.
+static ob_diagnosis last_resort(const ob_side *side, const ob_judge *judge, const ob_ledger *ledger,
+                                size_t op_count) {
+  if (ledger->has_wrong_shape) return (ob_diagnosis){&ob_cause_shape, OB_PROVEN};
+  if (is_window(side, judge) && op_count > 1) return (ob_diagnosis){&ob_cause_fusion, OB_PROVEN};
+  if (judge == side->whole && side->repeats_differ)
+    return (ob_diagnosis){&ob_cause_nondeterministic, OB_LIKELY,
+                          .mechanism = "the same input gave other outputs on a second run"};
+  return (ob_diagnosis){&ob_cause_unknown, OB_UNKNOWN};
+}
+
+static const char *describe(ob_comparison *comparison, const ob_side *side, const ob_judge *judge,
+                            const ob_ledger *ledger, const ob_diagnosis *diagnosis) {
+  ob_buffer text = {0};
+  if (diagnosis->mechanism) ob_buffer_printf(&text, "%s. ", diagnosis->mechanism);
+  if (is_window(side, judge)) ob_buffer_printf(&text, "Exposing the tensors hides the fault. ");
+  ob_buffer_printf(&text, "%s beyond rounding on %zu of %zu judged run%s; in %s, %s",
+                   text.size ? "Wrong" : "wrong", ledger->faulty_samples, ledger->samples,
+                   ob_plural(ledger->samples), ob_sample_label(comparison, ledger->worst.sample),
+                   ledger->worst.description);
+  if (diagnosis->cause == &ob_cause_unknown &&
+      is_frozen_output(comparison, side->role, ledger->worst.tensor))
+    ob_buffer_printf(&text, ". This output is the same for every input");
+  return ob_buffer_finish(&text, comparison->arena);
+}
+
+// The untouched model gave other, sound outputs, and the op is right alone: exposing it broke it.
+static bool is_our_doing(const ob_side *side, const ob_judge *judge, const ob_naming *naming) {
+  return judge == side->judge && naming->is_right_alone && side->whole && !side->repeats_differ &&
+         ob_judge_status(side->whole) <= OB_STATUS_ROUNDING;
+}
+
+static bool blame_unit(ob_comparison *comparison, ob_side *side, const ob_judge *judge,
+                       const ob_ledger *ledger) {
+  ob_naming naming = ob_name_fault(comparison, side, judge, ledger);
+  if (is_our_doing(side, judge, &naming)) {
+    ob_finding *note = ob_finding_for_unit(comparison, OB_SEVERITY_NOTE, side->role, &ledger->unit,
+                                           OB_STATUS_ROUNDING);
+    note->message =
+        OB_SAY(comparison,
+               "%s is wrong on %s only while its tensors are exposed; alone, and in the untouched "
+               "model, it is right",
+               ob_ops_text(comparison->arena, note->ops, note->op_count), side->spec.label);
+    return false;
+  }
+  // Where tensors are merely missing, a proven defect of one op clears the rest of the region.
+  ob_diagnosis diagnosis = naming.diagnosis;
+  bool is_pinned = diagnosis.cause && diagnosis.confidence == OB_PROVEN && diagnosis.is_one_op &&
+                   !is_window(side, judge);
+  ob_unit blamed = is_pinned ? (ob_unit){&diagnosis.node, 1} : ledger->unit;
+  ob_finding *finding =
+      ob_finding_for_unit(comparison, OB_SEVERITY_FAULT, side->role, &blamed, OB_STATUS_FAULT);
+  if (!diagnosis.cause) diagnosis = last_resort(side, judge, ledger, finding->op_count);
+  finding->cause = diagnosis.cause->code;
+  finding->remedy = diagnosis.cause->remedy;
+  finding->confidence = diagnosis.confidence;
+  finding->also_fits = diagnosis.also_fits;
+  finding->also_fits_count = diagnosis.also_fits_count;
+  finding->has_trigger = diagnosis.has_trigger;
+  finding->trigger = diagnosis.trigger;
+  finding->is_captured = judge == side->judge && blamed.node_count == ledger->unit.node_count;
+  finding->message = describe(comparison, side, judge, ledger, &diagnosis);
+  if (!is_pinned) finding->tensor = ob_tensor_label(comparison, ledger->worst.tensor);
+  if (is_window(side, judge) && diagnosis.cause != &ob_cause_fusion && finding->op_count > 1)
+    finding->remedy = ob_cause_fusion.remedy;
+  if (ledger->has_wrong_shape) return true;
+  ob_error_shape *error = ob_arena_copy(comparison->arena, &ledger->worst, sizeof *error);
+  error->description = NULL; // the judge owns it
+  finding->error = error;
+  return true;
+}
+
+// Whether one of the unit's ops is already to blame, which spoils any region around it.
+static bool is_spoilt(const ob_comparison *comparison, const ob_side *side, const ob_unit *unit) {
+  const ob_record *record = comparison->record;
+  for (const ob_finding *finding = record->findings;
+       finding < record->findings + record->finding_count; finding++)
+    for (size_t i = 0; i < finding->op_count && finding->severity == OB_SEVERITY_FAULT &&
+                       finding->side == side->role;
+         i++)
+      for (size_t member = 0; member < unit->node_count; member++)
+        if (unit->nodes[member] == finding->ops[i]) return true;
+  return false;
+}
+
+// Returns how many findings it adds.
+static size_t blame(ob_comparison *comparison, ob_side *side, const ob_judge *judge) {
+  size_t count = 0;
+  for (size_t i = 0; judge && i < judge->ledger_count; i++) {
+    const ob_ledger *ledger = &judge->ledgers[i];
+    if (ob_ledger_status(ledger) != OB_STATUS_FAULT || is_spoilt(comparison, side, &ledger->unit))
+      continue;
+    comparison->options->progress("explaining", count, 0);
+    count += blame_unit(comparison, side, judge, ledger);
+  }
+  return count;
+}
+
+void ob_find_faults(ob_comparison *comparison, ob_side *side) {
+  size_t found = blame(comparison, side, side->judge);
+  found += blame(comparison, side, side->shared);
+  for (size_t i = 0; i < side->window_count; i++)
+    found += blame(comparison, side, side->windows[i]);
+  if (!found) blame(comparison, side, side->whole);
+}
+
+static ob_finding *add_failure(ob_comparison *comparison, const ob_side *side, const ob_unit *ops,
+                               const ob_error *error) {
+  const ob_cause *cause = error->code == OB_ERROR_CRASH  ? &ob_cause_crash
+                          : error->code == OB_ERROR_HANG ? &ob_cause_hang
+                                                         : &ob_cause_backend_error;
+  ob_finding *finding =
+      ops->node_count
+          ? ob_finding_for_unit(comparison, OB_SEVERITY_FAULT, side->role, ops, OB_STATUS_FAULT)
+          : ob_record_add(comparison->record, comparison->arena, OB_SEVERITY_FAULT);
+  finding->side = side->role;
+  finding->cause = cause->code;
+  finding->confidence = OB_PROVEN;
+  finding->message = OB_SAY(comparison, "%s", error->message);
+  finding->remedy =
+      ops->node_count || !error->hint ? cause->remedy : OB_SAY(comparison, "%s", error->hint);
+  if (error->log) finding->log = OB_SAY(comparison, "%s", error->log);
+  return finding;
+}
+
+void ob_find_failures(ob_comparison *comparison) {
+  if (!comparison->failure) return;
+  const ob_side *side = &comparison->sides[comparison->failed_side];
+  ob_finding *finding = add_failure(comparison, side, &side->culprit, comparison->failure);
+  const char *proof =
+      side->culprit_is_unread ? "nothing reads this op's result, and without the op the model runs"
+      : finding->op_count > 1 ? "these ops fail in the same way when cut out of the model"
+      : finding->op_count     ? "this op fails in the same way when cut out of the model"
+                              : "no cut of the model fails in that way";
+  const char *when =
+      comparison->failed_sample == SIZE_MAX
+          ? ""
+          : OB_SAY(comparison, " (%s)", ob_sample_label(comparison, comparison->failed_sample));
+  finding->message = OB_SAY(comparison, "%s%s; %s", finding->message, when, proof);
+  if (side->culprit_is_unread)
+    finding->remedy = "remove the op from the model, or make its result an output";
+  // Running the other ops may have met further failures.
+  for (size_t i = 0; side->culprit.node_count && side->pieces && i < side->pieces->count; i++) {
+    const ob_piece *piece = &side->pieces->items[i];
+    if (piece->error && piece->nodes.node_count == 1 && side->is_exposed &&
+        ob_is_backend_failure(piece->error))
+      add_failure(comparison, side, &piece->nodes, piece->error);
+  }
+}

@@ -1,0 +1,127 @@
+#include "analysis/pieces.h"
+
+#include "analysis/shapes.h"
+
+// Enough to isolate two ops among a thousand. A backend that fails more often runs no cut at all.
+enum { MOST_FAILURES = 22, MOST_FAILURES_IN_A_ROW = 13 };
+
+typedef struct ob_assembly {
+  const ob_comparison *comparison;
+  ob_side *side;
+  ob_pieces *pieces;
+  ob_array *values;
+  ob_arena *arena;
+  size_t failures, failures_in_a_row;
+  bool any_ran;
+} ob_assembly;
+
+static void stand_in(const ob_comparison *comparison, const ob_unit *nodes, ob_array *values,
+                     ob_arena *arena) {
+  ob_machine *machine = ob_machine_create(comparison->model, NULL);
+  for (size_t n = 0; n < (size_t)nodes->nodes[0]; n++) // no piece gives the weights
+    if (comparison->decoders[n])
+      ob_step_or_zeros(machine, comparison->graph_index, n, values, arena);
+  for (size_t i = 0; i < nodes->node_count; i++)
+    ob_step_or_zeros(machine, comparison->graph_index, (size_t)nodes->nodes[i], values, arena);
+  ob_machine_destroy(machine);
+}
+
+static void leave_out(ob_assembly *assembly, const ob_unit *nodes, ob_error *error) {
+  const ob_comparison *comparison = assembly->comparison;
+  ob_pieces *pieces = assembly->pieces;
+  pieces->items[pieces->count++] = (ob_piece){*nodes, .is_left_out = true, .error = error};
+  stand_in(comparison, nodes, assembly->values, assembly->arena);
+  for (size_t i = 0; i < nodes->node_count; i++) {
+    const ob_node *node = &comparison->graph->nodes[nodes->nodes[i]];
+    for (size_t j = 0; j < node->output_count && !comparison->decoders[nodes->nodes[i]]; j++)
+      if (node->outputs[j] != OB_ABSENT) pieces->captured[node->outputs[j]] = true;
+  }
+}
+
+static ob_error *try_piece(ob_assembly *assembly, const ob_unit *nodes) {
+  const ob_comparison *comparison = assembly->comparison;
+  ob_pieces *pieces = assembly->pieces;
+  ob_cut cut;
+  ob_array *values = NULL;
+  ob_error *error =
+      ob_cut_open(comparison, assembly->side, nodes, OB_CUT_EXPOSED, assembly->values, &cut);
+  if (!error) error = ob_cut_run(comparison, &cut, assembly->values, assembly->arena, &values);
+  if (error) {
+    ob_cut_close(&cut);
+    return error;
+  }
+  assembly->values = values;
+  assembly->any_ran |= cut.session != NULL;
+  for (size_t i = 0; i < cut.result_count; i++) pieces->captured[cut.results[i]] = true;
+  for (size_t i = 0; i < nodes->node_count; i++) pieces->included[nodes->nodes[i]] = true;
+  pieces->items[pieces->count++] = (ob_piece){*nodes, cut};
+  return NULL;
+}
+
+static void assemble(ob_assembly *assembly, ob_unit nodes) {
+  if (!nodes.node_count) return;
+  if (assembly->failures >= MOST_FAILURES ||
+      assembly->failures_in_a_row >= MOST_FAILURES_IN_A_ROW) {
+    leave_out(assembly, &nodes, NULL);
+    return;
+  }
+  ob_error *error = try_piece(assembly, &nodes);
+  assembly->failures_in_a_row = error ? assembly->failures_in_a_row + 1 : 0;
+  if (!error) return;
+  assembly->failures++;
+  if (!assembly->pieces->first_error)
+    assembly->pieces->first_error =
+        ob_error_log(ob_fail(error->code, "%s", error->message), error->log);
+  // Ops that share variables can't be parted.
+  if (nodes.node_count == 1 || assembly->comparison->has_state) {
+    leave_out(assembly, &nodes, error);
+    return;
+  }
+  ob_error_destroy(error);
+  size_t half = nodes.node_count / 2;
+  assemble(assembly, (ob_unit){nodes.nodes, half});
+  assemble(assembly, (ob_unit){nodes.nodes + half, nodes.node_count - half});
+}
+
+ob_array *ob_pieces_build(const ob_comparison *comparison, ob_side *side, const ob_unit *left_out,
+                          ob_array *values, ob_arena *arena, ob_pieces *out_pieces) {
+  const ob_graph *graph = comparison->graph;
+  *out_pieces = (ob_pieces){OB_NEW(comparison->arena, ob_piece, graph->node_count + 1)};
+  out_pieces->captured = OB_NEW(comparison->arena, bool, graph->tensor_count);
+  out_pieces->included = OB_NEW(comparison->arena, bool, graph->node_count);
+  for (size_t i = 0; i < graph->input_count; i++) out_pieces->captured[graph->inputs[i]] = true;
+  ob_assembly assembly = {comparison, side, out_pieces, values, arena};
+  size_t first = left_out->node_count ? (size_t)left_out->nodes[0] : graph->node_count;
+  size_t end = left_out->node_count ? (size_t)ob_unit_head(left_out) + 1 : first;
+  assemble(&assembly, (ob_unit){comparison->node_indices, first});
+  if (first < end)
+    leave_out(&assembly, &(ob_unit){comparison->node_indices + first, end - first}, NULL);
+  assemble(&assembly, (ob_unit){comparison->node_indices + end, graph->node_count - end});
+  return assembly.any_ran ? assembly.values : NULL;
+}
+
+void ob_pieces_close(ob_pieces *pieces) {
+  for (size_t i = 0; i < pieces->count; i++) {
+    ob_cut_close(&pieces->items[i].cut);
+    ob_error_destroy(pieces->items[i].error);
+  }
+  ob_error_destroy(pieces->first_error);
+}
+
+ob_array *ob_pieces_run(const ob_comparison *comparison, ob_pieces *pieces, ob_array *values,
+                        ob_arena *arena) {
+  for (ob_piece *piece = pieces->items; piece < pieces->items + pieces->count && !pieces->is_broken;
+       piece++) {
+    if (piece->is_left_out) {
+      stand_in(comparison, &piece->nodes, values, arena);
+      continue;
+    }
+    ob_error *error = ob_cut_run(comparison, &piece->cut, values, arena, &values);
+    pieces->is_broken = error != NULL;
+    if (pieces->first_error)
+      ob_error_destroy(error);
+    else
+      pieces->first_error = error;
+  }
+  return pieces->is_broken ? NULL : values;
+}

@@ -1,0 +1,109 @@
+// One sample of a comparison: read it, and run it on the untouched model.
+#include <string.h>
+
+#include "analysis/comparison.h"
+
+static ob_error *read_inputs(ob_comparison *comparison, ob_sample *sample) {
+  const ob_graph *graph = comparison->graph;
+  if (sample->index >= comparison->sample_count) {
+    ob_samples_invent(comparison->samples, sample->index, &sample->arena, sample->inputs);
+    return NULL;
+  }
+  if (comparison->samples)
+    OB_TRY(ob_samples_read(comparison->samples, sample->index, &sample->arena, sample->inputs));
+  for (ob_role role = 0; role < OB_ROLES; role++) {
+    ob_dump *dump = comparison->sides[role].dump;
+    if (!dump) continue;
+    ob_array *recorded = sample->recorded[role] =
+        OB_NEW(&sample->arena, ob_array, graph->tensor_count);
+    OB_TRY(ob_dump_read(dump, sample->index, &sample->arena, recorded));
+    for (size_t i = 0; i < graph->input_count; i++) {
+      const ob_array *own = &recorded[graph->inputs[i]];
+      if (!own->data) continue;
+      if (!sample->inputs[i].data) sample->inputs[i] = *own;
+      size_t size = ob_array_size(own);
+      if (size == ob_array_size(&sample->inputs[i]) &&
+          memcmp(own->data, sample->inputs[i].data, size) == 0)
+        continue;
+      return ob_error_hint(
+          ob_fail(OB_ERROR_USAGE, "%s was made from other values of the input %s, in %s",
+                  comparison->sides[role].spec.text, ob_tensor_label(comparison, graph->inputs[i]),
+                  ob_sample_label(comparison, sample->index)),
+          "both sides need the same inputs; a dump that has its own needs no -i");
+    }
+  }
+  return NULL;
+}
+
+ob_error *ob_sample_read(ob_comparison *comparison, size_t index, ob_sample *out_sample) {
+  *out_sample = (ob_sample){index};
+  out_sample->inputs = OB_NEW(&out_sample->arena, ob_array, comparison->graph->input_count);
+  for (ob_role role = 0; role < OB_ROLES; role++)
+    out_sample->outputs[role] =
+        OB_NEW(&out_sample->arena, ob_array, comparison->graph->output_count);
+  return read_inputs(comparison, out_sample);
+}
+
+const char *ob_sample_label(const ob_comparison *comparison, size_t index) {
+  if (index >= comparison->sample_count) return "a second, generated sample";
+  if (comparison->samples) return ob_samples_label(comparison->samples, index, comparison->arena);
+  return ob_dump_label(comparison->input_dump, index, comparison->arena);
+}
+
+ob_error *ob_sample_check(const ob_comparison *comparison, ob_sample *sample) {
+  ob_machine *machine = ob_machine_create(comparison->model, NULL);
+  ob_array *outputs = OB_NEW(&sample->arena, ob_array, comparison->graph->output_count);
+  ob_error *error = ob_machine_run(machine, comparison->graph_index, sample->inputs, NULL,
+                                   &sample->arena, outputs);
+  ob_machine_destroy(machine);
+  if (error && error->code == OB_ERROR_DATA)
+    return ob_error_hint(ob_error_context(error, "the model is not valid on %s",
+                                          ob_sample_label(comparison, sample->index)),
+                         "give inputs that it accepts, with -i or --shape");
+  ob_error_destroy(error);
+  return NULL;
+}
+
+static ob_error *run_side(ob_comparison *comparison, ob_side *side, ob_sample *sample) {
+  const ob_graph *graph = comparison->graph;
+  ob_array *outputs = sample->outputs[side->role];
+  for (size_t i = 0; side->dump && i < graph->output_count; i++)
+    outputs[i] = sample->recorded[side->role][graph->outputs[i]];
+  ob_error *error =
+      side->session ? ob_session_run(side->session, sample->inputs, &sample->arena, outputs) : NULL;
+  if (!error) return NULL;
+  memset(outputs, 0, graph->output_count * sizeof *outputs);
+  if (ob_side_is_standard(side)) { // the ops that it does have can still be judged
+    ob_error_destroy(side->gap);
+    side->gap = error;
+    return NULL;
+  }
+  if (!ob_is_backend_failure(error)) return error;
+  ob_note_failure(comparison, side, sample->index, error);
+  side->binding =
+      ob_arena_format(comparison->arena, "%s", ob_session_describe(side->session)->binding);
+  side->failed_session = side->session;
+  side->session = NULL;
+  return NULL;
+}
+
+ob_error *ob_sample_run(ob_comparison *comparison, ob_sample *sample) {
+  for (ob_role role = 0; role < OB_ROLES; role++)
+    OB_TRY(run_side(comparison, &comparison->sides[role], sample));
+  return NULL;
+}
+
+ob_array *ob_sample_values(const ob_comparison *comparison, ob_sample *sample) {
+  const ob_graph *graph = comparison->graph;
+  ob_array *values = OB_NEW(&sample->arena, ob_array, graph->tensor_count);
+  for (size_t t = 0; t < graph->tensor_count; t++) values[t] = ob_tensor_array(&graph->tensors[t]);
+  for (size_t i = 0; i < graph->input_count; i++) values[graph->inputs[i]] = sample->inputs[i];
+  return values;
+}
+
+ob_array *ob_sample_ends(const ob_comparison *comparison, ob_sample *sample, ob_role role) {
+  ob_array *values = ob_sample_values(comparison, sample);
+  for (size_t i = 0; i < comparison->graph->output_count; i++)
+    values[comparison->graph->outputs[i]] = sample->outputs[role][i];
+  return values;
+}

@@ -1,0 +1,38 @@
+#include "analysis/values.h"
+
+#include <string.h>
+
+#include "base/random.h"
+
+bool ob_same_bytes(const ob_array *a, const ob_array *b) {
+  return a->dtype == b->dtype && ob_array_size(a) == ob_array_size(b) &&
+         memcmp(a->data, b->data, ob_array_size(a)) == 0;
+}
+
+static uint64_t mix(uint64_t hash, uint64_t word) {
+  return ob_random_bits(&(ob_random){hash ^ word});
+}
+
+uint64_t ob_hash_array(uint64_t hash, const ob_array *array) {
+  size_t size = ob_array_size(array);
+  for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
+    uint64_t word = 0;
+    memcpy(&word, (const char *)array->data + at,
+           size - at < sizeof word ? size - at : sizeof word);
+    hash = mix(hash, word);
+  }
+  return mix(hash, size);
+}
+
+static ob_shape without_unit_axes(const ob_shape *shape) {
+  ob_shape squeezed = {0};
+  for (int axis = 0; axis < shape->rank; axis++)
+    if (shape->dims[axis] != 1) squeezed.dims[squeezed.rank++] = shape->dims[axis];
+  return squeezed;
+}
+
+void ob_adopt_shape(ob_array *actual, const ob_shape *expected) {
+  ob_shape have = without_unit_axes(&actual->shape), want = without_unit_axes(expected);
+  bool is_flat = actual->shape.rank == 1 && ob_array_count(actual) == ob_shape_count(expected);
+  if (is_flat || ob_shape_equal(&have, &want)) actual->shape = *expected;
+}

@@ -1,0 +1,56 @@
+#include <string.h>
+
+#include "analysis/cause.h"
+#include "cli/command.h"
+#include "report/terminal.h"
+
+static json_t *cause_json(const ob_cause *cause, const char *kind) {
+  return json_pack("{ss ss ss ss ss}", "cause", cause->code, "kind", kind, "what", cause->what,
+                   "proof", cause->proof, "remedy", cause->remedy);
+}
+
+static void print_cause(const ob_cause *cause, const char *kind) {
+  printf("%s (%s)\n", cause->code, kind);
+  ob_print_field(stdout, "what", cause->what);
+  ob_print_field(stdout, "proof", cause->proof);
+  ob_print_field(stdout, "next", cause->remedy);
+}
+
+static void print_codes(void) {
+  ob_buffer codes = {0};
+  const char *kind, *next_kind;
+  for (size_t i = 0; ob_cause_at(i, &kind); i++) {
+    ob_buffer_printf(&codes, "%s%s", codes.size ? ", " : "", ob_cause_at(i, &kind)->code);
+    if (ob_cause_at(i + 1, &next_kind) && strcmp(kind, next_kind) == 0) continue;
+    printf("%s\n", kind);
+    ob_print_field(stdout, "", ob_buffer_text(&codes));
+    ob_buffer_clear(&codes);
+  }
+}
+
+// As people type it: any letter case, and a space or an underscore for the hyphen.
+static bool is_spelling_of(const char *typed, const char *code) {
+  for (; *typed && *code; typed++, code++)
+    if (*code == '-' ? !strchr("-_ ", *typed) : strncasecmp(typed, code, 1) != 0) return false;
+  return !*typed && !*code;
+}
+
+ob_error *ob_command_explain(const ob_options *options, int *out_status) {
+  *out_status = OB_EXIT_PASS;
+  json_t *causes = json_array();
+  const char *kind;
+  const ob_cause *cause;
+  for (size_t i = 0; (cause = ob_cause_at(i, &kind)); i++) {
+    if (options->cause && !is_spelling_of(options->cause, cause->code)) continue;
+    json_array_append_new(causes, cause_json(cause, kind));
+    if (options->cause && ob_command_prints_text(options)) print_cause(cause, kind);
+  }
+  if (!json_array_size(causes)) {
+    json_decref(causes);
+    return ob_error_hint(ob_fail(OB_ERROR_USAGE, "there is no cause '%s'", options->cause),
+                         "opblame explain lists them");
+  }
+  if (!options->cause && ob_command_prints_text(options)) print_codes();
+  return ob_command_write_json(
+      options, json_pack("{si ss so}", "schema", 1, "command", "explain", "causes", causes));
+}
