@@ -1,5 +1,7 @@
 #include "oracle/requant.h"
 
+#include <string.h>
+
 #include "base/parallel.h"
 #include "oracle/fixed_point.h"
 
@@ -69,8 +71,11 @@ static const ob_rule rules[OB_REQUANTISER_COUNT] = {
                         SHIFT_FIRST, PF, true),
     [OB_DU8_DR_PD] = RULE("double-rounding-up-by-8-channels", TWICE_UP " in groups of 8 channels",
                           DOUBLE_UP, PD, .channel_group = 8),
-    [OB_DU16_DR_PM] = RULE("double-rounding-up-by-16-values", TWICE_UP " in groups of 16 values",
-                           DOUBLE_UP, PM, .element_group = 16),
+    [OB_DU16_DR_PD] = RULE("double-rounding-up-by-16-values", TWICE_UP " in groups of 16 values",
+                           DOUBLE_UP, PD, .element_group = 16),
+    [OB_DU16_DR_PM] =
+        RULE("double-rounding-up-by-16-values-f32-product",
+             TWICE_UP " in groups of 16 values" WITH_PM, DOUBLE_UP, PM, .element_group = 16),
     [OB_F32_CLAMP_AWAY] =
         RULE("float32-clamp-away", IN_FLOAT32 ", and rounds the activation's clamp away from zero",
              FLOAT32_EVEN, PF),
@@ -94,16 +99,32 @@ typedef struct factor {
   bool is_leftover;
 } factor;
 
-typedef struct requant_job {
-  const scheme *scheme;
-  const int64_t *values;
-  const factor *factors;
-  size_t period;      // of `factors`
-  size_t grouped_end; // elements from here on are leftovers
-  int64_t zero_point;
-  int64_t low, high;
-  ob_array *output;
-} requant_job;
+// Far from a tie nearly all rules give the nearest value, so that is stored once, and a rule
+// computes only the few elements that are open.
+typedef struct requant_memo {
+  ob_accumulators sums;
+  ob_array nearest;
+  uint8_t *is_open;
+} requant_memo;
+
+typedef struct stored_range {
+  int64_t zero_point, low, high;
+} stored_range;
+
+static stored_range range_of(const ob_activation *activation, const ob_tensor *output,
+                             bool clamps_even) {
+  stored_range range = {ob_zero_point(&output->quant)};
+  ob_activation_range(activation, output, clamps_even, &range.low, &range.high);
+  return range;
+}
+
+static inline void store(ob_array *output, size_t index, int64_t steps, stored_range range) {
+  int64_t stored = ob_clamp(steps + range.zero_point, range.low, range.high);
+  if (output->dtype == OB_INT8 || output->dtype == OB_UINT8)
+    ((uint8_t *)output->data)[index] = (uint8_t)stored;
+  else
+    ob_array_set_integer(output, index, stored);
+}
 
 static factor make_factor(const scheme *how, float input, float weight, float output) {
   double product = how->form == PD ? (double)input * weight : input * weight;
@@ -151,62 +172,36 @@ static inline int64_t scale_value(rounding how, int64_t value, const factor *by)
   return ob_rescale_by((ob_rescale)how, value, by->fixed);
 }
 
-// Inlined once per rounding, so that no loop has to choose.
-__attribute__((always_inline)) static inline void
-scale_run(rounding how, const requant_job *job, size_t first, size_t count, int64_t *out_stored) {
-  const requant_job local = *job;
-  size_t channel = first % local.period;
-  for (size_t i = 0; i < count; i++) {
-    int64_t steps = scale_value(how, local.values[first + i], &local.factors[channel]);
-    out_stored[i] = ob_clamp(steps + local.zero_point, local.low, local.high);
-    if (++channel == local.period) channel = 0;
-  }
-}
-
-static void scale_block(rounding how, const requant_job *job, size_t first, size_t count,
-                        int64_t *out_stored) {
-#define CASE(constant)                                                                             \
-  case constant: scale_run(constant, job, first, count, out_stored); break
-  switch (how) {
-    CASE(DOUBLE);
-    CASE(DOUBLE_UP);
-    CASE(SINGLE);
-    CASE(TRUNCATE_THEN_ROUND);
-    CASE(SHORT_MULTIPLIER);
-    CASE(SHIFT_FIRST);
-    CASE(FLOAT32_EVEN);
-    CASE(FLOAT32_AWAY);
-    CASE(FLOAT64_EVEN);
-    CASE(FLOAT64_AWAY);
-  }
-#undef CASE
-}
-
-static void store_block(ob_array *output, size_t first, size_t count, const int64_t *stored) {
-  if (ob_dtypes[output->dtype].size == 1) {
-    uint8_t *bytes = (uint8_t *)output->data + first;
-    for (size_t i = 0; i < count; i++) bytes[i] = (uint8_t)stored[i];
-  } else {
-    for (size_t i = 0; i < count; i++) ob_array_set_integer(output, first + i, stored[i]);
-  }
-}
+typedef struct requant_job {
+  const requant_memo *memo;
+  rounding rounding;
+  const factor *factors;
+  uint32_t period;    // of `factors`
+  size_t grouped_end; // elements from here on are leftovers
+  stored_range range;
+  ob_array output;
+} requant_job;
 
 static void requantise_range(void *context, size_t first, size_t count) {
-  enum { BLOCK = 512 };
-  const requant_job *job = context;
-  int64_t stored[BLOCK];
-  for (size_t end = first + count; first < end;) {
-    bool grouped = first < job->grouped_end;
-    size_t stop = grouped && job->grouped_end < end ? job->grouped_end : end;
-    size_t length = stop - first < BLOCK ? stop - first : BLOCK;
-    scale_block(grouped ? job->scheme->rounding : DOUBLE, job, first, length, stored);
-    store_block(job->output, first, length, stored);
-    first += length;
+  requant_job job = *(const requant_job *)context;
+  const uint8_t *is_open = job.memo->is_open;
+  const int64_t *values = job.memo->sums.values;
+  bool strays = job.rounding == SHIFT_FIRST || job.rounding == TRUNCATE_THEN_ROUND;
+  for (size_t i = first, end = first + count; i < end; i++) {
+    if (!strays) {
+      const uint8_t *next = memchr(is_open + i, true, end - i);
+      if (!next) break;
+      i = (size_t)(next - is_open);
+    }
+    rounding how = i < job.grouped_end ? job.rounding : DOUBLE;
+    const factor *by = &job.factors[(uint32_t)i % job.period];
+    store(&job.output, i, scale_value(how, values[i], by), job.range);
   }
 }
 
 static ob_error *requantise(ob_call *call, const ob_rule *rule) {
-  const ob_accumulators *sums = call->memo;
+  const requant_memo *memo = call->memo;
+  const ob_accumulators *sums = &memo->sums;
   const scheme *how = rule->data;
   OB_TRY(ob_result_exact(call, 0, &sums->shape));
   const ob_tensor *tensor = call->outputs[0].tensor;
@@ -222,29 +217,53 @@ static ob_error *requantise(ob_call *call, const ob_rule *rule) {
     factors[c].is_leftover = how->channel_group && c >= channels - channels % how->channel_group;
   }
   requant_job job = {
-      .scheme = how,
-      .values = sums->values,
+      .memo = memo,
+      .rounding = how->rounding,
       .factors = factors,
-      .period = period,
+      .period = (uint32_t)period,
       .grouped_end = count - (how->element_group ? count % how->element_group : 0),
-      .zero_point = ob_zero_point(&tensor->quant),
-      .output = &call->outputs[0].array,
+      .range = range_of(&sums->activation, tensor, how->clamps_even),
+      .output = call->outputs[0].array,
   };
-  ob_activation_range(&sums->activation, tensor, how->clamps_even, &job.low, &job.high);
-  ob_parallel_for(count, 8, requantise_range, &job);
+  memcpy(job.output.data, memo->nearest.data, ob_array_size(&job.output));
+  ob_parallel_for(count, 1, requantise_range, &job);
   return NULL;
 }
 
 typedef struct definition_job {
-  const ob_accumulators *sums;
+  const requant_memo *memo;
   const double *units; // the real value of 1 in each channel's accumulator
   ob_result *result;
   bool wants_bounds;
 } definition_job;
 
+// Before its last rounding, a rule is off by at most one unit of the accumulator, which is what
+// rounding twice adds, and by 2^-14 of the value, which covers a 16-bit multiplier.
+static void settle_range(const definition_job *job, size_t first, size_t count) {
+  const requant_memo memo = *job->memo;
+  const ob_tensor *tensor = job->result->tensor;
+  const stored_range range = range_of(&memo.sums.activation, tensor, false);
+  const bool all_open = ob_clamp_roundings_differ(&memo.sums.activation, tensor);
+  const double per_real = 1 / (double)ob_scale(&tensor->quant);
+  const double lowest = (double)range.low - (double)range.zero_point - 2;
+  const double highest = (double)range.high - (double)range.zero_point + 2;
+  ob_array nearest = memo.nearest;
+  size_t channel = first % memo.sums.scale_count;
+  for (size_t i = first; i < first + count; i++) {
+    double multiplier = job->units[channel] * per_real;
+    double steps = (double)memo.sums.values[i] * multiplier;
+    int64_t whole = nearest_even(steps);
+    bool near_tie = fabs(steps - (double)whole) + multiplier + fabs(steps) * 0x1p-14 >= 0.5;
+    memo.is_open[i] = all_open | (near_tie & (steps > lowest) & (steps < highest));
+    store(&nearest, i, whole, range);
+    if (++channel == memo.sums.scale_count) channel = 0;
+  }
+}
+
 static void define_range(void *context, size_t first, size_t count) {
   const definition_job *job = context;
-  const ob_accumulators *sums = job->sums;
+  settle_range(job, first, count);
+  const ob_accumulators *sums = &job->memo->sums;
   ob_result *result = job->result;
   const double low = sums->activation.low, high = sums->activation.high;
   size_t channel = first % sums->scale_count;
@@ -262,10 +281,9 @@ static void define_range(void *context, size_t first, size_t count) {
 }
 
 bool ob_clamp_roundings_differ(const ob_activation *activation, const ob_tensor *output) {
-  int64_t low[2], high[2];
-  for (int even = 0; even < 2; even++)
-    ob_activation_range(activation, output, even, &low[even], &high[even]);
-  return low[0] != low[1] || high[0] != high[1];
+  stored_range away = range_of(activation, output, false),
+               even = range_of(activation, output, true);
+  return away.low != even.low || away.high != even.high;
 }
 
 ob_error *ob_requant_define(ob_call *call, const ob_accumulators *accumulators) {
@@ -281,10 +299,14 @@ ob_error *ob_requant_define(ob_call *call, const ob_accumulators *accumulators) 
   if (accumulators->activation.is_tanh)
     return ob_fail(OB_ERROR_UNSUPPORTED, "a fused tanh on a quantised output");
   OB_TRY(ob_result_real(call, 0, &accumulators->shape));
-  ob_accumulators *sums = ob_arena_copy(call->arena, accumulators, sizeof *sums);
+  size_t count = ob_shape_count(&accumulators->shape);
+  requant_memo *memo = call->memo = OB_NEW(call->arena, requant_memo, 1);
+  *memo = (requant_memo){*accumulators,
+                         ob_array_create(call->arena, tensor->dtype, &accumulators->shape),
+                         OB_NEW(call->arena, uint8_t, count)};
+  ob_accumulators *sums = &memo->sums;
   sums->weight_scales =
       ob_arena_copy(call->arena, sums->weight_scales, sums->scale_count * sizeof(float));
-  call->memo = sums;
 
   // Four roundings form and apply a float32 multiplier. A 16-bit one is off by up to 2^-15 of the
   // value, which for 8 bits is at most 2^-7 of a step.
@@ -298,11 +320,11 @@ ob_error *ob_requant_define(ob_call *call, const ob_accumulators *accumulators) 
   double *units = OB_NEW(call->arena, double, sums->scale_count);
   for (size_t c = 0; c < sums->scale_count; c++)
     units[c] = (double)sums->input_scale * sums->weight_scales[c];
-  definition_job job = {sums, units, result, call->wants_bounds};
-  ob_parallel_for(ob_shape_count(&sums->shape), 4, define_range, &job);
+  definition_job job = {memo, units, result, call->wants_bounds};
+  ob_parallel_for(count, 8, define_range, &job);
 
   // Of rules that fit equally the first is named, so the most widespread lead.
-  static const ob_requantiser widespread[] = {OB_DR_PD, OB_DR_PM, OB_F32, OB_DU_PD, OB_DU_PM};
+  static const ob_requantiser widespread[] = {OB_DR_PD, OB_F32, OB_DU_PD, OB_SR_PD};
   for (size_t i = 0; i < OB_COUNT(widespread); i++) ob_requant_use(call, widespread[i], 0);
   int end = ob_clamp_roundings_differ(&sums->activation, tensor) ? OB_TU_PD : OB_F32_CLAMP_AWAY;
   for (int i = 0; i < end; i++) ob_call_offer(call, &rules[i], 0);

@@ -19,7 +19,7 @@ typedef struct ob_accumulators {
   size_t terms;
 } ob_accumulators;
 
-// Sets output 0 to the definition, keeps the accumulators as call->memo, and offers every
+// Sets output 0 to the definition, takes call->memo for the accumulators, and offers every
 // requantiser. The kernel then offers again those that profiles use, with ob_requant_use.
 OB_MUST_USE ob_error *ob_requant_define(ob_call *call, const ob_accumulators *accumulators);
 
@@ -44,7 +44,8 @@ typedef enum ob_requantiser {
   OB_W_PF,
   OB_RNDNU16,    // XNNPACK's on small Arm cores; its rndnu is OB_SR_PF
   OB_DU8_DR_PD,  // DU on whole groups of 8 channels, DR on the leftovers
-  OB_DU16_DR_PM, // DU on whole groups of 16 elements, DR on the leftovers
+  OB_DU16_DR_PD, // DU on whole groups of 16 elements, DR on the leftovers
+  OB_DU16_DR_PM,
   // The other way to round an activation's clamp; offered only where that moves the clamp.
   OB_F32_CLAMP_AWAY,
   OB_DR_PD_CLAMP_EVEN,

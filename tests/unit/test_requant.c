@@ -6,6 +6,7 @@
 #include <cmocka.h>
 #include <math.h>
 
+#include "oracle/fixed_point.h"
 #include "oracle/op.h"
 #include "oracle/requant.h"
 
@@ -117,6 +118,33 @@ static void every_rule_stays_within_a_step(void **state) {
   }
 }
 
+// Rules skip the elements that are far from a tie.
+static void skipping_changes_nothing(void **state) {
+  (void)state;
+  const struct {
+    ob_requantiser how;
+    ob_rescale formula;
+  } rows[] = {{OB_DR_PD, OB_DOUBLE_ROUNDING},
+              {OB_DU_PD, OB_DOUBLE_ROUNDING_UP},
+              {OB_SR_PD, OB_SINGLE_ROUNDING},
+              {OB_TU_PD, OB_TRUNCATE_THEN_ROUND},
+              {OB_W_PD, OB_SHORT_MULTIPLIER}};
+  ob_random random = {2};
+  for (int trial = 0; trial < 3000; trial++) {
+    scales by = {(float)exp2(2 - 14 * ob_random_unit(&random)), 1, 1};
+    double reach = exp2(16.2 - 12 * ob_random_unit(&random)) / by.input;
+    int64_t values[MAX_VALUES], stored[MAX_VALUES];
+    for (size_t i = 0; i < MAX_VALUES; i++)
+      values[i] = (int64_t)((ob_random_unit(&random) - 0.5) * reach);
+    for (size_t r = 0; r < OB_COUNT(rows); r++) {
+      requantise(rows[r].how, by, INFINITY, values, MAX_VALUES, stored);
+      for (size_t i = 0; i < MAX_VALUES; i++)
+        assert_int_equal(stored[i], ob_saturate16(ob_rescale_by(rows[r].formula, values[i],
+                                                                ob_multiplier_from(by.input))));
+    }
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(rules_part_at_and_near_ties),
@@ -125,6 +153,7 @@ int main(void) {
       cmocka_unit_test(a_clamp_on_a_tie_has_two_roundings),
       cmocka_unit_test(no_rule_wraps),
       cmocka_unit_test(every_rule_stays_within_a_step),
+      cmocka_unit_test(skipping_changes_nothing),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -8,52 +8,38 @@ typedef struct kernel_choice {
   ob_requantiser ref, cpu, tflm;
 } kernel_choice;
 
-typedef enum operand_class {
-  INT8,
-  UINT8,
-  INT16_SUM32, // int16 input, accumulated in 32 bits
-  INT16_SUM64,
-  OPERAND_CLASS_COUNT,
-} operand_class;
-
-// Matrix products on x86-64 go through ruy, which rounds ties up. Other vector code does so on
-// whole vectors only. TFLM has no uint8 kernels, so it is given those of its ancestor.
-static const kernel_choice choices[][OPERAND_CLASS_COUNT] = {
-    [OB_FORM_CONVOLUTION] = {{OB_DR_PD, OB_DU_PD, OB_DR_PD},
-                             {OB_DR_PM, OB_DU_PM, OB_DR_PM},
-                             {OB_DR_PD, OB_DU_PD, OB_DR_PD},
-                             {OB_W_PD, OB_W_PD, OB_W_PD}},
-    [OB_FORM_DEPTHWISE] = {{OB_DR_PD, OB_DU8_DR_PD, OB_DR_PD},
-                           {OB_DR_PM, OB_DR_PM, OB_DR_PM},
-                           {OB_W_PD, OB_W_PD, OB_W_PD},
-                           {OB_W_PD, OB_W_PD, OB_W_PD}},
-    [OB_FORM_TRANSPOSED] = {{OB_DR_PD, OB_DU8_DR_PD, OB_DR_PD},
-                            {OB_DR_PM, OB_DU16_DR_PM, OB_DR_PM},
-                            {OB_DR_PD, OB_DU8_DR_PD, OB_W_PD},
-                            {OB_W_PD, OB_W_PD, OB_W_PD}},
-    [OB_FORM_FULLY_CONNECTED] = {{OB_F64, OB_DU_PD, OB_DR_PD},
-                                 {OB_F64, OB_DU_PD, OB_DR_PD},
-                                 {OB_F64, OB_DU_PD, OB_DR_PD},
-                                 {OB_F64, OB_F64, OB_W_PD}},
-    [OB_FORM_MATMUL] = {{OB_DR_PD, OB_DR_PD, OB_DR_PD},
-                        {OB_DR_PD, OB_DR_PD, OB_DR_PD},
-                        {OB_W_PD, OB_W_PD, OB_W_PD},
-                        {OB_W_PD, OB_W_PD, OB_W_PD}},
+// By the accumulator's width: 32 bits, then 64, which only 16-bit inputs use. Matrix products on
+// x86-64 go through ruy, which rounds ties up; other vector code does so on whole vectors only.
+static const kernel_choice choices[][2] = {
+    [OB_FORM_CONVOLUTION] = {{OB_DR_PD, OB_DU_PD, OB_DR_PD}, {OB_W_PD, OB_W_PD, OB_W_PD}},
+    [OB_FORM_DEPTHWISE] = {{OB_DR_PD, OB_DU8_DR_PD, OB_DR_PD}, {OB_W_PD, OB_W_PD, OB_W_PD}},
+    [OB_FORM_TRANSPOSED] = {{OB_DR_PD, OB_DU8_DR_PD, OB_DR_PD}, {OB_W_PD, OB_W_PD, OB_W_PD}},
+    [OB_FORM_FULLY_CONNECTED] = {{OB_F64, OB_DU_PD, OB_DR_PD}, {OB_F64, OB_F64, OB_W_PD}},
+    [OB_FORM_MATMUL] = {{OB_DR_PD, OB_DR_PD, OB_DR_PD}, {OB_W_PD, OB_W_PD, OB_W_PD}},
 };
 
-static operand_class classify(const ob_weighted *op, bool sums_in_32_bits) {
-  ob_dtype input = op->input->array.dtype;
-  if (input == OB_INT16) return sums_in_32_bits ? INT16_SUM32 : INT16_SUM64;
-  return input == OB_UINT8 ? UINT8 : INT8;
+static kernel_choice choose_for_bytes(const ob_weighted *op) {
+  kernel_choice choice = choices[op->form][0];
+  if (op->input->array.dtype != OB_UINT8) return choice;
+  if (op->form == OB_FORM_DEPTHWISE) choice.cpu = OB_DR_PD;
+  if (op->form == OB_FORM_TRANSPOSED) choice.cpu = OB_DU16_DR_PD;
+  return choice;
 }
 
-static ob_requantiser with_float_product(ob_requantiser requantiser) {
-  switch (requantiser) {
-    case OB_DR_PD: return OB_DR_PM;
-    case OB_DU_PD: return OB_DU_PM;
-    case OB_W_PD: return OB_W_PM;
-    default: return requantiser;
-  }
+// Kernels take the accumulator's width from an option or from the bias, each in its own way.
+static kernel_choice choose_for_int16(const ob_call *call, const ob_weighted *op) {
+  const char *option = ob_node_text(call->node, "quantized_bias_type", "");
+  bool option_is_wide = strcmp(option, "int32") != 0;
+  bool bias_is_wide = op->bias ? op->bias->array.dtype == OB_INT64 : option_is_wide;
+  const kernel_choice *by_width = choices[op->form];
+  if (op->form == OB_FORM_DEPTHWISE || op->form == OB_FORM_MATMUL ||
+      op->weights->array.dtype == OB_INT16)
+    return (kernel_choice){OB_W_PD, OB_W_PD, OB_W_PD};
+  kernel_choice choice = by_width[option_is_wide];
+  choice.tflm = by_width[bias_is_wide || op->form == OB_FORM_TRANSPOSED].tflm;
+  if (op->form == OB_FORM_FULLY_CONNECTED)
+    choice.cpu = by_width[op->bias ? bias_is_wide : strcmp(option, "int64") == 0].cpu;
+  return choice;
 }
 
 static bool is_constant(const ob_operand *operand) {
@@ -87,27 +73,12 @@ bool ob_weighted_suits_xnnpack(const ob_call *call, const ob_weighted *op) {
 }
 
 void ob_weighted_use_requantisers(ob_call *call, const ob_weighted *op) {
-  // LiteRT takes the accumulator's width from an option, and TFLM from the bias.
-  bool option32 = strcmp(ob_node_text(call->node, "quantized_bias_type", ""), "int32") == 0;
-  bool bias32 = op->bias ? op->bias->array.dtype == OB_INT32 : option32;
-  kernel_choice choice = choices[op->form][classify(op, option32)];
-  choice.tflm = choices[op->form][classify(op, bias32)].tflm;
-
+  kernel_choice choice =
+      op->input->array.dtype == OB_INT16 ? choose_for_int16(call, op) : choose_for_bytes(op);
   if (op->form == OB_FORM_CONVOLUTION && op->contraction.groups > 1) choice.cpu = choice.ref;
-  if (op->form == OB_FORM_FULLY_CONNECTED && op->input->array.dtype == OB_INT16) {
-    if (!op->bias && strcmp(ob_node_text(call->node, "quantized_bias_type", ""), "int64") != 0)
-      bias32 = true;
-    choice.cpu = choices[op->form][classify(op, bias32)].cpu;
-    if (op->weights->array.dtype == OB_INT16) choice.ref = choice.cpu = OB_W_PD;
-  }
-  if (op->form >= OB_FORM_FULLY_CONNECTED && op->weights->quant.count == 1)
-    choice = (kernel_choice){with_float_product(choice.ref), with_float_product(choice.cpu),
-                             with_float_product(choice.tflm)};
-
   ob_requant_use(call, choice.ref, OB_REF);
   ob_requant_use(call, choice.cpu, OB_CPU);
   ob_requant_use(call, choice.tflm, OB_TFLM);
   if (choice.tflm == OB_DR_PD) ob_requant_use(call, OB_SR_PD, OB_TFLM_SINGLE);
-  if (choice.tflm == OB_DR_PM) ob_requant_use(call, OB_SR_PM, OB_TFLM_SINGLE);
   if (ob_weighted_suits_xnnpack(call, op)) ob_requant_use(call, OB_F32, OB_XNN);
 }
