@@ -157,6 +157,16 @@ def power(rng, dtype):
     return Case("POW", [a, b], [result_like(a, b)], runtimes=LITERT)
 
 
+def special_pairs(rng, op):
+    """Zeros, subnormals, overflow, and values that are not finite."""
+    values = np.outer([0, 1e-42, 1e-30, 1, 2.5, 1e20, 3e38, np.inf, np.nan], [1, -1])
+    a, b = (Operand(grid.astype("float32")) for grid in np.meshgrid(values, values))
+    if op not in ARITHMETIC:
+        return Case(op, [a, b], [like(a)], runtimes=LITERT)
+    fields = {"fusedActivationFunction": pick(rng, [0, 0, 1, 3])}
+    return Case(op, [a, b], [like(a)], op.title() + "Options", fields)
+
+
 def atan2(rng):
     a, b = (plain(rng, (3, 11), "float32") for _ in range(2))
     return Case("ATAN2", [a, b], [like(a)], runtimes=LITERT)
@@ -216,6 +226,7 @@ OTHER_MAKERS = [
     *makers(floor_division, FLOORS, ["int8", "int16", "int32"], runtimes=LITERT),
     *makers(power, ["float32", "int32"]),
     atan2,
+    *makers(special_pairs, [*ARITHMETIC, "POW", "MAXIMUM", "SQUARED_DIFFERENCE", "ATAN2"]),
     *makers(bits, ["LOGICAL_AND", "LOGICAL_OR"], ["bool"], runtimes=RUNTIMES),
     *makers(bits, ["BITWISE_XOR", "RIGHT_SHIFT"], [*QUANTISED, "int32", "uint32"], runtimes=LITERT),
     *makers(add_n, ["float32"], runtimes=RUNTIMES),

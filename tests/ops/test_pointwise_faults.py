@@ -100,6 +100,15 @@ def test_real_defect(name, tmp_path):
     assert [out["samples_differing"] for out in against_numpy["outputs"]] == [0]
 
 
+def test_xnnpack_rsqrt_of_zero_is_nan(tmp_path):
+    x = Operand(np.float32([0, 4]))
+    case = Case("RSQRT", [x], [like(x)])
+    [finding] = judge([case], "litert:xnnpack", tmp_path)["findings"]
+    assert finding["severity"] == "fault"
+    assert "NaN" in finding["message"]
+    assert with_result(case, [np.inf, 0.5], tmp_path)["verdict"] == "identical"
+
+
 def softmax(x):
     return np.exp(x) / np.exp(x).sum()
 
@@ -153,6 +162,20 @@ def test_cast_is_free_only_out_of_range(tmp_path):
     case = Case("CAST", [x], [output(4, "int8")])
     assert with_result(case, [1, -1, 44, 0], tmp_path)["verdict"] == "rounding"
     assert with_result(case, [2, -2, 127, 127], tmp_path)["verdict"] == "fault"
+
+
+def test_floor_div_may_cross_a_whole_number_in_fp16(tmp_path):
+    rng = np.random.default_rng(0)
+    a, b = (Operand(np.float32(rng.uniform(1, 9, 4000) ** power)) for power in (2, 1))
+    case = Case("FLOOR_DIV", [a, b], [like(a)])
+    exact, in_fp16 = (
+        np.floor(a.reals() / b.reals()),
+        np.floor(a.values.astype("f2") / b.values.astype("f2")),
+    )
+    assert (exact != in_fp16).any()
+    report = with_result(case, in_fp16, tmp_path)
+    assert [finding["cause"] for finding in report["findings"]] == ["reduced-precision"]
+    assert with_result(case, np.round(a.reals() / b.reals()), tmp_path)["verdict"] == "fault"
 
 
 def test_exact_gelu_may_use_tanh(tmp_path):

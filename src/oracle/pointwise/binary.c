@@ -17,6 +17,9 @@ static ob_estimate estimate_pair(const void *context, size_t index) {
   if (ob_flushed(a) != a || ob_flushed(b) != b)
     estimate.slack +=
         fabs(op->function->real(ob_flushed(a), ob_flushed(b), op).value - estimate.value);
+  // What becomes of NaN in a clamp, and of operands that are not finite, differs between runtimes.
+  if (!isfinite(a) || !isfinite(b) || (isnan(estimate.value) && isfinite(op->activation.low)))
+    estimate.slack = INFINITY;
   estimate.value = ob_activation_apply(&op->activation, estimate.value);
   return estimate;
 }

@@ -36,9 +36,14 @@ static bool quotient_is_borderline(double a, double b) {
          fabs(quotient - round(quotient)) <= DIVISION_TERMS * OB_FLOAT32_ROUNDOFF * fabs(quotient);
 }
 
+static double quotient_jump_scale(double jump, double a, double b) {
+  return ob_jump_scale(jump, fabs(a / b), fabs(a / b - round(a / b)));
+}
+
 static ob_estimate floor_divide(double a, double b, const ob_binary *op) {
   (void)op;
-  return (ob_estimate){floor(a / b), fabs(a / b), quotient_is_borderline(a, b)};
+  return (ob_estimate){floor(a / b), fabs(a / b) + quotient_jump_scale(1, a, b),
+                       quotient_is_borderline(a, b)};
 }
 
 // Shaders compute a - b * floor(a / b).
@@ -46,7 +51,8 @@ static ob_estimate floor_modulo(double a, double b, const ob_binary *op) {
   (void)op;
   double rest = fmod(a, b);
   if (rest != 0 && (rest < 0) != (b < 0)) rest += b;
-  return (ob_estimate){rest, fabs(a) + fabs(rest), quotient_is_borderline(a, b) ? fabs(b) : 0};
+  return (ob_estimate){rest, fabs(a) + fabs(rest) + quotient_jump_scale(fabs(b), a, b),
+                       quotient_is_borderline(a, b) ? fabs(b) : 0};
 }
 
 // Shaders compute exp2(b * log2(a)). The logarithm is good to 3 units, or to 2^-21 near 1, and the
@@ -58,19 +64,12 @@ static ob_estimate power(double a, double b, const ob_binary *op) {
   return (ob_estimate){value, fabs(value) * (1 + fabs(b) + exponent)};
 }
 
-// What a NaN operand gives differs between runtimes.
-static ob_estimate pick(double picked, double a, double b) {
-  return (ob_estimate){picked, fabs(picked), isunordered(a, b) ? INFINITY : 0};
-}
-
 static ob_estimate maximum(double a, double b, const ob_binary *op) {
-  (void)op;
-  return pick(a > b ? a : b, a, b);
+  return multiply(a > b ? a : b, 1, op);
 }
 
 static ob_estimate minimum(double a, double b, const ob_binary *op) {
-  (void)op;
-  return pick(a < b ? a : b, a, b);
+  return multiply(a < b ? a : b, 1, op);
 }
 
 // Fixed point first rounds each input to a grid of twice the larger step, over 2^7 for 8 bits.
@@ -87,11 +86,13 @@ static ob_estimate prelu(double a, double slope, const ob_binary *op) {
   return multiply(a, a >= 0 ? 1 : slope, op);
 }
 
-// A shader's is good only to 4096 units.
+// A shader's is good only to 4096 units. The quotient of two subnormal values can be 0 / 0.
 static ob_estimate arc_tangent(double a, double b, const ob_binary *op) {
   (void)op;
   double angle = atan2(a, b);
-  return (ob_estimate){angle, fabs(angle), 8192 * OB_FLOAT32_ROUNDOFF * fabs(angle)};
+  bool is_subnormal = (a != 0 || b != 0) && ob_flushed(a) == 0 && ob_flushed(b) == 0;
+  return (ob_estimate){angle, fabs(angle),
+                       is_subnormal ? INFINITY : 8192 * OB_FLOAT32_ROUNDOFF * fabs(angle)};
 }
 
 static int64_t add_integers(int64_t a, int64_t b) {

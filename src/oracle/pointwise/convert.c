@@ -190,10 +190,10 @@ static ob_estimate estimate_level(const void *context, size_t index) {
   double x = range->inputs[index];
   double above_low = (x < range->low ? range->low : x > range->high ? range->high : x) - range->low;
   double position = above_low / range->step, span = above_low - range->low;
-  bool is_near_tie =
-      fabs(position - floor(position) - 0.5) * range->step <= 6 * OB_FLOAT32_ROUNDOFF * span;
-  return (ob_estimate){round(position) * range->step + range->low, span + range->step,
-                       is_near_tie ? range->step : 0};
+  double from_tie = fabs(position - floor(position) - 0.5) * range->step;
+  return (ob_estimate){round(position) * range->step + range->low,
+                       span + range->step + ob_jump_scale(range->step, span, from_tie),
+                       from_tie <= 6 * OB_FLOAT32_ROUNDOFF * span ? range->step : 0};
 }
 
 // The step and the zero point are defined in float32.

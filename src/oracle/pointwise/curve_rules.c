@@ -158,10 +158,9 @@ static const ob_rule in_float_away =
     OB_UNARY_RULE(OB_NAME_IN_FLOAT_AWAY, OB_REQUANT_ROUNDING, TIES_AWAY, evaluate);
 
 // The same arithmetic is an approximation for a curve, and a requantisation for a straight line.
-void ob_unary_offer_float(ob_call *call) {
-  bool is_curve = call->cause == OB_APPROXIMATION;
-  ob_call_offer(call, is_curve ? &table_even : &in_float, 0);
-  ob_call_offer(call, is_curve ? &table : &in_float_away, 0);
+void ob_unary_offer_float(ob_call *call, const ob_unary *op) {
+  ob_call_offer(call, op->is_curve ? &table_even : &in_float, 0);
+  ob_call_offer(call, op->is_curve ? &table : &in_float_away, 0);
 }
 
 static bool is_8_bit(const ob_unary *op) {

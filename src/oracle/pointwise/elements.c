@@ -169,7 +169,7 @@ typedef struct estimate_job {
   ob_estimator *estimate;
   const void *context;
   ob_result *result;
-  double largest;
+  double overflow; // one unit past the largest float: it rounds to infinity, and is near both
 } estimate_job;
 
 static void estimate_range(void *context, size_t first, size_t count) {
@@ -177,14 +177,14 @@ static void estimate_range(void *context, size_t first, size_t count) {
   ob_result *result = job->result;
   for (size_t i = first; i < first + count; i++) {
     ob_estimate estimate = job->estimate(job->context, i);
+    if (fabs(estimate.value) > job->overflow) {
+      estimate.value = copysign(job->overflow, estimate.value);
+      estimate.error_scale = fmin(estimate.error_scale, job->overflow);
+    }
     result->reals[i] = estimate.value;
     if (!result->slack) continue;
-    if (fabs(estimate.value) <= job->largest && isfinite(estimate.error_scale + estimate.slack)) {
-      result->error_scale[i] = estimate.error_scale;
-      result->slack[i] = estimate.slack;
-    } else {
-      result->slack[i] = INFINITY;
-    }
+    result->error_scale[i] = isfinite(estimate.error_scale) ? estimate.error_scale : 0;
+    result->slack[i] = isfinite(estimate.slack) ? estimate.slack : INFINITY;
   }
 }
 
@@ -198,7 +198,8 @@ ob_error *ob_write_estimates(ob_call *call, const ob_shape *shape, double terms,
   OB_TRY(ob_result_real(call, 0, shape));
   call->outputs[0].terms = terms;
   if (call->wants_bounds) ob_result_slack(call, 0);
-  estimate_job job = {estimate, context, &call->outputs[0], (format ? format : &ob_fp32)->max};
+  double overflow = format ? ldexp(2, ilogb(format->max)) : INFINITY;
+  estimate_job job = {estimate, context, &call->outputs[0], overflow};
   ob_parallel_for(ob_shape_count(shape), 16, estimate_range, &job);
   return NULL;
 }

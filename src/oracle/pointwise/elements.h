@@ -57,8 +57,8 @@ OB_MUST_USE ob_error *ob_write_steps(ob_call *call, const ob_shape *shape, const
                                      ob_grid grid);
 
 // Sets output 0 to a definition; `estimate` is called once for each element, from any thread.
-// Elements that no finite value of the output's type stands for are left unspecified: runtimes
-// clamp an infinity to the largest float, and shaders define no result outside a function's domain.
+// A float result that overflows may be infinite or the largest float, to which runtimes clamp it.
+// A slack that is not finite leaves the element unspecified.
 typedef ob_estimate ob_estimator(const void *context, size_t index);
 OB_MUST_USE ob_error *ob_write_estimates(ob_call *call, const ob_shape *shape, double terms,
                                          ob_estimator *estimate, const void *context);
@@ -66,6 +66,13 @@ OB_MUST_USE ob_error *ob_write_estimates(ob_call *call, const ob_shape *shape, d
 // Backends may read a subnormal float32 as 0.
 static inline double ob_flushed(double value) {
   return fabs(value) < 0x1p-126 ? copysign(0, value) : value;
+}
+
+// The error scale of a result that jumps by `jump` when an inner value of size `size` moves by
+// `distance`: the allowance reaches the jump in just the formats whose rounding covers the
+// distance. It stops growing once fp16's does, so float32's own crossings need slack.
+static inline double ob_jump_scale(double jump, double size, double distance) {
+  return size == 0 ? 0 : jump * fmin(size / distance, 0x1p11);
 }
 
 // a * b / c, with each operation in float32 as older runtimes have it, or in float64.

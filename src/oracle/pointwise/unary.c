@@ -2,10 +2,16 @@
 
 enum { BYTE_VALUES = 256 };
 
+#define EDGE_OF_RANGE 0x1p125
+
 ob_estimate ob_unary_estimate(const ob_unary *op, double x) {
   ob_estimate estimate = op->function->real(x, op);
   if (ob_flushed(x) != x)
     estimate.slack += fabs(op->function->real(ob_flushed(x), op).value - estimate.value);
+  // Near the largest float, the inner values of an approximation overflow or vanish.
+  bool is_at_edge = fabs(x) > EDGE_OF_RANGE ||
+                    (fabs(estimate.value) > EDGE_OF_RANGE && fabs(estimate.value) < 0x1p128);
+  if (!isfinite(x) || (op->is_curve && is_at_edge)) estimate.slack = INFINITY;
   if (op->function->clamp) {
     estimate.value = ob_activation_apply(op->function->clamp, estimate.value);
     estimate.error_scale = fabs(estimate.value);
@@ -68,13 +74,14 @@ ob_error *ob_unary_define(ob_call *call, const ob_unary_function *function) {
                    call->inputs[0].array.dtype,
                    ob_input_grid(call, 0),
                    ob_output_grid(call),
-                   ob_all_per_tensor(call, 1)};
+                   ob_all_per_tensor(call, 1),
+                   call->op->cause == OB_APPROXIMATION};
   OB_REQUIRE(isfinite(op->parameter), "the attribute %s is not finite", function->parameter);
   OB_TRY(write_definition(call, op));
   if (op->is_quantised) {
-    if (call->cause != OB_APPROXIMATION) call->cause = OB_REQUANT_ROUNDING;
+    if (!op->is_curve) call->cause = OB_REQUANT_ROUNDING;
     if (function->offer) function->offer(call, op);
-    ob_unary_offer_float(call);
+    ob_unary_offer_float(call, op);
   }
   if (function == &ob_unary_gelu && op->parameter == 0) ob_call_offer(call, &tanh_gelu, 0);
   return NULL;

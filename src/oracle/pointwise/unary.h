@@ -10,6 +10,7 @@ typedef struct ob_unary {
   ob_dtype dtype;        // of the input
   ob_grid input, output; // meaningful if `is_quantised`
   bool is_quantised;     // the input and the output have one scale each
+  bool is_curve;         // runtimes can only approximate it
 } ob_unary;
 
 typedef struct ob_unary_function {
@@ -68,4 +69,4 @@ void ob_offer_hard_swish(ob_call *call, const ob_unary *op);
 void ob_offer_inverse_square_root(ob_call *call, const ob_unary *op);
 
 // Offers, to no profile, the rules of a backend that evaluates any function in float32.
-void ob_unary_offer_float(ob_call *call);
+void ob_unary_offer_float(ob_call *call, const ob_unary *op);

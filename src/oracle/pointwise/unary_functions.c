@@ -62,9 +62,10 @@ static ob_estimate logarithm(double x, const ob_unary *op) {
   return (ob_estimate){value, fabs(value) + 1, interpolation_slack(log, x, op)};
 }
 
-// Reducing the argument costs roundings of x itself. Shaders: 2^-11.
+// Reducing the argument costs roundings of x itself, and from 2^22 on leaves nothing. Shaders:
+// 2^-11.
 static ob_estimate periodic(double value, double x) {
-  return (ob_estimate){value, fabs(value) + fabs(x), 0x1p-11};
+  return (ob_estimate){value, fabs(value) + fabs(x), fabs(x) < 0x1p22 ? 0x1p-11 : INFINITY};
 }
 
 static ob_estimate sine(double x, const ob_unary *op) {
