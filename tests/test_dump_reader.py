@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from support.data import add_signature, read, refusal, saved
+from support.program import diff
 from tflite_builder import Model
 
 NAMES = ["serving_default_x:0", "net/conv/Relu;net/conv/BiasAdd", "Call:0"]
@@ -84,7 +85,7 @@ def test_what_is_left_out_is_told(tmp_path):
     found = read(chain(tmp_path), "--dump", tree(tmp_path, entries))
     assert [list(sample) for sample in found.samples] == [[0], [0]]
     assert found.labels == ["a", "b"]
-    assert f"unused: {NAMES[1]}; 1 constant unused; no tensor matches b/other" in found.told[0]
+    assert f"unused: {NAMES[1]}; constants unused; no tensor matches b/other" in found.told[0]
 
 
 @pytest.mark.parametrize(
@@ -129,3 +130,11 @@ def test_a_resized_model_has_stale_inner_shapes(tmp_path):
     values = STORED[0, :4].reshape(2, 1, 4, 3)
     path = archive(tmp_path, {"t0": values, "t1": values})
     assert_array_equal(read(chain(tmp_path, signature=[1, -1, 3]), "--dump", path).stack(1), values)
+
+
+def test_diff_blames_the_op_whose_dumped_result_is_wrong(tmp_path):
+    model, rectified = chain(tmp_path), np.maximum(STORED[0], 5)
+    entries = {"x": STORED[0], NAMES[1]: rectified, "y": rectified}
+    assert diff(model, f"dump:{archive(tmp_path, entries)}")["verdict"] == "identical"
+    report = diff(model, f"dump:{archive(tmp_path, {**entries, 'y': rectified // 2})}")
+    assert [op["status"] for op in report["ops"]] == ["exact", "fault"]

@@ -170,6 +170,8 @@ def test_an_open_size_grows_until_the_model_runs(tmp_path):
     given = graph.input([1, 1, 1, 1], shapeSignature=[-1, -1, -1, 1])
     window = {"filterHeight": 40, "filterWidth": 40, "strideH": 1, "strideW": 1, "padding": 1}
     pooled = then(graph, "MAX_POOL_2D", [given], [1, 1, 1, 1], options="Pool2DOptions", **window)
-    found = read(finished(tmp_path, model, pooled))
+    path = finished(tmp_path, model, pooled)
+    assert read(path, "--sizes", "stored").samples[0][0].shape == (1, 1, 1, 1)
+    found = read(path)
     assert found.stack().shape == (8, 1, 64, 64, 1)
     assert "?x?x?x1 was set to 1x64x64x1" in found.told[0]

@@ -40,7 +40,7 @@ struct ob_dump {
   size_t group_count, samples;
   size_t *presence; // per tensor, the groups that have it
   ob_tally unmatched;
-  size_t skipped; // constants, which the model has itself, and tensors that hold no numbers
+  bool has_constants; // they are not used, since the model has its own
   ob_reader reader;
   ob_npy_window *windows; // per tensor
 };
@@ -145,7 +145,7 @@ static ob_error *match_items(ob_dump *dump, item *items, size_t *count) {
     if (!tensor) {
       ob_tally_add(&dump->unmatched, at->path);
     } else if (tensor->data || !ob_dtype_is_numeric(tensor->dtype)) {
-      dump->skipped++;
+      dump->has_constants |= tensor->data != NULL;
     } else {
       int length = depth ? (int)(after_prefix(at->path, depth) - at->path) - 1 : 0;
       at->prefix = ob_arena_format(&dump->arena, "%.*s", length, at->path);
@@ -395,8 +395,7 @@ const char *ob_dump_describe(const ob_dump *dump, ob_arena *arena) {
   if (converted) ob_buffer_printf(&text, ", %zu of them converted to the model's type", converted);
   if (partial.count)
     ob_buffer_printf(&text, "; not in every sample, so unused: %s", ob_tally_text(&partial, arena));
-  if (dump->skipped)
-    ob_buffer_printf(&text, "; %zu constant%s unused", dump->skipped, ob_plural(dump->skipped));
+  if (dump->has_constants) ob_buffer_printf(&text, "; constants unused");
   if (dump->unmatched.count)
     ob_buffer_printf(&text, "; no tensor matches %s", ob_tally_text(&dump->unmatched, arena));
   return ob_buffer_finish(&text, arena);

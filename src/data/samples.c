@@ -116,9 +116,9 @@ static ob_error *try_shapes(ob_samples *samples) {
 }
 
 // At 1x1 most of a convolution's weights meet only padding, so take a size that the oracle can run.
-static ob_error *settle_shapes(ob_samples *samples) {
+static ob_error *settle_shapes(ob_samples *samples, bool may_grow) {
   static const int64_t lengths[] = {32, 64, 128, 224, 256, 1024, 16, 8, 4, 2};
-  for (size_t i = 0; i < OB_COUNT(lengths) && fill_shapes(samples, lengths[i]); i++) {
+  for (size_t i = 0; may_grow && i < OB_COUNT(lengths) && fill_shapes(samples, lengths[i]); i++) {
     if (!is_small(samples)) continue;
     ob_error *error = try_shapes(samples);
     if (!error) return NULL;
@@ -204,7 +204,7 @@ static ob_error *prepare(ob_samples *samples, const ob_sample_options *options) 
   OB_TRY(start_feeds(samples));
   OB_TRY(
       ob_assign_inputs(samples->model, samples->graph, options, &samples->arena, samples->feeds));
-  OB_TRY(settle_shapes(samples));
+  OB_TRY(settle_shapes(samples, !options->keeps_stored_shapes));
   OB_TRY(plan_images(samples, options));
   const ob_feed *longest = longest_feed(samples);
   if (!longest) {
@@ -286,8 +286,13 @@ ob_error *ob_samples_read(ob_samples *samples, size_t index, ob_arena *arena,
 
 void ob_samples_invent(const ob_samples *samples, size_t index, ob_arena *arena,
                        ob_array *out_inputs) {
-  for (size_t i = 0; i < samples->input_count; i++)
-    out_inputs[i] = generate(samples, ~samples->seed, i, index, arena);
+  for (size_t i = 0; i < samples->input_count; i++) {
+    // The user's own shapes and axes are the only ones known to go with the other inputs.
+    const ob_array *given = &samples->feeds[i].last;
+    bool is_kept = given->data && samples->domains[i].role == OB_ROLE_SETTING;
+    out_inputs[i] =
+        is_kept ? ob_array_copy(arena, given) : generate(samples, ~samples->seed, i, index, arena);
+  }
 }
 
 const char *ob_samples_label(const ob_samples *samples, size_t index, ob_arena *arena) {

@@ -10,9 +10,10 @@ typedef struct ob_sample_options {
   size_t shape_count;
   size_t samples; // --samples: how many to generate, or to take from the files; 0 if not given
   uint64_t seed;
-  const char *mean;     // --mean, one number or one per channel; or NULL
-  const char *scale;    // --scale, likewise: real = (pixel - mean) * scale
-  const char *channels; // --channels rgb|bgr; or NULL
+  const char *mean;         // --mean, one number or one per channel; or NULL
+  const char *scale;        // --scale, likewise: real = (pixel - mean) * scale
+  const char *channels;     // --channels rgb|bgr; or NULL
+  bool keeps_stored_shapes; // for a backend that can't resize: a size that nobody gave stays 1
 } ob_sample_options;
 
 typedef struct ob_samples ob_samples;

@@ -78,6 +78,8 @@ static const struct {
 } settings[] = {
     {"reshape", 1, output_shape},
     {"broadcast_to", 1, output_shape},
+    {"broadcast_args", 0, ones},
+    {"broadcast_args", 1, ones},
     {"fill", 0, output_shape},
     {"scatter_nd", 2, output_shape},
     {"sparse_to_dense", 1, output_shape},

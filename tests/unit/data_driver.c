@@ -1,6 +1,7 @@
 // Lets pytest see what src/data reads. Prints JSON, and writes the values of every read to OUT.
 //   data_driver OUT MODEL [OPTION VALUE]...
-// The options are those of `diff` for inputs, --dump PATH, and --read with indices such as 2,0,2.
+// The options are those of `diff` for inputs, --dump PATH, --sizes stored, and --read with indices
+// such as 2,0,2.
 #include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -39,6 +40,7 @@ static void parse(session *run, int argc, char **argv) {
     if (strcmp(option, "--mean") == 0) run->options.mean = value;
     if (strcmp(option, "--scale") == 0) run->options.scale = value;
     if (strcmp(option, "--channels") == 0) run->options.channels = value;
+    if (strcmp(option, "--sizes") == 0) run->options.keeps_stored_shapes = true;
     if (strcmp(option, "--dump") == 0) run->dump_path = value;
     if (strcmp(option, "--read") == 0) run->order = value;
   }
