@@ -1,30 +1,8 @@
-// LiteRT's CompiledModel interface, as today's wheels and Android packages have it.
-#include <limits.h>
-#include <stdio.h>
+// LiteRT's CompiledModel interface, as today's wheels and Android packages have it: ports and runs.
 #include <stdlib.h>
 #include <string.h>
 
-#include "compiled_model_abi.h"
-#include "driver.h"
-
-#define DECLARE(result, name, ...) result (*name)(__VA_ARGS__);
-#define SYMBOL(result, name, ...) {"LiteRt" #name, &litert.name},
-
-// Arguments have changed under unchanged names, so only this major version is called.
-static const char known_abi[] = "1.";
-
-typedef struct variant {
-  const char *name;
-  int hardware;
-  const char *kernel_mode;
-  bool delegates;
-} variant;
-
-static const variant variants[] = {
-    {"ref", LITERT_CPU, "reference", false},
-    {"cpu", LITERT_CPU, "builtin", false},
-    {"xnnpack", LITERT_CPU, "delegate", true},
-};
+#include "compiled_model_build.h"
 
 // The inputs or the outputs. LiteRT takes them in the signature's order.
 typedef struct side {
@@ -34,47 +12,10 @@ typedef struct side {
   size_t *capacities;
 } side;
 
-static struct { LITERT_FUNCTIONS(DECLARE) } litert;
-
-static char folder[PATH_MAX];
-static void *environment, *compiled;
+static litert_build build;
 static size_t signature_index;
 static side inputs, outputs;
 static bool doubts_outputs; // until a run has been seen to write them all
-
-// The library knows only the version of its interface. A wheel has the release's beside it.
-static void read_wheel_version(char version[MAX_NAME]) {
-  char path[PATH_MAX + MAX_NAME];
-  snprintf(path, sizeof path, "%s/__init__.py", folder);
-  FILE *file = fopen(path, "re");
-  if (!file) return;
-  for (char line[256]; fgets(line, sizeof line, file);)
-    if (sscanf(line, "__version__ = \"%63[^\"]", version) == 1) break;
-  fclose(file);
-}
-
-static bool open_library(void *library, const char *path, const char **out_version) {
-  static const symbol symbols[] = {LITERT_FUNCTIONS(SYMBOL)};
-  const char *absent = bind_symbols(library, symbols, COUNT(symbols));
-  if (absent)
-    return fail(FAILURE_MISSING, "can't identify the version of %s, which lacks %s", path, absent);
-  const char *abi = "unknown";
-  if (litert.GetRuntimeAbiVersion(&abi) != 0 || strncmp(abi, known_abi, strlen(known_abi)) != 0)
-    return fail(FAILURE_MISSING, "%s has interface version %s, and this runner knows only %sx",
-                path, abi, known_abi);
-  const char *slash = strrchr(path, '/');
-  snprintf(folder, sizeof folder, "%.*s", slash ? (int)(slash - path) : 0, path);
-  static char version[MAX_NAME];
-  snprintf(version, sizeof version, "ABI %s", abi);
-  read_wheel_version(version);
-  *out_version = version;
-  return true;
-}
-
-static bool accepted(int status) {
-  return status == 0 || fail(FAILURE_UNSUPPORTED, "LiteRT refuses the model (status %d)", status) ||
-         fail_see_log();
-}
 
 static bool succeeded(int status) {
   return status == 0 ||
@@ -82,64 +23,15 @@ static bool succeeded(int status) {
          fail_see_log();
 }
 
-static void keep_payload(void *payload) {
-  (void)payload;
-}
-
-static bool compile(const job *task, const variant *chosen, void **out_model) {
-  const litert_environment_option settings[] = {
-      {LITERT_OPTION_LIBRARY_FOLDER, {LITERT_VALUE_TEXT, {.text = folder}}},
-      {LITERT_OPTION_ACCELERATORS, {LITERT_VALUE_INTEGER, {.integer = chosen->hardware}}},
-  };
-  static char toml[128];
-  snprintf(toml, sizeof toml, "kernel_mode = \"%s\"\nnum_threads = %d\n", chosen->kernel_mode,
-           task->threads);
-  void *options, *cpu_options;
-  return accepted(litert.CreateEnvironment(COUNT(settings), settings, &environment)) &&
-         accepted(
-             litert.CreateModelFromBuffer(environment, task->model, task->model_size, out_model)) &&
-         accepted(litert.CreateOptions(&options)) &&
-         accepted(litert.SetOptionsHardwareAccelerators(options, chosen->hardware)) &&
-         accepted(litert.CreateOpaqueOptions("cpu_options", toml, keep_payload, &cpu_options)) &&
-         accepted(litert.AddOpaqueOptions(options, cpu_options)) &&
-         accepted(litert.CreateCompiledModel(environment, *out_model, options, &compiled));
-}
-
-static bool read_placement(int hardware, placement *where) {
-  void *metrics;
-  int32_t nodes;
-  size_t count;
-  if (!accepted(litert.CompiledModelGetDelegationMetrics(compiled, &metrics)) ||
-      !accepted(litert.GetDelegationMetricsTotalNodeCount(metrics, &nodes)) ||
-      !accepted(litert.GetNumDelegationMetricsAccelerators(metrics, &count)))
-    return false;
-  where->nodes = nodes;
-  for (size_t i = 0; i < count; i++) {
-    void *accelerator;
-    int kind;
-    int32_t delegated, partitions;
-    if (!accepted(litert.GetDelegationMetricsAccelerator(metrics, i, &accelerator)) ||
-        !accepted(litert.GetAcceleratorDelegationMetricsHardwareType(accelerator, &kind)) ||
-        !accepted(
-            litert.GetAcceleratorDelegationMetricsDelegatedNodeCount(accelerator, &delegated)) ||
-        !accepted(litert.GetAcceleratorDelegationMetricsPartitionCount(accelerator, &partitions)))
-      return false;
-    if (!(kind & hardware)) continue;
-    where->delegated += delegated;
-    where->partitions += partitions;
-  }
-  return true;
-}
-
 // For a model without signatures LiteRT makes one up, from the first graph's tensor names.
 static bool find_signature(const job *task, void *model, void **out_signature) {
   size_t count;
-  if (!accepted(litert.GetNumModelSignatures(model, &count))) return false;
+  if (!litert_accepted(litert.GetNumModelSignatures(model, &count))) return false;
   const char *wanted = task->signature || task->graph ? task->signature : "<placeholder signature>";
   for (signature_index = 0; wanted && signature_index < count; signature_index++) {
     const char *key;
-    if (!accepted(litert.GetModelSignature(model, signature_index, out_signature)) ||
-        !accepted(litert.GetSignatureKey(*out_signature, &key)))
+    if (!litert_accepted(litert.GetModelSignature(model, signature_index, out_signature)) ||
+        !litert_accepted(litert.GetSignatureKey(*out_signature, &key)))
       return false;
     if (strcmp(key, wanted) == 0) return true;
   }
@@ -149,14 +41,14 @@ static bool find_signature(const job *task, void *model, void **out_signature) {
 static bool match_ports(void *signature, int (*get_count)(void *, size_t *),
                         int (*get_name)(void *, size_t, const char **), port *ports, size_t count,
                         side *out_side) {
-  if (!accepted(get_count(signature, &out_side->count))) return false;
+  if (!litert_accepted(get_count(signature, &out_side->count))) return false;
   out_side->ports = allocate(out_side->count, sizeof(port *));
   out_side->buffers = allocate(out_side->count, sizeof(void *));
   out_side->capacities = allocate(out_side->count, sizeof(size_t));
   bool is_one_to_one = out_side->count == count;
   for (size_t slot = 0; slot < count && is_one_to_one; slot++) {
     const char *name;
-    if (!accepted(get_name(signature, slot, &name))) return false;
+    if (!litert_accepted(get_name(signature, slot, &name))) return false;
     size_t matches = 0;
     for (size_t i = 0; i < count; i++) {
       if (strcmp(ports[i].name, name) != 0) continue;
@@ -189,13 +81,24 @@ static void **vacate(side *ports, size_t slot) {
   return &ports->buffers[slot];
 }
 
+static int create_host_buffer(side *ports, size_t slot) {
+  litert_tensor_type type = type_of(ports->ports[slot]);
+  ports->capacities[slot] = port_size(ports->ports[slot]);
+  return litert.CreateManagedTensorBuffer(build.environment, LITERT_HOST_MEMORY, &type,
+                                          ports->capacities[slot], vacate(ports, slot));
+}
+
 static bool create_buffers(side *ports, int (*get_requirements)(void *, size_t, size_t, void **)) {
   for (size_t i = 0; i < ports->count; i++) {
+    if (build.wants_host_buffers) {
+      if (!litert_accepted(create_host_buffer(ports, i))) return false;
+      continue;
+    }
     litert_tensor_type type = type_of(ports->ports[i]);
     void *requirements;
-    if (!accepted(get_requirements(compiled, signature_index, i, &requirements)) ||
-        !accepted(litert.CreateManagedTensorBufferFromRequirements(environment, &type, requirements,
-                                                                   vacate(ports, i))))
+    if (!litert_accepted(get_requirements(build.compiled, signature_index, i, &requirements)) ||
+        !litert_accepted(litert.CreateManagedTensorBufferFromRequirements(
+            build.environment, &type, requirements, vacate(ports, i))))
       return false;
     ports->capacities[i] = port_size(ports->ports[i]);
   }
@@ -205,8 +108,8 @@ static bool create_buffers(side *ports, int (*get_requirements)(void *, size_t, 
 // The model's own tensors keep the file's shapes; only the compiled model has the real ones.
 static bool read_output_shapes(bool allocate_tensors) {
   litert_layout *layouts = allocate(outputs.count, sizeof *layouts);
-  bool is_read = accepted(litert.GetCompiledModelOutputTensorLayouts(
-      compiled, signature_index, outputs.count, layouts, allocate_tensors));
+  bool is_read = litert_accepted(litert.GetCompiledModelOutputTensorLayouts(
+      build.compiled, signature_index, outputs.count, layouts, allocate_tensors));
   for (size_t i = 0; i < outputs.count && is_read; i++)
     is_read = read_layout(&layouts[i], &outputs.ports[i]->shape);
   free(layouts);
@@ -219,13 +122,13 @@ static bool resize(job *task) {
     const shape *wanted = &inputs.ports[i]->shape;
     litert_layout layout = {0};
     shape current = {0};
-    if (!accepted(
-            litert.GetCompiledModelInputTensorLayout(compiled, signature_index, i, &layout)) ||
+    if (!litert_accepted(litert.GetCompiledModelInputTensorLayout(build.compiled, signature_index,
+                                                                  i, &layout)) ||
         !read_layout(&layout, &current))
       return false;
     if (!shape_equal(&current, wanted) &&
-        !accepted(litert.CompiledModelResizeInputTensorNonStrict(
-            compiled, signature_index, i, wanted->dims, (size_t)wanted->rank)))
+        !litert_accepted(litert.CompiledModelResizeInputTensorNonStrict(
+            build.compiled, signature_index, i, wanted->dims, (size_t)wanted->rank)))
       return false;
   }
   return read_output_shapes(true) &&
@@ -234,19 +137,10 @@ static bool resize(job *task) {
 }
 
 static bool load(job *task, placement *out_placement) {
-  const variant *chosen = NULL;
-  for (size_t i = 0; i < COUNT(variants); i++)
-    if (strcmp(variants[i].name, task->variant) == 0) chosen = &variants[i];
-  if (!chosen) return fail(FAILURE_MISSING, "CompiledModel has no '%s'", task->variant);
-  doubts_outputs = chosen->hardware == LITERT_CPU;
-  void *model = NULL, *signature = NULL;
-  if (!compile(task, chosen, &model) || !read_placement(chosen->hardware, out_placement))
-    return false;
-  // Options under an identifier that LiteRT does not know are ignored without a word.
-  if (!chosen->delegates && out_placement->delegated)
-    return fail(FAILURE_MISSING, "this LiteRT ignored kernel_mode and applied XNNPACK") ||
-           fail_hint("use via=python");
-  return find_signature(task, model, &signature) &&
+  if (!litert_compile(task, &build, out_placement)) return false;
+  doubts_outputs = !build.is_accelerated;
+  void *signature = NULL;
+  return find_signature(task, build.model, &signature) &&
          match_ports(signature, litert.GetNumSignatureInputs, litert.GetSignatureInputName,
                      task->inputs, task->input_count, &inputs) &&
          match_ports(signature, litert.GetNumSignatureOutputs, litert.GetSignatureOutputName,
@@ -269,13 +163,8 @@ static bool feed(const job *task) {
 static bool grow_outputs(bool *out_grew) {
   *out_grew = false;
   for (size_t i = 0; i < outputs.count; i++) {
-    size_t size = port_size(outputs.ports[i]);
-    if (size <= outputs.capacities[i]) continue;
-    litert_tensor_type type = type_of(outputs.ports[i]);
-    if (!succeeded(litert.CreateManagedTensorBuffer(environment, LITERT_HOST_MEMORY, &type, size,
-                                                    vacate(&outputs, i))))
-      return false;
-    outputs.capacities[i] = size;
+    if (port_size(outputs.ports[i]) <= outputs.capacities[i]) continue;
+    if (!succeeded(create_host_buffer(&outputs, i))) return false;
     *out_grew = true;
   }
   return true;
@@ -285,8 +174,8 @@ static bool grow_outputs(bool *out_grew) {
 // buffer is too small. A model without state can simply run again with a larger one.
 static bool run_until_outputs_fit(const job *task) {
   for (;;) {
-    int status = litert.RunCompiledModel(compiled, signature_index, inputs.count, inputs.buffers,
-                                         outputs.count, outputs.buffers);
+    int status = litert.RunCompiledModel(build.compiled, signature_index, inputs.count,
+                                         inputs.buffers, outputs.count, outputs.buffers);
     bool grew = false;
     if (!read_output_shapes(false) || !grow_outputs(&grew)) return false;
     if (!grew) return succeeded(status);
@@ -356,5 +245,5 @@ static bool fetch(job *task) {
 }
 
 const driver compiled_model_driver = {
-    "compiled-model", "LiteRT", "LiteRtCreateCompiledModel", open_library, load, resize, feed,
+    "compiled-model", "LiteRT", "LiteRtCreateCompiledModel", litert_open, load, resize, feed,
     invoke,           fetch};

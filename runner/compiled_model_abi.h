@@ -29,15 +29,21 @@ typedef struct litert_environment_option {
   } value;
 } litert_environment_option;
 
-enum { LITERT_OPTION_LIBRARY_FOLDER = 22, LITERT_OPTION_ACCELERATORS = 24 };
+enum {
+  LITERT_OPTION_COMPILER_FOLDER = 0,
+  LITERT_OPTION_DISPATCH_FOLDER = 1,
+  LITERT_OPTION_LIBRARY_FOLDER = 22,
+  LITERT_OPTION_ACCELERATORS = 24,
+};
 enum { LITERT_VALUE_INTEGER = 2, LITERT_VALUE_TEXT = 8 };
-enum { LITERT_CPU = 1 };
+enum { LITERT_CPU = 1, LITERT_GPU = 2, LITERT_NPU = 4 };
 enum { LITERT_HOST_MEMORY = 1 };
 enum { LITERT_LOCK_READ, LITERT_LOCK_WRITE };
 
 #define LITERT_FUNCTIONS(X)                                                                        \
   X(int, GetRuntimeAbiVersion, const char **)                                                      \
   X(int, CreateEnvironment, int, const litert_environment_option *, void **)                       \
+  X(void, EnvironmentHasGpuEnvironment, void *, bool *)                                            \
   X(int, CreateModelFromBuffer, void *, const void *, size_t, void **)                             \
   X(int, CreateOptions, void **)                                                                   \
   X(int, SetOptionsHardwareAccelerators, void *, int)                                              \

@@ -26,6 +26,7 @@ typedef struct port {
 
 typedef struct placement {
   int64_t nodes, delegated, partitions;
+  const char *precision, *note; // or NULL
 } placement;
 
 // A `load` message, which stays alive. Ports are in the graph's order.
@@ -35,7 +36,8 @@ typedef struct job {
   const char *variant;
   const char *signature; // NULL if the graph has none
   int threads;
-  bool has_state; // a run can depend on earlier ones
+  bool has_state;     // a run can depend on earlier ones
+  int64_t node_count; // in all graphs
   size_t graph;
   size_t *callees, callee_count;
   const char **option_keys, **option_values;

@@ -80,6 +80,7 @@ static bool parse_job(const message *request, job *task) {
       .signature = message_text(request, "signature", NULL),
       .threads = (int)strtol(message_text(request, "threads", "1"), NULL, 10),
       .has_state = message_find(request, "stateful") != NULL,
+      .node_count = strtoll(message_text(request, "nodes", "0"), NULL, 10),
       .graph = strtoul(message_text(request, "graph", "0"), NULL, 10),
       .callees = allocate(request->count, sizeof(size_t)),
       .option_keys = allocate(request->count, sizeof(char *)),
@@ -115,6 +116,8 @@ static bool load(const driver *runtime, const message *request, job *task) {
   message_put_text("nodes", "%" PRId64, where.nodes);
   message_put_text("delegated", "%" PRId64, where.delegated);
   message_put_text("partitions", "%" PRId64, where.partitions);
+  if (where.precision) message_put_text("precision", "%s", where.precision);
+  if (where.note) message_put_text("note", "%s", where.note);
   message_end();
   return true;
 }

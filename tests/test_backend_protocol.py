@@ -184,7 +184,7 @@ def test_a_program_that_is_not_there_is_missing(sessions, model, tmp_path):
     assert result["error"] == "missing" and "No such file" in result["message"]
 
 
-@pytest.mark.parametrize("ending", ["timeout", signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("ending", ["timeout", signal.SIGTERM, signal.SIGKILL])
 def test_no_process_outlives_the_program(sessions, model, tmp_path, ending):
     pids = tmp_path / "pids"
     then = f'trap "" INT TERM HUP; cd "{tmp_path}"; sleep 600 & echo $$ $! >new; mv new pids; wait'

@@ -59,6 +59,9 @@ void ob_put_load_request(ob_wire *wire, const ob_backend_spec *spec, const ob_mo
       ob_wire_put_text(wire, "option", "%s=%s", spec->options[i].key, spec->options[i].value);
   ob_wire_put_text(wire, "threads", "%d", options->threads > 0 ? options->threads : 1);
   ob_wire_put_text(wire, "memory", "%zu", working_memory(model));
+  size_t node_count = 0;
+  for (size_t i = 0; i < model->graph_count; i++) node_count += model->graphs[i].node_count;
+  ob_wire_put_text(wire, "nodes", "%zu", node_count);
   if (ob_model_has_state(model)) ob_wire_put_text(wire, "stateful", "1");
   ob_wire_put_text(wire, "graph", "%zu", options->graph);
   put_callees(wire, model, options->graph);

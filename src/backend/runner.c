@@ -92,13 +92,18 @@ static bool starts_with(const char *text, const char *prefix) {
 
 // The first line of a log that is more than routine, else its last warning, else NULL.
 static const char *find_reason(ob_arena *arena, const char *log) {
+  static const char *const routine[] = {"INFO",    "VERBOSE", "I0000", "W0000",
+                                        "Warning", "WARNING", "    "};
   const char *warning = NULL;
+  bool lists_declined_ops = false;
   for (char *lines = ob_arena_format(arena, "%s", log); lines;) {
     const char *line = strsep(&lines, "\n");
-    if (starts_with(line, "WARNING"))
-      warning = line;
-    else if (line[strspn(line, " ")] && !starts_with(line, "INFO") && !starts_with(line, "VERBOSE"))
-      return starts_with(line, "ERROR: ") ? line + strlen("ERROR: ") : line;
+    lists_declined_ops |= strstr(line, "Following operations are not supported") != NULL;
+    bool is_routine = lists_declined_ops || !line[strspn(line, " ")];
+    lists_declined_ops &= !strstr(line, "run on the CPU");
+    for (size_t i = 0; i < OB_COUNT(routine); i++) is_routine |= starts_with(line, routine[i]);
+    if (!is_routine) return starts_with(line, "ERROR: ") ? line + strlen("ERROR: ") : line;
+    if (starts_with(line, "WARNING")) warning = line;
   }
   return warning;
 }

@@ -72,6 +72,8 @@ static ob_error *load(ob_session *session) {
 }
 
 static const char *find_obstacle(const ob_session *session, const ob_binding *binding) {
+  // An accelerator has no other binding to turn to, and its own failures must stay as they are.
+  if (session->spec->is_accelerator) return NULL;
   return binding->obstacle ? binding->obstacle(session->model, &session->options) : NULL;
 }
 
@@ -126,15 +128,32 @@ static void drop_binding(ob_session *session, ob_error *error) {
   session->runner = NULL;
 }
 
+static ob_error *open_binding(ob_session *session, const ob_binding *binding) {
+  OB_TRY(ob_launch_binding(binding, ob_backend_value(session->spec, "python"),
+                           ob_backend_value(session->spec, "lib"), &session->options,
+                           &session->runner));
+  return load(session);
+}
+
+static ob_error *open_with_witness(ob_session *session, const ob_binding *binding) {
+  OB_TRY(open_binding(session, binding->witness));
+  ob_session_info seen = session->info, *info = &session->info;
+  ob_runner_destroy(session->runner);
+  OB_TRY(open_binding(session, binding));
+  info->nodes = seen.nodes;
+  info->delegated = seen.delegated;
+  info->partitions = seen.partitions;
+  info->precision = seen.precision;
+  info->note = seen.note;
+  return NULL;
+}
+
 static ob_error *open_next_binding(ob_session *session) {
-  const char *python = ob_backend_value(session->spec, "python");
-  const char *library = ob_backend_value(session->spec, "lib");
   while (session->tried_count < session->binding_count) {
     const ob_binding *binding = session->bindings[session->tried_count++];
     session->obstacle = find_obstacle(session, binding);
     ob_error *error =
-        ob_launch_binding(binding, python, library, &session->options, &session->runner);
-    if (!error) error = load(session);
+        binding->witness ? open_with_witness(session, binding) : open_binding(session, binding);
     if (!another_binding_may_help(error)) return error;
     drop_binding(session, error);
   }

@@ -155,6 +155,15 @@ static ob_error *check_oracle(ob_backend_spec *spec) {
   return fail_unknown("profile", &known);
 }
 
+static ob_error *check_value(const ob_backend *backend, const char *value) {
+  choices known = {.typed = value};
+  for (const char *const *choice = backend->values; *choice; choice++)
+    if (strcmp(*choice, value) == 0) return NULL;
+  for (const char *const *choice = backend->values; *choice; choice++)
+    offer(&known, *choice, *choice);
+  return fail_unknown(backend->key, &known);
+}
+
 static ob_error *check_runtime(const ob_backend_spec *spec) {
   const ob_backend *backend = spec->backend;
   if (backend->plugin_key && !ob_backend_value(spec, backend->plugin_key))
@@ -162,7 +171,12 @@ static ob_error *check_runtime(const ob_backend_spec *spec) {
                          backend->usage);
   for (size_t i = 0; i < spec->option_count && !backend->plugin_key; i++) {
     if (!ob_backend_forwards(spec, spec->options[i].key)) continue;
+    if (backend->key && strcmp(backend->key, spec->options[i].key) == 0) {
+      OB_TRY(check_value(backend, spec->options[i].value));
+      continue;
+    }
     choices known = {.typed = spec->options[i].key};
+    if (backend->key) offer(&known, backend->key, backend->key);
     for (size_t j = 0; j < OB_COUNT(choosing_keys); j++)
       offer(&known, choosing_keys[j], choosing_keys[j]);
     return fail_unknown("option", &known);
@@ -242,7 +256,7 @@ bool ob_backend_forwards(const ob_backend_spec *spec, const char *key) {
 
 bool ob_backend_allows(const ob_backend_spec *spec, const ob_binding *binding) {
   const char *via = ob_backend_value(spec, "via");
-  if (via && strcmp(via, ob_binding_via(binding)) != 0) return false;
+  if (via ? strcmp(via, ob_binding_via(binding)) != 0 : binding->witness != NULL) return false;
   if (ob_backend_value(spec, "lib")) return binding->library != NULL;
   return binding->module || !ob_backend_value(spec, "python");
 }

@@ -11,6 +11,14 @@ static const ob_binding compiled_model = {
     .install = "ai-edge-litert",
     .obstacle = ob_compiled_model_obstacle,
 };
+static const ob_binding python_compiled_model = {
+    .name = "CompiledModel from Python",
+    .runtime = "LiteRT",
+    .driver = "compiled-model",
+    .module = "ai_edge_litert",
+    .install = "ai-edge-litert",
+    .witness = &compiled_model,
+};
 static const ob_binding interpreter = {
     .name = "Interpreter from Python",
     .runtime = "LiteRT",
@@ -33,7 +41,8 @@ static const ob_binding micro = {
     .install = "tflite-micro",
 };
 
-const ob_binding *const ob_bindings[] = {&compiled_model, &interpreter, &classic, &micro};
+const ob_binding *const ob_bindings[] = {&compiled_model, &python_compiled_model, &interpreter,
+                                         &classic, &micro};
 const size_t ob_binding_count = OB_COUNT(ob_bindings);
 
 const ob_backend ob_backends[] = {
@@ -52,8 +61,16 @@ const ob_backend ob_backends[] = {
     {"litert", "external", OB_BACKEND_RUNTIME, .usage = "litert:external,delegate=LIB",
      .summary = "a vendor's delegate", .bindings = {&classic, &interpreter}, .is_accelerator = true,
      .plugin_key = "delegate"},
-    {"litert", "gpu"},
-    {"litert", "npu"},
+    {"litert", "gpu", OB_BACKEND_RUNTIME, .usage = "litert:gpu",
+     .summary = "LiteRT's GPU accelerator; precision=fp16 or fp32",
+     .bindings = {&compiled_model, &python_compiled_model}, .is_accelerator = true,
+     .key = "precision", .values = {"fp16", "fp32"},
+     .needs = "a Vulkan driver; tools/setup_gpu.sh sets up a software one"},
+    {"litert", "npu", OB_BACKEND_RUNTIME, .usage = "litert:npu",
+     .summary = "LiteRT's NPU plugin; device=npu, gpu or cpu",
+     .bindings = {&compiled_model, &python_compiled_model}, .is_accelerator = true, .key = "device",
+     .values = {"npu", "gpu", "cpu"},
+     .needs = "the vendor's SDK; Intel's for LiteRT 2.4.1: pip install openvino==2026.5.0"},
     {"litert", "nnapi"},
     {"tflm", NULL, OB_BACKEND_RUNTIME, .usage = "tflm", .summary = "TensorFlow Lite Micro",
      .profile = "tflm", .bindings = {&micro}},

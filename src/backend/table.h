@@ -13,6 +13,9 @@ typedef struct ob_binding {
   const char *install; // the name that pip knows it by; without `module`, the whole instruction
   // Why it would refuse this model or run it badly, or NULL. The function itself may be NULL.
   const char *(*obstacle)(const ob_model *model, const ob_session_options *options);
+  // If not NULL, this binding can't tell what runs where. That one compiles the model first and
+  // tells instead, so this one is used only when via= asks for it.
+  const struct ob_binding *witness;
 } ob_binding;
 
 typedef enum ob_backend_kind {
@@ -36,6 +39,9 @@ typedef struct ob_backend {
   const char *profile;
   const ob_binding *bindings[OB_MAX_BINDINGS + 1]; // the preferred one first; ends with NULL
   const char *plugin_key; // a required option that names a library, which gets all unknown keys
+  const char *key;        // an option of its own, or NULL
+  const char *values[4];  // which that can have; ends with NULL
+  const char *needs;      // besides the runtime; only a model can put it to the test
 } ob_backend;
 
 typedef struct ob_backend_option {

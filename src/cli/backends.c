@@ -41,13 +41,15 @@ static json_t *backend_json(ob_arena *arena, const ob_backend *backend, const js
       if (ob_bindings[i] == *binding && flag_of(json_array_get(runtimes, i), "found"))
         json_array_append_new(found, json_string((*binding)->name));
   const char *status = "ready";
+  if (backend->needs) status = "untried";
   if (backend->kind == OB_BACKEND_PLANNED) status = "not built yet";
   if (backend->kind == OB_BACKEND_RUNTIME && !json_array_size(found)) status = "missing";
   const char *name = backend->variant
                          ? ob_arena_format(arena, "%s:%s", backend->name, backend->variant)
                          : backend->name;
-  return json_pack("{ss ss ss? ss? so}", "name", name, "status", status, "usage", backend->usage,
-                   "summary", backend->summary, "bindings", found);
+  return json_pack("{ss ss ss? ss? ss? so}", "name", name, "status", status, "usage",
+                   backend->usage, "summary", backend->summary, "needs", backend->needs, "bindings",
+                   found);
 }
 
 static void print_runtime(ob_arena *arena, const json_t *runtime, const ob_style *style) {
@@ -73,6 +75,8 @@ static void print_listing(ob_arena *arena, const json_t *json) {
     else
       printf("  %s%-9s%s%-30s%s\n", strcmp(status, "ready") == 0 ? style.good : style.doubtful,
              status, style.plain, ob_backends[i].usage, ob_backends[i].summary);
+    if (ob_backends[i].needs)
+      printf("           %sneeds %s%s\n", style.dim, ob_backends[i].needs, style.plain);
   }
   printf("  not built yet:%s\n\noracle profiles\n", ob_buffer_finish(&planned, arena));
   for (size_t i = 0; i < ob_profile_count; i++)
