@@ -35,6 +35,15 @@ ob_array *ob_capture_again(const ob_comparison *comparison, ob_side *side, ob_sa
   return values;
 }
 
+// A runtime need not write an op's spare results, so a dump may hold anything for them.
+static void drop_spare_results(const ob_graph *graph, const bool *ends, bool *captured) {
+  for (size_t n = 0; n < graph->node_count; n++)
+    for (size_t i = 0; graph->nodes[n].output_count > 1 && i < graph->nodes[n].output_count; i++) {
+      int32_t tensor = graph->nodes[n].outputs[i];
+      if (tensor != OB_ABSENT && !ends[tensor] && ob_first_reader(graph, tensor, n) == OB_ABSENT) captured[tensor] = false;
+    }
+}
+
 // Also gives the side its judge, unless nothing of it runs.
 static ob_array *capture_first(const ob_comparison *comparison, ob_side *side, ob_sample *sample) {
   const ob_graph *graph = comparison->graph;
@@ -44,7 +53,8 @@ static ob_array *capture_first(const ob_comparison *comparison, ob_side *side, o
     for (size_t t = 0; t < graph->tensor_count; t++)
       captured[t] = ob_dump_has(side->dump, (int32_t)t);
     for (size_t i = 0; i < graph->input_count; i++) captured[graph->inputs[i]] = true;
-  } else if (side->session ? has_inner_tensors(comparison) : side->culprit.node_count > 0) {
+drop_spare_results(graph, ob_graph_ends(comparison), captured);
+} else if (side->session ? has_inner_tensors(comparison) : side->culprit.node_count > 0) {
     side->pieces = OB_NEW(comparison->arena, ob_pieces, 1);
     ob_array *values =
         ob_pieces_build(comparison, side, &side->culprit, ob_sample_values(comparison, sample),

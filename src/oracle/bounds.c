@@ -84,7 +84,7 @@ static ob_interval integer_interval(const ob_gauge *gauge, size_t index) {
   return (ob_interval){centre, left > 0.5 || steps == centre ? left : 0.5};
 }
 
-static ob_interval interval_at(const ob_gauge *gauge, size_t index) {
+static inline ob_interval interval_at(const ob_gauge *gauge, size_t index) {
   ob_interval interval =
       gauge->is_float ? float_interval(gauge, index) : integer_interval(gauge, index);
   if (gauge->tolerance->spread) interval.radius += gauge->tolerance->spread[index];
@@ -108,6 +108,24 @@ double ob_interval_error(ob_interval interval, const ob_array *actual, size_t in
   return overflows ? 0 : INFINITY;
 }
 
+// The usual case, without a call or a switch for each element.
+static void round_narrow_integers(ob_result *result, size_t first, size_t count) {
+  const ob_dtype_info *type = &ob_dtypes[result->array.dtype];
+  double scale = ob_scale(&result->tensor->quant);
+  int32_t zero = (int32_t)ob_zero_point(&result->tensor->quant);
+  double low = (double)(type->min - zero), high = (double)(type->max - zero);
+  for (size_t i = first; i < first + count; i++) {
+    double steps = result->reals[i] / scale;
+    steps = steps > low ? steps : steps <= low ? low : 0;
+    steps = steps < high ? steps : high;
+    int32_t stored = (int32_t)(steps + copysign(0x1.fffffffffffffp-2, steps)) + zero;
+    if (type->size == 1)
+      ((uint8_t *)result->array.data)[i] = (uint8_t)stored;
+    else
+      ((uint16_t *)result->array.data)[i] = (uint16_t)stored;
+  }
+}
+
 static void round_range(void *context, size_t first, size_t count) {
   ob_result *result = context;
   if (result->array.dtype == OB_FLOAT32) {
@@ -116,6 +134,12 @@ static void round_range(void *context, size_t first, size_t count) {
     return;
   }
   const ob_quant *quant = &result->tensor->quant;
+  const ob_dtype_info *type = &ob_dtypes[result->array.dtype];
+  if (quant->count == 1 && type->size <= 2 && quant->zero_points[0] >= type->min &&
+      quant->zero_points[0] <= type->max) {
+    round_narrow_integers(result, first, count);
+    return;
+  }
   for (size_t i = first; i < first + count; i++) {
     double value = result->reals[i];
     if (quant->count) { // ties go away from real zero, not from stored zero

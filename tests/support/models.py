@@ -1,102 +1,55 @@
-"""Rewrites models with the program's own code, and runs them in the Python interpreters."""
-
-import json
-import subprocess
+"""Small models with named tensors, and dumps of them, for tests of the analysis."""
 
 import numpy as np
-from ai_edge_litert import interpreter as litert
-from ai_edge_litert import schema_py_generated as schema
-from ai_edge_litert.compiled_model import CompiledModel
-from ai_edge_litert.gpu_options import GpuOptions
-from ai_edge_litert.hardware_accelerator import HardwareAccelerator
-from ai_edge_litert.options import Options
-from tflite_micro.python.tflite_micro import runtime as micro
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from tflite_builder import Model
 
-from support.program import PROGRAM
-
-RESOLVERS = {
-    "litert:ref": litert.OpResolverType.BUILTIN_REF,
-    "litert:cpu": litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
-    "litert:xnnpack": litert.OpResolverType.BUILTIN,
-}
+WIDTH = 24
 
 
-def drive(*arguments, request=None):
-    command = [PROGRAM.parent / "tests" / "model_driver", *map(str, arguments)]
-    done = subprocess.run(command, input=json.dumps(request), capture_output=True, text=True)
-    assert done.returncode in (0, 2), done.stderr
-    return done
+def dense_chain(path, layers=3, seed=0):
+    """Float FULLY_CONNECTED and TANH in turn: op 2k makes fc<k>, and op 2k+1 makes act<k>."""
+    random = np.random.default_rng(seed)
+    model = Model()
+    graph = model.main
+    value = graph.input([1, WIDTH], name="x")
+    for layer in range(layers):
+        weights = graph.constant(random.normal(0, 0.3, (WIDTH, WIDTH)), "float32")
+        bias = graph.constant(random.normal(0, 0.1, WIDTH), "float32")
+        total = graph.tensor([1, WIDTH], name=f"fc{layer}")
+        graph.op("FULLY_CONNECTED", [value, weights, bias], [total], "FullyConnectedOptions")
+        make = graph.output if layer == layers - 1 else graph.tensor
+        value = make([1, WIDTH], name=f"act{layer}")
+        graph.op("TANH", [total], [value])
+    return model.save(path)
 
 
-def constant_values(path, tensor):
-    done = drive("values", path, tensor)
-    assert done.returncode == 0, done.stderr
-    return np.array(done.stdout.split(), float)
-
-
-def rewrite(path, new_path, **request):
-    done = drive("rewrite", path, new_path, request=request)
-    assert done.returncode == 0, done.stderr
-    return new_path
-
-
-def unpack(path):
-    return schema.ModelT.InitFromPackedBuf(path.read_bytes(), 0)
-
-
-def interpreter(path, runtime="litert:cpu", **options):
-    return litert.Interpreter(
-        model_content=path.read_bytes(), experimental_op_resolver_type=RESOLVERS[runtime], **options
+def all_tensors(model, inputs):
+    """Every named, varying tensor of one run on LiteRT's reference kernels."""
+    interpreter = Interpreter(
+        str(model),
+        experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
+        experimental_preserve_all_tensors=True,
     )
+    interpreter.allocate_tensors()
+    for detail, value in zip(interpreter.get_input_details(), inputs, strict=True):
+        interpreter.set_tensor(detail["index"], value)
+    interpreter.invoke()
+    return {
+        detail["name"]: interpreter.get_tensor(detail["index"])
+        for detail in interpreter.get_tensor_details()
+        if detail["name"] and not detail["name"].startswith("tensor")
+    }
 
 
-def invoke(loaded, inputs):
-    for details, values in zip(loaded.get_input_details(), inputs, strict=True):
-        if list(details["shape"]) != list(values.shape):
-            loaded.resize_tensor_input(details["index"], values.shape)
-    loaded.allocate_tensors()
-    for details, values in zip(loaded.get_input_details(), inputs, strict=True):
-        loaded.set_tensor(details["index"], values)
-    loaded.invoke()
-    return [loaded.get_tensor(details["index"]) for details in loaded.get_output_details()]
+def faults(report):
+    """(ops, cause) of each fault, in the report's order."""
+    return [
+        (finding.get("op_indices", [finding["op_index"]]), finding["cause"])
+        for finding in report["findings"]
+        if finding["severity"] == "fault"
+    ]
 
 
-def run(path, runtime, inputs, arena_size=256 << 20):
-    if runtime != "tflm":
-        return invoke(interpreter(path, runtime), inputs)
-    loaded = micro.Interpreter.from_bytes(path.read_bytes(), arena_size=arena_size)
-    for index, values in enumerate(inputs):
-        loaded.set_input(values, index)
-    loaded.invoke()
-    count = schema.Model.GetRootAs(path.read_bytes()).Subgraphs(0).OutputsLength()
-    return [loaded.get_output(index) for index in range(count)]
-
-
-def random_values(shape, dtype, seed=0):
-    generator = np.random.default_rng(seed)
-    if np.issubdtype(dtype, np.integer):
-        return generator.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype)
-    values = np.asarray(generator.random(shape))
-    return np.asarray(values < 0.5 if dtype == np.bool_ else values, dtype)
-
-
-def assert_same(actual, expected):
-    assert len(actual) == len(expected)
-    for got, wanted in zip(actual, expected, strict=True):
-        np.testing.assert_array_equal(got, wanted, strict=True)
-
-
-def run_compiled(path, inputs, accelerator=HardwareAccelerator.CPU):
-    """By the first signature, as flat arrays; and whether a delegate took every op."""
-    options = Options(accelerator, gpu_options=GpuOptions(enforce_f32=True))
-    with CompiledModel.from_buffer(path.read_bytes(), options=options) as compiled:
-        sources, results = compiled.create_input_buffers(0), compiled.create_output_buffers(0)
-        for buffer, values in zip(sources, inputs, strict=True):
-            buffer.write(values)
-        compiled.run_by_index(0, sources, results)
-        details = [buffer.get_tensor_details() for buffer in results]
-        outputs = [
-            buffer.read(int(np.prod(each["shape"])), np.dtype(each["dtype"]).type)
-            for buffer, each in zip(results, details, strict=True)
-        ]
-        return outputs, compiled.is_fully_accelerated()
+def statuses(report):
+    return [op["status"] for op in report["ops"]]

@@ -1,0 +1,147 @@
+"""Backends that die, hang, repeat themselves or mind being watched."""
+
+import math
+import subprocess
+
+import numpy as np
+import pytest
+from support.models import dense_chain, faults, statuses
+from support.program import assert_sound, diff, opblame
+from support.runners import tampering
+from tflite_builder import Model
+
+LAYERS = 8
+LAST = f"act{LAYERS - 1}"
+
+
+@pytest.fixture
+def chain(tmp_path):
+    return dense_chain(tmp_path / "chain.tflite", LAYERS)
+
+
+def fail_with_op(run):
+    made = [run.graph.tensors[op.outputs[0]].name.decode() for op in run.graph.operators]
+    if all(name in made for name in NAMES):  # noqa: F821
+        if HOW == "crash":  # noqa: F821
+            os.abort()  # noqa: F821
+        if HOW == "hang":  # noqa: F821
+            time.sleep(600)  # noqa: F821
+        raise RuntimeError("the driver gave up")
+
+
+@pytest.mark.parametrize("cause", ["crash", "hang", "backend-error"])
+def test_failures_are_bisected(chain, tmp_path, cause):
+    runner = tampering(tmp_path / "doomed-runner", fail_with_op, NAMES=["fc6"], HOW=cause)
+    report = diff(chain, runner, "--timeout", 5 if cause == "hang" else 100)
+    assert (report["verdict"], faults(report)) == ("fault", [([12], cause)])
+    assert report["builds"] <= 2 * math.log2(2 * LAYERS) + 4
+    assert "unchecked" not in statuses(report)
+    assert report["findings"][0]["remedy"]
+    left = subprocess.run(["pgrep", "-f", str(tmp_path / "doomed-runner")], capture_output=True)
+    assert left.stdout == b""
+
+
+def test_a_crash_that_needs_two_ops(chain, tmp_path):
+    runner = tampering(tmp_path / "runner", fail_with_op, NAMES=["act2", "fc3"], HOW="crash")
+    assert faults(diff(chain, runner)) == [([5, 6], "crash")]
+    done = opblame("diff", chain, "--on", runner)
+    assert done.returncode == 1
+    assert "SIGABRT" in done.stdout
+
+
+def test_a_backend_that_dies_of_exposure_is_judged_in_pieces(chain, tmp_path):
+    def tamper(run):
+        if len(run.outputs) > 5:
+            os.abort()  # noqa: F821
+
+    report = diff(chain, tampering(tmp_path / "runner", tamper), "--samples", 2)
+    assert_sound(report)
+    assert any("cut models" in finding["message"] for finding in report["findings"])
+
+
+def test_a_fault_that_exposure_hides(chain, tmp_path):
+    def tamper(run):
+        made = [run.graph.tensors[op.outputs[0]].name.decode() for op in run.graph.operators]
+        if "fc7" in made and "act7" in made and not run.showing("fc7"):
+            for array in run.showing("act7"):
+                array += np.sin(1000 * array)
+
+    report = diff(chain, tampering(tmp_path / "runner", tamper), "--samples", 2)
+    assert faults(report) == [([14, 15], "fusion")]
+
+
+def test_a_fault_that_exposure_creates_is_no_alarm(chain, tmp_path):
+    def tamper(run):
+        if len(run.outputs) > 5:
+            for array in run.showing("act7"):
+                array += np.sin(1000 * array)
+
+    report = diff(chain, tampering(tmp_path / "runner", tamper), "--samples", 2)
+    assert_sound(report)
+    assert any("only while" in finding["message"] for finding in report["findings"])
+
+
+@pytest.mark.parametrize(("start", "samples"), [(0, 1), (0, 4), (2, 5), (0, 40)])
+def test_stale_output(chain, tmp_path, start, samples):
+    def tamper(run):
+        for array in run.showing("act7"):
+            if run.number <= START:  # noqa: F821
+                run.memory["kept"] = array.copy()
+            array[...] = run.memory["kept"]
+
+    report = diff(chain, tampering(tmp_path / "runner", tamper, START=start), "--samples", samples)
+    assert faults(report) == [([15], "stale-output")]
+
+
+def test_an_output_that_is_also_read_names_its_reader(tmp_path):
+    model = Model()
+    graph = model.main
+    shared = graph.output([1, 16], name="shared")
+    graph.op("TANH", [graph.input([1, 16])], [shared])
+    graph.op("NEG", [shared], [graph.output([1, 16], name="negated")])
+    graph.op("SQUARE", [shared], [graph.output([1, 16], name="squared")])
+
+    def tamper(run):
+        made = [run.graph.tensors[op.outputs[0]].name.decode() for op in run.graph.operators]
+        for position, tensor in enumerate(run.graph.outputs):
+            if run.graph.tensors[tensor].name == b"shared" and "squared" in made:
+                run.outputs[position][...] = 0
+
+    path = model.save(tmp_path / "m.tflite")
+    report = diff(path, tampering(tmp_path / "runner", tamper), "--samples", 1)
+    assert faults(report) == [([0], "stale-output")]
+    assert report["findings"][0]["trigger_op_index"] == 2
+
+
+def test_nondeterministic(chain, tmp_path):
+    def tamper(run):
+        for array in run.showing("act7"):
+            array += np.random.default_rng().normal(size=array.shape)
+
+    report = diff(chain, tampering(tmp_path / "runner", tamper), "--samples", 3)
+    assert faults(report) == [([15], "nondeterministic")]
+
+
+def test_state_leak(chain, tmp_path):
+    def tamper(run):
+        for array in run.showing("act7"):
+            array += 0.5 * run.memory.get("last", 0)
+            run.memory["last"] = array.copy()
+
+    report = diff(chain, tampering(tmp_path / "runner", tamper), "--samples", 3)
+    assert faults(report) == [([15], "state-leak")]
+
+
+@pytest.mark.parametrize("swapped", [("y", "z"), ("a", "b")])
+def test_permuted_outputs_or_inputs(tmp_path, swapped):
+    model = Model()
+    graph = model.main
+    graph.op("TANH", [graph.input([16], name="a")], [graph.output([16], name="y")])
+    graph.op("EXP", [graph.input([16], name="b")], [graph.output([16], name="z")])
+    a, b = np.random.default_rng(0).normal(size=(2, 16)).astype(np.float32)
+    tensors = {"a": a, "b": b, "y": np.tanh(a), "z": np.exp(b)}
+    first, second = swapped
+    tensors[first], tensors[second] = tensors[second], tensors[first]
+    np.savez(tmp_path / "dump.npz", **tensors)
+    report = diff(model.save(tmp_path / "m.tflite"), f"dump:{tmp_path}/dump.npz")
+    assert faults(report) == [([0], "output-order"), ([1], "output-order")]
