@@ -15,6 +15,8 @@ typedef struct side {
 static litert_build build;
 static size_t signature_index;
 static side inputs, outputs;
+// LiteRT looks up shapes and buffer needs by name, and runs a model without signatures by position.
+static bool names_are_ambiguous;
 static bool doubts_outputs; // until a run has been seen to write them all
 
 static bool succeeded(int status) {
@@ -47,6 +49,8 @@ static bool match_ports(void *signature, int (*get_count)(void *, size_t *),
   out_side->capacities = allocate(out_side->count, sizeof(size_t));
   bool is_one_to_one = out_side->count == count;
   for (size_t slot = 0; slot < count && is_one_to_one; slot++) {
+    out_side->ports[slot] = &ports[slot];
+    if (names_are_ambiguous) continue;
     const char *name;
     if (!litert_accepted(get_name(signature, slot, &name))) return false;
     size_t matches = 0;
@@ -59,6 +63,13 @@ static bool match_ports(void *signature, int (*get_count)(void *, size_t *),
   }
   return is_one_to_one || fail(FAILURE_UNSUPPORTED,
                                "LiteRT's signature does not name each of the graph's ports once");
+}
+
+static bool repeats_a_name(const port *ports, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    for (size_t j = 0; j < i; j++)
+      if (strcmp(ports[i].name, ports[j].name) == 0) return true;
+  return false;
 }
 
 static bool read_layout(const litert_layout *layout, shape *out_shape) {
@@ -90,7 +101,7 @@ static int create_host_buffer(side *ports, size_t slot) {
 
 static bool create_buffers(side *ports, int (*get_requirements)(void *, size_t, size_t, void **)) {
   for (size_t i = 0; i < ports->count; i++) {
-    if (build.wants_host_buffers) {
+    if (build.wants_host_buffers || names_are_ambiguous) {
       if (!litert_accepted(create_host_buffer(ports, i))) return false;
       continue;
     }
@@ -107,6 +118,7 @@ static bool create_buffers(side *ports, int (*get_requirements)(void *, size_t, 
 
 // The model's own tensors keep the file's shapes; only the compiled model has the real ones.
 static bool read_output_shapes(bool allocate_tensors) {
+  if (names_are_ambiguous) return true;
   litert_layout *layouts = allocate(outputs.count, sizeof *layouts);
   bool is_read = litert_accepted(litert.GetCompiledModelOutputTensorLayouts(
       build.compiled, signature_index, outputs.count, layouts, allocate_tensors));
@@ -118,7 +130,9 @@ static bool read_output_shapes(bool allocate_tensors) {
 
 static bool resize(job *task) {
   (void)task;
-  for (size_t i = 0; i < inputs.count; i++) {
+  if (names_are_ambiguous && outputs.count && outputs.buffers[0])
+    return fail(FAILURE_UNSUPPORTED, "CompiledModel can't resize ports that share a name");
+  for (size_t i = 0; i < inputs.count && !names_are_ambiguous; i++) {
     const shape *wanted = &inputs.ports[i]->shape;
     litert_layout layout = {0};
     shape current = {0};
@@ -139,6 +153,10 @@ static bool resize(job *task) {
 static bool load(job *task, placement *out_placement) {
   if (!litert_compile(task, &build, out_placement)) return false;
   doubts_outputs = !build.is_accelerated;
+  // The outputs then keep the file's shapes. On the CPU another binding does better.
+  names_are_ambiguous = build.is_accelerated && !task->signature && !task->is_resized &&
+                        (repeats_a_name(task->inputs, task->input_count) ||
+                         repeats_a_name(task->outputs, task->output_count));
   void *signature = NULL;
   return find_signature(task, build.model, &signature) &&
          match_ports(signature, litert.GetNumSignatureInputs, litert.GetSignatureInputName,

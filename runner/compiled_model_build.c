@@ -3,6 +3,7 @@
 #include <glob.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define SYMBOL(result, name, ...) {"LiteRt" #name, &litert.name},
@@ -19,12 +20,10 @@ typedef struct tuning {
 
 static const tuning gpu_fp16 = {"gpu_options", "precision = 1\n", "fp16"};
 static const tuning gpu_fp32 = {"gpu_options", "precision = 2\n"};
-// Intel's own buffers need the NPU's driver. On a CPU with bfloat16 it would use that unasked.
+// Intel's own buffers need the NPU's driver.
 static const tuning intel_npu = {"intel_openvino", "graph.-1.graph_backend = 2\n", "fp16"};
 static const tuning intel_gpu = {"intel_openvino", "graph.-1.graph_backend = 1\n", "fp16", true};
-static const tuning intel_cpu = {
-    "intel_openvino",
-    "graph.-1.graph_backend = 0\nconfigs_map.INFERENCE_PRECISION_HINT = \"f32\"\n", NULL, true};
+static const tuning intel_cpu = {"intel_openvino", "graph.-1.graph_backend = 0\n", NULL, true};
 
 typedef struct variant {
   const char *name;
@@ -213,6 +212,8 @@ bool litert_compile(const job *task, litert_build *out_build, placement *out_pla
   *out_build =
       (litert_build){.is_accelerated = chosen->hardware != LITERT_CPU,
                      .wants_host_buffers = chosen->tuning && chosen->tuning->wants_host_buffers};
+  // On a CPU that has bfloat16 OpenVINO uses it unasked, and the plugin loses any precision hint.
+  if (chosen->tuning == &intel_cpu) setenv("OV_CPU_MAX_ISA", "AVX512_CORE_VNNI", 0);
   int status = compile(task, chosen, out_build);
   if (status && out_build->is_accelerated && out_build->model)
     return blame_for_accelerator(task, chosen, out_build, status);

@@ -36,6 +36,7 @@ typedef struct job {
   const char *variant;
   const char *signature; // NULL if the graph has none
   int threads;
+  bool is_resized;    // the file's shapes are not those of the runs
   bool has_state;     // a run can depend on earlier ones
   int64_t node_count; // in all graphs
   size_t graph;

@@ -81,6 +81,7 @@ static bool parse_job(const message *request, job *task) {
       .threads = (int)strtol(message_text(request, "threads", "1"), NULL, 10),
       .has_state = message_find(request, "stateful") != NULL,
       .node_count = strtoll(message_text(request, "nodes", "0"), NULL, 10),
+      .is_resized = message_find(request, "resized") != NULL,
       .graph = strtoul(message_text(request, "graph", "0"), NULL, 10),
       .callees = allocate(request->count, sizeof(size_t)),
       .option_keys = allocate(request->count, sizeof(char *)),

@@ -275,8 +275,8 @@ class CompiledModel:
         else:
             intel = options.intel_openvino_options
             intel.graph_backend = intel.GRAPH_BACKEND[device.upper()]
-            if device == "cpu":  # where it has bfloat16, it would use that unasked
-                intel.configs_map["INFERENCE_PRECISION_HINT"] = "f32"
+            # On a CPU that has bfloat16 OpenVINO uses it unasked, and the plugin loses any hint.
+            os.environ.setdefault("OV_CPU_MAX_ISA", "AVX512_CORE_VNNI")
         self.request = request
         self.model = self.api.CompiledModel.from_buffer(request.model, options=options)
         # Intel's own buffers need the NPU's driver; those of a model on the CPU work anywhere.

@@ -68,6 +68,11 @@ void ob_put_load_request(ob_wire *wire, const ob_backend_spec *spec, const ob_mo
 
   const ob_graph *graph = &model->graphs[options->graph];
   const ob_signature *signature = ob_model_signature(model, options->graph);
+  bool is_resized = options->has_dynamic_outputs;
+  for (size_t i = 0; i < graph->input_count && options->input_shapes; i++)
+    is_resized |=
+        !ob_shape_equal(&options->input_shapes[i], &graph->tensors[graph->inputs[i]].shape);
+  if (is_resized) ob_wire_put_text(wire, "resized", "1");
   if (signature) ob_wire_put_text(wire, "signature", "%s", signature->name);
   for (size_t i = 0; i < graph->input_count; i++) {
     const ob_tensor *tensor = &graph->tensors[graph->inputs[i]];
