@@ -223,7 +223,8 @@ def lstm_sizes(rng, has):
     """The input's width, the cells and the outputs. Normalising a few cells is ill-conditioned."""
     width, cells, outputs = sizes(rng, 12, 24, 12)
     cells += 7 * has.norm
-    return width, cells, outputs if has.projection else cells
+    # LiteRT's float projection overruns its scratch space with more outputs than cells.
+    return width, cells, min(outputs, cells) if has.projection else cells
 
 
 def lstm_fields(rng):
@@ -258,6 +259,20 @@ def float_lstm(rng):
     ]
     results = [output((*lead, outputs), "float32")]
     return Case(op, inputs, results, options, fields | hybrid, RUNTIMES if on_tflm else LITERT)
+
+
+def long_lstm(rng):
+    """Hundreds of steps, with a forget gate near 1, so that errors have time to build up."""
+    dtype, fields = float_or_hybrid(rng)
+    steps, width, cells = 400, 8, 16
+    operands = lstm_weights(rng, Features(), width, cells, cells, dtype)
+    operands[12].values += 3
+    states = [State((1, cells)), State((1, cells))]
+    inputs = [float_samples(rng, (1, steps, width)), *operands, *states, *[None] * 4]
+    outputs = [output((1, steps, cells), "float32")]
+    op, options = "UNIDIRECTIONAL_SEQUENCE_LSTM", "UnidirectionalSequenceLSTMOptions"
+    runtimes = RUNTIMES if dtype == "float32" else LITERT
+    return Case(op, inputs, outputs, options, fields | lstm_fields(rng), runtimes)
 
 
 def diagonal_lstm(rng):
@@ -381,7 +396,7 @@ def test_svdf(runtime, tmp_path):
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_float_lstm(runtime, tmp_path):
     cases = seeded([float_lstm], count=40) + seeded([diagonal_lstm, bidirectional_lstm], count=10)
-    check(cases, runtime, tmp_path)
+    check(cases + seeded([long_lstm], count=4), runtime, tmp_path)
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)

@@ -71,6 +71,7 @@ static int64_t squash(const pass *run, int64_t value, int integer_bits, bool is_
 // The mean and the normalised values have 10 fraction bits; the variance has none.
 static void normalise(const pass *run, const fixed_gate *gate) {
   int64_t count = (int64_t)run->lstm->cells, sum = 0;
+  if (count == 0) return;
   for (int64_t i = 0; i < count; i++) sum += gate->values[i];
   int64_t mean = sum * 1024 / count, squares = ob_dot(gate->values, gate->values, (size_t)count);
   int64_t variance = (squares * ((1 << 20) / count) - mean * mean) / (1 << 20);
@@ -122,8 +123,9 @@ static int64_t next_cell(const pass *run, size_t i, int64_t cell) {
 
 static void advance(const pass *run, const int64_t *input, int64_t *output, int64_t *cell) {
   const ob_lstm *lstm = run->lstm;
-  for (size_t g = 0; g <= OB_CELL_GATE; g++)
-    if (run->gates[g].values) open_gate(run, g, input, output, cell);
+  bool is_coupled = !run->gates[OB_INPUT_GATE].values;
+  for (size_t g = is_coupled ? OB_FORGET_GATE : OB_INPUT_GATE; g <= OB_CELL_GATE; g++)
+    open_gate(run, g, input, output, cell);
   for (size_t i = 0; i < lstm->cells; i++) cell[i] = next_cell(run, i, cell[i]);
   open_gate(run, OB_OUTPUT_GATE, input, output, cell);
   int64_t *hidden = lstm->projection ? run->hidden : output;
