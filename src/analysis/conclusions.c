@@ -65,6 +65,8 @@ static void record_ledger(ob_comparison *comparison, ob_role role, const ob_ledg
       ob_ledger_status(ledger) <= OB_STATUS_ROUNDING ? ob_ledger_explain(ledger, profile) : NULL;
   if (explanation && (explanation->fit == OB_FIT_BITS || explanation != ledger->hypotheses))
     judged.rule = explanation->name;
+  if (explanation && explanation != ledger->hypotheses && explanation->fit == OB_FIT_BOUND)
+    judged.allowance_used = explanation->used;
   judged.fits = OB_NEW(comparison->arena, const char *, ledger->hypothesis_count);
   for (size_t i = 0; i < ledger->hypothesis_count; i++)
     if (ledger->hypotheses[i].fit == OB_FIT_BITS)

@@ -48,9 +48,11 @@ static void draw_up_hypotheses(ob_ledger *ledger, const ob_trial *trial, ob_aren
 }
 
 static ob_fit test(ob_hypothesis *hypothesis, ob_trial *trial) {
+  trial->used = 0;
   ob_fit fit = hypothesis->precision ? ob_trial_precision(trial, hypothesis->precision)
                                      : ob_trial_choice(trial, hypothesis->choice);
   hypothesis->was_tested = true;
+  if (trial->used > hypothesis->used) hypothesis->used = trial->used;
   if (fit < hypothesis->fit) hypothesis->fit = fit;
   return fit;
 }

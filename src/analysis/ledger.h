@@ -21,7 +21,8 @@ typedef struct ob_hypothesis {
   bool is_envelope;
   unsigned profiles; // those that compute the unit this way
   bool was_tested;
-  ob_fit fit; // the worst over the samples
+  double used; // the largest share of its own allowance that a sample took
+  ob_fit fit;  // the worst over the samples
 } ob_hypothesis;
 
 typedef struct ob_ledger {

@@ -111,7 +111,7 @@ static const char *evidence(ob_comparison *comparison) {
     }
     double used = 0;
     for (size_t n = 0; n < record->op_count; n++)
-      if (!record->ops[n].sides[role].rule)
+      if (!record->ops[n].sides[role].fit_count)
         used = fmax(used, record->ops[n].sides[role].allowance_used);
     ob_buffer_printf(&text, "on its own inputs, every op of %s is within its bound", side->label);
     if (used > 0 && used <= 1)

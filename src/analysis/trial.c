@@ -144,7 +144,7 @@ static bool accepts(const ob_trial *trial, const ob_call *call) {
 }
 
 // `spreads` is NULL, or has an array per output.
-static ob_outcome compare(const ob_trial *trial, const ob_call *call, const ob_result *results,
+static ob_outcome compare(ob_trial *trial, const ob_call *call, const ob_result *results,
                           ob_tolerance tolerance, double *const *spreads) {
   ob_outcome outcome = {0};
   double worst = -1;
@@ -160,6 +160,7 @@ static ob_outcome compare(const ob_trial *trial, const ob_call *call, const ob_r
     outcome.worst_output = i;
     outcome.worst_tolerance = tolerance;
   }
+  trial->used = outcome.match.used;
   if (outcome.match.wrong_shape) return outcome;
   if (outcome.match.outside) {
     outcome.is_tie = accepts(trial, call);
@@ -177,7 +178,7 @@ ob_outcome ob_trial_definition(ob_trial *trial) {
 }
 
 // Most rules fail or fit on their bytes alone, which is much quicker to see than a bound.
-static ob_fit fit_of(const ob_trial *trial, const ob_call *call, const ob_result *results) {
+static ob_fit fit_of(ob_trial *trial, const ob_call *call, const ob_result *results) {
   bool equal = true, is_sharp = !call->op->accepts;
   for (size_t i = 0; i < call->output_count; i++) {
     if (!trial->actual[i].data) continue;

@@ -35,6 +35,8 @@ typedef struct ob_trial {
 
   // Set by the caller after that: per output of the head, with NULL data if not captured.
   const ob_array *actual;
+
+  double used; // the share of its allowance that the latest test took
 } ob_trial;
 
 // Computes the definition. End the trial whether or not this fails.

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-enum { BAR_WIDTH = 24, LABEL_WIDTH = 12, LINE_WIDTH = 100 };
+enum { BAR_WIDTH = 24, LABEL_WIDTH = 12, LINE_WIDTH = 100, LOG_LINES = 4 };
 
 static bool takes_escapes(FILE *stream) {
   const char *terminal = getenv("TERM");
@@ -45,8 +45,12 @@ void ob_print_field(FILE *stream, const char *label, const char *text) {
 void ob_print_log(FILE *stream, const char *log) {
   ob_arena arena = {0};
   char *rest = ob_arena_format(&arena, "%s", log);
+  const char *last[LOG_LINES];
+  size_t count = 0;
   for (char *line; (line = strsep(&rest, "\r\n"));)
-    if (*line) fprintf(stream, "  | %s\n", ob_text_printable(&arena, line));
+    if (*line) last[count++ % LOG_LINES] = line;
+  for (size_t i = count > LOG_LINES ? count - LOG_LINES : 0; i < count; i++)
+    fprintf(stream, "  | %s\n", ob_text_printable(&arena, last[i % LOG_LINES]));
   ob_arena_clear(&arena);
 }
 

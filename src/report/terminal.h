@@ -14,7 +14,7 @@ ob_style ob_style_for(FILE *stream);
 void ob_print_wrapped(FILE *stream, const char *text, size_t column);
 void ob_print_field(FILE *stream, const char *label, const char *text);
 
-// A runtime's own words, indented and made harmless.
+// A runtime's last words, indented and made harmless.
 void ob_print_log(FILE *stream, const char *log);
 
 // Draws on stderr, if that is a terminal. A NULL `stage` erases the bar; `total` is 0 if
