@@ -15,8 +15,9 @@ from support.linear_cases import (
     UINT8,
     typed,
 )
-from support.op_cases import LITERT, Case, Operand, check, output, seeded
-from support.program import RUNTIMES
+from support.op_cases import LITERT, Case, Operand, check, judge, output, seeded
+from support.program import RUNTIMES, assert_sound
+from support.runners import classic_library
 
 COMMON = [FLOAT, INT8, UINT8, INT16]
 
@@ -84,10 +85,24 @@ def matmul_on_a_threshold(rng):
     return Case("BATCH_MATMUL", [left, right], [result], "BatchMatMulOptions")
 
 
-@pytest.mark.parametrize("runtime", RUNTIMES)
-def test_profiles_form_the_multiplier_as_their_runtimes_do(runtime, tmp_path):
+def threshold_cases():
     ops = [cases.conv_2d, cases.grouped_conv_2d, cases.depthwise_conv_2d, cases.transpose_conv]
     makers = [maker for op in [*ops, cases.fully_connected] for maker in typed(op, [INT8, UINT8])]
     makers += typed(cases.conv_2d, [INT16_BIAS32]) + typed(cases.fully_connected, [INT16_BIAS32])
-    chosen = seeded(map(on_thresholds, makers), count=12) + seeded([matmul_on_a_threshold], 40)
-    check(chosen, runtime, tmp_path)
+    return seeded(map(on_thresholds, makers), count=12) + seeded([matmul_on_a_threshold], 40)
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_profiles_form_the_multiplier_as_their_runtimes_do(runtime, tmp_path):
+    check(threshold_cases(), runtime, tmp_path)
+
+
+def test_the_classic_librarys_rules_are_offered(tmp_path):
+    ops = [cases.conv_2d, cases.depthwise_conv_2d, cases.transpose_conv, cases.fully_connected]
+    makers = [maker for op in ops for maker in typed(op, [INT8, UINT8])]
+    chosen = threshold_cases() + seeded(makers + typed(cases.batch_matmul, [INT8]), count=8)
+    report = judge(chosen, f"litert:cpu,lib={classic_library()}", tmp_path)
+    assert_sound(report)
+    fits = [op["target"]["fits"] for op in report["ops"]]
+    assert all(fits)
+    assert any(all("f32-product" in rule for rule in rules) for rules in fits)

@@ -9,6 +9,7 @@ from support import linear_cases as cases
 from support.linear_cases import DYNAMIC, FLOAT, INT8, INT16, INT16_BIAS32, UINT8, typed
 from support.op_cases import Case, constant, judge, output, pack, random_operand, seeded
 from support.program import assert_sound, diff, opblame
+from support.runners import classic_library
 from tflite_builder import Model
 from tflite_micro.python.tflite_micro import runtime
 
@@ -95,6 +96,21 @@ def test_litert_mixes_up_the_row_scales_of_two_batch_axes(tmp_path):
     assert errors[0].max() < 0.1
     assert errors[1].max() > 5
     assert judge([case], "litert:ref", tmp_path)["verdict"] == "fault"
+
+
+@pytest.mark.parametrize(
+    ("op", "types", "seed", "runtime"),
+    [
+        (cases.conv_3d, FLOAT, 103, "litert:cpu"),  # dilated and strided
+        (cases.fully_connected, INT16, 106, "litert:cpu"),  # per channel, with keep_num_dims
+        (cases.depthwise_conv_2d, FLOAT, 101, "litert:xnnpack"),  # SAME, with input left over
+    ],
+)
+def test_defects_of_the_classic_library(op, types, seed, runtime, tmp_path):
+    case = seeded(typed(op, [types]), 1, seed)
+    assert_sound(judge_dump(case, lambda values: values, tmp_path))
+    assert_sound(judge(case, runtime, tmp_path))
+    assert judge(case, f"{runtime},lib={classic_library()}", tmp_path)["verdict"] == "fault"
 
 
 def malformed_cases():
