@@ -56,6 +56,12 @@ DEFECTS = {
         [0, 0, 4],
         [127, 127, 4],
     ),
+    "int8 mul wraps past 2^15 steps": (
+        "litert:cpu",
+        Case("MUL", [int8([1, 100] * 8, 1.0)] * 2, [int8([0] * 16, 0.25, 5)], "MulOptions"),
+        [9, 127] * 8,
+        [9, -128] * 8,
+    ),
     "sqrt truncates": (
         "litert:cpu",
         unary("SQRT", int8(STEPS, 1.0), 0.125),
@@ -155,6 +161,14 @@ def test_truncation_is_a_fault(case, reals, tmp_path):
     steps = reals / np.float32(case.outputs[0].scale) + case.outputs[0].zero_point
     assert with_result(case, np.round(steps), tmp_path)["verdict"] == "identical"
     assert with_result(case, np.floor(steps), tmp_path)["verdict"] == "fault"
+
+
+def test_a_fully_masked_row_leaves_softmax_checked(tmp_path):
+    x = Operand(np.float32([[-1e9] * 4, [0, 1, 2, -1e9]]))
+    case = Case("SOFTMAX", [x], [like(x)], "SoftmaxOptions", {"beta": 1.0})
+    right = [[0.25] * 4, softmax(x.reals()[1])]
+    assert with_result(case, right, tmp_path)["verdict"] == "identical"
+    assert with_result(case, [[0] * 4, right[1]], tmp_path)["verdict"] == "fault"
 
 
 def test_cast_is_free_only_out_of_range(tmp_path):

@@ -155,15 +155,15 @@ static void run_shifted(const ob_call *call, const ob_binary_steps *steps, int v
 #define NAME_ONE_SHIFT "one-shift", "sums with 21-bit multipliers and rounds once"
 #define NAME_SHIFTED "power-of-two", "shifts the finer input to the output's scale before it sums"
 
-static const ob_rule double_rounding = RULE(OB_NAME_DOUBLE, run_scalar, 0, false),
-                     double_f32 = RULE(OB_NAME_DOUBLE_F32, run_scalar, F32_MULTIPLIERS, false),
-                     single_rounding = RULE(OB_NAME_SINGLE, run_scalar, SINGLE, false),
-                     single_f32 =
-                         RULE(OB_NAME_SINGLE_F32, run_scalar, SINGLE | F32_MULTIPLIERS, false),
-                     neon = RULE(NAME_VECTOR, run_vector, NEON, false),
-                     avx2 = RULE(OB_NAME_TRUNCATE_BY_16, run_vector, AVX2, false),
-                     one_shift = RULE(NAME_ONE_SHIFT, run_one_shift, 0, true),
-                     shifted = RULE(NAME_SHIFTED, run_shifted, 0, false);
+static const ob_rule double_rounding = RULE(OB_NAME_DOUBLE, run_scalar, 0, false);
+static const ob_rule double_f32 = RULE(OB_NAME_DOUBLE_F32, run_scalar, F32_MULTIPLIERS, false);
+static const ob_rule single_rounding = RULE(OB_NAME_SINGLE, run_scalar, SINGLE, false);
+static const ob_rule single_f32 =
+    RULE(OB_NAME_SINGLE_F32, run_scalar, SINGLE | F32_MULTIPLIERS, false);
+static const ob_rule neon = RULE(NAME_VECTOR, run_vector, NEON, false);
+static const ob_rule avx2 = RULE(OB_NAME_TRUNCATE_BY_16, run_vector, AVX2, false);
+static const ob_rule one_shift = RULE(NAME_ONE_SHIFT, run_one_shift, 0, true);
+static const ob_rule shifted = RULE(NAME_SHIFTED, run_shifted, 0, false);
 
 static bool can_shift(const ob_call *call, const ob_binary *op) {
   float output = ob_output_grid(call).scale;

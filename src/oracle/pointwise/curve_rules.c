@@ -13,18 +13,20 @@ static float in_float32(const ob_unary *op, float x) {
 
 enum { TIES_AWAY, TIES_EVEN, ELU_BY_EXP };
 
+static float function_value(const ob_unary *op, int variant, float x) {
+  if (variant == ELU_BY_EXP && x < 0) return expf(x) - 1;
+  bool is_xnnpack_logistic = variant == TIES_EVEN && op->function == &ob_unary_logistic;
+  return is_xnnpack_logistic ? (float)op->function->real(x, op).value : in_float32(op, x);
+}
+
 // away(f32(f(si * u) * (1 / so))), or XNNPACK's even(f32(f(si * u) * (1 / so) + zo)) - zo.
 static void evaluate(const ob_unary *op, int variant, int64_t *steps, size_t count) {
   float inverse = 1 / op->output.scale;
+  int64_t zero = op->output.zero;
   for (size_t i = 0; i < count; i++) {
-    float x = op->input.scale * (float)steps[i];
-    float y = variant == ELU_BY_EXP && x < 0 ? expf(x) - 1
-              : variant == TIES_EVEN && op->function == &ob_unary_logistic
-                  ? (float)ob_unary_logistic.real(x, op).value
-                  : in_float32(op, x);
-    steps[i] = variant == TIES_EVEN
-                   ? ob_whole(nearbyintf(y * inverse + (float)op->output.zero)) - op->output.zero
-                   : ob_whole(roundf(y * inverse));
+    float y = function_value(op, variant, op->input.scale * (float)steps[i]) * inverse;
+    steps[i] =
+        variant == TIES_EVEN ? ob_whole(nearbyintf(y + (float)zero)) - zero : ob_whole(roundf(y));
   }
 }
 

@@ -95,8 +95,8 @@ static void spread_from(int axis, const ob_shape *from, const uint8_t *source, c
     memcpy(target, source, target_bytes);
     return;
   }
-  size_t source_step = source_bytes / (size_t)from->dims[axis];
-  size_t target_step = target_bytes / (size_t)to->dims[axis];
+  size_t source_step = ob_shape_span(from, axis + 1, from->rank) * size;
+  size_t target_step = ob_shape_span(to, axis + 1, to->rank) * size;
   for (size_t i = 0; i < (size_t)from->dims[axis]; i++)
     spread_from(axis + 1, from, source + i * source_step, to, target + i * target_step, size);
   for (size_t done = (size_t)from->dims[axis] * target_step; done < target_bytes; done *= 2)

@@ -37,16 +37,16 @@ static void rescale_by_256ths(const ob_unary *op, int variant, int64_t *steps, s
 
 static const ob_rule twice_f32 = OB_UNARY_RULE(OB_NAME_DOUBLE_F32, OB_REQUANT_ROUNDING,
                                                OB_DOUBLE_ROUNDING | F32_MULTIPLIER, rescale);
-static const ob_rule twice = OB_UNARY_RULE(OB_NAME_DOUBLE, OB_REQUANT_ROUNDING, OB_DOUBLE_ROUNDING,
-                                           rescale),
-                     once = OB_UNARY_RULE(OB_NAME_SINGLE, OB_REQUANT_ROUNDING, OB_SINGLE_ROUNDING,
-                                          rescale),
-                     up_by_16 = OB_UNARY_RULE(NAME_UP_BY_16, OB_REQUANT_ROUNDING,
-                                              OB_DOUBLE_ROUNDING_UP, rescale, 16),
-                     truncated_by_16 = OB_UNARY_RULE(OB_NAME_TRUNCATE_BY_16, OB_REQUANT_ROUNDING,
-                                                     OB_TRUNCATE_THEN_ROUND, rescale, 16),
-                     by_256ths =
-                         OB_UNARY_RULE(NAME_256THS, OB_REQUANT_ROUNDING, 0, rescale_by_256ths);
+static const ob_rule twice =
+    OB_UNARY_RULE(OB_NAME_DOUBLE, OB_REQUANT_ROUNDING, OB_DOUBLE_ROUNDING, rescale);
+static const ob_rule once =
+    OB_UNARY_RULE(OB_NAME_SINGLE, OB_REQUANT_ROUNDING, OB_SINGLE_ROUNDING, rescale);
+static const ob_rule up_by_16 =
+    OB_UNARY_RULE(NAME_UP_BY_16, OB_REQUANT_ROUNDING, OB_DOUBLE_ROUNDING_UP, rescale, 16);
+static const ob_rule truncated_by_16 =
+    OB_UNARY_RULE(OB_NAME_TRUNCATE_BY_16, OB_REQUANT_ROUNDING, OB_TRUNCATE_THEN_ROUND, rescale, 16);
+static const ob_rule by_256ths =
+    OB_UNARY_RULE(NAME_256THS, OB_REQUANT_ROUNDING, 0, rescale_by_256ths);
 
 static void offer_fixed_point(ob_call *call, unsigned profiles) {
   ob_call_offer(call, &twice, profiles);

@@ -42,6 +42,10 @@ static row_totals exponentiate(const ob_softmax *op, const double *inputs, doubl
   return totals;
 }
 
+// From here on fp16 keeps no fraction of a logit, so nothing larger needs admitting. Without this
+// limit, a row that a mask sets to -1e9 could hold anything.
+#define LARGEST_LOGIT_SIZE 0x1p12
+
 // A rounding of a logit moves the result by the logit's size, and exp(t) is good to 2|t| more
 // units. These errors don't add up as a sum's do, so they are divided by the least that growth()
 // can be.
@@ -49,7 +53,7 @@ static ob_estimate estimate(const ob_softmax *op, const row_totals *totals, doub
                             double power, double terms) {
   double distance = totals->top - logit;
   double least_growth = sqrt(terms) / 2;
-  double sizes = (fabs(logit) + totals->mean_size) / least_growth;
+  double sizes = fmin(fabs(logit) + totals->mean_size, LARGEST_LOGIT_SIZE) / least_growth;
   double sum_error = 6 * OB_FLOAT32_ROUNDOFF * totals->mean_distance;
   if (op->is_quantised) sum_error += (double)op->depth * FIXED_POINT_TERM_ERROR / totals->sum;
   if (op->is_logarithm) {
@@ -57,13 +61,11 @@ static ob_estimate estimate(const ob_softmax *op, const row_totals *totals, doub
     return (ob_estimate){value, 1 + sizes + 3 * fabs(value) / least_growth, sum_error};
   }
   double value = power / totals->sum;
-  double slack = value * (sum_error + 6 * OB_FLOAT32_ROUNDOFF * distance);
+  double slack = value > 0 ? value * (sum_error + 6 * OB_FLOAT32_ROUNDOFF * distance) : 0;
   if (op->is_quantised && op->dtype == OB_INT16)
     slack += TABLE_ERROR * (1 + value * (double)op->depth) / totals->sum +
              value * 2 * TABLE_RELATIVE_ERROR;
-  return value == 0
-             ? (ob_estimate){0, 0, op->is_quantised && op->dtype == OB_INT16 ? TABLE_ERROR : 0}
-             : (ob_estimate){value, value * (1 + sizes), slack};
+  return (ob_estimate){value, value * (1 + sizes), slack};
 }
 
 static void define_rows(void *context, size_t first, size_t count) {
