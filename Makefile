@@ -4,7 +4,7 @@ VENV := .venv/bin
 C_FILES = $(shell find src runner tests -name '*.[ch]' | sort)
 export CMAKE_GENERATOR ?= Ninja
 
-.PHONY: all demo test lint clean
+.PHONY: all demo test bench-faults lint clean
 .NOTPARALLEL:
 
 all:
@@ -26,6 +26,10 @@ test:
 	cmake --build build-san -j $(JOBS)
 	ctest --test-dir build-san -j $(JOBS) --output-on-failure
 	OPBLAME="$$PWD/build-san/opblame" $(VENV)/python -m pytest -q -n $(JOBS) $(PYTEST_ARGS)
+
+bench-faults: all
+	@tools/setup.sh demo
+	$(VENV)/python -m bench $(BENCH_ARGS)
 
 lint:
 	@tools/setup.sh lint

@@ -1,0 +1,1 @@
+"""The fault benchmark. See docs/benchmark.md."""

@@ -1,0 +1,180 @@
+"""Kernels whose sums, clamps, options or formulas are wrong."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from bench import kernels
+from bench.form import Random, form, need
+from bench.kernels import AVERAGES, BINARY, CURVES, WEIGHTED, activation_of, compute
+from bench.op import Array, Op
+
+CLAMPED = (*WEIGHTED, *BINARY)
+DENSE = ("CONV_2D", "FULLY_CONNECTED")
+
+
+def with_bias_times(op: Op, factor: int) -> Op:
+    need(len(op.inputs) == 3)
+    return op.with_input(2, data=op.inputs[2].data * factor)
+
+
+@form("bias", WEIGHTED)
+def dropped(op: Op, _: Random) -> Op:
+    return with_bias_times(op, 0)
+
+
+@form("bias", WEIGHTED)
+def added_twice(op: Op, _: Random) -> Op:
+    return with_bias_times(op, 2)
+
+
+@form("activation", CLAMPED)
+def lost(op: Op, _: Random) -> Op:
+    need(activation_of(op) != kernels.NONE)
+    return op.with_options(fusedActivationFunction=kernels.NONE)
+
+
+@form("activation", CLAMPED)
+def replaced(op: Op, random: Random) -> Op:
+    others = [code for code in kernels.CLAMPS if code not in (kernels.NONE, activation_of(op))]
+    return op.with_options(fusedActivationFunction=random.choice(others))
+
+
+@form("attribute", ("SOFTMAX",))
+def beta_ignored(op: Op, _: Random) -> Op:
+    return op.with_options(beta=1.0)
+
+
+@form("attribute", ("LEAKY_RELU",))
+def usual_alpha(op: Op, random: Random) -> Op:
+    return op.with_options(alpha=random.choice([0.2, 0.01]))
+
+
+@form("attribute", ("MIRROR_PAD",), same_as=["padding-value"])
+def other_mirror_mode(op: Op, _: Random) -> Op:
+    return op.with_options(mode=1 - op.options["mode"])
+
+
+@form("attribute", ("PADV2",), same_as=["padding-value"])
+def pad_constant_ignored(op: Op, _: Random) -> Op:
+    return replace(op, inputs=op.inputs[:2])
+
+
+def summing_only(op: Op, kept: Callable[[int], Array]) -> Op:
+    def accumulate(_: Op, patches: Array, weights: Array) -> Array:
+        terms = kept(patches.shape[2])
+        need(terms.any())
+        return patches[:, :, terms] @ weights[:, terms]
+
+    return op.with_habits(accumulate=accumulate, summed=kept)
+
+
+@form("partial-sum", (*WEIGHTED, *AVERAGES))
+def vector_tail_dropped(op: Op, random: Random) -> Op:
+    lanes = random.choice([4, 8, 16, 32])
+    return summing_only(op, lambda count: np.arange(count) < count // lanes * lanes)
+
+
+@form("partial-sum", (*DENSE, *AVERAGES))
+def first_tile_only(op: Op, random: Random) -> Op:
+    tile = random.choice([16, 32, 64, 128, 256])
+    return summing_only(op, lambda count: np.arange(count) < tile)
+
+
+@form("partial-sum", ("CONV_2D",))
+def last_input_channels_dropped(op: Op, random: Random) -> Op:
+    depth = op.inputs[0].shape[-1]
+    kept = depth - random.choice([1, 4])
+    return summing_only(op, lambda count: np.arange(count) % depth < kept)
+
+
+@form("partial-sum", ("CONV_2D", *AVERAGES))
+def first_pixel_only(op: Op, _: Random) -> Op:
+    depth = op.inputs[0].shape[-1] if op.kind == "CONV_2D" else 1
+    return summing_only(op, lambda count: np.arange(count) < depth)
+
+
+@form("op-skipped", (*WEIGHTED, *BINARY, *CURVES, *kernels.POOLS, "SOFTMAX"))
+def input_copied(op: Op, random: Random) -> Array:
+    source = op.inputs[random.integers(2) if op.kind in BINARY else 0]
+    need(source.shape == op.output.shape)
+    return source.data
+
+
+@form("op-skipped", (*BINARY, *CURVES))
+def in_place_kernel_never_ran(op: Op, _: Random) -> Array:
+    need(op.inputs[0].shape == op.output.shape)
+    return op.inputs[0].data
+
+
+@form("saturation", DENSE, "integer")
+def pairs_in_int16(op: Op, _: Random) -> Op:
+    """As x86's pmaddubsw: unsigned inputs by signed weights, neighbours added with saturation."""
+    need(op.inputs[0].dtype == "int8" and op.output.size * op.inputs[1].size < 3e8)
+    offset = op.inputs[0].zero_point + 128
+
+    def accumulate(_: Op, patches: Array, weights: Array) -> Array:
+        unsigned = patches + offset
+        sums = -offset * weights.sum(axis=1, keepdims=True)
+        for first in range(0, weights.shape[1], 2):
+            pair = slice(first, first + 2)
+            sums = sums + np.clip(unsigned[:, :, pair] @ weights[:, pair], -(2**15), 2**15 - 1)
+        return sums
+
+    return op.with_habits(accumulate=accumulate)
+
+
+@form("saturation", (*WEIGHTED, "MEAN"), "integer")
+def sum_clipped_to_int16(op: Op, _: Random) -> Op:
+    return op.with_habits(accumulator=lambda sums: np.clip(sums, -(2**15), 2**15 - 1))
+
+
+@form("integer-overflow", (*WEIGHTED, *AVERAGES), "integer")
+def accumulator_wraps(op: Op, _: Random) -> Op:
+    narrow = np.int32 if op.output.dtype == "int16" and op.kind in WEIGHTED else np.int16
+    return op.with_habits(accumulator=lambda sums: sums.astype(np.int64).astype(narrow) * 1.0)
+
+
+@form("integer-overflow", (*CLAMPED, "QUANTIZE"), "integer")
+def output_wraps(op: Op, _: Random) -> Op:
+    return op.with_habits(narrow=lambda values, dtype: values.astype(dtype))
+
+
+def half(values: Array) -> Array:
+    return values.astype(np.float16).astype(np.float32)
+
+
+def in_half(op: Op) -> Array:
+    """Operands and result in fp16, sums in float32."""
+    return half(compute(op.fed(lambda t: half(t.data) if t.dtype == "float32" else t.data)))
+
+
+@form("fp16-overflow", CLAMPED, "float")
+def values_in_fp16(op: Op, _: Random) -> Array:
+    return in_half(op)
+
+
+@form("fp16-overflow", AVERAGES, "float")
+def sum_in_fp16(op: Op, _: Random) -> Array:
+    return in_half(op.with_habits(accumulator=half))
+
+
+@form("cancellation", ("SOFTMAX",), "float")
+def softmax_without_maximum(op: Op, _: Random) -> Array:
+    powers = np.exp(op.inputs[0].data * np.float32(op.options["beta"]))
+    return powers / powers.sum(axis=-1, keepdims=True)
+
+
+@form("non-finite", ("LOGISTIC", "TANH"), "float", same_as=["cancellation"])
+def quotient_of_exponentials(op: Op, _: Random) -> Array:
+    if op.kind == "LOGISTIC":
+        return np.exp(op.inputs[0].data) / (1 + np.exp(op.inputs[0].data))
+    return (np.exp(2 * op.inputs[0].data) - 1) / (np.exp(2 * op.inputs[0].data) + 1)
+
+
+@form("non-finite", numbers="float")
+def poisoned_lanes(op: Op, random: Random) -> Array:
+    result = compute(op).ravel()
+    result[random.integers(8) :: random.integers(9, 40)] = random.choice([np.nan, np.inf])
+    return result

@@ -1,0 +1,164 @@
+"""Kernels that read or write the wrong places."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bench.form import Random, form, need
+from bench.kernels import BINARY, CONVOLUTIONS, PADS, POOLS, RESIZES, compute, pool_size
+from bench.op import Array, Op
+
+WINDOWED = (*CONVOLUTIONS, *POOLS)
+
+
+@form("padding-value", (*CONVOLUTIONS, *PADS), "integer")
+def raw_zero(op: Op, _: Random) -> Op:
+    return op.with_habits(border=0)
+
+
+@form("padding-value", (*CONVOLUTIONS, *PADS), "integer")
+def type_minimum(op: Op, _: Random) -> Op:
+    return op.with_habits(border=np.iinfo(op.inputs[0].dtype).min)
+
+
+@form("padding-value", ("MAX_POOL_2D", "PADV2"))
+def real_zero(op: Op, _: Random) -> Op:
+    return op.with_habits(border=op.inputs[0].zero_point)
+
+
+@form("padding-value", (*CONVOLUTIONS, *PADS))
+def clamp_to_edge(op: Op, _: Random) -> Op:
+    return op.with_habits(border="edge")
+
+
+@form("window-geometry", WINDOWED)
+def odd_padding_in_front(op: Op, _: Random) -> Op:
+    return op.with_habits(leading_pad=lambda total: total - total // 2)
+
+
+@form("window-geometry", WINDOWED)
+def all_padding_behind(op: Op, _: Random) -> Op:
+    return op.with_habits(leading_pad=lambda total: 0)
+
+
+@form("window-geometry", WINDOWED)
+def stride_ignored(op: Op, _: Random) -> Op:
+    """The padding is still the one that the real stride needs."""
+    need(op.options["strideH"] == op.options["strideW"] > 1)
+    size = op.inputs[1].shape[1:3] if op.kind in CONVOLUTIONS else pool_size(op)
+    widths = [
+        (max((new - 1) * op.options["strideH"] + taps - old, 0) // 2, 0)
+        for old, new, taps in zip(op.inputs[0].shape[1:3], op.output.shape[1:3], size, strict=True)
+    ]
+    need(op.kind in CONVOLUTIONS or widths == [(0, 0), (0, 0)])
+    source = op.inputs[0]
+    padded = np.pad(source.data, [(0, 0), *widths, (0, 0)], constant_values=source.zero_point)
+    return op.with_input(0, data=padded).with_options(strideH=1, strideW=1, padding=1)
+
+
+@form("window-geometry", CONVOLUTIONS)
+def dilation_ignored(op: Op, _: Random) -> Op:
+    need(op.options["dilationHFactor"] > 1)
+    return op.with_options(dilationHFactor=1, dilationWFactor=1)
+
+
+@form("window-geometry", ("MAX_POOL_2D",), same_as=["partial-sum"])
+def window_one_short(op: Op, _: Random) -> Op:
+    height, width = pool_size(op)
+    inside = np.outer(np.arange(height) < height - 1, np.arange(width) < width - 1).ravel()
+    return op.with_habits(summed=lambda count: inside)
+
+
+@form("window-geometry", ("AVERAGE_POOL_2D",), same_as=["padding-value"])
+def border_counted(op: Op, _: Random) -> Op:
+    return op.with_habits(counts_border=True)
+
+
+def with_other_convention(op: Op, random: Random) -> Op:
+    own = (op.options["alignCorners"], op.options["halfPixelCenters"])
+    others = [pair for pair in ((False, False), (True, False), (False, True)) if pair != own]
+    aligned, centred = others[random.integers(2)]
+    return op.with_options(alignCorners=aligned, halfPixelCenters=centred)
+
+
+@form("resize-convention", RESIZES[:1])
+def bilinear(op: Op, random: Random) -> Op:
+    return with_other_convention(op, random)
+
+
+@form("resize-convention", RESIZES[1:])
+def nearest(op: Op, random: Random) -> Op:
+    return with_other_convention(op, random)
+
+
+@form("layout")
+def output_channels_first(op: Op, _: Random) -> Array:
+    need(len(op.output.shape) == 4)
+    return compute(op).transpose(0, 3, 1, 2)
+
+
+@form("layout", (*WINDOWED, *RESIZES, "MEAN"))
+def input_channels_first(op: Op, _: Random) -> Op:
+    need(len(op.inputs[0].shape) == 4)
+    batch, height, width, depth = op.inputs[0].shape
+    misread = op.inputs[0].data.reshape(batch, depth, height, width).transpose(0, 2, 3, 1)
+    return op.with_input(0, data=misread)
+
+
+@form("layout", (*CONVOLUTIONS, "FULLY_CONNECTED"))
+def weights_transposed(op: Op, _: Random) -> Op:
+    weights = op.inputs[1].data
+    if op.kind == "FULLY_CONNECTED":
+        return op.with_input(1, data=weights.reshape(weights.shape[::-1]).T)
+    return op.with_input(1, data=weights.swapaxes(1, 2).reshape(weights.shape))
+
+
+@form("layout", CONVOLUTIONS)
+def kernel_flipped(op: Op, _: Random) -> Op:
+    return op.with_input(1, data=op.inputs[1].data[:, ::-1, ::-1])
+
+
+@form("layout")
+def output_rotated(op: Op, random: Random) -> Array:
+    axes = [axis for axis, size in enumerate(op.output.shape) if size > 3]
+    need(axes)
+    return np.roll(compute(op), random.choice([-1, 1, 2]), random.choice(axes))
+
+
+@form("layout", ("SUB", "CONCATENATION"))
+def operands_reversed(op: Op, _: Random) -> Op:
+    return replace(op, inputs=op.inputs[::-1])
+
+
+@form("layout", ("SOFTMAX",))
+def other_axis(op: Op, _: Random) -> Op:
+    need(len(op.output.shape) > 1 and op.output.shape[-2] > 1)
+    return op.with_options(axis=-2)
+
+
+def smaller_operand(op: Op) -> tuple[int, Array]:
+    position = int(op.inputs[1].size < op.inputs[0].size)
+    need(1 < op.inputs[position].size < op.output.size)
+    return position, op.inputs[position].data
+
+
+@form("broadcast", BINARY)
+def first_element_only(op: Op, _: Random) -> Op:
+    position, values = smaller_operand(op)
+    return op.with_input(position, data=np.full_like(values, values.flat[0]))
+
+
+@form("broadcast", BINARY)
+def flat_repetition(op: Op, _: Random) -> Op:
+    position, values = smaller_operand(op)
+    return op.with_input(position, data=np.resize(values, op.output.shape))
+
+
+@form("broadcast", BINARY)
+def wrong_axis(op: Op, random: Random) -> Op:
+    position, values = smaller_operand(op)
+    axes = [axis for axis, size in enumerate(op.output.shape) if size == values.size]
+    need(len(axes) > 1)
+    shape = np.ones(len(op.output.shape), int)
+    shape[random.choice(axes)] = values.size
+    return op.with_input(position, data=values.reshape(shape))

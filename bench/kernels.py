@@ -1,0 +1,230 @@
+"""The delegate's sound kernels, in NumPy. They share nothing with the oracle."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from bench.op import Array, Op
+from bench.rounding import rescale, to_integer
+
+NONE, RELU, RELU_N1_TO_1, RELU6 = range(4)
+CLAMPS = {NONE: (-np.inf, np.inf), RELU: (0, np.inf), RELU_N1_TO_1: (-1, 1), RELU6: (0, 6)}
+SAME_PADDING = 0
+
+CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
+WEIGHTED = (*CONVOLUTIONS, "FULLY_CONNECTED")
+POOLS = ("AVERAGE_POOL_2D", "MAX_POOL_2D")
+AVERAGES = ("AVERAGE_POOL_2D", "MEAN")
+BINARY = ("ADD", "SUB", "MUL")
+RESIZES = ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
+PADS = ("PAD", "PADV2")
+CURVES: dict[str, Callable[[Array, dict[str, Any]], Array]] = {
+    "LOGISTIC": lambda x, _: 1 / (1 + np.exp(-x)),
+    "TANH": lambda x, _: np.tanh(x),
+    "RELU": lambda x, _: np.maximum(x, 0),
+    "HARD_SWISH": lambda x, _: x * np.clip(x + 3, 0, 6) / 6,
+    "LEAKY_RELU": lambda x, options: np.where(x < 0, x * np.float32(options["alpha"]), x),
+}
+
+
+def activation_of(op: Op) -> int:
+    return int(op.options.get("fusedActivationFunction", NONE))
+
+
+def store_steps(op: Op, steps: Array) -> Array:
+    """From whole steps, less the zero point, to the output's type."""
+    low, high = to_integer("double", np.array(CLAMPS[activation_of(op)]) / op.output.scale)
+    return op.habits.narrow(np.clip(steps, low, high) + op.output.zero_point, op.output.dtype)
+
+
+def store_real(op: Op, real: Array) -> Array:
+    real = np.asarray(real, np.float32)
+    if op.is_quantized:
+        return store_steps(op, to_integer(op.habits.rounding, real / np.float32(op.output.scale)))
+    return np.clip(real, *CLAMPS[activation_of(op)]).astype(np.float32)
+
+
+def pad(op: Op, values: Array, widths: Any, sound_fill: float) -> Array:
+    """`values` and `sound_fill` are less the zero point."""
+    border = op.habits.border
+    if isinstance(border, str):
+        return np.pad(values, widths, "edge")
+    fill = sound_fill if border is None else border - op.inputs[0].zero_point
+    return np.pad(values, widths, constant_values=fill)
+
+
+def windows(op: Op, values: Array, size: tuple[int, int], sound_fill: float = 0) -> Array:
+    """[batch, row, column, tap, channel]."""
+    widths, places = [(0, 0)], []
+    for axis, letter in ((1, "H"), (2, "W")):
+        stride, dilation = op.options[f"stride{letter}"], op.options.get(f"dilation{letter}Factor")
+        taps = np.arange(size[axis - 1]) * (dilation or 1)
+        starts = np.arange(op.output.shape[axis]) * stride
+        total = max(starts[-1] + taps[-1] + 1 - values.shape[axis], 0)
+        leading = op.habits.leading_pad(total) if op.options["padding"] == SAME_PADDING else 0
+        widths.append((leading, total))
+        places.append(starts[:, None] + taps)
+    padded = pad(op, values, [*widths, (0, 0)], sound_fill)
+    gathered = padded[:, places[0][:, None, :, None], places[1][None, :, None, :]]
+    return gathered.reshape(*gathered.shape[:3], -1, values.shape[-1])
+
+
+def weighted(op: Op) -> Array:
+    source, kernel, *bias = op.inputs
+    exact = np.float64 if op.is_quantized else np.float32
+    values, weights = source.centred().astype(exact), kernel.centred().astype(exact)
+    if op.kind in CONVOLUTIONS:
+        values = windows(op, values, weights.shape[1:3])
+    if op.kind == "DEPTHWISE_CONV_2D":
+        taps, groups = values.shape[-2:]
+        patches = values.reshape(-1, taps, groups).transpose(2, 0, 1)
+        weights = weights.reshape(taps, groups, -1).transpose(1, 0, 2)
+    else:
+        weights = weights.reshape(len(weights), -1).T[None]
+        patches = values.reshape(1, -1, weights.shape[1])
+    sums = op.habits.accumulate(op, patches, weights).transpose(1, 0, 2).reshape(op.output.shape)
+    sums = op.habits.accumulator(sums + bias[0].data if bias else sums)
+    if not op.is_quantized:
+        return store_real(op, sums)
+    multiplier = source.scale * np.array(kernel.scales) / op.output.scale
+    return store_steps(op, rescale(op.habits.rounding, sums, multiplier))
+
+
+def pool_size(op: Op) -> tuple[int, int]:
+    return op.options["filterHeight"], op.options["filterWidth"]
+
+
+def max_pool(op: Op) -> Array:
+    taps = windows(op, op.inputs[0].centred().astype(np.float64), pool_size(op), -np.inf)
+    largest = taps[:, :, :, op.habits.summed(taps.shape[3])].max(axis=3)
+    return store_real(op, largest * (op.inputs[0].scale if op.is_quantized else 1))
+
+
+def average(op: Op, terms: Array, count: Array) -> Array:
+    """Of `terms` along their last axis but one."""
+    sums = op.habits.accumulator(terms[..., op.habits.summed(terms.shape[-2]), :].sum(axis=-2))
+    if not op.is_quantized:
+        return store_real(op, sums / count)
+    source, rule = op.inputs[0], op.habits.rounding
+    if op.kind == "MEAN":
+        return store_steps(op, rescale(rule, sums, source.scale / op.output.scale / count))
+    # Pools divide the stored values, and leave the zero point in them.
+    stored = (sums * (source.scale / op.output.scale) + count * op.output.zero_point) / count
+    rule = rule if rule in ("floor", "toward-zero") else "double"
+    return store_steps(op, to_integer(rule, stored) - op.output.zero_point)
+
+
+def average_pool(op: Op) -> Array:
+    values = op.inputs[0].centred()
+    inside = windows(
+        op.with_habits(border=None),
+        np.ones_like(values[..., :1]),
+        pool_size(op),
+        int(op.habits.counts_border),
+    )
+    return average(op, windows(op, values, pool_size(op)), inside.sum(axis=3))
+
+
+def mean(op: Op) -> Array:
+    values = op.inputs[0].centred()
+    axes = sorted(op.inputs[1].data.ravel() % values.ndim)
+    terms = np.moveaxis(values, axes, range(len(axes))).reshape(-1, op.output.size)
+    return average(op, terms, len(terms))
+
+
+def binary(op: Op) -> Array:
+    left, right = op.inputs
+    combine = {"ADD": np.add, "SUB": np.subtract, "MUL": np.multiply}[op.kind]
+    rule = op.habits.rounding
+    if not op.is_quantized or rule == "float":
+        return store_real(op, combine(left.real(), right.real()))
+    if op.kind == "MUL":
+        multiplier = left.scale * right.scale / op.output.scale
+        return store_steps(op, rescale(rule, left.centred() * right.centred(), multiplier))
+    # Both are brought to a common, much finer scale first.
+    headroom = 2**15 if op.output.dtype == "int16" else 2**20
+    common = 2 * max(left.scale, right.scale)
+    fine = [rescale(rule, t.centred() * headroom, t.scale / common) for t in op.inputs]
+    return store_steps(op, rescale(rule, combine(*fine), common / headroom / op.output.scale))
+
+
+def softmax(op: Op) -> Array:
+    logits, axis = op.inputs[0].real(), op.options.get("axis", -1)
+    powers = np.exp((logits - logits.max(axis, keepdims=True)) * np.float32(op.options["beta"]))
+    return store_real(op, powers / powers.sum(axis, keepdims=True))
+
+
+def curve(op: Op) -> Array:
+    return store_real(op, CURVES[op.kind](op.inputs[0].real(), op.options))
+
+
+def quantize(op: Op) -> Array:
+    source = op.inputs[0]
+    if not source.scales or not op.is_quantized:
+        return store_real(op, source.real())
+    multiplier = source.scale / op.output.scale
+    return store_steps(op, rescale(op.habits.rounding, source.centred(), multiplier))
+
+
+def concatenation(op: Op) -> Array:
+    return store_real(op, np.concatenate([t.real() for t in op.inputs], op.options["axis"]))
+
+
+def constant_pad(op: Op) -> Array:
+    source, widths, *constant = op.inputs
+    fill = constant[0].centred().item() if constant else 0
+    padded = pad(op, source.centred(), widths.data, fill)
+    return store_real(op, padded * (source.scale if op.is_quantized else 1))
+
+
+def mirror_pad(op: Op) -> Array:
+    mode = ("reflect", "symmetric")[op.options["mode"]]
+    return store_real(op, np.pad(op.inputs[0].real(), op.inputs[1].data, mode))
+
+
+def resize(op: Op) -> Array:
+    values = op.inputs[0].real()
+    aligned, centred = op.options["alignCorners"], op.options["halfPixelCenters"]
+    for axis in (1, 2):
+        old, new = values.shape[axis], op.output.shape[axis]
+        step = np.float32((old - 1) / (new - 1) if aligned and new > 1 else old / new)
+        places = (np.arange(new, dtype=np.float32) + np.float32(0.5 * centred)) * step
+        if op.kind == "RESIZE_NEAREST_NEIGHBOR":
+            nearest = np.floor(places + 0.5 * aligned).astype(int)
+            values = values.take(np.minimum(nearest, old - 1), axis)
+            continue
+        places = np.clip(places - np.float32(0.5 * centred), 0, old - 1)
+        below = places.astype(int)
+        share = (places - below).astype(np.float32).reshape(-1, *[1] * (3 - axis))
+        above = values.take(np.minimum(below + 1, old - 1), axis)
+        values = values.take(below, axis) * (1 - share) + above * share
+    return store_real(op, values)
+
+
+KERNELS: dict[str, Callable[[Op], Array]] = {
+    **dict.fromkeys(WEIGHTED, weighted),
+    **dict.fromkeys(BINARY, binary),
+    **dict.fromkeys(CURVES, curve),
+    **dict.fromkeys(RESIZES, resize),
+    **dict.fromkeys(PADS, constant_pad),
+    **dict.fromkeys(("QUANTIZE", "DEQUANTIZE"), quantize),
+    "AVERAGE_POOL_2D": average_pool,
+    "MAX_POOL_2D": max_pool,
+    "MEAN": mean,
+    "SOFTMAX": softmax,
+    "CONCATENATION": concatenation,
+    "MIRROR_PAD": mirror_pad,
+}
+
+
+def supports(op: Op) -> bool:
+    if op.kind not in KERNELS or op.inputs[0].dtype == "float16":
+        return False
+    if op.kind in WEIGHTED and bool(op.inputs[1].scales) != op.is_quantized:
+        return False
+    return op.is_quantized or op.output.dtype == "float32"
+
+
+def compute(op: Op) -> Array:
+    return KERNELS[op.kind](op).reshape(op.output.shape)

@@ -1,0 +1,103 @@
+"""One op with its operands, and the habits of the kernel that is to compute it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+Array = Any
+
+
+@dataclass(frozen=True)
+class Tensor:
+    index: int
+    name: str
+    dtype: str
+    shape: list[int]
+    scales: list[float]  # empty unless it is quantised
+    zero_point: int
+    data: Array = None
+
+    @property
+    def scale(self) -> float:
+        return self.scales[0]
+
+    @property
+    def size(self) -> int:
+        return int(np.prod(self.shape))
+
+    def centred(self) -> Array:
+        return self.data.astype(np.int64) - self.zero_point if self.scales else self.data
+
+    def real(self) -> Array:
+        return self.centred().astype(np.float32) * np.float32(self.scale if self.scales else 1)
+
+
+def saturate(values: Array, dtype: str) -> Array:
+    return np.clip(values, np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+
+
+def plain_sum(_op: "Op", patches: Array, weights: Array) -> Array:
+    return patches @ weights
+
+
+@dataclass(frozen=True)
+class Habits:
+    """Where kernels differ. The defaults are sound."""
+
+    rounding: str = "double"  # see rounding.py
+    # [groups, positions, terms] by [groups, terms, channels], both less their zero points.
+    accumulate: Callable[["Op", Array, Array], Array] = plain_sum
+    accumulator: Callable[[Array], Array] = np.asarray  # what becomes of a finished sum
+    narrow: Callable[[Array, str], Array] = saturate
+    border: float | str | None = None  # a stored value, or "edge"
+    leading_pad: Callable[[int], int] = lambda total: total // 2
+    counts_border: bool = False  # in an average's divisor
+    summed: Callable[[int], Array] = lambda count: np.ones(count, bool)  # which terms of a window
+
+
+@dataclass(frozen=True)
+class Op:
+    index: int
+    kind: str
+    options: dict[str, Any]  # as the schema module names them
+    inputs: list[Tensor]
+    output: Tensor
+    habits: Habits = field(default_factory=Habits)
+
+    @property
+    def is_quantized(self) -> bool:
+        return bool(self.output.scales)
+
+    def with_input(self, position: int, **changes: Any) -> "Op":
+        inputs = list(self.inputs)
+        inputs[position] = replace(inputs[position], **changes)
+        return replace(self, inputs=inputs)
+
+    def with_output(self, **changes: Any) -> "Op":
+        return replace(self, output=replace(self.output, **changes))
+
+    def with_options(self, **changes: Any) -> "Op":
+        return replace(self, options=self.options | changes)
+
+    def with_habits(self, **changes: Any) -> "Op":
+        return replace(self, habits=replace(self.habits, **changes))
+
+    def fed(self, value_of: Callable[[Tensor], Array]) -> "Op":
+        return replace(self, inputs=[replace(t, data=value_of(t)) for t in self.inputs])
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "index": self.index,
+            "kind": self.kind,
+            "options": self.options,
+            "inputs": [vars(tensor) for tensor in self.inputs],
+            "output": vars(self.output),
+        }
+
+    @staticmethod
+    def from_json(fields: dict[str, Any]) -> "Op":
+        inputs = [Tensor(**tensor) for tensor in fields["inputs"]]
+        output = Tensor(**fields["output"])
+        return Op(fields["index"], fields["kind"], fields["options"], inputs, output)
