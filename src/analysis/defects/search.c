@@ -1,15 +1,171 @@
-#include "analysis/diagnosis.h"
+// Gives every cause its turn on every op of a faulty unit, and names the best of what fits.
+#include <stdlib.h>
 
-ob_diagnosis ob_diagnose(const ob_case *faulty, ob_arena *arena) {
-  (void)faulty, (void)arena;
-  return (ob_diagnosis){0};
-}
+#include "analysis/defects/causes/causes.h"
+#include "analysis/defects/probe.h"
+#include "base/text.h"
+
+enum { MOST_PROBES = 6 };
+
+// Of causes that give the same bytes, the earlier one says more.
+static const ob_defect *const defects[] = {
+    &ob_defect_op_skipped,
+    &ob_defect_activation,
+    &ob_defect_signedness,
+    &ob_defect_bias,
+    &ob_defect_padding_value,
+    &ob_defect_window_geometry,
+    &ob_defect_resize_convention,
+    &ob_defect_per_channel_scale,
+    &ob_defect_broadcast,
+    &ob_defect_truncation,
+    &ob_defect_saturation,
+    &ob_defect_integer_overflow,
+    &ob_defect_fp16_overflow,
+    &ob_defect_cancellation,
+    &ob_defect_partial_write,
+    &ob_defect_partial_sum,
+    &ob_defect_zero_point,
+    &ob_defect_attribute,
+    &ob_defect_layout,
+    &ob_defect_scale,
+    &ob_defect_non_finite,
+};
 
 size_t ob_defect_count(void) {
-  return 0;
+  return OB_COUNT(defects);
 }
 
 const ob_cause *ob_defect_cause(size_t index) {
-  (void)index;
-  return NULL;
+  return &defects[index]->cause;
+}
+
+// From the head backward, because an op costs more to try the more ops follow it.
+static void search(ob_inquiry *inquiry) {
+  const ob_unit *unit = &inquiry->lab.faulty->unit;
+  for (size_t member = unit->node_count; member-- > 0 && !ob_inquiry_is_spent(inquiry);) {
+    if (inquiry->lab.decoders[unit->nodes[member]] && member + 1 < unit->node_count) continue;
+    ob_arena scratch = {0};
+    ob_site site = ob_lab_site(&inquiry->lab, inquiry->scenes[0], member, &scratch);
+    inquiry->member = member;
+    for (size_t i = 0; i < OB_COUNT(defects) && ob_shape_count(&site.shape); i++) {
+      inquiry->defect = defects[i];
+      if (!ob_inquiry_is_spent(inquiry)) defects[i]->propose(inquiry, &site);
+    }
+    ob_arena_clear(&scratch);
+  }
+}
+
+static ob_confidence confidence_of(const ob_candidate *candidate) {
+  return candidate->is_refuted ? OB_UNKNOWN
+                               : ob_evidence_confidence(&candidate->evidence, &candidate->guess);
+}
+
+static size_t place_of(const ob_defect *defect) {
+  size_t place = 0;
+  while (defects[place] != defect) place++;
+  return place;
+}
+
+// A hypothesis whose rules all miss a byte loses to one that has them all.
+static bool is_outdone(const ob_candidate *candidate, const ob_candidate *by) {
+  return candidate->evidence.misses_bytes && by->evidence.is_exact && !by->guess.is_signature;
+}
+
+static bool is_better(const ob_candidate *a, const ob_candidate *b) {
+  if (is_outdone(a, b) || is_outdone(b, a)) return is_outdone(b, a);
+  if (a->guess.is_signature != b->guess.is_signature) {
+    // A signature of a specific cause says more than the bare sight of NaN.
+    const ob_candidate *other = a->guess.is_signature ? b : a;
+    return a->guess.is_signature == other->guess.is_observation;
+  }
+  if (a->guess.is_far_fetched != b->guess.is_far_fetched) return b->guess.is_far_fetched;
+  if (a->defect->yields != b->defect->yields) return b->defect->yields;
+  if (a->defect != b->defect) return place_of(a->defect) < place_of(b->defect);
+  return confidence_of(a) > confidence_of(b);
+}
+
+static const ob_candidate *best_of(const ob_inquiry *inquiry) {
+  const ob_candidate *best = NULL;
+  for (size_t i = 0; i < inquiry->candidate_count; i++) {
+    const ob_candidate *candidate = &inquiry->candidates[i];
+    if (confidence_of(candidate) != OB_UNKNOWN && (!best || is_better(candidate, best)))
+      best = candidate;
+  }
+  return best;
+}
+
+static bool is_rival(const ob_candidate *candidate, const ob_candidate *best) {
+  return candidate->defect != best->defect && confidence_of(candidate) != OB_UNKNOWN &&
+         !is_outdone(candidate, best) && !candidate->guess.is_signature;
+}
+
+static bool needs_probe(const ob_inquiry *inquiry) {
+  const ob_candidate *best = best_of(inquiry);
+  if (!best || confidence_of(best) != OB_PROVEN) return inquiry->candidate_count > 0;
+  for (size_t i = 0; i < inquiry->candidate_count; i++)
+    if (is_rival(&inquiry->candidates[i], best) && !inquiry->candidates[i].guess.is_observation)
+      return true;
+  return false;
+}
+
+static const char *describe(const ob_inquiry *inquiry, const ob_candidate *best, ob_arena *arena) {
+  const ob_lab *lab = &inquiry->lab;
+  const ob_unit *unit = &lab->faulty->unit;
+  size_t ops = 0;
+  for (size_t i = 0; i < unit->node_count; i++) ops += !lab->decoders[unit->nodes[i]];
+  ob_buffer text = {0};
+  int32_t node = unit->nodes[best->member];
+  if (ops > 1) ob_buffer_printf(&text, "op %d (%s) ", node, lab->graph->nodes[node].op);
+  ob_buffer_printf(&text, "%s", best->mechanism);
+  const ob_evidence *evidence = &best->evidence;
+  if (!best->guess.is_signature && !best->guess.is_observation)
+    ob_buffer_printf(&text, " (that gives %zu value%s %s%s%s)", evidence->values,
+                     ob_plural(evidence->values),
+                     evidence->is_exact ? "byte for byte" : "to within rounding",
+                     evidence->is_exact && evidence->rule ? ", if it " : "",
+                     evidence->is_exact && evidence->rule ? evidence->rule : "");
+  return ob_buffer_finish(&text, arena);
+}
+
+static ob_diagnosis conclude(const ob_inquiry *inquiry, bool is_complete, ob_arena *arena) {
+  const ob_candidate *best = best_of(inquiry);
+  if (!best) return (ob_diagnosis){0};
+  ob_diagnosis diagnosis = {
+      &best->defect->cause, confidence_of(best), inquiry->lab.faulty->unit.nodes[best->member],
+      describe(inquiry, best, arena), OB_NEW(arena, const char *, OB_COUNT(defects))};
+  diagnosis.is_one_op =
+      is_complete && diagnosis.confidence == OB_PROVEN && !best->guess.is_observation;
+  for (size_t i = 0; i < inquiry->candidate_count; i++) {
+    const ob_candidate *other = &inquiry->candidates[i];
+    if (other->member != best->member && confidence_of(other) != OB_UNKNOWN &&
+        !is_outdone(other, best) && !other->guess.is_observation && !other->guess.is_signature)
+      diagnosis.is_one_op = false;
+  }
+  for (size_t d = 0; d < OB_COUNT(defects); d++) {
+    bool fits = false;
+    for (size_t i = 0; i < inquiry->candidate_count; i++)
+      fits |=
+          inquiry->candidates[i].defect == defects[d] && is_rival(&inquiry->candidates[i], best);
+    if (fits) diagnosis.also_fits[diagnosis.also_fits_count++] = defects[d]->cause.code;
+  }
+  return diagnosis;
+}
+
+ob_diagnosis ob_diagnose(const ob_case *faulty, ob_arena *arena) {
+  ob_inquiry *inquiry = ob_alloc(1, sizeof *inquiry);
+  ob_diagnosis diagnosis = {0};
+  if (ob_inquiry_open(inquiry, faulty)) {
+    search(inquiry);
+    bool is_complete = !ob_inquiry_is_spent(inquiry);
+    bool can_probe = needs_probe(inquiry) && ob_probe_shows_fault(inquiry);
+    for (unsigned round = 0; can_probe && round < MOST_PROBES && needs_probe(inquiry); round++) {
+      ob_probe_candidates(inquiry, round);
+      can_probe = !ob_inquiry_is_spent(inquiry);
+    }
+    diagnosis = conclude(inquiry, is_complete, arena);
+  }
+  ob_lab_close(&inquiry->lab);
+  free(inquiry);
+  return diagnosis;
 }

@@ -1,0 +1,133 @@
+#include "analysis/defects/causes/causes.h"
+
+// What becomes of a value that fp16 can't hold.
+enum { TO_INFINITY, TO_LARGEST, FLUSHED, WAY = 3, OPERANDS_TOO = 4 };
+
+static const double SMALLEST_NORMAL = 0x1p-14;
+
+static double as_fp16(double value, int way) {
+  if (way == FLUSHED && fabs(value) < SMALLEST_NORMAL) return 0;
+  double rounded = ob_float_round(&ob_fp16, value);
+  return way == TO_LARGEST && isinf(rounded) ? copysign(ob_fp16.max, value) : rounded;
+}
+
+static ob_interval store(const ob_site *site, size_t index, ob_interval interval) {
+  (void)index;
+  int way = site->guess->variant & WAY;
+  double size = fabs(interval.centre);
+  if (!isfinite(size)) return (ob_interval){interval.centre, 0};
+  if (size + interval.radius < ob_fp16.max) return interval;
+  if (way == TO_LARGEST) return (ob_interval){as_fp16(interval.centre, way), interval.radius};
+  // At the very limit, rounding decides.
+  return (ob_interval){as_fp16(interval.centre, way),
+                       size - interval.radius > ob_fp16.max + 16 ? 0 : INFINITY};
+}
+
+static ob_interval flush(const ob_site *site, size_t index, ob_interval interval) {
+  (void)index;
+  double limit = site->guess->value, size = fabs(interval.centre);
+  if (size + interval.radius < limit) return (ob_interval){0, 0};
+  return size - interval.radius < limit ? (ob_interval){0, INFINITY} : interval;
+}
+
+static bool flush_result(ob_site *site, const ob_guess *guess) {
+  (void)guess;
+  site->finish = flush;
+  return true;
+}
+
+// Returns whether a value left the range; mere rounding is no defect.
+static bool narrow_operands(ob_site *site, int way) {
+  bool is_lost = false;
+  for (size_t i = 0; i < site->node.input_count; i++) {
+    if (!site->inputs[i].array.data || !ob_dtype_is_float(site->inputs[i].array.dtype)) continue;
+    ob_array *array = ob_site_own_values(site, i);
+    for (size_t at = 0, count = ob_array_count(array); at < count; at++) {
+      double value = ob_array_real(array, at);
+      is_lost |= fabs(value) > ob_fp16.max || (value != 0 && fabs(value) < SMALLEST_NORMAL);
+      ob_array_set_real(array, at, as_fp16(value, way));
+    }
+  }
+  return is_lost;
+}
+
+static bool keep_in_fp16(ob_site *site, const ob_guess *guess) {
+  site->finish = store;
+  return !(guess->variant & OPERANDS_TOO) || narrow_operands(site, guess->variant & WAY);
+}
+
+// The order of the terms is the backend's secret. So a sum must overflow if its total does, and
+// may if its terms of one sign do; the backend's own value then says whether it did.
+static ob_interval overflowing_sum(ob_site *site, size_t index) {
+  ob_sums *sums = site->context;
+  ob_sums_gather(sums, index);
+  ob_subtotal subtotal = ob_subtotal_all(sums);
+  double margin = 1 + sqrt((double)sums->depth) * ob_float_roundoff(&ob_fp16);
+  double total = (subtotal.total + sums->addend) * sums->unit;
+  double one_sign = (subtotal.magnitude + fabs(sums->addend)) * sums->unit / 2 + fabs(total) / 2;
+  if (site->actual && one_sign * margin > ob_fp16.max && !ob_site_is_integer(site)) {
+    double seen = ob_array_real(site->actual, index);
+    if (!isfinite(seen)) return (ob_interval){seen, 0};
+  }
+  if (fabs(total) > ob_fp16.max * (site->actual ? margin : 1))
+    subtotal.total = site->guess->variant == TO_LARGEST ? copysign(ob_fp16.max, total) / sums->unit
+                                                        : copysign(INFINITY, total);
+  if (isfinite(subtotal.total)) return ob_sums_interval(site, sums, subtotal);
+  return (ob_interval){fmin(fmax(subtotal.total, site->low), site->high),
+                       ob_site_is_integer(site) / 2.0};
+}
+
+static bool sum_in_fp16(ob_site *site, const ob_guess *guess) {
+  (void)guess;
+  return ob_site_sum_with(site, overflowing_sum);
+}
+
+static bool overflow_squares(ob_site *site, const ob_guess *guess) {
+  (void)guess;
+  const double *values = ob_dequantize(site->arena, &site->inputs[0].array, &site->inputs[0].quant);
+  size_t count = ob_shape_count(&site->shape),
+         depth = (size_t)site->shape.dims[site->shape.rank - 1];
+  double *factors = OB_NEW(site->arena, double, count);
+  for (size_t row = 0; row < count; row += depth) {
+    double squares = 0;
+    for (size_t i = row; i < row + depth; i++) squares += values[i] * values[i];
+    for (size_t i = row; i < row + depth; i++) factors[i] = squares > ob_fp16.max ? 0 : 1;
+  }
+  ob_site_scale_result(site, factors);
+  return true;
+}
+
+static void propose(ob_inquiry *inquiry, const ob_site *site) {
+  static const char *const outcomes[] = {"becomes infinite", "is cut to that"};
+  const ob_sums *sums = ob_sums_decode(site);
+  bool is_float = !ob_site_is_integer(site);
+  for (int way = TO_INFINITY; way <= TO_LARGEST; way++) {
+    if (is_float)
+      ob_propose(inquiry, (ob_guess){keep_in_fp16, .variant = way, .format = &ob_fp16},
+                 "keeps its result in fp16, where what passes 65504 %s", outcomes[way]);
+    if (sums && sums->statistic <= OB_ROOT_MEAN_SQUARE && (is_float || inquiry->lab.format))
+      ob_propose(inquiry, (ob_guess){sum_in_fp16, .variant = way, .format = &ob_fp16},
+                 "sums in fp16, where an inner sum that passes 65504 %s", outcomes[way]);
+  }
+  if (!is_float) return;
+  for (int way = TO_INFINITY; way <= FLUSHED; way++)
+    ob_propose(inquiry, (ob_guess){keep_in_fp16, .variant = way | OPERANDS_TOO, .format = &ob_fp16},
+               "holds its operands in fp16, which some of them are too large or too small for");
+  const double limits[] = {SMALLEST_NORMAL, 0x1p-25};
+  for (size_t i = 0; i < OB_COUNT(limits); i++)
+    ob_propose(inquiry, (ob_guess){flush_result, .value = limits[i]},
+               "loses results below %.2g, which are too small for fp16", limits[i]);
+  if (ob_site_is(site, "l2_normalization"))
+    ob_propose(inquiry, (ob_guess){overflow_squares, .format = &ob_fp16},
+               "sums its squares in fp16, where they pass 65504");
+}
+
+const ob_defect ob_defect_fp16_overflow = {
+    {"fp16-overflow",
+     "have the backend compute in float32 (precision=fp32 on LiteRT's GPU), or scale the values "
+     "before this op so that they fit",
+     "A value or an inner sum passes 65504, the largest number of fp16, or a small one vanishes.",
+     "The wrong elements are exactly those whose operands, sums or results leave fp16's range, "
+     "they "
+     "hold what fp16 then gives, and the rest are right."},
+    propose};

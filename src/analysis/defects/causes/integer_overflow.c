@@ -1,0 +1,91 @@
+#include "analysis/defects/causes/causes.h"
+
+// What the register holds when it wraps.
+enum { WITH_BIAS, WITHOUT_BIAS, STORED_VALUES, CONTENT_COUNT };
+
+static double wrap(double value, int bits, bool is_signed) {
+  return ob_interval_wrapped((ob_interval){value, 0}, bits, is_signed).centre;
+}
+
+static ob_interval wrapped_sum(ob_site *site, size_t index) {
+  ob_sums *sums = site->context;
+  const ob_guess *guess = site->guess;
+  ob_sums_gather(sums, index);
+  ob_subtotal subtotal = ob_subtotal_all(sums);
+  double extra = guess->variant == WITH_BIAS ? sums->addend : 0;
+  bool is_signed = true;
+  if (guess->variant == STORED_VALUES) {
+    for (size_t term = 0; term < sums->depth; term++)
+      if (sums->weights || sums->is_inside[term]) extra += sums->factors[term];
+    extra *= (double)ob_zero_point(&sums->input->quant);
+    is_signed = sums->weights || ob_dtypes[sums->input->array.dtype].min < 0;
+  }
+  subtotal.total = wrap(subtotal.total + extra, guess->axis, is_signed) - extra;
+  return ob_sums_interval(site, sums, subtotal);
+}
+
+static bool wrap_sums(ob_site *site, const ob_guess *guess) {
+  (void)guess;
+  return ob_site_sum_with(site, wrapped_sum);
+}
+
+// An activation's bound that lies past the type's range is the saturation that was forgotten.
+static ob_interval wrap_element(const ob_site *site, size_t index, ob_interval interval) {
+  (void)index;
+  const ob_dtype_info *type = &ob_dtypes[site->stated->dtype];
+  if (site->guess->variant == 0) interval = ob_site_activated(site, interval);
+  interval = ob_interval_wrapped(interval, site->guess->axis, type->min < 0);
+  return site->guess->variant == 2 ? ob_site_activated(site, interval) : interval;
+}
+
+static bool wrap_result(ob_site *site, const ob_guess *guess) {
+  (void)guess;
+  site->is_unclamped = true;
+  site->finish = wrap_element;
+  return true;
+}
+
+static bool compute_narrower(ob_site *site, const ob_guess *guess) {
+  ob_dtype wide = site->output.dtype;
+  for (size_t i = 0; i < site->node.input_count; i++) {
+    if (!ob_site_is_data(site, i) || site->inputs[i].array.dtype != wide) continue;
+    ob_array *array = &ob_site_edit(site, i)->array;
+    ob_array narrow = ob_array_create(site->arena, guess->variant, &array->shape);
+    for (size_t at = 0, count = ob_array_count(array); at < count; at++)
+      ob_array_set_integer(&narrow, at, ob_array_integer(array, at));
+    *array = narrow;
+  }
+  site->output.dtype = guess->variant;
+  site->is_edited = true;
+  return true;
+}
+
+static void propose(ob_inquiry *inquiry, const ob_site *site) {
+  const ob_dtype_info *type = &ob_dtypes[site->stated->dtype];
+  if (!ob_dtype_is_integer(site->stated->dtype)) return;
+  static const ob_dtype narrower[] = {OB_INT32, OB_INT16, OB_INT8};
+  for (size_t i = 0; !site->stated->quant.count && i < OB_COUNT(narrower); i++)
+    if (ob_dtypes[narrower[i]].size < type->size)
+      ob_propose(inquiry, (ob_guess){compute_narrower, .variant = narrower[i]},
+                 "computes its %s values in %s, where they wrap", type->name,
+                 ob_dtypes[narrower[i]].name);
+  for (int bits = type->size < 8 ? 8 * (int)type->size : 32; bits >= 8; bits /= 2)
+    for (int order = 0; order < (isfinite(site->low) ? 3 : 1); order++)
+      ob_propose(inquiry, (ob_guess){wrap_result, .variant = order, .axis = bits},
+                 "lets its result wrap at %d bits", bits);
+  const ob_sums *sums = ob_sums_decode(site);
+  if (!sums || sums->statistic > OB_AVERAGE || !ob_dtype_is_integer(sums->input->array.dtype))
+    return;
+  for (int bits = 32; bits >= 8; bits -= 8)
+    for (int content = 0; content < CONTENT_COUNT; content++)
+      ob_propose(inquiry, (ob_guess){wrap_sums, .variant = content, .axis = bits},
+                 "sums in %d bits, where the sum wraps", bits);
+}
+
+const ob_defect ob_defect_integer_overflow = {
+    {"integer-overflow",
+     "keep the values small enough for the narrower type, or split the sum" OB_OR_KEEP_OFF,
+     "An accumulator or the result wraps around, because it has fewer bits than it needs.",
+     "The op reproduces the output when its sum or its result keeps only 32, 24, 16 or 8 bits, or "
+     "when it is computed in a narrower integer type."},
+    propose};

@@ -1,0 +1,66 @@
+#include "analysis/defects/causes/causes.h"
+
+enum { DOWN, TOWARD_REAL_ZERO, TOWARD_STORED_ZERO, WAY_COUNT };
+
+static ob_interval cut_off(const ob_site *site, size_t index, ob_interval interval) {
+  (void)index;
+  double origin = site->guess->variant == TOWARD_REAL_ZERO ? ob_site_zero(site) : 0;
+  double value = interval.centre - origin, nearest = rint(value);
+  // Scales are float32, so a whole number comes out a little beside itself.
+  if (fabs(value - nearest) < 1e-9 * (1 + fabs(value))) value = nearest;
+  double cut = site->guess->variant == DOWN ? floor(value) : trunc(value);
+  // Near a whole number the backend's own product decides, which may have been rounded before.
+  double doubt = interval.radius - 0.5;
+  interval = (ob_interval){origin + cut, fabs(value - nearest) <= doubt ? ceil(doubt) : 0};
+  return ob_site_clamped(site, interval, round(site->low), round(site->high)).centre ==
+                 interval.centre
+             ? interval
+             : (ob_interval){interval.centre < site->low ? site->low : site->high, 1};
+}
+
+static bool truncate_result(ob_site *site, const ob_guess *guess) {
+  (void)guess;
+  site->is_unclamped = true;
+  site->finish = cut_off;
+  return true;
+}
+
+static bool become(ob_site *site, const ob_guess *guess) {
+  ob_site_set_kind(site, guess->data);
+  return true;
+}
+
+static ob_interval whole_part(ob_site *site, size_t index) {
+  return (ob_interval){trunc(ob_array_real(&site->inputs[0].array, index)), 0};
+}
+
+static bool drop_fraction(ob_site *site, const ob_guess *guess) {
+  (void)guess;
+  site->compute = whole_part;
+  return true;
+}
+
+static void propose(ob_inquiry *inquiry, const ob_site *site) {
+  static const char *const ways[] = {"down", "toward zero", "the stored value toward zero"};
+  for (int way = 0; site->stated->quant.count == 1 && way < WAY_COUNT; way++)
+    ob_propose(inquiry, (ob_guess){truncate_result, .variant = way, .needs_bytes = true},
+               "rounds %s, not to nearest", ways[way]);
+  if (site->stated->quant.count) return;
+  if (ob_site_is(site, "floor_div") && ob_site_is_integer(site))
+    ob_propose(inquiry, (ob_guess){become, .data = "div"}, "rounds toward zero, not down");
+  if (ob_site_is(site, "div"))
+    ob_propose(inquiry, (ob_guess){become, .data = "floor_div"}, "rounds its quotient down");
+  if (ob_site_is(site, "round") || ob_site_is(site, "ceil"))
+    ob_propose(inquiry, (ob_guess){become, .data = "floor"}, "rounds down");
+  if (ob_site_is(site, "round") || ob_site_is(site, "ceil") || ob_site_is(site, "floor"))
+    ob_propose(inquiry, (ob_guess){drop_fraction}, "rounds toward zero");
+}
+
+const ob_defect ob_defect_truncation = {
+    {"truncation",
+     "look for a rounding mode in the backend's settings, as the error is one-sided and adds "
+     "up" OB_OR_KEEP_OFF,
+     "The result is rounded down or toward zero, not to nearest.",
+     "The exact result, cut off that way, gives the bytes, except perhaps where it is nearly "
+     "whole."},
+    propose};

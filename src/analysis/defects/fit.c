@@ -1,0 +1,113 @@
+// Fitting one parameter of a hypothesis to the backend's values, by Gauss and Newton's method.
+#include "analysis/defects/inquiry.h"
+
+enum { MOST_STEPS = 16, MOST_HALVINGS = 3, MOST_ROUND_DIGITS = 3 };
+
+typedef struct fitting {
+  ob_inquiry *inquiry;
+  ob_guess *guess;
+  bool is_whole;
+  size_t stride; // 2 while every other spot is held back
+  ob_arena arena;
+} fitting;
+
+typedef struct attempt {
+  double value;
+  const ob_interval *intervals; // NULL if the hypothesis does not apply
+} attempt;
+
+static attempt try_value(fitting *fit, double value) {
+  if (!(fabs(value) < 1e9) || ob_inquiry_is_spent(fit->inquiry)) return (attempt){value};
+  fit->guess->value = fit->is_whole ? round(value) : value;
+  return (attempt){fit->guess->value, ob_inquiry_predict(fit->inquiry, fit->guess,
+                                                         fit->inquiry->spot_count, &fit->arena)};
+}
+
+static double residual(const fitting *fit, const attempt *at, size_t spot) {
+  const ob_inquiry *inquiry = fit->inquiry;
+  double difference =
+      ob_array_real(inquiry->scenes[0]->actual, inquiry->spots[spot]) - at->intervals[spot].centre;
+  return isfinite(difference) && isfinite(at->intervals[spot].radius) ? difference : 0;
+}
+
+static double squares(const fitting *fit, const attempt *at, size_t first) {
+  if (!at->intervals) return INFINITY;
+  double sum = 0;
+  for (size_t s = first; s < fit->inquiry->spot_count; s += fit->stride)
+    sum += residual(fit, at, s) * residual(fit, at, s);
+  return sum;
+}
+
+// Integer results move in steps, so their slope needs a longer base.
+static double newton_step(fitting *fit, const attempt *at) {
+  bool is_coarse = !ob_dtype_is_float(fit->inquiry->scenes[0]->actual->dtype);
+  double base = fit->is_whole ? 1 : fmax(fabs(at->value), 1e-6) * (is_coarse ? 2e-2 : 2e-3);
+  attempt near = try_value(fit, at->value + base);
+  double along = 0, length = 0;
+  for (size_t s = 0; near.intervals && s < fit->inquiry->spot_count; s += fit->stride) {
+    double slope = (residual(fit, at, s) - residual(fit, &near, s)) / base;
+    along += slope * residual(fit, at, s);
+    length += slope * slope;
+  }
+  return length > 0 ? along / length : 0;
+}
+
+static attempt descend(fitting *fit, attempt at) {
+  for (int steps = 0; at.intervals && steps < MOST_STEPS; steps++) {
+    double before = squares(fit, &at, 0), step = newton_step(fit, &at);
+    if (fabs(step) <= (fit->is_whole ? 0.5 : 1e-9 * fabs(at.value))) break;
+    attempt next = try_value(fit, at.value + step);
+    for (int i = 0; i < MOST_HALVINGS && !(squares(fit, &next, 0) < before); i++)
+      next = try_value(fit, at.value + (step /= 3));
+    if (!(squares(fit, &next, 0) < before)) break;
+    at = next;
+    if (squares(fit, &at, 0) > 0.95 * before) break;
+  }
+  return at;
+}
+
+static bool predicts_the_rest(const fitting *fit, const attempt *at) {
+  const ob_inquiry *inquiry = fit->inquiry;
+  const ob_scene *scene = inquiry->scenes[0];
+  double before = 0;
+  bool is_within = true;
+  for (size_t s = 1; at->intervals && s < inquiry->spot_count; s += 2) {
+    double miss = ob_miss(scene->correct[inquiry->spots[s]], scene->actual, inquiry->spots[s]);
+    before += miss * miss;
+    is_within &= fabs(residual(fit, at, s)) <= 2 * at->intervals[s].radius;
+  }
+  return isfinite(before) && squares(fit, at, 1) < before * (is_within ? 1 : 0.25);
+}
+
+// Defects have round parameters more often than not, and only the very value gives every byte.
+static attempt prefer_round(fitting *fit, attempt best) {
+  double allowed = squares(fit, &best, 0) * (1 + 6 / (double)fit->inquiry->spot_count);
+  for (int digits = 1; digits <= MOST_ROUND_DIGITS && fabs(best.value) > 1e-12; digits++) {
+    double unit = pow(10, floor(log10(fabs(best.value))) + 1 - digits);
+    attempt rounded = try_value(fit, round(best.value / unit) * unit);
+    if (squares(fit, &rounded, 0) <= allowed) return rounded;
+  }
+  return best;
+}
+
+static bool fit_value(ob_inquiry *inquiry, ob_guess *guess, bool is_whole) {
+  if (ob_inquiry_is_done(inquiry)) return false;
+  fitting fit = {inquiry, guess, is_whole, 2};
+  guess->is_fitted = true;
+  attempt best = descend(&fit, try_value(&fit, guess->value));
+  bool is_found = predicts_the_rest(&fit, &best);
+  fit.stride = 1;
+  if (is_found) best = descend(&fit, best);
+  if (is_found && !is_whole) best = prefer_round(&fit, best);
+  guess->value = best.value;
+  ob_arena_clear(&fit.arena);
+  return is_found;
+}
+
+bool ob_fit_integer(ob_inquiry *inquiry, ob_guess *guess) {
+  return fit_value(inquiry, guess, true);
+}
+
+bool ob_fit_real(ob_inquiry *inquiry, ob_guess *guess) {
+  return fit_value(inquiry, guess, false);
+}

@@ -1,0 +1,129 @@
+#include "analysis/defects/inquiry.h"
+
+#include <stdlib.h>
+
+enum { SCREEN_SPOTS = 64, MOST_OF_A_CAUSE = 3 };
+
+// In the estimated nanoseconds of ob_lab's `work`.
+static const double BUDGET = 8e9, SMALL_WORK = 3e8;
+
+// A miss that dwarfs all finite ones, and can still be added up.
+static const double WILD_MISS = 1e100;
+
+// Up to OB_MAX_SPOTS of the wrong or of the right elements, evenly at random and in random order.
+static size_t draw(const ob_scene *scene, bool wrong_ones, size_t *out_drawn) {
+  ob_random random = {1};
+  size_t seen = 0;
+  for (size_t i = 0; i < scene->count; i++) {
+    ob_interval correct = scene->correct[i];
+    if (isinf(correct.radius) || ob_is_within(correct, scene->actual, i) == wrong_ones) continue;
+    size_t slot = ob_random_bits(&random) % (seen + 1);
+    if (seen < OB_MAX_SPOTS && slot < seen) out_drawn[seen] = out_drawn[slot];
+    if (slot < OB_MAX_SPOTS) out_drawn[slot] = i;
+    seen++;
+  }
+  return seen < OB_MAX_SPOTS ? seen : OB_MAX_SPOTS;
+}
+
+static bool choose_spots(ob_inquiry *inquiry, const ob_scene *scene) {
+  size_t wrong[OB_MAX_SPOTS], right[OB_MAX_SPOTS];
+  size_t wrong_left = draw(scene, true, wrong), right_left = draw(scene, false, right);
+  if (!wrong_left) return false;
+  while (inquiry->spot_count < OB_MAX_SPOTS && wrong_left + right_left) {
+    bool takes_wrong = wrong_left && (!right_left || inquiry->spot_count % 4 < 2);
+    inquiry->spots[inquiry->spot_count++] = takes_wrong ? wrong[--wrong_left] : right[--right_left];
+  }
+  return true;
+}
+
+bool ob_inquiry_open(ob_inquiry *inquiry, const ob_case *faulty) {
+  if (!ob_lab_open(&inquiry->lab, faulty)) return false;
+  inquiry->scene_count =
+      faulty->exhibit_count < OB_MAX_EXHIBITS ? faulty->exhibit_count : OB_MAX_EXHIBITS;
+  const ob_scene *first = ob_inquiry_scene(inquiry, 0);
+  return first->correct && choose_spots(inquiry, first);
+}
+
+ob_scene *ob_inquiry_scene(ob_inquiry *inquiry, size_t index) {
+  if (!inquiry->scenes[index])
+    inquiry->scenes[index] = ob_lab_scene(&inquiry->lab, &inquiry->lab.faulty->exhibits[index]);
+  return inquiry->scenes[index];
+}
+
+bool ob_inquiry_is_spent(const ob_inquiry *inquiry) {
+  return inquiry->lab.work > BUDGET || inquiry->candidate_count == OB_MAX_CANDIDATES;
+}
+
+bool ob_inquiry_is_done(const ob_inquiry *inquiry) {
+  size_t found = 0;
+  for (size_t i = 0; i < inquiry->candidate_count; i++) {
+    const ob_candidate *candidate = &inquiry->candidates[i];
+    if (candidate->defect != inquiry->defect || candidate->member != inquiry->member) continue;
+    // A weak fit may yet be told from its kin by another input.
+    if (ob_evidence_confidence(&candidate->evidence, &candidate->guess) == OB_PROVEN &&
+        !candidate->guess.is_far_fetched && !candidate->evidence.misses_bytes)
+      return true;
+    found++;
+  }
+  return found >= MOST_OF_A_CAUSE || ob_inquiry_is_spent(inquiry);
+}
+
+bool ob_inquiry_affords(const ob_inquiry *inquiry, const ob_site *site, size_t count) {
+  size_t members = inquiry->lab.faulty->unit.node_count;
+  return (double)(count * members * (members - inquiry->member)) * ob_site_cost(site) <= SMALL_WORK;
+}
+
+ob_interval *ob_inquiry_predict(ob_inquiry *inquiry, const ob_guess *guess, size_t count,
+                                ob_arena *arena) {
+  ob_supposal supposal = {&inquiry->lab, inquiry->scenes[0], inquiry->member, guess};
+  ob_interval *intervals = ob_supposal_run(&supposal)
+                               ? ob_site_forecast(&supposal.head, (ob_choice){0}, inquiry->spots,
+                                                  count, arena, &inquiry->lab.work)
+                               : NULL;
+  ob_arena_clear(&supposal.arena);
+  return intervals;
+}
+
+// It passes if it is within the bound, or if it removes most of the error: rules and groups can
+// take a result past the definition's bound.
+static bool passes_screen(ob_inquiry *inquiry, const ob_guess *guess) {
+  const ob_scene *scene = inquiry->scenes[0];
+  size_t count = inquiry->spot_count < SCREEN_SPOTS ? inquiry->spot_count : SCREEN_SPOTS;
+  ob_arena scratch = {0};
+  const ob_interval *intervals = ob_inquiry_predict(inquiry, guess, count, &scratch);
+  double before = 0, after = 0;
+  bool is_within = true;
+  for (size_t s = 0; intervals && s < count; s++) {
+    size_t index = inquiry->spots[s];
+    double miss = isinf(intervals[s].radius) ? 0 : ob_miss(intervals[s], scene->actual, index);
+    double spread = inquiry->lab.is_local ? 0 : scene->correct[index].radius;
+    is_within &= miss <= 1.25 * intervals[s].radius + spread;
+    before += fmin(ob_miss(scene->correct[index], scene->actual, index), WILD_MISS);
+    after += fmin(miss, WILD_MISS);
+  }
+  ob_arena_clear(&scratch);
+  return after < before * (is_within ? 0.95 : 0.25);
+}
+
+bool ob_propose(ob_inquiry *inquiry, ob_guess guess, const char *mechanism, ...) {
+  if (ob_inquiry_is_done(inquiry) || !passes_screen(inquiry, &guess)) return false;
+  ob_lab *lab = &inquiry->lab;
+  double work = lab->work;
+  ob_evidence total = ob_evidence_for(lab, inquiry->scenes[0], inquiry->member, &guess);
+  for (size_t i = 1; total.fits && i < inquiry->scene_count; i++) {
+    ob_evidence more = ob_evidence_for(lab, ob_inquiry_scene(inquiry, i), inquiry->member, &guess);
+    ob_evidence_add(&total, &more);
+  }
+  if (!total.fits) return false;
+  // Confirming a fit must not use up the time of its rivals.
+  lab->work = work + fmin(lab->work - work, BUDGET / 16);
+
+  va_list arguments;
+  va_start(arguments, mechanism);
+  char *text = ob_vformat(mechanism, arguments);
+  va_end(arguments);
+  inquiry->candidates[inquiry->candidate_count++] = (ob_candidate){
+      inquiry->defect, inquiry->member, guess, ob_arena_format(&lab->arena, "%s", text), total};
+  free(text);
+  return true;
+}

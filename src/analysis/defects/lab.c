@@ -1,0 +1,237 @@
+#include "analysis/defects/lab.h"
+
+#include <string.h>
+
+// As in the judge: the runs move values as far as any backend may, but few don't reach the
+// extremes.
+enum { SPREAD_RUNS = 8, SPREAD_MARGIN = 3 };
+
+static size_t head_of(const ob_lab *lab) {
+  return lab->faulty->unit.node_count - 1;
+}
+
+static const ob_node *node_of(const ob_lab *lab, size_t member) {
+  return &lab->graph->nodes[lab->faulty->unit.nodes[member]];
+}
+
+// The output that the unit goes on from.
+static size_t target_of(const ob_lab *lab, size_t member) {
+  if (member == head_of(lab)) return lab->target;
+  const ob_node *node = node_of(lab, member);
+  for (size_t output = 0; node->output_count > 1 && output < node->output_count; output++)
+    for (size_t later = member + 1; later <= head_of(lab); later++)
+      for (size_t i = 0; i < node_of(lab, later)->input_count; i++)
+        if (node_of(lab, later)->inputs[i] == node->outputs[output]) return output;
+  return 0;
+}
+
+static ob_site site_on(ob_lab *lab, const ob_scene *scene, const ob_array *values, size_t member,
+                       ob_arena *arena) {
+  const ob_node *node = node_of(lab, member);
+  size_t target = target_of(lab, member);
+  bool is_head = member == head_of(lab);
+  ob_site site = {
+      .arena = arena,
+      .machine = lab->machine,
+      .graph = lab->faulty->graph,
+      .values = values,
+      .actual = is_head ? scene->actual : NULL,
+      .tolerance = {lab->format, lab->format},
+      .target = target,
+      .stated = &lab->graph->tensors[node->outputs[target]],
+      .shape = is_head ? scene->actual->shape : scene->values[node->outputs[target]].shape,
+      .node = *node,
+      .inputs = OB_NEW(arena, ob_operand, node->input_count + 2),
+  };
+  site.output = *site.stated;
+  site.output.shape = site.shape;
+  for (size_t i = 0; i < node->input_count; i++) {
+    if (node->inputs[i] == OB_ABSENT) continue;
+    const ob_tensor *tensor = &lab->graph->tensors[node->inputs[i]];
+    site.inputs[i] = (ob_operand){values[node->inputs[i]], tensor->quant, tensor};
+  }
+  return site;
+}
+
+ob_site ob_lab_site(ob_lab *lab, const ob_scene *scene, size_t member, ob_arena *arena) {
+  ob_site site = site_on(lab, scene, scene->values, member, arena);
+  ob_site_settle(&site);
+  return site;
+}
+
+static bool step(ob_lab *lab, size_t member, ob_choice choice, ob_random *jitter, ob_array *values,
+                 ob_arena *arena) {
+  ob_error *error =
+      ob_machine_step(lab->machine, lab->faulty->graph, (size_t)lab->faulty->unit.nodes[member],
+                      choice, jitter, values, arena);
+  bool is_done = !error;
+  ob_error_destroy(error);
+  return is_done;
+}
+
+static bool apply_guess(const ob_guess *guess, ob_site *site) {
+  site->guess = guess;
+  if (guess && guess->format) site->tolerance = (ob_tolerance){guess->format, guess->format};
+  if (guess && !guess->edit(site, guess)) return false;
+  ob_site_settle(site);
+  return true;
+}
+
+static bool run_suspect(ob_supposal *supposal, ob_choice choice, ob_array *values) {
+  ob_lab *lab = supposal->lab;
+  ob_site site = site_on(lab, supposal->scene, values, supposal->member, &supposal->arena);
+  if (!apply_guess(supposal->guess, &site)) return false;
+  size_t count = ob_shape_count(&site.shape);
+  ob_interval *intervals = ob_site_forecast(&site, choice, NULL, count, site.arena, &lab->work);
+  if (!intervals) return false;
+  ob_array array = ob_array_create(site.arena, site.stated->dtype, &site.shape);
+  bool is_integer = ob_site_is_integer(&site);
+  for (size_t i = 0; i < count; i++) {
+    double value = intervals[i].centre, reach = intervals[i].radius - (is_integer ? 0.5 : 0);
+    if (supposal->jitter && isfinite(reach) && reach > 0) {
+      double moved = value + reach * (2 * ob_random_unit(supposal->jitter) - 1);
+      if (is_integer || moved * value > 0) value = moved;
+    }
+    ob_array_set_real(&array, i, value);
+  }
+  values[node_of(lab, supposal->member)->outputs[site.target]] = array;
+  return true;
+}
+
+bool ob_supposal_run(ob_supposal *supposal) {
+  ob_lab *lab = supposal->lab;
+  ob_scene *scene = supposal->scene;
+  const ob_guess *guess = supposal->guess;
+  ob_choice choice = supposal->choice;
+  bool is_usual = !choice.rule && !choice.profile && !supposal->jitter;
+  if (!choice.profile && !supposal->jitter) choice.profile = lab->faulty->profile;
+  const ob_float_format *format = guess && guess->format ? guess->format : lab->format;
+  ob_machine_set_jitter(lab->machine, format, supposal->lean);
+
+  size_t head = head_of(lab);
+  ob_array *values =
+      ob_arena_copy(&supposal->arena, scene->values, lab->graph->tensor_count * sizeof *values);
+  for (size_t member = is_usual ? supposal->member : 0; member < head; member++) {
+    if (guess && member == supposal->member) {
+      if (!run_suspect(supposal, choice, values)) return false;
+    } else if (!lab->decoders[lab->faulty->unit.nodes[member]]) {
+      ob_site site = site_on(lab, scene, values, member, &supposal->arena);
+      lab->work += ob_site_cost(&site) / 2;
+      if (!step(lab, member, choice, supposal->jitter, values, &supposal->arena)) return false;
+    }
+  }
+  ob_site *site = &supposal->head;
+  *site = site_on(lab, scene, values, head, &supposal->arena);
+  site->jitter = supposal->jitter;
+  site->tolerance = (ob_tolerance){format, format};
+  if (is_usual && supposal->member == head && format == lab->format) {
+    site->memo = scene->memo;
+    site->memo_arena = &lab->arena;
+  }
+  return apply_guess(supposal->member == head ? guess : NULL, site);
+}
+
+void ob_supposal_widen(const ob_supposal *like, ob_interval *intervals) {
+  size_t count = like->scene->count;
+  ob_arena scratch = {0};
+  double *deviations = OB_NEW(&scratch, double, count), squares = 0;
+  for (unsigned run = 0; run < SPREAD_RUNS; run++) {
+    ob_supposal moved = {like->lab,
+                         like->scene,
+                         like->member,
+                         like->guess,
+                         .jitter = &(ob_random){run},
+                         .lean = run == 0   ? 1
+                                 : run == 1 ? -1
+                                            : 0};
+    const ob_interval *results = ob_supposal_run(&moved)
+                                     ? ob_site_forecast(&moved.head, (ob_choice){0}, NULL, count,
+                                                        &moved.arena, &like->lab->work)
+                                     : NULL;
+    for (size_t i = 0; results && i < count; i++) {
+      double deviation = fabs(results[i].centre - intervals[i].centre);
+      if (isfinite(deviation) && deviation > deviations[i]) deviations[i] = deviation;
+    }
+    ob_arena_clear(&moved.arena);
+  }
+  for (size_t i = 0; i < count; i++) squares += deviations[i] * deviations[i];
+  double typical = sqrt(squares / (double)count);
+  for (size_t i = 0; i < count; i++)
+    intervals[i].radius += SPREAD_MARGIN * fmax(deviations[i], typical);
+  ob_arena_clear(&scratch);
+}
+
+ob_scene *ob_lab_scene(ob_lab *lab, const ob_exhibit *exhibit) {
+  size_t head = head_of(lab);
+  ob_scene *scene = OB_NEW(&lab->arena, ob_scene, 1);
+  scene->values =
+      ob_arena_copy(&lab->arena, exhibit->values, lab->graph->tensor_count * sizeof(ob_array));
+  int32_t output = node_of(lab, head)->outputs[lab->target];
+  scene->actual = &exhibit->actual[output];
+  scene->count = scene->actual->data ? ob_array_count(scene->actual) : 0;
+  if (!scene->count || scene->actual->dtype != lab->graph->tensors[output].dtype) return scene;
+  ob_choice choice = {NULL, lab->faulty->profile};
+  for (size_t member = 0; member < head; member++)
+    if (!step(lab, member, choice, NULL, scene->values, &lab->arena)) return scene;
+
+  double work = lab->work; // what every hypothesis needs is not rationed
+  ob_supposal plain = {lab, scene, head};
+  if (ob_supposal_run(&plain))
+    scene->correct =
+        ob_site_forecast(&plain.head, (ob_choice){0}, NULL, scene->count, &lab->arena, &lab->work);
+  if (scene->correct && !lab->is_local) ob_supposal_widen(&plain, scene->correct);
+  ob_arena_clear(&plain.arena);
+  lab->work = work;
+  return scene;
+}
+
+// Values that all lie in a shorter format show it, unless they are too plain to show anything.
+static bool shows_format(const ob_array *actual, const ob_float_format *format) {
+  if (actual->dtype != OB_FLOAT32) return false;
+  ob_float_format coarser = *format;
+  coarser.digits -= 2;
+  bool needs_its_digits = false;
+  for (size_t i = 0, count = ob_array_count(actual); i < count; i++) {
+    double value = ((const float *)actual->data)[i];
+    if (!isfinite(value)) continue;
+    if (ob_float_round(format, value) != value) return false;
+    needs_its_digits |= value != floor(value) && ob_float_round(&coarser, value) != value;
+  }
+  return needs_its_digits;
+}
+
+bool ob_lab_open(ob_lab *lab, const ob_case *faulty) {
+  *lab = (ob_lab){faulty, &faulty->model->graphs[faulty->graph],
+                  .machine = ob_machine_create(faulty->model, NULL)};
+  lab->decoders = ob_weight_decoders(lab->graph, &lab->arena);
+  const ob_node *head = node_of(lab, head_of(lab));
+  ob_array *actual = OB_NEW(&lab->arena, ob_array, head->output_count);
+  for (size_t i = 0; i < head->output_count; i++)
+    if (head->outputs[i] != OB_ABSENT) actual[i] = faulty->exhibits[0].actual[head->outputs[i]];
+  ob_trial trial = {lab->machine, faulty->graph, &faulty->unit, faulty->exhibits[0].values,
+                    faulty->declared};
+  ob_error *error = ob_trial_begin(&trial);
+  bool is_open = !error && head->output_count;
+  if (is_open) {
+    trial.actual = actual;
+    ob_outcome outcome = ob_trial_definition(&trial);
+    lab->target = outcome.worst_output;
+    lab->is_local = trial.is_local;
+    lab->rule_count = trial.rule_count;
+    memcpy(lab->rules, trial.rules, sizeof lab->rules);
+    is_open = !outcome.match.wrong_shape && actual[lab->target].data;
+  }
+  ob_error_destroy(error);
+  ob_trial_end(&trial);
+  if (!is_open) return false;
+  lab->format = faulty->declared                               ? faulty->declared
+                : shows_format(&actual[lab->target], &ob_bf16) ? &ob_bf16
+                : shows_format(&actual[lab->target], &ob_fp16) ? &ob_fp16
+                                                               : NULL;
+  return true;
+}
+
+void ob_lab_close(ob_lab *lab) {
+  ob_machine_destroy(lab->machine);
+  ob_arena_clear(&lab->arena);
+}

@@ -1,0 +1,11 @@
+// New inputs for the backend itself, to tell hypotheses apart and to strengthen a weak fit.
+#pragma once
+
+#include "analysis/defects/inquiry.h"
+
+// Whether the unit, run alone, still gives what it gave inside the model.
+bool ob_probe_shows_fault(ob_inquiry *inquiry);
+
+// Runs the unit on generated input number `round`. Candidates that fit gain its evidence, and the
+// others are refuted, unless none fits: a defect may show on some inputs only.
+void ob_probe_candidates(ob_inquiry *inquiry, unsigned round);
