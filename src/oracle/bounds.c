@@ -5,6 +5,9 @@
 
 #include "base/parallel.h"
 
+// Values that are right to one part in this many speak for themselves, however wide their bound.
+enum { CLOSE_MATCH = 16 };
+
 // A result and a tolerance, reduced to the constants that every element's interval needs.
 typedef struct ob_gauge {
   const ob_result *result;
@@ -14,7 +17,38 @@ typedef struct ob_gauge {
   double per_error_scale; // of error_scale[i]
   double per_value;       // of |reals[i]|
   double floor;           // results this small may be flushed to zero
+  const double *noise;    // if not NULL, it stands in for the error scale's share
+  double requantising;    // in steps
 } ob_gauge;
+
+// Worst cases say nothing about long sums in a short format. The roundings add up as a random walk
+// over partial sums, which follow the result or cancel part of the terms.
+static double short_growth(double terms) {
+  return fmin(terms + 2, 4 + sqrt(terms) / 2);
+}
+
+// The scale and the product err by the distance from the lowest value, which is at most the range.
+static double rebuilding_steps(ob_dtype dtype, const ob_float_format *format) {
+  return 2 * ob_float_roundoff(format) * (double)(ob_dtypes[dtype].max - ob_dtypes[dtype].min);
+}
+
+double ob_rebuilding_error(const ob_operand *operand) {
+  ob_dtype dtype = operand->array.dtype;
+  if (operand->quant.count != 1 || ob_dtypes[dtype].size != 1) return 0;
+  return rebuilding_steps(dtype, &ob_fp16) * ob_scale(&operand->quant);
+}
+
+double ob_fp16_error_scale(double error, double terms) {
+  return isfinite(error) ? error / (short_growth(terms) * ob_float_roundoff(&ob_fp16)) : 0;
+}
+
+static const double *measured_noise(const ob_result *result, const ob_float_format *format) {
+  ob_noise *noise = result->noise;
+  if (!noise->radii) noise->radii = OB_NEW(noise->arena, double, ob_array_count(&result->array));
+  if (noise->measured_format != format) noise->measure(noise, format, noise->radii);
+  noise->measured_format = format;
+  return noise->radii;
+}
 
 static ob_gauge gauge_for(const ob_result *result, const ob_tolerance *tolerance) {
   const ob_dtype_info *type = &ob_dtypes[result->array.dtype];
@@ -25,12 +59,15 @@ static ob_gauge gauge_for(const ob_result *result, const ob_tolerance *tolerance
   double roundoff = ob_float_roundoff(arithmetic);
   if (arithmetic->digits >= ob_fp32.digits) {
     made.per_error_scale = result->terms * roundoff;
+  } else if (result->noise) {
+    made.noise = measured_noise(result, arithmetic);
   } else {
-    // Worst cases say nothing about long sums in a short format. The roundings add up as a random
-    // walk over partial sums, which follow the result or cancel part of the terms.
-    made.per_error_scale = fmin(result->terms + 2, 4 + sqrt(result->terms) / 2) * roundoff;
+    made.per_error_scale = short_growth(result->terms) * roundoff;
     made.per_value = sqrt(result->terms) * roundoff;
   }
+  // (value - lowest) / scale has four roundings. Two fit in the quarter step for rounding twice.
+  if (arithmetic->digits < ob_fp32.digits && result->tensor->quant.count && type->size <= 2)
+    made.requantising = rebuilding_steps(result->array.dtype, arithmetic);
   if (made.is_float && (result->reals || tolerance->storage)) {
     made.per_value += 2 * ob_float_roundoff(storage);
     made.floor = ldexp(1, storage->min_exponent);
@@ -53,6 +90,7 @@ static double real_radius(const ob_gauge *gauge, size_t index, double value) {
   double radius = gauge->per_value * fabs(value) + gauge->floor;
   if (!result->reals) return radius;
   if (result->slack) radius += result->slack[index];
+  if (gauge->noise) return radius + gauge->noise[index];
   return radius + gauge->per_error_scale * result->error_scale[index];
 }
 
@@ -76,7 +114,7 @@ static ob_interval integer_interval(const ob_gauge *gauge, size_t index) {
   double scale, real = result->reals[index];
   double steps = in_steps(result, index, real, &scale);
   if (!isfinite(steps)) return (ob_interval){ob_array_real(&result->array, index), INFINITY};
-  double radius = result->steps + real_radius(gauge, index, real) / scale;
+  double radius = result->steps + gauge->requantising + real_radius(gauge, index, real) / scale;
   if (!isfinite(radius)) return (ob_interval){steps, INFINITY};
   // Saturation takes away the part of the interval that lies past the type's range.
   double centre = steps < gauge->min ? gauge->min : steps > gauge->max ? gauge->max : steps;
@@ -172,6 +210,7 @@ ob_match ob_result_match(const ob_result *result, const ob_tolerance *tolerance,
   ob_gauge made = gauge_for(result, tolerance);
   double zero = (double)ob_zero_point(&result->tensor->quant), signal = 0, allowance = 0;
   ob_match match = {0};
+  double errors = 0;
   for (size_t i = 0, count = ob_array_count(actual); i < count; i++) {
     ob_interval interval = interval_at(&made, i);
     if (isinf(interval.radius)) continue;
@@ -190,11 +229,13 @@ ob_match ob_result_match(const ob_result *result, const ob_tolerance *tolerance,
     if (!made.is_float && interval.radius == 0 && error == 0) error = 1;
     if (error == 0) continue;
     match.outside += error > interval.radius;
+    errors += error;
     match.max_error = fmax(match.max_error, error);
     match.used = fmax(match.used, error / interval.radius);
   }
   if (!made.is_float) allowance -= (double)match.checked; // one step is never too much
-  match.is_vacuous = allowance > signal / 2 && allowance > 2 * made.floor * (double)match.checked;
+  match.is_vacuous = allowance > signal / 2 && allowance > 2 * made.floor * (double)match.checked &&
+                     errors > signal / CLOSE_MATCH;
   return match;
 }
 

@@ -6,6 +6,27 @@
 // Fills `array` from `reals`, to nearest.
 void ob_result_round(ob_result *result);
 
+// How many standard deviations a sum of independent roundings is allowed. The variances are upper
+// estimates, typically four times the real ones.
+#define OB_DEVIATIONS 5.0
+
+// A kernel's own bound for formats shorter than float32, in place of the one from `error_scale`.
+// It costs more than the op does, so it is measured on first use.
+typedef struct ob_noise {
+  // Sets a radius per element, in real units, without the output's own rounding.
+  void (*measure)(const struct ob_noise *noise, const ob_float_format *format, double *out_radii);
+  ob_arena *arena;
+  const ob_float_format *measured_format;
+  double *radii;
+} ob_noise;
+
+// A backend that computes a quantised op in fp16 rebuilds each input as byte * scale + lowest. This
+// is how far that can move it, in real units; 0 unless the operand holds quantised bytes.
+double ob_rebuilding_error(const ob_operand *operand);
+
+// The error scale that allows `error` in fp16, and so next to nothing in float32.
+double ob_fp16_error_scale(double error, double terms);
+
 // What widens a result's own bound.
 typedef struct ob_tolerance {
   const ob_float_format *arithmetic; // sums and functions are formed in this; NULL: the tensor's
@@ -34,7 +55,7 @@ typedef struct ob_match {
   size_t informative; // of those, the ones that are neither zero nor saturated
   double max_error;   // in stored units
   double used;        // the largest share of its allowance that an element takes
-  bool is_vacuous;    // the allowance is as large as the values' own variation
+  bool is_vacuous;    // the allowance is as large as the values, and the errors are not small
 } ob_match;
 
 ob_match ob_result_match(const ob_result *result, const ob_tolerance *tolerance,

@@ -41,6 +41,7 @@ typedef struct ob_result {
   double *slack;           // NULL unless asked for with ob_result_slack
   double terms;            // 1 at first
   double steps;            // OB_REQUANT_STEPS at first
+  struct ob_noise *noise;  // NULL, or a closer bound for short formats: see bounds.h
 } ob_result;
 
 // Half a step, and the quarter that rounding twice can add. Truncation is past it.

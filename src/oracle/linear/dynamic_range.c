@@ -2,7 +2,7 @@
 // the input instead, afresh on each run, and those schemes are the rules.
 #include <math.h>
 
-#include "oracle/linear/weighted.h"
+#include "oracle/linear/noise.h"
 
 typedef enum scheme {
   SYMMETRIC,  // step = max |x| / 127
@@ -160,6 +160,7 @@ ob_error *ob_weighted_dynamic_range(ob_call *call, const ob_weighted *op) {
                           ob_dequantize(call->arena, &stored, &op->weights->quant)};
   call->memo = dynamic;
   OB_TRY(ob_weighted_real(call, op, &(ob_real_operands){dynamic->input, dynamic->weights}));
+  ob_weighted_set_noise(call, op, dynamic->input, dynamic->weights);
 
   ob_call_offer(call, &rules[ASYMMETRIC], 0);
   ob_call_offer(call, &rules[SYMMETRIC], 0);

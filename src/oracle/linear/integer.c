@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "oracle/fixed_point.h"
-#include "oracle/linear/weighted.h"
+#include "oracle/linear/noise.h"
 #include "oracle/requant.h"
 
 static ob_error *check_zero_points(const ob_operand *operand) {
@@ -152,6 +152,7 @@ ob_error *ob_weighted_integer(ob_call *call, const ob_weighted *op) {
       .terms = ob_contraction_depth(&op->contraction) + 1,
   };
   OB_TRY(ob_requant_define(call, &accumulators));
+  if (magnitudes) ob_weighted_set_noise(call, op, NULL, NULL);
   ob_weighted_use_requantisers(call, op);
   return NULL;
 }

@@ -1,5 +1,6 @@
 // Pooling. Cells in the padding take no part, and do not count toward an average's divisor.
 #include "base/parallel.h"
+#include "oracle/bounds.h"
 #include "oracle/fixed_point.h"
 #include "oracle/linear/ops.h"
 #include "oracle/linear/window.h"
@@ -182,7 +183,8 @@ static ob_error *define(ob_call *call, const pool *op, double *values) {
   }
   // Float32 may flush a term, or a square, below 2^-126: one rounding of this much.
   double underflow = op->statistic == MEAN ? 0x1p-102 : 0x1p-39;
-  for (size_t i = 0; i < count; i++) result->error_scale[i] = magnitudes[i] * scale + underflow;
+  double least = underflow + ob_fp16_error_scale(ob_rebuilding_error(input), result->terms);
+  for (size_t i = 0; i < count; i++) result->error_scale[i] = magnitudes[i] * scale + least;
   return NULL;
 }
 

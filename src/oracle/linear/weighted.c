@@ -2,6 +2,9 @@
 
 #include <math.h>
 
+#include "oracle/linear/noise.h"
+#include "oracle/linear/winograd.h"
+
 // Flushing a float32 term to zero loses up to 2^-126, which is one rounding of this.
 #define UNDERFLOW_SCALE 0x1p-102
 
@@ -88,5 +91,8 @@ ob_error *ob_weighted_compute(ob_call *call, ob_weighted *op) {
                    ob_dtypes[input].name, ob_dtypes[weights].name, ob_dtypes[output].name);
   if (ob_dtype_is_integer(weights)) return ob_weighted_dynamic_range(call, op);
   ob_real_operands operands = {ob_call_reals(call, op->input), ob_call_reals(call, op->weights)};
-  return ob_weighted_real(call, op, &operands);
+  OB_TRY(ob_weighted_real(call, op, &operands));
+  ob_weighted_set_noise(call, op, operands.input, operands.weights);
+  ob_winograd_offer(call, op, &operands);
+  return NULL;
 }

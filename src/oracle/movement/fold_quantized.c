@@ -1,6 +1,7 @@
 // Quantised sums, means and products. S is the sum of N stored values, and u = q - zi.
 #include <math.h>
 
+#include "oracle/bounds.h"
 #include "oracle/fixed_point.h"
 #include "oracle/movement/fold.h"
 
@@ -158,9 +159,11 @@ ob_error *ob_fold_quantized_sum(ob_call *call, const ob_fold *fold, size_t terms
   result->terms = RESCALE_ROUNDINGS + (is_narrow ? (double)terms : 0);
   double gain = (double)all->input_scale / (double)all->divisor;
   double zeros = (double)(all->terms * all->input_zero), *slack = ob_result_slack(call, 0);
+  double rebuilding = ob_fp16_error_scale(
+      ob_rebuilding_error(fold->input) * (double)terms / (double)all->divisor, result->terms);
   for (size_t i = 0; i < all->count; i++) {
     result->reals[i] = ((double)all->sums[i] - zeros) * gain;
-    result->error_scale[i] *= gain;
+    result->error_scale[i] = result->error_scale[i] * gain + rebuilding;
     // Float rules rescale S and N * zi apart, and the two then cancel.
     slack[i] = 2 * RESCALE_ROUNDINGS * ob_float_roundoff(&ob_fp32) * fabs(zeros) * gain;
   }

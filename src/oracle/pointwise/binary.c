@@ -2,11 +2,14 @@
 
 #include <inttypes.h>
 
+#include "oracle/bounds.h"
 #include "oracle/pointwise/rule_names.h"
 
 typedef struct real_operands {
   const ob_binary *op;
   const double *a, *b;
+  double a_error, b_error; // from rebuilding quantised values in fp16
+  double scale_per_error;
 } real_operands;
 
 static ob_estimate estimate_pair(const void *context, size_t index) {
@@ -17,6 +20,11 @@ static ob_estimate estimate_pair(const void *context, size_t index) {
   if (ob_flushed(a) != a || ob_flushed(b) != b)
     estimate.slack +=
         fabs(op->function->real(ob_flushed(a), ob_flushed(b), op).value - estimate.value);
+  if (operands->a_error > 0) {
+    double moved = fabs(op->function->real(a + operands->a_error, b, op).value - estimate.value) +
+                   fabs(op->function->real(a, b + operands->b_error, op).value - estimate.value);
+    if (isfinite(moved)) estimate.error_scale += moved * operands->scale_per_error;
+  }
   // What becomes of NaN in a clamp, and of operands that are not finite, differs between runtimes.
   if (!isfinite(a) || !isfinite(b) || (isnan(estimate.value) && isfinite(op->activation.low)))
     estimate.slack = INFINITY;
@@ -27,6 +35,11 @@ static ob_estimate estimate_pair(const void *context, size_t index) {
 ob_error *ob_binary_define(ob_call *call, const ob_binary *op) {
   real_operands operands = {op, ob_read_reals(call, 0, &op->shape),
                             ob_read_reals(call, 1, &op->shape)};
+  if (call->wants_bounds) {
+    operands.a_error = ob_rebuilding_error(&call->inputs[0]);
+    operands.b_error = ob_rebuilding_error(&call->inputs[1]);
+    operands.scale_per_error = ob_fp16_error_scale(1, op->function->terms);
+  }
   call->memo = ob_arena_copy(call->arena, op, sizeof *op);
   return ob_write_estimates(call, &op->shape, op->function->terms, estimate_pair, &operands);
 }

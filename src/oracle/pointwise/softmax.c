@@ -1,6 +1,7 @@
 #include "oracle/pointwise/softmax.h"
 
 #include "base/parallel.h"
+#include "oracle/bounds.h"
 #include "oracle/pointwise/kernels.h"
 
 // Beyond the sum's: an exponential good to 3 units in the last place, above and below the line, a
@@ -20,6 +21,7 @@ typedef struct job {
   const ob_softmax *op;
   const double *inputs;
   ob_result *result;
+  double rebuilding; // the error scale of a logit that is rebuilt from a byte
 } job;
 
 // What the bounds of a row's elements share. Means are weighted by probability.
@@ -79,6 +81,9 @@ static void define_rows(void *context, size_t first, size_t count) {
           estimate(op, &totals, op->beta * work->inputs[i], result->reals[i], result->terms);
       result->reals[i] = element.value;
       if (!result->slack) continue;
+      // A logit moves against all the others, which hold 1 - p of the sum.
+      double slope = op->is_logarithm ? 1 : element.value * (1 - element.value);
+      element.error_scale += 2 * slope * work->rebuilding;
       bool is_specified = isfinite(element.value + element.error_scale + element.slack);
       result->error_scale[i] = is_specified ? element.error_scale : 0;
       result->slack[i] = is_specified ? element.slack : INFINITY;
@@ -111,7 +116,9 @@ static ob_error *compute(ob_call *call, float beta, bool is_logarithm) {
   OB_TRY(ob_result_real(call, 0, shape));
   call->outputs[0].terms = (double)depth + TERMS_BESIDE_SUM;
   if (call->wants_bounds) ob_result_slack(call, 0);
-  job work = {op, ob_read_reals(call, 0, shape), &call->outputs[0]};
+  job work = {
+      op, ob_read_reals(call, 0, shape), &call->outputs[0],
+      ob_fp16_error_scale(fabsf(beta) * ob_rebuilding_error(input), call->outputs[0].terms)};
   ob_parallel_for(op->rows, 64 * depth, define_rows, &work);
   if (op->is_quantised && beta > 0) ob_softmax_offer(call, op);
   return NULL;

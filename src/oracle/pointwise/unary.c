@@ -1,5 +1,7 @@
 #include "oracle/pointwise/unary.h"
 
+#include "oracle/bounds.h"
+
 enum { BYTE_VALUES = 256 };
 
 #define EDGE_OF_RANGE 0x1p125
@@ -31,12 +33,23 @@ typedef struct source {
   const ob_unary *op;
   const double *reals;
   const uint8_t *bytes;
+  double rebuilding_error;
   ob_estimate by_byte[BYTE_VALUES];
 } source;
 
+static ob_estimate estimate_rebuilt(const source *from, double x) {
+  ob_estimate estimate = ob_unary_estimate(from->op, x);
+  if (from->rebuilding_error == 0) return estimate;
+  double below = ob_unary_estimate(from->op, x - from->rebuilding_error).value;
+  double above = ob_unary_estimate(from->op, x + from->rebuilding_error).value;
+  double moved = fmax(fabs(below - estimate.value), fabs(above - estimate.value));
+  estimate.error_scale += ob_fp16_error_scale(moved, from->op->function->terms);
+  return estimate;
+}
+
 static ob_estimate estimate_real(const void *context, size_t index) {
   const source *from = context;
-  return ob_unary_estimate(from->op, from->reals[index]);
+  return estimate_rebuilt(from, from->reals[index]);
 }
 
 static ob_estimate estimate_byte(const void *context, size_t index) {
@@ -46,13 +59,14 @@ static ob_estimate estimate_byte(const void *context, size_t index) {
 
 static ob_error *write_definition(ob_call *call, const ob_unary *op) {
   const ob_array *input = &call->inputs[0].array;
-  source from = {.op = op, .bytes = input->data};
+  source from = {
+      .op = op, .bytes = input->data, .rebuilding_error = ob_rebuilding_error(&call->inputs[0])};
   if (!has_byte_input(op) || ob_array_count(input) < BYTE_VALUES) {
     from.reals = ob_read_reals(call, 0, &input->shape);
     return ob_write_estimates(call, &input->shape, op->function->terms, estimate_real, &from);
   }
   for (int byte = 0; byte < BYTE_VALUES; byte++)
-    from.by_byte[byte] = ob_unary_estimate(op, (double)steps_of_byte(op, byte) * op->input.scale);
+    from.by_byte[byte] = estimate_rebuilt(&from, (double)steps_of_byte(op, byte) * op->input.scale);
   return ob_write_estimates(call, &input->shape, op->function->terms, estimate_byte, &from);
 }
 

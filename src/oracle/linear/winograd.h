@@ -1,0 +1,14 @@
+// Winograd's F(2x2, 3x3) and F(4x4, 3x3) compute a tile of outputs from transforms of the whole
+// tile of inputs. So an output errs by inputs outside its own window, times the transforms' gain.
+#pragma once
+
+#include "oracle/linear/weighted.h"
+
+bool ob_winograd_suits(const ob_weighted *op);
+
+// Adds the variance of each output's error, in units of the squared roundoff.
+void ob_winograd_add_variances(const ob_weighted *op, const double *input, const double *weights,
+                               double *variances);
+
+// Offers it as a rule for a float op whose output 0 is defined. It takes the call's memo.
+void ob_winograd_offer(ob_call *call, const ob_weighted *op, const ob_real_operands *operands);
