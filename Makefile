@@ -20,8 +20,9 @@ demo: all
 
 CONFIGURE_CHECKED := cmake -S . -B build-san -DOPBLAME_SANITIZE=ON -DOPBLAME_TESTS=ON
 
-test:
+test: all
 	@tools/setup.sh test
+	@tools/setup_gpu.sh
 	@$(CONFIGURE_CHECKED) >/dev/null
 	cmake --build build-san -j $(JOBS)
 	ctest --test-dir build-san -j $(JOBS) --output-on-failure

@@ -105,11 +105,16 @@ const ob_cause ob_cause_backend_error = {
     "The runtime accepts a valid model, and then reports an error while it builds or runs it.",
     "Cut models bisect it to the smallest group of ops that fails too."};
 const ob_cause ob_cause_no_accelerator = {
-    "no-accelerator",
-    "run again with --verbose to see whether it failed to load or refused the ops",
-    "An accelerator was asked for and ran nothing, so the CPU did the work.",
+    "no-accelerator", "run again with --verbose to see why it failed to load",
+    "The accelerator that was asked for did not load, so the CPU did the work.",
     "The runtime's own count of delegated ops is zero."};
 
+const ob_cause ob_cause_unsupported_op = {
+    "unsupported-op", "run again with --verbose to see which ops, types or shapes it refuses",
+    "The accelerator is there, but takes none of the model's ops, so the CPU did the work.",
+    "The runtime's own count of delegated ops is zero."};
+
+static const ob_cause *const placements[] = {&ob_cause_no_accelerator, &ob_cause_unsupported_op};
 static const ob_cause *const others[] = {&ob_cause_shape, &ob_cause_fusion, &ob_cause_unknown};
 static const ob_cause *const behaviours[] = {&ob_cause_stale_output, &ob_cause_nondeterministic,
                                              &ob_cause_state_leak,   &ob_cause_output_order,
@@ -128,5 +133,6 @@ const ob_cause *ob_cause_at(size_t index, const char **out_kind) {
   *out_kind = "behaviour";
   if (index < OB_COUNT(behaviours)) return behaviours[index];
   *out_kind = "placement";
-  return index == OB_COUNT(behaviours) ? &ob_cause_no_accelerator : NULL;
+  index -= OB_COUNT(behaviours);
+  return index < OB_COUNT(placements) ? placements[index] : NULL;
 }

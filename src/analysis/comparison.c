@@ -55,10 +55,12 @@ static ob_error *open_dumps(ob_comparison *comparison) {
 }
 
 static ob_error *open_inputs(ob_comparison *comparison) {
-  const ob_sample_options *options = &comparison->options->samples;
+  ob_sample_options options = comparison->options->samples;
+  for (ob_role role = 0; role < OB_ROLES; role++)
+    options.keeps_stored_shapes |= comparison->sides[role].spec.has_fixed_shapes;
   OB_TRY(open_dumps(comparison));
   size_t recorded = comparison->sample_count;
-  if (recorded && !options->input_count) {
+  if (recorded && !options.input_count) {
     if (comparison->input_dump) return NULL;
     const ob_dump *dump = comparison->sides[OB_ROLE_TARGET].dump;
     int32_t missing =
@@ -69,7 +71,7 @@ static ob_error *open_inputs(ob_comparison *comparison) {
   }
   comparison->input_dump = NULL;
   OB_TRY(
-      ob_samples_open(comparison->model, comparison->graph_index, options, &comparison->samples));
+      ob_samples_open(comparison->model, comparison->graph_index, &options, &comparison->samples));
   comparison->sample_count = ob_samples_count(comparison->samples);
   if (recorded && recorded != comparison->sample_count)
     return ob_error_hint(ob_fail(OB_ERROR_USAGE, "the dump has %zu samples, and -i gives %zu",

@@ -108,12 +108,15 @@ static bool report_fallback(ob_comparison *comparison, const ob_side *side) {
     return false;
   }
   ob_finding *finding = ob_record_add(comparison->record, comparison->arena, OB_SEVERITY_FAULT);
-  finding->cause = ob_cause_no_accelerator.code;
+  // A session has a note of its own when its plugin may not have loaded.
+  const ob_cause *cause = ob_session_describe(side->session)->note ? &ob_cause_no_accelerator
+                                                                   : &ob_cause_unsupported_op;
+  finding->cause = cause->code;
   finding->confidence = OB_LIKELY;
   finding->side = side->role;
   finding->message =
       OB_SAY(comparison, "%s took none of the ops, so all of them ran on the CPU", record->label);
-  finding->remedy = ob_cause_no_accelerator.remedy;
+  finding->remedy = cause->remedy;
   return true;
 }
 

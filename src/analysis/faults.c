@@ -33,7 +33,7 @@ static const char *describe(ob_comparison *comparison, const ob_side *side, cons
   if (diagnosis->mechanism) ob_buffer_printf(&text, "%s. ", diagnosis->mechanism);
   if (is_window(side, judge)) ob_buffer_printf(&text, "Exposing the tensors hides the fault. ");
   ob_buffer_printf(&text, "%s beyond rounding on %zu of %zu judged run%s; in %s, %s",
-                   text.size ? "Wrong" : "wrong", ledger->faulty_samples, ledger->samples,
+                   text.size ? "Wrong" : "wrong", ledger->suspect_samples, ledger->samples,
                    ob_plural(ledger->samples), ob_sample_label(comparison, ledger->worst.sample),
                    ledger->worst.description);
   if (diagnosis->cause == &ob_cause_unknown &&
@@ -51,6 +51,7 @@ static bool is_our_doing(const ob_side *side, const ob_judge *judge, const ob_na
 static bool blame_unit(ob_comparison *comparison, ob_side *side, const ob_judge *judge,
                        const ob_ledger *ledger) {
   ob_naming naming = ob_name_fault(comparison, side, judge, ledger);
+  if (!ledger->faulty_samples && naming.diagnosis.confidence != OB_PROVEN) return false;
   if (is_our_doing(side, judge, &naming)) {
     ob_finding *note = ob_finding_for_unit(comparison, OB_SEVERITY_NOTE, side->role, &ledger->unit,
                                            OB_STATUS_ROUNDING);
@@ -106,8 +107,7 @@ static size_t blame(ob_comparison *comparison, ob_side *side, const ob_judge *ju
   size_t count = 0;
   for (size_t i = 0; judge && i < judge->ledger_count; i++) {
     const ob_ledger *ledger = &judge->ledgers[i];
-    if (ob_ledger_status(ledger) != OB_STATUS_FAULT || is_spoilt(comparison, side, &ledger->unit))
-      continue;
+    if (!ledger->suspect_samples || is_spoilt(comparison, side, &ledger->unit)) continue;
     comparison->options->progress("explaining", count, 0);
     count += blame_unit(comparison, side, judge, ledger);
   }
@@ -162,6 +162,6 @@ void ob_find_failures(ob_comparison *comparison) {
     const ob_piece *piece = &side->pieces->items[i];
     if (piece->error && piece->nodes.node_count == 1 && side->is_exposed &&
         ob_is_backend_failure(piece->error))
-      add_failure(comparison, side, &piece->nodes, piece->error);
+      add_failure(comparison, side, &piece->nodes, piece->error)->log = NULL;
   }
 }

@@ -104,6 +104,9 @@ void ob_judge_sample(ob_judge *judge, size_t sample, const ob_array *captured) {
   for (size_t t = 0; t < graph->tensor_count; t++)
     if (judge->options.captured[t] && !graph->tensors[t].is_state && !graph->tensors[t].data)
       hearing.values[t] = captured[t];
+  for (size_t i = 0; i < graph->input_count; i++) // even one that the file marks as state
+    if (judge->options.captured[graph->inputs[i]])
+      hearing.values[graph->inputs[i]] = captured[graph->inputs[i]];
   for (size_t i = 0; i < judge->ledger_count; i++) hear_unit(&hearing, &judge->ledgers[i]);
   ob_machine_keep_state(judge->machine, judge->options.graph, hearing.values);
   ob_arena_clear(&hearing.arena);

@@ -5,6 +5,15 @@
 // Trying a rule on a region means computing all of it again, so large ones get only the profiles.
 enum { MOST_NODES_FOR_RULES = 8 };
 
+// Each stage has wider bounds than the one before, and is only tried where that one fails.
+typedef enum ob_stage { STAGE_RULES, STAGE_PRECISIONS, STAGE_ENVELOPES } ob_stage;
+
+static ob_stage stage_of(const ob_hypothesis *hypothesis) {
+  return hypothesis->precision     ? STAGE_PRECISIONS
+         : hypothesis->is_envelope ? STAGE_ENVELOPES
+                                   : STAGE_RULES;
+}
+
 static void draw_up_hypotheses(ob_ledger *ledger, const ob_trial *trial, ob_arena *arena) {
   ob_hypothesis *list =
       OB_NEW(arena, ob_hypothesis, 1 + trial->rule_count + ob_profile_count + ob_precision_count);
@@ -40,8 +49,9 @@ static void draw_up_hypotheses(ob_ledger *ledger, const ob_trial *trial, ob_aren
        precision < ob_precisions + ob_precision_count; precision++)
     list[count++] = (ob_hypothesis){precision->name, precision->phrase, OB_REDUCED_PRECISION,
                                     .precision = precision};
-  // A shorter format is only tried where nothing else fits, so it never claims the bytes.
-  for (size_t i = 0; i < count; i++) list[i].fit = list[i].precision ? OB_FIT_BOUND : OB_FIT_BITS;
+  // The later stages skip samples, so they never claim the bytes.
+  for (size_t i = 0; i < count; i++)
+    list[i].fit = stage_of(&list[i]) == STAGE_RULES ? OB_FIT_BITS : OB_FIT_BOUND;
   ledger->hypotheses = list;
   ledger->hypothesis_count = count;
   ledger->cause = trial->cause;
@@ -61,14 +71,14 @@ static ob_fit better(ob_fit a, ob_fit b) {
   return a > b ? a : b;
 }
 
-// Tests the rules, or the shorter formats, that still stand, and then the fallen ones if none of
+// Tests the hypotheses of one stage that still stand, and then the fallen ones if none of
 // those fits: a sample that some sound arithmetic explains is no evidence of a defect.
-static ob_fit test_all(ob_ledger *ledger, ob_trial *trial, bool precisions, ob_fit best) {
+static ob_fit test_all(ob_ledger *ledger, ob_trial *trial, ob_stage stage, ob_fit best) {
   bool *tested = OB_NEW(&trial->arena, bool, ledger->hypothesis_count);
   for (int is_second_chance = 0; is_second_chance <= 1; is_second_chance++)
     for (size_t i = 1; i < ledger->hypothesis_count; i++) {
       ob_hypothesis *hypothesis = &ledger->hypotheses[i];
-      if (tested[i] || (hypothesis->precision != NULL) != precisions) continue;
+      if (tested[i] || stage_of(hypothesis) != stage) continue;
       if (is_second_chance ? best >= OB_FIT_BOUND : hypothesis->fit < OB_FIT_BOUND) continue;
       tested[i] = true;
       best = better(best, test(hypothesis, trial));
@@ -76,13 +86,15 @@ static ob_fit test_all(ob_ledger *ledger, ob_trial *trial, bool precisions, ob_f
   return best;
 }
 
-static void note_fault(ob_ledger *ledger, const ob_trial *trial, const ob_outcome *outcome,
-                       size_t sample, ob_arena *arena) {
-  bool is_worst = !ledger->faulty_samples++ || outcome->match.outside > ledger->worst.outside;
+static void keep_evidence(ob_ledger *ledger, const ob_trial *trial, const ob_outcome *outcome,
+                          size_t sample, ob_arena *arena) {
+  bool is_worst = !ledger->exhibits.count || outcome->match.outside > ledger->worst.outside;
   ob_exhibits_add(&ledger->exhibits, trial, is_worst);
   if (!is_worst || ledger->has_wrong_shape) return;
   const ob_result *expected = &trial->expected[outcome->worst_output];
   const ob_array *actual = &trial->actual[outcome->worst_output];
+  ob_tolerance tolerance = outcome->worst_tolerance;
+  if (trial->is_local) tolerance.arithmetic = tolerance.storage = trial->declared;
   ledger->has_wrong_shape = outcome->match.wrong_shape;
   if (ledger->has_wrong_shape)
     ledger->worst.description = ob_arena_format(
@@ -90,7 +102,7 @@ static void note_fault(ob_ledger *ledger, const ob_trial *trial, const ob_outcom
         ob_shape_text(arena, &actual->shape), ob_dtypes[expected->array.dtype].name,
         ob_shape_text(arena, &expected->array.shape));
   else
-    ledger->worst = ob_error_shape_of(expected, &outcome->worst_tolerance, actual, arena);
+    ledger->worst = ob_error_shape_of(expected, &tolerance, actual, arena);
   ledger->worst.sample = sample;
   ledger->worst.tensor = trial->call.node->outputs[outcome->worst_output];
 }
@@ -120,13 +132,17 @@ static void weigh(ob_ledger *ledger, ob_trial *trial, size_t sample, bool is_dou
   if (!ledger->hypotheses) draw_up_hypotheses(ledger, trial, arena);
   ob_outcome outcome = ob_trial_definition(trial);
   ob_fit best =
-      outcome.match.wrong_shape ? OB_FIT_NONE : test_all(ledger, trial, false, outcome.fit);
+      outcome.match.wrong_shape ? OB_FIT_NONE : test_all(ledger, trial, STAGE_RULES, outcome.fit);
   bool needs_spread = outcome.fit == OB_FIT_NONE && best != OB_FIT_BITS && !trial->is_local;
   if (needs_spread && !outcome.match.wrong_shape) {
     outcome = ob_trial_spread(trial, NULL);
     best = better(best, outcome.fit);
   }
-  if (best == OB_FIT_NONE && !outcome.match.wrong_shape) best = test_all(ledger, trial, true, best);
+  if (best == OB_FIT_NONE && !outcome.match.wrong_shape)
+    best = test_all(ledger, trial, STAGE_PRECISIONS, best);
+  bool is_suspect = best == OB_FIT_NONE;
+  if (is_suspect && !outcome.match.wrong_shape)
+    best = test_all(ledger, trial, STAGE_ENVELOPES, best);
 
   ob_hypothesis *definition = &ledger->hypotheses[0];
   if (outcome.fit < definition->fit) definition->fit = outcome.fit;
@@ -137,19 +153,20 @@ static void weigh(ob_ledger *ledger, ob_trial *trial, size_t sample, bool is_dou
     if (trial->actual[i].data) ledger->values += ob_array_count(&trial->actual[i]);
 
   bool repeats = repeats_itself(ledger, trial);
-  if (best == OB_FIT_VACUOUS) {
+  if (best == OB_FIT_VACUOUS)
     skip(ledger, "rounding alone could move the result so far that a match proves nothing", arena);
-  } else if (best == OB_FIT_NONE && is_doubtful) {
+  else if (best == OB_FIT_NONE && is_doubtful)
     skip(ledger,
-         "the result depends on state that was not captured, and is not what a run from "
-         "the start gives",
+         "the result depends on state that was not captured, and is not what a run from the start "
+         "gives",
          arena);
-  } else {
+  else
     ledger->samples++;
-    if (best != OB_FIT_NONE) return;
-    ledger->stale_samples += repeats;
-    note_fault(ledger, trial, &outcome, sample, arena);
-  }
+  if (!is_suspect || is_doubtful) return;
+  ledger->suspect_samples++;
+  ledger->faulty_samples += best == OB_FIT_NONE;
+  ledger->stale_samples += repeats;
+  keep_evidence(ledger, trial, &outcome, sample, arena);
 }
 
 void ob_ledger_try(ob_ledger *ledger, ob_trial *trial, ob_array *actual, size_t sample,
@@ -195,8 +212,8 @@ const ob_hypothesis *ob_ledger_explain(const ob_ledger *ledger, const ob_profile
   if (!usual || usual->fit == OB_FIT_BITS) return usual;
   for (size_t i = 0; i < ledger->hypothesis_count; i++)
     if (ledger->hypotheses[i].fit == OB_FIT_BITS) return &ledger->hypotheses[i];
-  if (ledger->hypotheses[0].fit == OB_FIT_BOUND) return &ledger->hypotheses[0];
   if (usual->fit == OB_FIT_BOUND) return usual;
+  if (ledger->hypotheses[0].fit == OB_FIT_BOUND) return &ledger->hypotheses[0];
   for (size_t i = 0; i < ledger->hypothesis_count; i++) {
     const ob_hypothesis *hypothesis = &ledger->hypotheses[i];
     if (hypothesis->fit == OB_FIT_BOUND && hypothesis->was_tested) return hypothesis;

@@ -31,7 +31,8 @@ typedef struct ob_ledger {
   size_t hypothesis_count;
   ob_arithmetic cause; // of differences within the bound
   size_t samples, faulty_samples, unchecked_samples;
-  size_t stale_samples; // faulty, with the bytes of the run before although others were due
+  size_t suspect_samples; // faulty, or within nothing but an envelope, which can hide a defect
+  size_t stale_samples;   // faulty, with the bytes of the run before although others were due
   uint64_t last_actual, last_expected; // hashes
   size_t values;                       // that were captured
   ob_match total;                      // against the definition

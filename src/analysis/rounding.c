@@ -153,7 +153,9 @@ void ob_find_rounding(ob_comparison *comparison) {
   const ob_ledger *const *others = other->judge ? index_ledgers(comparison, other->judge) : NULL;
   for (size_t i = 0; i < leader->judge->ledger_count; i++) {
     const ob_ledger *ledger = &leader->judge->ledgers[i];
-    if (!is_sound(ledger)) continue;
+    if (!is_sound(ledger) ||
+        comparison->record->ops[ob_unit_head(&ledger->unit)].status == OB_STATUS_FAULT)
+      continue;
     ob_account accounts[OB_ROLES];
     accounts[lead] = account_from(ledger, lead_profile);
     if (others) {

@@ -178,7 +178,8 @@ ob_outcome ob_trial_definition(ob_trial *trial) {
 }
 
 // Most rules fail or fit on their bytes alone, which is much quicker to see than a bound.
-static ob_fit fit_of(ob_trial *trial, const ob_call *call, const ob_result *results) {
+static ob_fit fit_of(ob_trial *trial, const ob_rule *rule, const ob_call *call,
+                     const ob_result *results) {
   bool equal = true, is_sharp = !call->op->accepts;
   for (size_t i = 0; i < call->output_count; i++) {
     if (!trial->actual[i].data) continue;
@@ -187,7 +188,10 @@ static ob_fit fit_of(ob_trial *trial, const ob_call *call, const ob_result *resu
         !results[i].reals && !results[i].slack && !ob_dtype_is_float(results[i].array.dtype);
   }
   if (equal || is_sharp) return equal ? OB_FIT_BITS : OB_FIT_NONE;
-  return compare(trial, call, results, (ob_tolerance){0}, NULL).fit;
+  ob_outcome outcome = compare(trial, call, results, (ob_tolerance){0}, NULL);
+  bool is_empty =
+      rule && rule->is_envelope && outcome.fit == OB_FIT_BOUND && outcome.match.is_vacuous;
+  return is_empty ? OB_FIT_VACUOUS : outcome.fit;
 }
 
 ob_fit ob_trial_choice(ob_trial *trial, ob_choice choice) {
@@ -203,7 +207,7 @@ ob_fit ob_trial_choice(ob_trial *trial, ob_choice choice) {
     error = rerun_steps(&rerun, head, choice, NULL);
     if (!error) error = compute_member(&rerun, head, choice, &call, &results);
   }
-  ob_fit fit = error ? OB_FIT_NONE : fit_of(trial, &call, results);
+  ob_fit fit = error ? OB_FIT_NONE : fit_of(trial, choice.rule, &call, results);
   ob_error_destroy(error);
   rerun_end(&rerun);
   return fit;

@@ -11,6 +11,7 @@ typedef struct ob_backend_spec {
   bool is_oracle;
   const char *dump_path; // not NULL for `dump:`, which has no sessions (data/dump.h reads it)
   bool is_accelerator;   // running nothing on it is a fallback
+  bool has_fixed_shapes; // it can't resize a model's inputs
   const struct ob_backend *backend;
   const char *variant;
   const struct ob_backend_option *options;

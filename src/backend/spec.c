@@ -226,6 +226,7 @@ ob_error *ob_backend_parse(ob_arena *arena, const char *text, ob_backend_spec *o
   spec->label = spec->variant ? ob_arena_format(arena, "%s:%s", name, spec->variant) : name;
   spec->profile = backend->profile;
   spec->is_accelerator = backend->is_accelerator;
+  spec->has_fixed_shapes = backend->has_fixed_shapes;
   ob_error *error = parse_options(arena, text, spec);
   if (error) return ob_error_context(error, "%s", spec->label);
   if (backend->kind == OB_BACKEND_ORACLE) return ob_error_context(check_oracle(spec), "oracle");

@@ -73,7 +73,7 @@ const ob_backend ob_backends[] = {
      .needs = "the vendor's SDK; Intel's for LiteRT 2.4.1: pip install openvino==2026.5.0"},
     {"litert", "nnapi"},
     {"tflm", NULL, OB_BACKEND_RUNTIME, .usage = "tflm", .summary = "TensorFlow Lite Micro",
-     .profile = "tflm", .bindings = {&micro}},
+     .profile = "tflm", .has_fixed_shapes = true, .bindings = {&micro}},
     {"exec", NULL, OB_BACKEND_PROGRAM, .usage = "exec:PROGRAM",
      .summary = "a program that speaks the runner protocol"},
     {"dump", NULL, OB_BACKEND_DUMP, .usage = "dump:PATH",

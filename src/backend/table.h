@@ -34,6 +34,7 @@ typedef struct ob_backend {
   const char *variant; // NULL if it has none, or if what follows the colon is the user's own text
   ob_backend_kind kind;
   bool is_accelerator;
+  bool has_fixed_shapes;
   const char *usage;
   const char *summary;
   const char *profile;

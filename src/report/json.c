@@ -118,7 +118,7 @@ static void fill_finding(json_t *json, const ob_finding *finding) {
   set_text(json, "op", finding->op);
   set_text(json, "tensor", finding->tensor);
   set_text(json, "message", finding->message);
-  set_text(json, "remedy", finding->remedy);
+  set_text(json, "remedy", finding->remedy ? finding->remedy : "nothing needs doing");
   json_t *also_fits = set_container(json, "also_fits", json_array());
   for (size_t i = 0; i < finding->also_fits_count; i++)
     json_array_append_new(also_fits, json_string(finding->also_fits[i]));

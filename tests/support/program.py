@@ -10,6 +10,8 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("OPBLAME", ROOT / "build" / "opblame"))
+# Without sanitizers, for the largest models.
+QUICK_PROGRAM = ROOT / "build" / "opblame"
 SHARED = ROOT.parent / "shared"
 RUNTIMES = ["litert:ref", "litert:cpu", "litert:xnnpack", "tflm"]
 SANITIZER_STATUS = 99
@@ -33,7 +35,7 @@ def corpus_model(name):
     return shared(f"corpus/tflite/{name}.tflite")
 
 
-def opblame(*arguments, env=None):
+def opblame(*arguments, env=None, program=PROGRAM):
     environment = {
         **os.environ,
         "OPBLAME_PYTHON": sys.executable,
@@ -41,15 +43,15 @@ def opblame(*arguments, env=None):
         "UBSAN_OPTIONS": f"exitcode={SANITIZER_STATUS}:print_stacktrace=1",
         **(env or {}),
     }
-    command = [str(PROGRAM), *map(str, arguments)]
+    command = [str(program), *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=900)
     assert done.returncode in (0, 1, 2, 3), f"{command} ended with {done.returncode}\n{done.stderr}"
     return done
 
 
-def diff(model, on, *arguments, env=None):
+def diff(model, on, *arguments, **how):
     """The JSON report of a diff that reached a verdict."""
-    done = opblame("diff", model, "--on", on, "--json", "-", *arguments, env=env)
+    done = opblame("diff", model, "--on", on, "--json", "-", *arguments, **how)
     assert done.returncode != 2, done.stderr
     return json.loads(done.stdout)
 

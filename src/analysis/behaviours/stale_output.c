@@ -66,7 +66,7 @@ static const char *name_trigger(const ob_experiment *experiment, const ob_ledger
 ob_diagnosis ob_test_stale_output(const ob_experiment *experiment, const ob_judge *judge,
                                   const ob_ledger *ledger) {
   // The first wrong result need not repeat an earlier one.
-  if (!ledger->stale_samples || ledger->stale_samples + 1 < ledger->faulty_samples)
+  if (!ledger->stale_samples || ledger->stale_samples + 1 < ledger->suspect_samples)
     return (ob_diagnosis){0};
   const ob_comparison *comparison = experiment->comparison;
   const ob_array *actual = &ledger->exhibits.items[0].actual[ledger->worst.tensor];
