@@ -27,19 +27,21 @@ static bool find_majority(const ob_array *array, size_t count, double *out_value
   return votes > count / 2;
 }
 
-static size_t count_informative(const ob_site *head, const ob_interval *intervals, size_t count) {
+static void count_informative(const ob_site *head, const ob_interval *intervals, size_t count,
+                              ob_evidence *evidence) {
   const ob_dtype_info *type = &ob_dtypes[head->actual->dtype];
   double usual = 0;
   bool has_usual = find_majority(head->actual, count, &usual);
-  size_t informative = 0;
+
   for (size_t i = 0; i < count; i++) {
     double value = ob_array_real(head->actual, i);
     bool is_saturated =
         head->stated->quant.count && (value == (double)type->min || value == (double)type->max);
-    informative += !is_saturated && !(has_usual && is_same(value, usual)) &&
-                   !(fabs(value - ob_site_zero(head)) <= intervals[i].radius);
+    if (has_usual && is_same(value, usual)) continue;
+    bool is_zero = fabs(value - ob_site_zero(head)) <= intervals[i].radius;
+    evidence->varied += !is_zero;
+    evidence->informative += !is_zero && !is_saturated;
   }
-  return informative;
 }
 
 static ob_evidence weigh(const ob_supposal *supposal, const ob_interval *intervals) {
@@ -59,11 +61,14 @@ static ob_evidence weigh(const ob_supposal *supposal, const ob_interval *interva
     double miss = ob_miss(scene->correct[i], scene->actual, i);
     bool has_byte = is_integer && ob_miss(intervals[i], scene->actual, i) <= 0.5;
     other_bytes += !has_byte;
-    if (has_byte && miss > OB_REQUANT_STEPS) {
+    if (has_byte && miss > fmin(scene->correct[i].radius, OB_REQUANT_STEPS)) {
       mended_bytes++;
       byte_bits += fmin(log2(2 * miss + 1), MOST_BITS_A_VALUE);
     }
-    if (miss <= scene->correct[i].radius) continue;
+    // What a shorter format's rounding alone explains is no witness of a defect.
+    if (miss <= scene->correct[i].radius ||
+        (supposal->guess->format && miss <= intervals[i].radius))
+      continue;
     evidence.witnesses++;
     evidence.bits +=
         fmin(log2(miss / fmax(intervals[i].radius, is_integer / 2.0)), MOST_BITS_A_VALUE);
@@ -74,7 +79,7 @@ static ob_evidence weigh(const ob_supposal *supposal, const ob_interval *interva
     evidence.bits = fmax(evidence.bits, byte_bits);
   else if (is_integer && supposal->guess->needs_bytes)
     return (ob_evidence){0};
-  evidence.informative = count_informative(&supposal->head, intervals, scene->count);
+  count_informative(&supposal->head, intervals, scene->count, &evidence);
   return evidence;
 }
 
@@ -155,6 +160,7 @@ void ob_evidence_add(ob_evidence *total, const ob_evidence *more) {
   total->used_spread |= more->used_spread;
   if (more->rule) total->rule = more->rule;
   total->values += more->values;
+  total->varied += more->varied;
   total->informative += more->informative;
   total->witnesses += more->witnesses;
   total->bits += more->bits;
@@ -166,8 +172,10 @@ ob_confidence ob_evidence_confidence(const ob_evidence *evidence, const ob_guess
   double bits = evidence->bits - (guess->is_fitted ? BITS_OF_A_FIT : 0);
   // A bound that is about as wide as the error explains nothing, on however many values.
   double margin = evidence->witnesses ? evidence->bits / (double)evidence->witnesses : 0;
-  if (bits < BITS_FOR_LIKELY || evidence->informative < VALUES_FOR_LIKELY || margin < 0.5)
-    return OB_UNKNOWN;
+  // Which end of the range each value sticks to is one bit, if nothing was fitted to it.
+  bool has_values = evidence->informative >= VALUES_FOR_LIKELY ||
+                    (!guess->is_fitted && evidence->varied >= BITS_FOR_PROOF);
+  if (bits < BITS_FOR_LIKELY || !has_values || margin < 0.5) return OB_UNKNOWN;
   bool is_strong = bits >= BITS_FOR_PROOF && evidence->informative >= VALUES_FOR_PROOF &&
                    evidence->witnesses >= (guess->is_fitted ? 3U : 2U) &&
                    margin >= (evidence->used_spread ? 2 : 1);

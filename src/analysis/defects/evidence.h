@@ -10,8 +10,9 @@ typedef struct ob_evidence {
   bool used_spread;   // the bound is a group's
   const char *rule;   // the phrase of the rule that gives the bytes, or NULL
   size_t values;      // that it predicts
-  size_t informative; // of those, the ones that are not saturated, nor the tensor's usual value
-  size_t witnesses;   // of those, the ones that the correct computation gets wrong
+  size_t varied;      // of those, the ones that don't have the tensor's usual value
+  size_t informative; // of those, the ones that are neither saturated nor about zero
+  size_t witnesses;   // values that the correct computation gets wrong
   double bits;        // how much closer to the witnesses it comes: the sum of log2(miss / bound)
 } ob_evidence;
 

@@ -79,13 +79,21 @@ static bool predicts_the_rest(const fitting *fit, const attempt *at) {
   return isfinite(before) && squares(fit, at, 1) < before * (is_within ? 1 : 0.25);
 }
 
+static size_t outliers(const fitting *fit, const attempt *at) {
+  size_t count = 0;
+  for (size_t s = 0; s < fit->inquiry->spot_count; s++)
+    count += fabs(residual(fit, at, s)) > at->intervals[s].radius;
+  return count;
+}
+
 // Defects have round parameters more often than not, and only the very value gives every byte.
 static attempt prefer_round(fitting *fit, attempt best) {
   double allowed = squares(fit, &best, 0) * (1 + 6 / (double)fit->inquiry->spot_count);
   for (int digits = 1; digits <= MOST_ROUND_DIGITS && fabs(best.value) > 1e-12; digits++) {
     double unit = pow(10, floor(log10(fabs(best.value))) + 1 - digits);
     attempt rounded = try_value(fit, round(best.value / unit) * unit);
-    if (squares(fit, &rounded, 0) <= allowed) return rounded;
+    if (squares(fit, &rounded, 0) <= allowed && outliers(fit, &rounded) <= outliers(fit, &best))
+      return rounded;
   }
   return best;
 }
@@ -94,11 +102,12 @@ static bool fit_value(ob_inquiry *inquiry, ob_guess *guess, bool is_whole) {
   if (ob_inquiry_is_done(inquiry)) return false;
   fitting fit = {inquiry, guess, is_whole, 2};
   guess->is_fitted = true;
+  guess->is_approximate = !is_whole;
   attempt best = descend(&fit, try_value(&fit, guess->value));
   bool is_found = predicts_the_rest(&fit, &best);
   fit.stride = 1;
   if (is_found) best = descend(&fit, best);
-  if (is_found && !is_whole) best = prefer_round(&fit, best);
+  if (is_found && !is_whole && best.intervals) best = prefer_round(&fit, best);
   guess->value = best.value;
   ob_arena_clear(&fit.arena);
   return is_found;

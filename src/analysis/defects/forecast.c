@@ -6,6 +6,9 @@
 // Rough times in nanoseconds. They only ration the search, which stays deterministic.
 enum { PER_RESULT = 60, PER_OPERAND = 4, PER_GATHERED_TERM = 8, PER_CALL = 20000 };
 
+// A fitted real parameter is itself a little off, which moves a result by up to this much.
+static const double FITTED_STEPS = 0.1875, FITTED_SHARE = 0x1p-20;
+
 static double operand_elements(const ob_site *site) {
   double count = 0;
   for (size_t i = 0; i < site->node.input_count; i++)
@@ -18,6 +21,7 @@ double ob_site_cost(const ob_site *site) {
   if (ob_site_has_weights(site) && site->shape.rank)
     depth = (double)ob_array_count(&site->inputs[OB_WEIGHTS].array) /
             fmax((double)site->shape.dims[site->shape.rank - 1], 1);
+  if (site->tolerance.arithmetic) depth *= 4; // the bound for short formats is measured
   return PER_CALL + results * (PER_RESULT + depth / 2) + 2 * PER_OPERAND * operand_elements(site);
 }
 
@@ -52,11 +56,12 @@ static ob_interval interval_of(const ob_result *result, const ob_tolerance *tole
 }
 
 ob_interval ob_site_interval(const ob_site *site, double real, double error_scale, double terms) {
-  double stored = 0;
-  ob_result result = {&site->output,  {site->output.dtype, {0}, &stored}, &real, &error_scale,
+  double stored = 0, short_multiplier = fabs(real) * 0x1p-15;
+  ob_result result = {&site->output,  {site->output.dtype, {0}, &stored},
+                      .reals = &real, .error_scale = &error_scale,
                       .terms = terms, .steps = OB_REQUANT_STEPS + 0x1p-7};
   error_scale = fmax(error_scale, fabs(real));
-  if (site->output.dtype == OB_INT16) result.slack = &(double){fabs(real) * 0x1p-15};
+  if (site->output.dtype == OB_INT16) result.slack = &short_multiplier;
   return interval_of(&result, &site->tolerance, 0);
 }
 
@@ -131,11 +136,26 @@ static ob_error *call_on_reals(const ob_site *site, ob_call *call) {
   return NULL;
 }
 
+static bool has_stray_zero_point(ob_dtype dtype, const ob_quant *quant) {
+  return quant->count && (quant->zero_points[0] < ob_dtypes[dtype].min ||
+                          quant->zero_points[0] > ob_dtypes[dtype].max);
+}
+
+// Some kernels would take it for a sign that the values are not quantised at all.
+static ob_error *check_zero_points(const ob_site *site) {
+  bool is_stray = has_stray_zero_point(site->output.dtype, &site->output.quant);
+  for (size_t i = 0; i < site->node.input_count; i++)
+    is_stray |= has_stray_zero_point(site->inputs[i].array.dtype, &site->inputs[i].quant);
+  OB_REQUIRE(!is_stray || !site->is_edited, "a zero point is outside its type's range");
+  return NULL;
+}
+
 static bool compute_once(ob_site *site, const ob_profile *profile, double *work) {
   if (site->call) return true;
   *work += ob_site_cost(site);
   ob_call *call = OB_NEW(site->arena, ob_call, 1);
-  ob_error *error = call_oracle(site, profile, call);
+  ob_error *error = check_zero_points(site);
+  if (!error) error = call_oracle(site, profile, call);
   if (error && (site->output.quant.count || ob_dtype_is_float(site->output.dtype))) {
     ob_error_destroy(error);
     error = call_on_reals(site, call);
@@ -281,6 +301,9 @@ ob_interval *ob_site_forecast(ob_site *site, ob_choice choice, const size_t *spo
         source < 0 ? (ob_interval){site->hole, 0} : computed_at(&from, (size_t)source);
     if (!site->is_unclamped) interval = saturated(site, site->output.dtype, interval);
     if (site->finish) interval = site->finish(site, index, interval);
+    if (site->guess && site->guess->is_approximate && isfinite(interval.centre))
+      interval.radius +=
+          ob_site_is_integer(site) ? FITTED_STEPS : fabs(interval.centre) * FITTED_SHARE;
     intervals[s] = saturated(site, site->stated->dtype, interval);
   }
   return intervals;

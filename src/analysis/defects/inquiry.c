@@ -36,17 +36,31 @@ static bool choose_spots(ob_inquiry *inquiry, const ob_scene *scene) {
   return true;
 }
 
+static bool has_same_inputs(const ob_graph *graph, const ob_exhibit *a, const ob_exhibit *b) {
+  for (size_t t = 0; t < graph->tensor_count; t++) {
+    const ob_array *first = &a->values[t], *second = &b->values[t];
+    if (first->data != second->data &&
+        (!first->data || !second->data || !ob_array_equal(first, second)))
+      return false;
+  }
+  return true;
+}
+
 bool ob_inquiry_open(ob_inquiry *inquiry, const ob_case *faulty) {
   if (!ob_lab_open(&inquiry->lab, faulty)) return false;
-  inquiry->scene_count =
-      faulty->exhibit_count < OB_MAX_EXHIBITS ? faulty->exhibit_count : OB_MAX_EXHIBITS;
+  for (size_t i = 0; i < faulty->exhibit_count && inquiry->scene_count < OB_MAX_EXHIBITS; i++) {
+    bool is_new = true;
+    for (size_t seen = 0; seen < inquiry->scene_count; seen++)
+      is_new &= !has_same_inputs(inquiry->lab.graph, inquiry->exhibits[seen], &faulty->exhibits[i]);
+    if (is_new) inquiry->exhibits[inquiry->scene_count++] = &faulty->exhibits[i];
+  }
   const ob_scene *first = ob_inquiry_scene(inquiry, 0);
   return first->correct && choose_spots(inquiry, first);
 }
 
 ob_scene *ob_inquiry_scene(ob_inquiry *inquiry, size_t index) {
   if (!inquiry->scenes[index])
-    inquiry->scenes[index] = ob_lab_scene(&inquiry->lab, &inquiry->lab.faulty->exhibits[index]);
+    inquiry->scenes[index] = ob_lab_scene(&inquiry->lab, inquiry->exhibits[index]);
   return inquiry->scenes[index];
 }
 

@@ -23,11 +23,12 @@ typedef struct ob_candidate {
   bool is_refuted; // by a later input
 } ob_candidate;
 
-enum { OB_MAX_SPOTS = 512, OB_MAX_CANDIDATES = 64 };
+enum { OB_MAX_SPOTS = 512, OB_MAX_CANDIDATES = 64, OB_MAX_SCENES = OB_MAX_EXHIBITS + 12 };
 
 struct ob_inquiry {
   ob_lab lab;
-  ob_scene *scenes[OB_MAX_EXHIBITS]; // each is made when it is first needed
+  const ob_exhibit *exhibits[OB_MAX_SCENES]; // no two with the same inputs
+  ob_scene *scenes[OB_MAX_SCENES];           // each is made when it is first needed
   size_t scene_count;
   // Elements of the first scene on which hypotheses are screened and fitted: two wrong ones, two
   // right ones, and so on.

@@ -195,7 +195,8 @@ static bool shows_format(const ob_array *actual, const ob_float_format *format) 
     double value = ((const float *)actual->data)[i];
     if (!isfinite(value)) continue;
     if (ob_float_round(format, value) != value) return false;
-    needs_its_digits |= value != floor(value) && ob_float_round(&coarser, value) != value;
+    needs_its_digits |= (value != floor(value) || fabs(value) > ldexp(4, format->digits)) &&
+                        ob_float_round(&coarser, value) != value;
   }
   return needs_its_digits;
 }

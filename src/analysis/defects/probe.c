@@ -47,7 +47,7 @@ static ob_array generate(const ob_tensor *tensor, const ob_array *seen, unsigned
   return made;
 }
 
-void ob_probe_candidates(ob_inquiry *inquiry, unsigned round) {
+static ob_scene *generate_scene(ob_inquiry *inquiry, unsigned round) {
   ob_lab *lab = &inquiry->lab;
   const ob_array *seen = lab->faulty->exhibits[0].values;
   ob_exhibit exhibit = {ob_arena_copy(&lab->arena, seen, lab->graph->tensor_count * sizeof *seen)};
@@ -55,8 +55,26 @@ void ob_probe_candidates(ob_inquiry *inquiry, unsigned round) {
   for (size_t t = 0; t < lab->graph->tensor_count; t++)
     if (seen[t].data && !lab->graph->tensors[t].data)
       exhibit.values[t] = generate(&lab->graph->tensors[t], &seen[t], round, &random, &lab->arena);
-  if (!run(inquiry, &exhibit)) return;
-  ob_scene *scene = ob_lab_scene(lab, &exhibit);
+  return run(inquiry, &exhibit) ? ob_lab_scene(lab, &exhibit) : NULL;
+}
+
+size_t ob_probe_more_scenes(ob_inquiry *inquiry) {
+  enum { FIRST_ROUND = 60 }; // apart from those that test candidates
+  size_t had = inquiry->scene_count;
+  for (unsigned round = 0; round < OB_MAX_SCENES - OB_MAX_EXHIBITS; round++) {
+    ob_scene *scene = generate_scene(inquiry, FIRST_ROUND + round);
+    bool is_wrong = false;
+    for (size_t i = 0; scene && scene->correct && i < scene->count; i++)
+      is_wrong |= !ob_is_within(scene->correct[i], scene->actual, i);
+    if (is_wrong) inquiry->scenes[inquiry->scene_count++] = scene;
+  }
+  return inquiry->scene_count - had;
+}
+
+void ob_probe_candidates(ob_inquiry *inquiry, unsigned round) {
+  ob_lab *lab = &inquiry->lab;
+  ob_scene *scene = generate_scene(inquiry, round);
+  if (!scene) return;
   ob_evidence found[OB_MAX_CANDIDATES] = {0};
   bool shows_defect = false;
   for (size_t i = 0; i < inquiry->candidate_count; i++) {

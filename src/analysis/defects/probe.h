@@ -6,6 +6,9 @@
 // Whether the unit, run alone, still gives what it gave inside the model.
 bool ob_probe_shows_fault(ob_inquiry *inquiry);
 
+// Adds generated inputs on which the unit is wrong to the inquiry's scenes. Returns how many.
+size_t ob_probe_more_scenes(ob_inquiry *inquiry);
+
 // Runs the unit on generated input number `round`. Candidates that fit gain its evidence, and the
 // others are refuted, unless none fits: a defect may show on some inputs only.
 void ob_probe_candidates(ob_inquiry *inquiry, unsigned round);

@@ -5,7 +5,7 @@
 #include "analysis/defects/probe.h"
 #include "base/text.h"
 
-enum { MOST_PROBES = 6 };
+enum { MOST_PROBES = 6, FEW_VALUES = 32 };
 
 // Of causes that give the same bytes, the earlier one says more.
 static const ob_defect *const defects[] = {
@@ -81,6 +81,7 @@ static bool is_better(const ob_candidate *a, const ob_candidate *b) {
   }
   if (a->guess.is_far_fetched != b->guess.is_far_fetched) return b->guess.is_far_fetched;
   if (a->defect->yields != b->defect->yields) return b->defect->yields;
+  if (a->guess.is_fitted != b->guess.is_fitted) return b->guess.is_fitted;
   if (a->defect != b->defect) return place_of(a->defect) < place_of(b->defect);
   return confidence_of(a) > confidence_of(b);
 }
@@ -100,9 +101,16 @@ static bool is_rival(const ob_candidate *candidate, const ob_candidate *best) {
          !is_outdone(candidate, best) && !candidate->guess.is_signature;
 }
 
+static ob_confidence final_confidence(const ob_inquiry *inquiry, const ob_candidate *best) {
+  for (size_t i = 0; i < inquiry->candidate_count; i++)
+    if (inquiry->candidates[i].guess.voids_proof && !inquiry->candidates[i].is_refuted)
+      return OB_LIKELY;
+  return confidence_of(best);
+}
+
 static bool needs_probe(const ob_inquiry *inquiry) {
   const ob_candidate *best = best_of(inquiry);
-  if (!best || confidence_of(best) != OB_PROVEN) return inquiry->candidate_count > 0;
+  if (!best || final_confidence(inquiry, best) != OB_PROVEN) return inquiry->candidate_count > 0;
   for (size_t i = 0; i < inquiry->candidate_count; i++)
     if (is_rival(&inquiry->candidates[i], best) && !inquiry->candidates[i].guess.is_observation)
       return true;
@@ -131,9 +139,10 @@ static const char *describe(const ob_inquiry *inquiry, const ob_candidate *best,
 static ob_diagnosis conclude(const ob_inquiry *inquiry, bool is_complete, ob_arena *arena) {
   const ob_candidate *best = best_of(inquiry);
   if (!best) return (ob_diagnosis){0};
-  ob_diagnosis diagnosis = {
-      &best->defect->cause, confidence_of(best), inquiry->lab.faulty->unit.nodes[best->member],
-      describe(inquiry, best, arena), OB_NEW(arena, const char *, OB_COUNT(defects))};
+  ob_diagnosis diagnosis = {&best->defect->cause, final_confidence(inquiry, best),
+                            inquiry->lab.faulty->unit.nodes[best->member],
+                            describe(inquiry, best, arena),
+                            OB_NEW(arena, const char *, OB_COUNT(defects))};
   diagnosis.is_one_op =
       is_complete && diagnosis.confidence == OB_PROVEN && !best->guess.is_observation;
   for (size_t i = 0; i < inquiry->candidate_count; i++) {
@@ -152,18 +161,33 @@ static ob_diagnosis conclude(const ob_inquiry *inquiry, bool is_complete, ob_are
   return diagnosis;
 }
 
+static ob_diagnosis investigate(ob_inquiry *inquiry, ob_arena *arena) {
+  inquiry->candidate_count = 0;
+  search(inquiry);
+  bool is_complete = !ob_inquiry_is_spent(inquiry);
+  bool can_probe = needs_probe(inquiry) && ob_probe_shows_fault(inquiry);
+  for (unsigned round = 0; can_probe && round < MOST_PROBES && needs_probe(inquiry); round++) {
+    ob_probe_candidates(inquiry, round);
+    can_probe = !ob_inquiry_is_spent(inquiry);
+  }
+  return conclude(inquiry, is_complete, arena);
+}
+
+// A few values don't settle a fitted parameter, but more inputs may.
+static bool gets_more_values(ob_inquiry *inquiry) {
+  return inquiry->scenes[0]->count < FEW_VALUES && !ob_inquiry_is_spent(inquiry) &&
+         ob_probe_shows_fault(inquiry) && ob_probe_more_scenes(inquiry);
+}
+
 ob_diagnosis ob_diagnose(const ob_case *faulty, ob_arena *arena) {
   ob_inquiry *inquiry = ob_alloc(1, sizeof *inquiry);
   ob_diagnosis diagnosis = {0};
   if (ob_inquiry_open(inquiry, faulty)) {
-    search(inquiry);
-    bool is_complete = !ob_inquiry_is_spent(inquiry);
-    bool can_probe = needs_probe(inquiry) && ob_probe_shows_fault(inquiry);
-    for (unsigned round = 0; can_probe && round < MOST_PROBES && needs_probe(inquiry); round++) {
-      ob_probe_candidates(inquiry, round);
-      can_probe = !ob_inquiry_is_spent(inquiry);
+    diagnosis = investigate(inquiry, arena);
+    if (diagnosis.confidence != OB_PROVEN && gets_more_values(inquiry)) {
+      ob_diagnosis second = investigate(inquiry, arena);
+      if (second.confidence > diagnosis.confidence) diagnosis = second;
     }
-    diagnosis = conclude(inquiry, is_complete, arena);
   }
   ob_lab_close(&inquiry->lab);
   free(inquiry);

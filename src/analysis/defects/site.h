@@ -20,10 +20,12 @@ struct ob_guess {
   const void *data;
   const ob_float_format *format; // of the arithmetic that it supposes; NULL: the backend's usual
   bool is_fitted;                // `value` was read off the backend's output
+  bool is_approximate;           // and is a real number, so not quite the backend's
   bool is_far_fetched;           // any other hypothesis that fits is named first
   bool is_signature;             // it describes the error without predicting it: `likely` at most
   bool is_observation;           // a fit is the fact itself, however few values show it
-  bool needs_bytes;              // its bound overlaps those of other causes
+  bool voids_proof; // if it fits, the output is too empty for any hypothesis to be proven
+  bool needs_bytes; // its bound overlaps those of other causes
 };
 
 // Intervals are in stored units: steps for an integer tensor.

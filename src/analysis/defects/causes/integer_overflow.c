@@ -21,6 +21,7 @@ static ob_interval wrapped_sum(ob_site *site, size_t index) {
     is_signed = sums->weights || ob_dtypes[sums->input->array.dtype].min < 0;
   }
   subtotal.total = wrap(subtotal.total + extra, guess->axis, is_signed) - extra;
+  subtotal.magnitude = fabs(subtotal.total); // integers add up exactly
   return ob_sums_interval(site, sums, subtotal);
 }
 
@@ -42,6 +43,25 @@ static bool wrap_result(ob_site *site, const ob_guess *guess) {
   (void)guess;
   site->is_unclamped = true;
   site->finish = wrap_element;
+  return true;
+}
+
+// An SVDF's sum is the product of its state and its time weights, which are operands 4 and 2.
+static ob_interval wrap_in_sum_units(const ob_site *site, size_t index, ob_interval interval) {
+  (void)index;
+  double step = (double)ob_scale(&site->inputs[4].quant) * ob_scale(&site->inputs[2].quant) /
+                ob_scale(&site->output.quant);
+  if (!(step > 0)) return interval;
+  ob_interval sum = {(interval.centre - ob_site_zero(site)) / step, interval.radius / step};
+  sum = ob_interval_wrapped(sum, site->guess->axis, true);
+  return ob_site_activated(
+      site, (ob_interval){sum.centre * step + ob_site_zero(site), sum.radius * step});
+}
+
+static bool wrap_filter_sums(ob_site *site, const ob_guess *guess) {
+  (void)guess;
+  site->is_unclamped = true;
+  site->finish = wrap_in_sum_units;
   return true;
 }
 
@@ -73,6 +93,9 @@ static void propose(ob_inquiry *inquiry, const ob_site *site) {
     for (int order = 0; order < (isfinite(site->low) ? 3 : 1); order++)
       ob_propose(inquiry, (ob_guess){wrap_result, .variant = order, .axis = bits},
                  "lets its result wrap at %d bits", bits);
+  if (ob_site_is(site, "svdf") && site->node.input_count > 4 && site->target == 0)
+    ob_propose(inquiry, (ob_guess){wrap_filter_sums, .axis = 32},
+               "sums its memory in 32 bits, where the sum wraps");
   const ob_sums *sums = ob_sums_decode(site);
   if (!sums || sums->statistic > OB_AVERAGE || !ob_dtype_is_integer(sums->input->array.dtype))
     return;

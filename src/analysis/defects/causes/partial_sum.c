@@ -1,14 +1,20 @@
 #include "analysis/defects/causes/causes.h"
 
 // The order in which a backend walks the terms, of which it takes only the first few.
-enum { TAPS_OUTERMOST, CHANNELS_OF_EACH_TAP, CHANNELS_OUTERMOST, ORDER_COUNT };
+enum {
+  TAPS_OUTERMOST,
+  CHANNELS_OF_EACH_TAP,
+  CHANNELS_OUTERMOST,
+  DOWN_THE_COLUMN, // a dense layer that does not flatten an image, and runs on into the next row
+  ORDER_COUNT,
+};
 
 enum { WHOLE_DIVISOR, OWN_DIVISOR };
 
 static size_t rank_of(const ob_sums *sums, int order, size_t tap, size_t channel) {
-  return order == TAPS_OUTERMOST         ? tap * sums->channels + channel
+  return order == CHANNELS_OUTERMOST     ? channel * sums->taps + tap
          : order == CHANNELS_OF_EACH_TAP ? channel
-                                         : channel * sums->taps + tap;
+                                         : tap * sums->channels + channel;
 }
 
 static size_t length_of(const ob_sums *sums, int order) {
@@ -30,7 +36,22 @@ static ob_interval sum_prefix(ob_site *site, size_t index) {
   return finish_subtotal(site, sums, site->guess->axis, subtotal);
 }
 
+static bool flattens_image(const ob_site *site) {
+  const ob_shape *input = &site->inputs[0].array.shape;
+  return ob_site_is(site, "fully_connected") && input->rank == 4 && input->dims[1] > 1 &&
+         input->dims[2] > 1 && input->dims[3] != site->inputs[OB_WEIGHTS].array.shape.dims[1];
+}
+
+static bool arrange_input(ob_site *site, int order) {
+  if (order != DOWN_THE_COLUMN) return true;
+  if (!flattens_image(site)) return false;
+  ob_remap map = ob_remap_transpose(&site->inputs[0].array.shape, (int[]){0, 2, 1, 3});
+  ob_site_move_operand(site, 0, &map, 0);
+  return true;
+}
+
 static bool keep_prefix(ob_site *site, const ob_guess *guess) {
+  if (!arrange_input(site, guess->variant)) return false;
   const ob_sums *sums = ob_sums_decode(site);
   if (!sums || !sums->weights) return ob_site_sum_with(site, sum_prefix);
   ob_array *weights = ob_site_own_values(site, OB_WEIGHTS);
@@ -68,19 +89,34 @@ static void add_misses(const ob_site *site, ob_sums *sums, const ob_guess *guess
   }
 }
 
-// The length is fitted on every other spot, and then has to predict the whole tensor.
-static size_t fit_length(const ob_inquiry *inquiry, const ob_site *site, ob_sums *sums,
-                         const ob_guess *guess) {
-  enum { MOST_TERMS = 1 << 20, FEWEST_SPOTS = 8 };
-  size_t length = length_of(sums, guess->variant), best = length - 1;
-  size_t stride = inquiry->spot_count > 2 * FEWEST_SPOTS ? 2 : 1;
-  double *misses = OB_NEW(site->arena, double, length);
-  for (size_t s = 0; s < inquiry->spot_count && (s < FEWEST_SPOTS || s * sums->depth < MOST_TERMS);
-       s += stride)
-    add_misses(site, sums, guess, inquiry->spots[s], misses);
-  for (size_t kept = length - 1; kept > 0; kept--)
-    if (misses[kept] <= misses[best]) best = kept;
-  return best;
+// Sets the guess's length to the best one, and returns how far that misses. It is fitted on every
+// other spot, and a small tensor also needs the other samples.
+static double fit_length(ob_inquiry *inquiry, size_t length, ob_guess *guess) {
+  enum { MOST_TERMS = 1 << 19, FEWEST_SPOTS = 16 };
+  bool is_small = inquiry->spot_count <= 2 * FEWEST_SPOTS;
+  ob_arena scratch = {0};
+  double *misses = OB_NEW(&scratch, double, length);
+  for (size_t i = 0; i < (is_small ? inquiry->scene_count : 1); i++) {
+    const ob_scene *scene = ob_inquiry_scene(inquiry, i);
+    if (!scene->correct || scene->count != inquiry->scenes[0]->count) continue;
+    ob_site site = ob_lab_site(&inquiry->lab, scene, inquiry->member, &scratch);
+    ob_sums *sums = arrange_input(&site, guess->variant) ? ob_sums_decode(&site) : NULL;
+    if (!sums || length_of(sums, guess->variant) != length) continue;
+    for (size_t s = i % 2;
+         s < inquiry->spot_count && (s < FEWEST_SPOTS || s * sums->depth < MOST_TERMS); s += 2)
+      add_misses(&site, sums, guess, inquiry->spots[s], misses);
+  }
+  // Terms that are zero leave the length open, and tiles have round ones.
+  size_t best = length - 1;
+  for (size_t kept = 1; kept < length; kept++)
+    if (misses[kept] < misses[best] ||
+        (misses[kept] == misses[best] && (kept & -kept) > (best & -best)))
+      best = kept;
+  guess->value = (double)best;
+  guess->is_fitted = true;
+  double miss = misses[best];
+  ob_arena_clear(&scratch);
+  return miss;
 }
 
 static void propose_length(ob_inquiry *inquiry, ob_guess guess, size_t kept, size_t length,
@@ -138,27 +174,51 @@ static bool drop_operands(ob_site *site, const ob_guess *guess) {
   return true;
 }
 
+static void propose_prefixes(ob_inquiry *inquiry, const ob_site *site, const ob_sums *sums) {
+  static const char *const what[ORDER_COUNT] = {
+      "terms of each sum", "input channels", "terms of each sum, channel by channel",
+      "terms of each sum, and reads them down the first column of an input that it should flatten"};
+  bool divides = sums->statistic == OB_AVERAGE || sums->statistic == OB_ROOT_MEAN_SQUARE;
+  ob_guess fitted[2 * ORDER_COUNT];
+  double misses[2 * ORDER_COUNT];
+  size_t count = 0;
+  for (int order = 0; order < ORDER_COUNT; order++) {
+    bool applies = order == DOWN_THE_COLUMN
+                       ? flattens_image(site)
+                       : order == TAPS_OUTERMOST || (sums->taps > 1 && sums->channels > 1);
+    for (int divisor = 0; applies && divisor <= divides; divisor++) {
+      ob_guess guess = {keep_prefix, .variant = order, .axis = divisor};
+      if (!site->actual || !inquiry->lab.is_local)
+        propose_lengths(inquiry, site, guess, length_of(sums, order), what[order]);
+      if (!site->actual) continue;
+      misses[count] = fit_length(inquiry, length_of(sums, order), &guess);
+      fitted[count++] = guess;
+    }
+  }
+  while (count) { // the closest first
+    size_t best = 0;
+    for (size_t i = 1; i < count; i++)
+      if (misses[i] < misses[best]) best = i;
+    ob_guess guess = fitted[best];
+    propose_length(inquiry, guess, (size_t)guess.value, length_of(sums, guess.variant),
+                   what[guess.variant]);
+    fitted[best] = fitted[--count];
+    misses[best] = misses[count];
+  }
+}
+
 static void propose(ob_inquiry *inquiry, const ob_site *site) {
   if (ob_site_is(site, "softmax") || ob_site_is(site, "l2_normalization"))
     propose_lengths(inquiry, site, (ob_guess){shorten_divisor},
                     (size_t)site->shape.dims[site->shape.rank - 1], "terms of its divisor");
   for (size_t kept = 2; ob_site_is(site, "add_n") && kept < site->node.input_count; kept++)
     propose_length(inquiry, (ob_guess){drop_operands}, kept, site->node.input_count, "operands");
-  ob_sums *sums = ob_sums_decode(site);
+  const ob_sums *sums = ob_sums_decode(site);
   if (!sums || sums->depth < 2) return;
-  int orders = sums->taps > 1 && sums->channels > 1 ? ORDER_COUNT : 1;
-  bool divides = sums->statistic == OB_AVERAGE || sums->statistic == OB_ROOT_MEAN_SQUARE;
-  for (int order = 0; order < orders; order++)
-    for (int divisor = 0; divisor <= divides && !ob_inquiry_is_done(inquiry); divisor++) {
-      ob_guess guess = {keep_prefix, .variant = order, .axis = divisor};
-      const char *what = order == CHANNELS_OF_EACH_TAP ? "input channels" : "terms of each sum";
-      size_t length = length_of(sums, order);
-      if (!site->actual || !inquiry->lab.is_local)
-        propose_lengths(inquiry, site, guess, length, what);
-      if (!site->actual) continue;
-      guess.is_fitted = true;
-      propose_length(inquiry, guess, fit_length(inquiry, site, sums, &guess), length, what);
-    }
+  if (sums->weights)
+    ob_propose(inquiry, (ob_guess){keep_prefix, .is_signature = true, .voids_proof = true},
+               "seems to take none of its terms, only the bias");
+  propose_prefixes(inquiry, site, sums);
 }
 
 const ob_defect ob_defect_partial_sum = {

@@ -83,6 +83,26 @@ static bool follows_the_input(const ob_scene *scene, const region *box) {
            0.5 * (count * seen2 - seen * seen) * (count * right2 - right * right));
 }
 
+static size_t count_wrong(const ob_scene *scene, const region *box) {
+  size_t count = 0;
+  for (size_t i = 0; i < scene->count; i++)
+    count += contains(box, i) && !ob_is_within(scene->correct[i], scene->actual, i);
+  return count;
+}
+
+// Values that stay the same show nothing unless the right ones change.
+static bool should_vary(ob_inquiry *inquiry, const region *box, size_t size) {
+  const ob_scene *first = inquiry->scenes[0];
+  size_t changes = 0;
+  for (size_t s = 1; s < inquiry->scene_count; s++) {
+    const ob_scene *scene = ob_inquiry_scene(inquiry, s);
+    for (size_t i = 0; scene->correct && scene->count == first->count && i < first->count; i++)
+      changes += contains(box, i) && fabs(scene->correct[i].centre - first->correct[i].centre) >
+                                         2 * first->correct[i].radius;
+  }
+  return changes * 3 >= size;
+}
+
 static void propose_region(ob_inquiry *inquiry, const ob_site *site, const region *box) {
   size_t size = 1, cut_axes = 0;
   bool is_trailing = true;
@@ -105,14 +125,14 @@ static void propose_region(ob_inquiry *inquiry, const ob_site *site, const regio
   guess.variant = INPUT;
   if (ob_site_is_data(site, 0))
     ob_propose(inquiry, guess, "leaves %s of its result unwritten, holding its input", place);
+  if (!is_trailing || count_wrong(scene, box) * 3 < size) return;
   guess.variant = SAME_AS_BEFORE;
-  if (inquiry->scene_count > 1)
+  if (should_vary(inquiry, box, size))
     ob_propose(inquiry, guess, "leaves %s of its result unwritten: it is the same for every input",
                place);
   guess.variant = ANYTHING;
   guess.is_signature = true;
-  if (is_trailing && cut_axes == 1 && size * 4 <= scene->count * 3 && size >= 4 &&
-      !follows_the_input(scene, box))
+  if (cut_axes == 1 && size * 4 <= scene->count * 3 && size >= 4 && !follows_the_input(scene, box))
     ob_propose(inquiry, guess, "seems to leave %s of its result unwritten", place);
 }
 

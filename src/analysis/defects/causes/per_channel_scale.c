@@ -20,7 +20,15 @@ static bool mix_scales(ob_site *site, const ob_guess *guess) {
 
 static bool along_operand_axis(ob_site *site, const ob_guess *guess) {
   if (ob_site_has_weights(site)) ob_site_dequantize(site, OB_BIAS);
-  site->inputs[guess->operand].quant.axis = guess->axis;
+  ob_operand *operand = &site->inputs[guess->operand];
+  size_t count = (size_t)operand->array.shape.dims[guess->axis];
+  float *scales = OB_NEW(site->arena, float, count);
+  int64_t *zeros = OB_NEW(site->arena, int64_t, count);
+  for (size_t i = 0; i < count; i++) {
+    scales[i] = operand->quant.scales[i % operand->quant.count];
+    zeros[i] = operand->quant.zero_points[i % operand->quant.count];
+  }
+  operand->quant = (ob_quant){count, scales, zeros, guess->axis};
   ob_site_dequantize(site, guess->operand);
   return true;
 }

@@ -59,6 +59,7 @@ static ob_interval clipped_sum(ob_site *site, size_t index) {
     double addend = way == FINAL_SUM_AND_BIAS ? sums->addend : 0;
     subtotal.total = clip16(subtotal.total + addend) - addend;
   }
+  subtotal.magnitude = fabs(subtotal.total); // integers add up exactly
   return ob_sums_interval(site, sums, subtotal);
 }
 

@@ -8,8 +8,7 @@ static ob_interval apply_gain(const ob_site *site, size_t index, ob_interval int
   const ob_guess *guess = site->guess;
   if (guess->variant == AFTER_CLAMP) interval = ob_site_activated(site, interval);
   interval = ob_site_scaled(site, interval, guess->value);
-  // A fitted gain is itself a little off.
-  interval.radius += ob_site_is_integer(site) ? 0.125 : fabs(interval.centre) * 0x1p-20;
+
   if (guess->variant == AFTER_ROUNDING) interval.radius += fabs(guess->value) / 2;
   return guess->variant == BEFORE_CLAMP ? ob_site_activated(site, interval) : interval;
 }
