@@ -201,6 +201,15 @@ def test_a_refusal_at_the_first_run_passes_to_the_next_binding(sessions, tmp_pat
     assert result["runs"][0][1].tolist() == [2, 0, 6]
 
 
+def test_a_kernel_that_lists_the_types_it_supports_has_refused(sessions, tmp_path):
+    model = Model()
+    graph = model.main
+    inputs = [graph.input([3]), graph.constant(np.int32([0]))]
+    graph.op("ARG_MAX", inputs, [graph.output([], "int64")], "ArgMaxOptions", outputType=4)
+    result = sessions.attempt(model.save(tmp_path / "argmax.tflite"), "tflm", [[X[0]]])
+    assert result["error"] == "unsupported" and "INT64" in result["message"]
+
+
 def test_an_earlier_sessions_binding_is_used_again(sessions, tmp_path):
     result = sessions.run(negate_between_sums(tmp_path), "litert", [[X]], binding=PYTHON)
     assert (result["binding"], result["builds"]) == (PYTHON, 1)

@@ -175,3 +175,33 @@ def test_an_open_size_grows_until_the_model_runs(tmp_path):
     found = read(path)
     assert found.stack().shape == (8, 1, 64, 64, 1)
     assert "?x?x?x1 was set to 1x64x64x1" in found.told[0]
+
+
+@pytest.mark.parametrize("depth, is_within", [(8, True), (1, False)])
+def test_a_deep_networks_pictures_stay_within_every_usual_range(depth, is_within, tmp_path):
+    model = Model()
+    graph, shape = model.main, [1, 64, 64, 3]
+    result, weights = graph.input(shape), graph.constant(np.ones((3, 1, 1, 3), "float32"))
+    for _ in range(depth):
+        result = then(graph, "CONV_2D", [result, weights], shape)
+    values = read(finished(tmp_path, model, result)).stack()
+    assert (values.min() >= 0 and values.max() <= 1) == is_within and values.std() > 0.1
+
+
+@pytest.mark.parametrize("op, setting", [("TILE", [1, 1]), ("RESHAPE", [-1, 1]), ("FILL", [1, 1])])
+def test_a_setting_is_valid_when_the_outputs_rank_is_unknown(op, setting, tmp_path):
+    model = Model()
+    graph = model.main
+    sizes = graph.input([2], "int32")
+    data = graph.constant(np.ones(() if op == "FILL" else (2, 3), "float32"))
+    result = then(graph, op, [sizes, data] if op == "FILL" else [data, sizes], [])
+    assert read(finished(tmp_path, model, result)).samples[0][0].tolist() == setting
+
+
+def test_indices_are_followed_through_a_maximum(tmp_path):
+    model = Model()
+    graph = model.main
+    operands = [graph.input([40], "int32"), graph.constant(np.int32(0))]
+    indices = then(graph, "MAXIMUM", operands, [40], "int32")
+    result = then(graph, "GATHER", [graph.constant(np.ones(16, "float32")), indices], [40])
+    assert read(finished(tmp_path, model, result)).stack().max() == 15

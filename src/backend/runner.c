@@ -110,9 +110,17 @@ static const char *find_reason(ob_arena *arena, const char *log) {
 
 // Many kernels look at their types only when they first run.
 static bool sounds_like_refusal(const char *text) {
-  static const char *const phrases[] = {
-      "not supported",   "unsupported",  "not currently supported",
-      "not implemented", "only support", "stub operation"};
+  static const char *const phrases[] = {"unsupported",
+                                        "not implemented",
+                                        "only support",
+                                        "stub operation",
+                                        "only currently support",
+                                        "not currently support",
+                                        "not support",
+                                        "n't support",
+                                        "not yet support",
+                                        "is supported",
+                                        "are supported"};
   for (size_t i = 0; i < OB_COUNT(phrases); i++)
     if (strcasestr(text, phrases[i])) return true;
   return false;

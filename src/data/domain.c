@@ -5,8 +5,9 @@
 #include <string.h>
 
 #include "data/settings.h"
+#include "data/shapes.h"
 
-enum { MAX_CALLS = 64, PLAIN_INTEGER_SPAN = 100 };
+enum { MAX_CALLS = 64, PLAIN_INTEGER_SPAN = 100, PHOTO_SIDE = 64, DEEP_CONVOLUTIONS = 8 };
 
 // A tensor whose real values are gain * x + offset, for some of the input's values x.
 typedef struct trace {
@@ -278,6 +279,10 @@ static trace carry(const use *at) {
     if (is_kind(at->node, carriers[i].kind))
       return carriers[i].operands >> (at->operand < 31 ? at->operand : 31) & 1 ? at->trace
                                                                                : (trace){0};
+  // Indices are often kept from being negative so. For floats it guards a root, and should be
+  // tried.
+  if (is_kind(at->node, "maximum") && is_plain_integer(operand_of(at, at->operand)))
+    return at->trace;
   double constant, gain = at->trace.gain, offset = at->trace.offset;
   if (at->operand > 1 || !small_constant(operand_of(at, 1 - at->operand), &constant))
     return (trace){0};
@@ -405,6 +410,20 @@ static void settle(survey *found) {
   if (found->is_divisor) domain->gap = type->format ? (high - low) / 16 : 1;
 }
 
+// Outside the range that it was trained on, a deep network's values can grow a hundredfold and
+// overflow fp16, as no real picture makes them. 0 to 1 lies within every usual range of pixels.
+static bool takes_photographs(const ob_graph *graph, const ob_shape *shape) {
+  ob_image_layout layout;
+  if (!ob_image_layout_of(shape, &layout) || layout.channels < 0 ||
+      shape->dims[layout.channels] < 3 || shape->dims[layout.height] < PHOTO_SIDE ||
+      shape->dims[layout.width] < PHOTO_SIDE)
+    return false;
+  size_t convolutions = 0;
+  for (size_t n = 0; n < graph->node_count; n++)
+    convolutions += is_kind(&graph->nodes[n], "conv_2d");
+  return convolutions >= DEEP_CONVOLUTIONS;
+}
+
 ob_domain ob_domain_of(const ob_model *model, size_t graph, const ob_shape *shapes, size_t input) {
   const ob_graph *entry = &model->graphs[graph];
   const ob_tensor *tensor = &entry->tensors[entry->inputs[input]];
@@ -417,5 +436,8 @@ ob_domain ob_domain_of(const ob_model *model, size_t graph, const ob_shape *shap
     found.low = 0, found.high = 1;
   }
   settle(&found);
+  if (found.domain.is_unbounded && !found.domain.is_expected &&
+      takes_photographs(entry, &shapes[input]))
+    found.domain.low = 0, found.domain.is_unbounded = false;
   return found.domain;
 }

@@ -5,13 +5,24 @@
 // From the shapes of the op's first input and first output. `values` starts as zeros.
 typedef void inference(const ob_shape *in, const ob_shape *out, int64_t *values);
 
+static void ones(const ob_shape *in, const ob_shape *out, int64_t *values) {
+  (void)in, (void)out;
+  for (int axis = 0; axis < OB_MAX_RANK; axis++) values[axis] = 1;
+}
+
+// A file that doesn't know an output's rank stores a scalar, so sizes start as ones.
 static void output_shape(const ob_shape *in, const ob_shape *out, int64_t *values) {
-  (void)in;
+  ones(in, out, values);
   memcpy(values, out->dims, (size_t)out->rank * sizeof *values);
 }
 
+static void same_count(const ob_shape *in, const ob_shape *out, int64_t *values) {
+  output_shape(in, out, values);
+  if (!out->rank) values[0] = -1;
+}
+
 static void output_size(const ob_shape *in, const ob_shape *out, int64_t *values) {
-  (void)in;
+  if (!out->rank) out = in;
   for (int axis = 1; axis < out->rank; axis++) values[axis - 1] = out->dims[axis];
 }
 
@@ -20,12 +31,8 @@ static void last_size(const ob_shape *in, const ob_shape *out, int64_t *values) 
   values[0] = out->rank ? out->dims[out->rank - 1] : 1;
 }
 
-static void ones(const ob_shape *in, const ob_shape *out, int64_t *values) {
-  (void)in, (void)out;
-  for (int axis = 0; axis < OB_MAX_RANK; axis++) values[axis] = 1;
-}
-
 static void repeats(const ob_shape *in, const ob_shape *out, int64_t *values) {
+  ones(in, out, values);
   for (int axis = 0; axis < in->rank && axis < out->rank; axis++)
     values[axis] = in->dims[axis] ? out->dims[axis] / in->dims[axis] : 1;
 }
@@ -76,7 +83,7 @@ static const struct {
   size_t operand;
   inference *infer; // NULL for zeros
 } settings[] = {
-    {"reshape", 1, output_shape},
+    {"reshape", 1, same_count},
     {"broadcast_to", 1, output_shape},
     {"broadcast_args", 0, ones},
     {"broadcast_args", 1, ones},

@@ -18,6 +18,8 @@ const ob_dtype_info ob_dtypes[OB_DTYPE_COUNT] = {
     [OB_FLOAT32] = {"float32", 4, .format = &ob_fp32},
     [OB_FLOAT64] = {"float64", 8, .format = &ob_fp64},
     [OB_RESOURCE] = {"resource", 4, 0, INT32_MAX},
+    [OB_COMPLEX64] = {"complex64", 8},
+    [OB_WINNERS] = {"winners", 8},
 };
 
 ob_dtype ob_dtype_from_name(const char *name) {

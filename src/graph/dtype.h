@@ -8,7 +8,7 @@
 #include "base/float_format.h"
 
 typedef enum ob_dtype {
-  OB_OPAQUE, // strings, complex numbers, variants: kept in the file, never computed
+  OB_OPAQUE, // strings, variants and the like: kept in the file, never computed
   OB_BOOL,
   OB_INT8,
   OB_UINT8,
@@ -22,7 +22,10 @@ typedef enum ob_dtype {
   OB_BFLOAT16,
   OB_FLOAT32,
   OB_FLOAT64,
-  OB_RESOURCE, // a handle to a variable; the oracle holds it in 32 bits
+  OB_RESOURCE,  // a handle to a variable; the oracle holds it in 32 bits
+  OB_COMPLEX64, // two floats, the real part first; computed, but never fed or captured
+  OB_WINNERS,   // where in its window a pool found the maximum. Each runtime has its own encoding,
+  // so it is never captured; the oracle's has a bit for each cell, set for all that tie
   OB_DTYPE_COUNT,
 } ob_dtype;
 
@@ -45,7 +48,7 @@ static inline bool ob_dtype_is_integer(ob_dtype dtype) {
 
 // Whether it holds values that can be fed, captured and compared.
 static inline bool ob_dtype_is_numeric(ob_dtype dtype) {
-  return dtype != OB_OPAQUE && dtype != OB_RESOURCE;
+  return dtype >= OB_BOOL && dtype <= OB_FLOAT64;
 }
 
 ob_dtype ob_dtype_from_name(const char *name); // OB_OPAQUE if unknown

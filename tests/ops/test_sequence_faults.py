@@ -176,6 +176,16 @@ def test_an_integer_svdf_whose_sum_wraps_is_a_fault(runtime, tmp_path):
     assert_fault(case, runtime, tmp_path)
 
 
+def test_an_int8_svdf_state_that_wraps_is_a_fault_on_tflm(tmp_path):
+    # The response 127 plus the zero point 10 should saturate; TFLM clamps first, and stores -119.
+    one = constant([[1]], "int8", scale=1.0)
+    inputs = [recurrent.Samples(np.full((1, 1, 1), 127, "int8"), 1.0), one, one]
+    inputs += [constant([0], scale=1.0), recurrent.State((1, 1), "int8", 1.0, 10)]
+    fields = {"rank": 1, "fusedActivationFunction": recurrent.RELU}
+    case = Case("SVDF", inputs, [output((1, 1), "int8", 1.0, -128)], "SVDFOptions", fields)
+    assert_fault(case, "tflm", tmp_path)
+
+
 def test_peepholes_with_a_narrow_projection_are_a_fault(tmp_path):
     has = recurrent.Features(peephole=True, projection=True)
     case = recurrent.integer_lstm(np.random.default_rng(1), has, shape=(8, 12, 4))

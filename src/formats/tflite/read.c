@@ -1,5 +1,6 @@
 // The structure of a TFLite file: buffers, graphs, signatures and metadata.
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "formats/tflite/tflite.h"
@@ -63,6 +64,21 @@ static void charge_ports(ob_flat *file, const ob_graph *graph, const int32_t *po
     ob_flat_charge(file, sizeof(ob_tensor) + strlen(graph->tensors[ports[i]].name));
 }
 
+// Files call a pool's positions floats or integers, but each runtime puts its own code in them.
+// One that the model gives out keeps its type, so that the model can still be run.
+static void retype_winners(ob_graph *graph) {
+  ob_tensor *tensors = (ob_tensor *)graph->tensors;
+  bool *is_output = ob_alloc(graph->tensor_count, sizeof *is_output);
+  for (size_t i = 0; i < graph->output_count; i++) is_output[graph->outputs[i]] = true;
+  for (const ob_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+    if (strcmp(node->kind, "max_pool_with_winners") != 0 || node->output_count != 2) continue;
+    ob_tensor *places = &tensors[node->outputs[1]];
+    if (!is_output[node->outputs[1]] && !places->data && !places->is_state)
+      places->dtype = OB_WINNERS;
+  }
+  free(is_output);
+}
+
 static ob_error *read_graph(ob_tflite_reader *reader, ob_flat_table table, ob_graph *graph) {
   graph->name = ob_flat_string(table, TFL_GRAPH_NAME);
   OB_TRY(ob_tflite_read_tensors(reader, table, graph));
@@ -77,6 +93,7 @@ static ob_error *read_graph(ob_tflite_reader *reader, ob_flat_table table, ob_gr
   for (size_t n = 0; n < ops.count; n++)
     OB_TRY(ob_error_context(ob_tflite_read_node(reader, ob_flat_table_at(ops, n), graph, &nodes[n]),
                             "op %zu", n));
+  retype_winners(graph);
   return NULL;
 }
 

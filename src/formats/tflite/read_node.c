@@ -38,6 +38,23 @@ static bool read_window_struct(ob_arena *arena, ob_bytes options, ob_node *node)
   return true;
 }
 
+// In those of its pools, the window's size and an activation follow.
+static bool read_pool_struct(ob_arena *arena, ob_bytes options, ob_node *node) {
+  struct {
+    int32_t window_struct[3], width, height, activation;
+  } stored;
+  if (options.size < sizeof stored) return false;
+  memcpy(&stored, options.data, sizeof stored);
+  if (stored.activation || !read_window_struct(arena, options, node)) return false;
+  int64_t window[] = {stored.height, stored.width};
+  ob_attribute *attributes = OB_NEW(arena, ob_attribute, node->attribute_count + 1);
+  memcpy(attributes, node->attributes, node->attribute_count * sizeof *attributes);
+  attributes[node->attribute_count++] = (ob_attribute){
+      "window", OB_ATTRIBUTE_INTEGERS, ob_arena_copy(arena, window, sizeof window), 2};
+  node->attributes = attributes;
+  return true;
+}
+
 typedef struct ob_tflite_lowering {
   const char *op;
   const char *kind;     // NULL for a builtin's own name
@@ -68,6 +85,8 @@ static const lowering custom_lowerings[] = {
      4,
      {0, 1, 2, 3},
      .read_options = read_window_struct},
+    {"MaxPoolingWithArgmax2D", "max_pool_with_winners", .read_options = read_pool_struct},
+    {"MaxUnpooling2D", "max_unpool", .read_options = read_pool_struct},
     {"TFLite_Detection_PostProcess", "detection_postprocess", .read_options = read_flex_map},
     {"CIRCULAR_BUFFER", "circular_buffer", .read_options = read_flex_map},
     {NULL, "", .updates_state = true},

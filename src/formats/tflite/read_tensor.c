@@ -10,11 +10,11 @@ typedef struct tensor_type {
 
 // Indexed by the schema's TensorType. The gaps, and later types, are opaque.
 static const tensor_type tensor_types[UINT8_MAX + 1] = {
-    [0] = {OB_FLOAT32},   [1] = {OB_FLOAT16},  [2] = {OB_INT32},     [3] = {OB_UINT8},
-    [4] = {OB_INT64},     [6] = {OB_BOOL},     [7] = {OB_INT16},     [9] = {OB_INT8},
-    [10] = {OB_FLOAT64},  [12] = {OB_UINT64},  [13] = {OB_RESOURCE}, [15] = {OB_UINT32},
-    [16] = {OB_UINT16},   [17] = {OB_INT8, 4}, [18] = {OB_BFLOAT16}, [19] = {OB_INT8, 2},
-    [20] = {OB_UINT8, 4},
+    [0] = {OB_FLOAT32},  [1] = {OB_FLOAT16},   [2] = {OB_INT32},    [3] = {OB_UINT8},
+    [4] = {OB_INT64},    [6] = {OB_BOOL},      [7] = {OB_INT16},    [8] = {OB_COMPLEX64},
+    [9] = {OB_INT8},     [10] = {OB_FLOAT64},  [12] = {OB_UINT64},  [13] = {OB_RESOURCE},
+    [15] = {OB_UINT32},  [16] = {OB_UINT16},   [17] = {OB_INT8, 4}, [18] = {OB_BFLOAT16},
+    [19] = {OB_INT8, 2}, [20] = {OB_UINT8, 4},
 };
 
 static ob_error *read_shape(ob_flat_table table, ob_tensor *tensor) {

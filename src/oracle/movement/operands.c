@@ -113,7 +113,7 @@ void ob_fill_elements(ob_array *array, const void *value) {
 
 ob_error *ob_check_same_type(const ob_call *call, size_t output, const ob_operand *source) {
   ob_dtype from = source->array.dtype, to = call->outputs[output].tensor->dtype;
-  if (!ob_dtype_is_numeric(from))
+  if (!ob_dtype_is_numeric(from) && from != OB_COMPLEX64)
     return ob_fail(OB_ERROR_UNSUPPORTED, "values that are not numbers");
   OB_REQUIRE(from == to, "an operand is %s but the output is %s", ob_dtypes[from].name,
              ob_dtypes[to].name);

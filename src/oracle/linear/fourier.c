@@ -1,0 +1,122 @@
+// The Fourier transform of real signals, and the ops that turn its result into real numbers again.
+#include <complex.h>
+#include <math.h>
+#include <string.h>
+
+#include "oracle/linear/ops.h"
+#include "oracle/movement/operands.h"
+
+// A stage of butterflies rounds a twiddle factor, two products, their sum and the final sum.
+enum { STAGE_ROUNDINGS = 5, HYPOT_ROUNDINGS = 4 };
+
+typedef struct fourier_axis {
+  size_t given;            // values in the input, which is cropped or padded with zeros
+  size_t length;           // a power of two
+  double complex *factors; // exp(-2 pi i k / length) for k below length / 2
+} fourier_axis;
+
+static fourier_axis axis_of(ob_arena *arena, int64_t given, int64_t length) {
+  fourier_axis axis = {(size_t)given, (size_t)length,
+                       OB_NEW(arena, double complex, (size_t)length / 2)};
+  for (size_t k = 0; k < axis.length / 2; k++)
+    axis.factors[k] = cexp(-2 * M_PI * I * (double)k / (double)length);
+  return axis;
+}
+
+// Radix 2, in place, on values that lie `stride` apart.
+static void transform(const fourier_axis *axis, double complex *values, size_t stride) {
+  for (size_t i = 1, reversed = 0; i < axis->length; i++) {
+    size_t bit = axis->length / 2;
+    for (; reversed & bit; bit /= 2) reversed ^= bit;
+    reversed |= bit;
+    if (i >= reversed) continue;
+    double complex held = values[i * stride];
+    values[i * stride] = values[reversed * stride];
+    values[reversed * stride] = held;
+  }
+  for (size_t half = 1; half < axis->length; half *= 2)
+    for (size_t start = 0, step = axis->length / half / 2; start < axis->length; start += 2 * half)
+      for (size_t k = 0; k < half; k++) {
+        double complex *even = &values[(start + k) * stride], *odd = even + half * stride;
+        double complex turned = *odd * axis->factors[k * step];
+        *odd = *even - turned;
+        *even += turned;
+      }
+}
+
+// Returns the sum of the magnitudes, which no partial sum of any stage exceeds.
+static double load_plane(const ob_array *input, size_t index, const fourier_axis *rows,
+                         const fourier_axis *columns, double complex *plane) {
+  memset(plane, 0, rows->length * columns->length * sizeof *plane);
+  double total = 0;
+  for (size_t y = 0; y < rows->given && y < rows->length; y++)
+    for (size_t x = 0; x < columns->given && x < columns->length; x++) {
+      double value = ob_array_real(input, (index * rows->given + y) * columns->given + x);
+      plane[y * columns->length + x] = value;
+      total += fabs(value);
+    }
+  return total;
+}
+
+// Y[j, k] = sum of x[y, x] * exp(-2 pi i (j y / height + k x / width)), for k up to width / 2.
+// A complex result is never captured, so its bound reaches the judge as jitter.
+ob_error *ob_rfft2d(ob_call *call) {
+  const ob_array *input = &call->inputs[0].array;
+  const int64_t *lengths = NULL;
+  OB_TRY(ob_read_counted(call, 1, 2, &lengths));
+  OB_REQUIRE(input->shape.rank >= 2 && ob_dtype_is_float(input->dtype) &&
+                 call->outputs[0].tensor->dtype == OB_COMPLEX64,
+             "it does not turn planes of floats into complex numbers");
+  for (size_t i = 0; i < 2; i++)
+    OB_REQUIRE(lengths[i] > 0 && !(lengths[i] & (lengths[i] - 1)), "a length is no power of two");
+  int first = input->shape.rank - 2;
+  ob_shape shape = input->shape;
+  shape.dims[first] = lengths[0];
+  shape.dims[first + 1] = lengths[1] / 2 + 1;
+  OB_TRY(ob_result_exact(call, 0, &shape));
+  size_t planes = ob_shape_span(&shape, 0, first), bins = (size_t)shape.dims[first + 1];
+  if (!planes) return NULL;
+
+  fourier_axis rows = axis_of(call->arena, input->shape.dims[first], lengths[0]);
+  fourier_axis columns = axis_of(call->arena, input->shape.dims[first + 1], lengths[1]);
+  double complex *plane = OB_NEW(call->arena, double complex, rows.length *columns.length);
+  double roundings = 1 + STAGE_ROUNDINGS * log2((double)(rows.length * columns.length));
+  float *parts = call->outputs[0].array.data;
+  for (size_t index = 0; index < planes; index++) {
+    double error = roundings * 0x1p-24 * load_plane(input, index, &rows, &columns, plane);
+    for (size_t y = 0; y < rows.length; y++) transform(&columns, &plane[y * columns.length], 1);
+    for (size_t x = 0; x < bins; x++) transform(&rows, &plane[x], columns.length);
+    for (size_t y = 0; y < rows.length; y++)
+      for (size_t x = 0; x < bins; x++) {
+        *parts++ = (float)ob_jitter(call, creal(plane[y * columns.length + x]), error);
+        *parts++ = (float)ob_jitter(call, cimag(plane[y * columns.length + x]), error);
+      }
+  }
+  return NULL;
+}
+
+static ob_error *from_complex(ob_call *call, double (*function)(double complex), double roundings) {
+  const ob_array *input = &call->inputs[0].array;
+  OB_REQUIRE(input->dtype == OB_COMPLEX64 && ob_dtype_is_float(call->outputs[0].tensor->dtype),
+             "it does not turn complex numbers into floats");
+  OB_TRY(ob_result_real(call, 0, &input->shape));
+  ob_result *result = &call->outputs[0];
+  result->terms = roundings;
+  for (size_t i = 0, count = ob_array_count(input); i < count; i++) {
+    result->reals[i] = function(((const float complex *)input->data)[i]);
+    result->error_scale[i] = fabs(result->reals[i]);
+  }
+  return NULL;
+}
+
+ob_error *ob_real_part(ob_call *call) {
+  return from_complex(call, creal, 1);
+}
+
+ob_error *ob_imaginary_part(ob_call *call) {
+  return from_complex(call, cimag, 1);
+}
+
+ob_error *ob_complex_abs(ob_call *call) {
+  return from_complex(call, cabs, HYPOT_ROUNDINGS);
+}
