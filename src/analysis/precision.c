@@ -17,16 +17,35 @@ const ob_precision ob_precisions[] = {
 // clang-format on
 const size_t ob_precision_count = OB_COUNT(ob_precisions);
 
+// Fewer values than this can all lack their format's last two digits by chance.
+enum { ENOUGH_VALUES = 8 };
+
+static bool all_lie_in(const ob_float_format *format, const ob_array *array) {
+  const float *values = array->data;
+  for (size_t i = 0, count = ob_array_count(array); i < count; i++)
+    if (!isnan(values[i]) && ob_float_round(format, values[i]) != values[i]) return false;
+  return true;
+}
+
+static size_t count_nonzero(const ob_array *array) {
+  const float *values = array->data;
+  size_t found = 0;
+  for (size_t i = 0, count = ob_array_count(array); i < count; i++) found += values[i] != 0;
+  return found;
+}
+
 bool ob_precision_is_shown(const ob_precision *precision, const ob_float_format *declared,
                            const ob_array *actual) {
   const ob_float_format *format = precision->result ? precision->result : precision->operands;
   if (format == declared) return true;
   if (actual->dtype != OB_FLOAT32) return false;
   if (!precision->result) return true; // it keeps float32's bound, so a fit is its own evidence
-  const float *values = actual->data;
-  for (size_t i = 0, count = ob_array_count(actual); i < count; i++)
-    if (!isnan(values[i]) && ob_float_round(format, values[i]) != values[i]) return false;
-  return true;
+  if (!all_lie_in(format, actual)) return false;
+  // Cancellation leaves coarse values too, and they lie in every format without showing any.
+  ob_float_format coarser = *format;
+  coarser.digits -= 2;
+  return !precision->arithmetic || count_nonzero(actual) < ENOUGH_VALUES ||
+         !all_lie_in(&coarser, actual);
 }
 
 bool ob_precision_round(const ob_float_format *format, ob_arena *arena, ob_array *array) {

@@ -7,8 +7,8 @@
 void ob_result_round(ob_result *result);
 
 // How many standard deviations a sum of independent roundings is allowed. The variances are upper
-// estimates, typically four times the real ones.
-#define OB_DEVIATIONS 5.0
+// estimates, two to ten times the measured ones.
+#define OB_DEVIATIONS 6.0
 
 // A kernel's own bound for formats shorter than float32, in place of the one from `error_scale`.
 // It costs more than the op does, so it is measured on first use.

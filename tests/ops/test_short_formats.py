@@ -11,6 +11,7 @@ from support.program import assert_sound
 DEPTHS = [3, 24, 200, 1500]
 ROOT_2 = 2**0.5
 POINTS = [(1, -1), (1, -1, 2, -2), (1, -1, 0.5, -0.5), (ROOT_2 / 2, -ROOT_2 / 2, ROOT_2, -ROOT_2)]
+SIX_OUTPUTS = (1, -1, 2, -2, 0.5, -0.5)
 
 
 def operands(signs, depth):
@@ -112,12 +113,12 @@ def winograd(x, weights, points, dtype):
 
 
 def winograd_case(image, channels, points, dtype, loses_bias=False):
-    rng = np.random.default_rng(channels)
-    x = rng.normal(size=(18, 18, channels))
+    rng = np.random.default_rng([channels, *np.abs(np.multiply(points, 10)).astype(int)])
+    x = rng.normal(size=(26, 26, channels))
     x = {
         "noise": x,
         "smooth": 3 + x / 10,
-        "spikes": x * (rng.random((18, 18, 1)) < 0.04),
+        "spikes": x * (rng.random((26, 26, 1)) < 0.04),
     }[image].astype("float32")
     weights = (rng.normal(size=(16, 3, 3, channels)) / (9 * channels) ** 0.5).astype("float32")
     bias = rng.normal(0, 0.15, 16) if loses_bias else np.zeros(16)
@@ -131,7 +132,8 @@ def winograd_case(image, channels, points, dtype, loses_bias=False):
     ("dtype", "channels"), [("float32", 1), ("float32", 40), ("float16", 16), ("float16", 128)]
 )
 def test_winograd_is_rounding(image, dtype, channels, tmp_path):
-    report = judge_values([winograd_case(image, channels, p, dtype) for p in POINTS], tmp_path)
+    tilings = [*POINTS, SIX_OUTPUTS] if dtype == "float32" else POINTS
+    report = judge_values([winograd_case(image, channels, p, dtype) for p in tilings], tmp_path)
     assert_sound(report)
     if (image, dtype) == ("spikes", "float32"):
         assert report["ops"][1]["target"]["rule"] == "winograd"
@@ -141,3 +143,19 @@ def test_winograd_is_rounding(image, dtype, channels, tmp_path):
 def test_winograd_excuses_no_fault(dtype, tmp_path):
     cases = [winograd_case("noise", 64, points, dtype, loses_bias=True) for points in POINTS]
     assert set(statuses(cases, tmp_path)) == {"fault"}
+
+
+def test_depthwise_winograd_is_rounding(tmp_path):
+    case = winograd_case("spikes", 1, POINTS[1], "float32")
+    x, weights, _ = case.inputs
+    x.values, weights.values = x.values.repeat(16, -1), weights.values.transpose(3, 1, 2, 0)
+    case = replace(case, op="DEPTHWISE_CONV_2D", options="DepthwiseConv2DOptions")
+    report = judge_values([case], tmp_path)
+    assert_sound(report)
+    assert report["ops"][0]["target"]["rule"] == "winograd"
+
+
+def test_coarse_values_do_not_pass_for_a_short_format(tmp_path):
+    x, weights, bias = operands("halves", 1500)
+    result = np.round(8 * (x @ weights.T + bias)) / 8
+    assert statuses([dense(x, weights, bias, result)], tmp_path) == ["fault"]

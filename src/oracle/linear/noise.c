@@ -103,17 +103,19 @@ static ob_contraction with_sources(ob_arena *arena, const ob_contraction *contra
   return made;
 }
 
-// The mean square of a running total that starts from the bias, taking the blocks tap by tap or
-// run by run. Leaves the totals in work->sums.
+// The mean square of a running total that starts from the bias. Kernels go through the taps row by
+// row with the channels innermost, or the other way round. Leaves the totals in work->sums.
 static double *running_squares(survey *work, blocks cut, bool by_tap) {
   ob_contraction whole = with_sources(&work->arena, &work->op->contraction);
   double *squares = OB_NEW(&work->arena, double, work->count);
   double *block = OB_NEW(&work->arena, double, work->count);
   double *sums = work->sums = OB_NEW(&work->arena, double, work->count);
   size_t count = cut.taps * cut.runs;
+  size_t width = (size_t)whole.window.axes[OB_WINDOW_AXES - 1].size, rows = cut.taps / width;
   double share = 1 / (double)count;
   for (size_t b = 0; b < count; b++) {
-    sum_block(work, &whole, cut, by_tap ? b / cut.runs : b % cut.taps,
+    size_t down_columns = b % rows * width + b % cut.taps / rows;
+    sum_block(work, &whole, cut, by_tap ? b / cut.runs : down_columns,
               by_tap ? b % cut.runs : b / cut.taps, block);
     for (size_t first = 0; first < work->count; first += work->channels)
       for (size_t c = 0, i = first; c < work->channels; c++, i++) {
@@ -130,7 +132,7 @@ static void add_accumulation(survey *work, const double *magnitudes, double roun
                              double *variances) {
   blocks cut = cut_into_blocks(&work->op->contraction);
   const double *by_tap = running_squares(work, cut, true);
-  const double *by_run = cut.taps > 1 && cut.runs > 1 ? running_squares(work, cut, false) : by_tap;
+  const double *by_run = cut.taps > 1 ? running_squares(work, cut, false) : by_tap;
   double terms = (double)ob_contraction_depth(&work->op->contraction);
   double block_count = fmin(terms, (double)(cut.taps * cut.runs));
   // Within a block the total can rise by half the block's magnitude and fall back. In any other

@@ -1,4 +1,4 @@
-// Winograd's F(2x2, 3x3) and F(4x4, 3x3) compute a tile of outputs from transforms of the whole
+// Winograd's F(2x2, 3x3) to F(6x6, 3x3) compute a tile of outputs from transforms of the whole
 // tile of inputs. So an output errs by inputs outside its own window, times the transforms' gain.
 #pragma once
 
@@ -6,7 +6,7 @@
 
 bool ob_winograd_suits(const ob_weighted *op);
 
-// Adds the variance of each output's error, in units of the squared roundoff.
+// Adds the variance of each output's error, in units of the squared roundoff, for up to F(4x4).
 void ob_winograd_add_variances(const ob_weighted *op, const double *input, const double *weights,
                                double *variances);
 
