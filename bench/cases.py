@@ -140,22 +140,24 @@ def kernel_case(draw: Draw, steps: list[Step]) -> Case:
     return Case(draw.subject, steps, [draw.fault(step, runs) for step in steps], runs)
 
 
+def nameable_case(draw: Draw, steps: list[Step]) -> Case:
+    case = kernel_case(draw, steps)
+    need(all(fault.is_nameable for fault in case.faults))
+    return case
+
+
 def one_defect(form: Form, draw: Draw) -> Case:
-    return kernel_case(draw, [draw.broken(form)])
+    return nameable_case(draw, [draw.broken(form)])
 
 
 def two_defects(draw: Draw) -> Case:
     first = draw.broken(draw.any_defect())
     second = draw.broken(draw.any_defect(), lambda op: op.index != first.op.index)
-    case = kernel_case(draw, [first, second])
-    need(all(fault.is_nameable for fault in case.faults))
-    return case
+    return nameable_case(draw, [first, second])
 
 
 def on_some_inputs(draw: Draw) -> Case:
-    case = kernel_case(draw, [draw.with_threshold(draw.broken(draw.any_defect()))])
-    need(case.faults[0].is_nameable)
-    return case
+    return nameable_case(draw, [draw.with_threshold(draw.broken(draw.any_defect()))])
 
 
 def flat_result(draw: Draw) -> Case:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.op import Array, Op
+from bench.op import Array, Op, plain_sum
 from bench.rounding import rescale, to_integer
 
 NONE, RELU, RELU_N1_TO_1, RELU6 = range(4)
@@ -70,7 +70,24 @@ def windows(op: Op, values: Array, size: tuple[int, int], sound_fill: float = 0)
     return gathered.reshape(*gathered.shape[:3], -1, values.shape[-1])
 
 
+def dequantized(op: Op) -> Op:
+    """The float32 op with the same real operands."""
+    source, kernel, *bias = op.inputs
+    scales, border = np.array(kernel.scales, np.float32), op.habits.border
+    if isinstance(border, int):
+        op = op.with_habits(border=(border - source.zero_point) * source.scale)
+    axis = [-1] + [1] * (0 if op.kind == "DEPTHWISE_CONV_2D" else len(kernel.shape) - 1)
+    reals = [source.real(), kernel.centred() * scales.reshape(axis)]
+    reals += [tensor.data * scales * source.scale for tensor in bias]
+    for position, real in enumerate(reals):
+        op = op.with_input(position, data=real.astype(np.float32), scales=[], zero_point=0)
+    return op.with_output(dtype="float32", scales=[]).with_options(fusedActivationFunction=NONE)
+
+
 def weighted(op: Op) -> Array:
+    sums_plainly = op.habits.accumulate is plain_sum and op.habits.accumulator is np.asarray
+    if op.is_quantized and op.habits.rounding == "dequantized" and sums_plainly:
+        return store_real(op, weighted(dequantized(op)))
     source, kernel, *bias = op.inputs
     exact = np.float64 if op.is_quantized else np.float32
     values, weights = source.centred().astype(exact), kernel.centred().astype(exact)
@@ -107,6 +124,8 @@ def average(op: Op, terms: Array, count: Array) -> Array:
     if not op.is_quantized:
         return store_real(op, sums / count)
     source, rule = op.inputs[0], op.habits.rounding
+    if rule == "dequantized":
+        return store_real(op, sums.astype(np.float32) * np.float32(source.scale) / count)
     if op.kind == "MEAN":
         return store_steps(op, rescale(rule, sums, source.scale / op.output.scale / count))
     # Pools divide the stored values, and leave the zero point in them.
@@ -137,7 +156,7 @@ def binary(op: Op) -> Array:
     left, right = op.inputs
     combine = {"ADD": np.add, "SUB": np.subtract, "MUL": np.multiply}[op.kind]
     rule = op.habits.rounding
-    if not op.is_quantized or rule == "float":
+    if not op.is_quantized or rule in ("float", "float64", "dequantized"):
         return store_real(op, combine(left.real(), right.real()))
     if op.kind == "MUL":
         multiplier = left.scale * right.scale / op.output.scale
@@ -179,7 +198,7 @@ def constant_pad(op: Op) -> Array:
 
 
 def mirror_pad(op: Op) -> Array:
-    mode = ("reflect", "symmetric")[op.options["mode"]]
+    mode: Any = ("reflect", "symmetric")[op.options["mode"]]
     return store_real(op, np.pad(op.inputs[0].real(), op.inputs[1].data, mode))
 
 

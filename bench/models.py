@@ -38,7 +38,7 @@ class Network:
 
     def kind(self, operator: Any) -> str:
         code = self.table.operatorCodes[operator.opcodeIndex]
-        return KINDS[max(code.builtinCode, code.deprecatedBuiltinCode)]
+        return str(KINDS[max(code.builtinCode, code.deprecatedBuiltinCode)])
 
     def tensor(self, index: int) -> Tensor:
         table = self.graph.tensors[index]
@@ -100,7 +100,7 @@ class Network:
     def run(
         self, samples: list[list[Array]], *delegate: Path, keeps_all: bool = True
     ) -> list[Values]:
-        """Every tensor of each run, or only its ends. `delegate` is the library and its plan, or nothing."""
+        """Each run's tensors, or only its ends. `delegate` is a library and a plan, or nothing."""
         interpreter = litert.Interpreter(
             model_content=self.content,
             experimental_delegates=[litert.load_delegate(delegate[0], {"plan": delegate[1]})]

@@ -8,6 +8,8 @@ import numpy as np
 
 from bench.op import Op
 
+NO_TENSOR = -2  # the runtime uses -1 for an absent operand
+
 
 @dataclass(frozen=True)
 class Step:
@@ -17,8 +19,8 @@ class Step:
     rounding: str = "double"
     behaviour: str | None = None
     above: float | None = None  # it goes wrong only when `loudness` is above this
-    fused_with: int | None = None  # a tensor: it goes wrong only while nobody else reads that
-    swapped_with: int | None = None  # a tensor: the two get each other's values
+    fused_with: int = NO_TENSOR  # a tensor: it goes wrong only while nobody else reads that
+    swapped_with: int = NO_TENSOR  # a tensor: the two get each other's values
     is_cropped: bool = False  # the result loses the last entry of its last axis
     group: int = 0  # steps of one group share a partition
 

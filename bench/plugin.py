@@ -104,7 +104,7 @@ def failing_with(status: int, function: Callable[..., int]) -> Callable[..., int
     return guarded
 
 
-_callbacks = []  # the runtime may call them for as long as the process lives
+_callbacks: list[object] = []  # the runtime may call them for as long as the process lives
 
 
 def attach(address: int) -> None:

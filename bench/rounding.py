@@ -4,7 +4,9 @@ import numpy as np
 
 from bench.op import Array
 
-SOUND_RULES = ("double", "single", "float")
+# In fixed point, twice or once; the exact sum scaled in float32 with ties to even, or in float64
+# with ties away; and as a GPU does it, with the operands dequantised to float32 first.
+SOUND_RULES = ("double", "single", "float", "float64", "dequantized")
 
 
 def half_away(values: Array) -> Array:
@@ -20,7 +22,9 @@ def to_integer(rule: str, steps: Array) -> Array:
 def rescale(rule: str, sums: Array, multiplier: Array) -> Array:
     """sums * multiplier as an integer; the multiplier is one number or one for each channel."""
     sums = np.asarray(sums).astype(np.int64)
-    if rule == "float":
+    if rule == "float64":
+        return to_integer(rule, sums * np.asarray(multiplier, np.float64))
+    if rule in ("float", "dequantized"):
         return to_integer(rule, sums.astype(np.float32) * np.asarray(multiplier, np.float32))
     fraction, exponent = np.frexp(np.asarray(multiplier, np.float64))
     mantissa, exponent = half_away(fraction * 2**31).astype(np.int64), exponent.astype(np.int64)

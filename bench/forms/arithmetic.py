@@ -95,6 +95,21 @@ def first_pixel_only(op: Op, _: Random) -> Op:
     return summing_only(op, lambda count: np.arange(count) < depth)
 
 
+@form("partial-sum", (*WEIGHTED, *AVERAGES))
+def loop_ends_early(op: Op, random: Random) -> Op:
+    share = random.uniform(0.3, 1.2)
+    return summing_only(op, lambda count: np.arange(count) < min(int(count * share), count - 1))
+
+
+@form("partial-sum", ("SOFTMAX",))
+def denominator_of_first_lanes(op: Op, random: Random) -> Array:
+    logits = op.inputs[0].real()
+    powers = np.exp((logits - logits.max(-1, keepdims=True)) * np.float32(op.options["beta"]))
+    total = powers[..., : random.choice([4, 8, 16])].sum(-1, keepdims=True)
+    need(total.min() > 1e-6)
+    return kernels.store_real(op, powers / total)
+
+
 @form("op-skipped", (*WEIGHTED, *BINARY, *CURVES, *kernels.POOLS, "SOFTMAX"))
 def input_copied(op: Op, random: Random) -> Array:
     source = op.inputs[random.integers(2) if op.kind in BINARY else 0]
@@ -141,6 +156,19 @@ def output_wraps(op: Op, _: Random) -> Op:
     return op.with_habits(narrow=lambda values, dtype: values.astype(dtype))
 
 
+def summed_in_steps(op: Op, dtype: str, terms_per_step: int) -> Op:
+    """From the last term to the first, with the running sum kept in `dtype`."""
+
+    def accumulate(_: Op, patches: Array, weights: Array) -> Array:
+        sums = np.zeros((), dtype)
+        for first in reversed(range(0, weights.shape[1], terms_per_step)):
+            step = slice(first, first + terms_per_step)
+            sums = (sums + patches[:, :, step] @ weights[:, step]).astype(dtype)
+        return sums.astype(np.float32)
+
+    return op.with_habits(accumulate=accumulate)
+
+
 def half(values: Array) -> Array:
     return values.astype(np.float16).astype(np.float32)
 
@@ -158,6 +186,11 @@ def values_in_fp16(op: Op, _: Random) -> Array:
 @form("fp16-overflow", AVERAGES, "float")
 def sum_in_fp16(op: Op, _: Random) -> Array:
     return in_half(op.with_habits(accumulator=half))
+
+
+@form("fp16-overflow", WEIGHTED, "float")
+def running_sum_in_fp16(op: Op, _: Random) -> Array:
+    return in_half(summed_in_steps(op, "float16", 4))
 
 
 @form("cancellation", ("SOFTMAX",), "float")

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bench.form import Random, form, need
-from bench.kernels import BINARY, CONVOLUTIONS, PADS, POOLS, RESIZES, compute, pool_size
+from bench.kernels import BINARY, CONVOLUTIONS, PADS, POOLS, RESIZES, compute, pool_size, store_real
 from bench.op import Array, Op
 
 WINDOWED = (*CONVOLUTIONS, *POOLS)
@@ -31,6 +31,13 @@ def clamp_to_edge(op: Op, _: Random) -> Op:
     return op.with_habits(border="edge")
 
 
+@form("padding-value", (*CONVOLUTIONS, *PADS))
+def stray_constant(op: Op, random: Random) -> Op:
+    values = op.inputs[0].data
+    stray = random.integers(1, 100) if op.is_quantized else random.choice([-1.0, 1.0])
+    return op.with_habits(border=values.dtype.type(stray).item())
+
+
 @form("window-geometry", WINDOWED)
 def odd_padding_in_front(op: Op, _: Random) -> Op:
     return op.with_habits(leading_pad=lambda total: total - total // 2)
@@ -54,6 +61,19 @@ def stride_ignored(op: Op, _: Random) -> Op:
     source = op.inputs[0]
     padded = np.pad(source.data, [(0, 0), *widths, (0, 0)], constant_values=source.zero_point)
     return op.with_input(0, data=padded).with_options(strideH=1, strideW=1, padding=1)
+
+
+@form("window-geometry", WINDOWED)
+def one_stride_lost(op: Op, random: Random) -> Op:
+    stride = random.choice(["strideH", "strideW"])
+    need(op.options[stride] > 1)
+    return op.with_options(**{stride: 1})
+
+
+@form("window-geometry", ("AVERAGE_POOL_2D",))
+def average_one_short(op: Op, _: Random) -> Op:
+    height, width = pool_size(op)
+    return op.with_options(filterHeight=height - 1, filterWidth=max(width - 1, 1))
 
 
 @form("window-geometry", CONVOLUTIONS)
@@ -123,6 +143,38 @@ def output_rotated(op: Op, random: Random) -> Array:
     axes = [axis for axis, size in enumerate(op.output.shape) if size > 3]
     need(axes)
     return np.roll(compute(op), random.choice([-1, 1, 2]), random.choice(axes))
+
+
+@form("layout")
+def rows_for_columns(op: Op, random: Random) -> Array | Op:
+    source = op.inputs[0]
+    need(len(source.shape) == len(op.output.shape) == 4)
+    if random.random() < 0.5:
+        return compute(op).swapaxes(1, 2)
+    return op.with_input(0, data=source.data.swapaxes(1, 2).reshape(source.shape))
+
+
+@form("layout", CONVOLUTIONS)
+def weights_in_other_format(op: Op, random: Random) -> Op:
+    """OHWI memory, read as OIHW or as HWIO."""
+    weights, order = op.inputs[1].data, random.choice([(0, 3, 1, 2), (1, 2, 3, 0)])
+    misread = weights.reshape(np.take(weights.shape, order)).transpose(np.argsort(order))
+    return op.with_input(1, data=misread)
+
+
+@form("layout")
+def output_shifted_in(op: Op, random: Random) -> Array:
+    """One row or column late; the first stays empty."""
+    axis = int(random.integers(1, 3))
+    need(len(op.output.shape) == 4 and op.output.shape[axis] > 3)
+    result = np.roll(compute(op), 1, axis)
+    result.swapaxes(0, axis)[0] = op.output.zero_point
+    return result
+
+
+@form("layout", ("CONCATENATION",))
+def operands_end_to_end(op: Op, _: Random) -> Array:
+    return store_real(op, np.concatenate([tensor.real().ravel() for tensor in op.inputs]))
 
 
 @form("layout", ("SUB", "CONCATENATION"))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bench.form import Random, form, need
-from bench.kernels import AVERAGES, BINARY, CURVES, POOLS, RESIZES, WEIGHTED, compute
+from bench.kernels import AVERAGES, BINARY, CONVOLUTIONS, CURVES, POOLS, RESIZES, WEIGHTED, compute
 from bench.op import Array, Op
 
 OTHER_SIGN = {"int8": "uint8", "uint8": "int8", "int16": "uint16"}
@@ -36,6 +36,25 @@ def clamped_to_other_range(op: Op, _: Random) -> Op:
     return op.with_output(dtype=OTHER_SIGN[op.output.dtype])
 
 
+@form("signedness", (*RESCALING, "SOFTMAX"), "integer")
+def output_in_other_type(op: Op, _: Random) -> Op:
+    """The right real values, quantised for the other type."""
+    need(op.output.dtype != "int16")
+    shift = 128 if op.output.dtype == "int8" else -128
+    other = OTHER_SIGN[op.output.dtype]
+    return op.with_output(dtype=other, zero_point=op.output.zero_point + shift)
+
+
+@form("signedness", (*RESCALING, "DEQUANTIZE"))
+def input_in_other_type(op: Op, random: Random) -> Op:
+    """The model's zero point was converted to the other type, and the data were not."""
+    position = int(random.integers(2)) if op.kind in BINARY else 0
+    source = op.inputs[position]
+    need(source.dtype != "int16")
+    shift = 128 if source.dtype == "int8" else -128
+    return reinterpreted(op, position).with_input(position, zero_point=source.zero_point + shift)
+
+
 @form("zero-point", (*RESCALING, "DEQUANTIZE"))
 def input_offset_dropped(op: Op, random: Random) -> Op:
     position = int(random.integers(2)) if op.kind in BINARY else 0
@@ -63,6 +82,22 @@ def output_offset_dropped(op: Op, _: Random) -> Op:
 @form("zero-point", RESCALING, "integer")
 def output_offset_from_input(op: Op, _: Random) -> Op:
     return op.with_output(zero_point=op.inputs[0].zero_point)
+
+
+@form("zero-point", CONVOLUTIONS, "integer")
+def correction_term_dropped(op: Op, _: Random) -> Op:
+    """The border still holds the zero point, but nothing takes it off the sum."""
+    need(op.inputs[0].zero_point)
+    return op.with_habits(border=op.inputs[0].zero_point).with_input(0, zero_point=0)
+
+
+@form("zero-point", RESCALING, "integer")
+def a_few_steps_off(op: Op, random: Random) -> Op:
+    error = int(random.choice([-1, 1]) * random.integers(1, 20))
+    if random.random() < 0.4:
+        return op.with_output(zero_point=op.output.zero_point + error)
+    position = int(random.integers(2)) if op.kind in (*WEIGHTED, *BINARY) else 0
+    return op.with_input(position, zero_point=op.inputs[position].zero_point + error)
 
 
 def with_gain(op: Op, gain: float) -> Array | Op:
@@ -97,6 +132,23 @@ def rescale_skipped(op: Op, _: Random) -> Op:
     return op
 
 
+@form("scale", ("ADD", "SUB", *CURVES), "integer")
+def one_input_misscaled(op: Op, random: Random) -> Op:
+    position = int(random.integers(len(op.inputs)))
+    return op.with_input(position, scales=[op.inputs[position].scale * random.uniform(1.2, 2)])
+
+
+@form("scale", ("SOFTMAX",), "integer", same_as=["attribute"])
+def logits_misscaled(op: Op, random: Random) -> Array | Op:
+    """Only the product of the input's scale and beta matters."""
+    return one_input_misscaled(op, random)
+
+
+@form("scale", ("CONCATENATION",), "integer")
+def concatenation_copies_bytes(op: Op, _: Random) -> Array:
+    return np.concatenate([tensor.data for tensor in op.inputs], op.options["axis"])
+
+
 def channel_scales(op: Op) -> list[float]:
     need(len(op.inputs[1].scales) > 1)
     return op.inputs[1].scales
@@ -111,6 +163,12 @@ def first_for_all(op: Op, _: Random) -> Op:
 def last_or_largest_for_all(op: Op, random: Random) -> Op:
     scales = channel_scales(op)
     return op.with_input(1, scales=[random.choice([scales[-1], max(scales)])])
+
+
+@form("per-channel-scale", WEIGHTED, "integer")
+def first_block_repeated(op: Op, random: Random) -> Op:
+    scales = channel_scales(op)
+    return op.with_input(1, scales=list(np.resize(scales[: random.choice([4, 8])], len(scales))))
 
 
 @form("per-channel-scale", ("CONV_2D",), "integer")

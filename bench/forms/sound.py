@@ -3,7 +3,7 @@
 import numpy as np
 
 from bench.form import Random, form, need
-from bench.forms.arithmetic import half, in_half
+from bench.forms.arithmetic import half, in_half, summed_in_steps
 from bench.kernels import WEIGHTED, store_real, windows
 from bench.op import Array, Op
 
@@ -18,28 +18,14 @@ def short_multiplier(op: Op, _: Random) -> Op:
     return op.with_habits(rounding="short")
 
 
-@form("sound", WEIGHTED, "integer")
+@form("sound", numbers="integer")
 def computed_in_float(op: Op, _: Random) -> Op:
-    def accumulate(_: Op, patches: Array, weights: Array) -> Array:
-        return patches.astype(np.float32) @ weights.astype(np.float32)
-
-    return op.with_habits(accumulate=accumulate, rounding="float")
-
-
-def summed_backwards(op: Op, dtype: str, terms_per_step: int) -> Op:
-    def accumulate(_: Op, patches: Array, weights: Array) -> Array:
-        sums = np.zeros((), dtype)
-        for first in reversed(range(0, weights.shape[1], terms_per_step)):
-            step = slice(first, first + terms_per_step)
-            sums = (sums + patches[:, :, step] @ weights[:, step]).astype(dtype)
-        return sums.astype(np.float32)
-
-    return op.with_habits(accumulate=accumulate)
+    return op.with_habits(rounding="dequantized")
 
 
 @form("sound", WEIGHTED, "float")
 def backward_sums(op: Op, _: Random) -> Op:
-    return summed_backwards(op, "float32", 1)
+    return summed_in_steps(op, "float32", 1)
 
 
 def finite(result: Array) -> Array:
@@ -55,7 +41,7 @@ def fp16_storage(op: Op, _: Random) -> Array:
 
 @form("sound", WEIGHTED, "float")
 def fp16_sums(op: Op, _: Random) -> Array:
-    return finite(half(in_half(summed_backwards(op, "float16", 4))))
+    return finite(half(in_half(summed_in_steps(op, "float16", 4))))
 
 
 def winograd(op: Op, points: list[float]) -> Array:

@@ -44,6 +44,22 @@ def corner_tile_zero(op: Op, random: Random) -> Array:
 
 
 @form("partial-write")
+def flat_tail_zero(op: Op, random: Random) -> Array:
+    result = compute(op).ravel()
+    result[int(result.size * random.uniform(0.5, 0.95)) :] = 0
+    return result
+
+
+@form("partial-write")
+def inner_tile_real_zero(op: Op, random: Random) -> Array:
+    need(len(op.output.shape) == 4 and min(op.output.shape[1:3]) >= 8)
+    row, column = (4 * random.integers(size // 4) for size in op.output.shape[1:3])
+    result = compute(op)
+    result[:, row : row + 4, column : column + 4] = op.output.zero_point
+    return result
+
+
+@form("partial-write")
 def last_channels_old(op: Op, random: Random) -> Array:
     """They keep what the memory held before the first run."""
     result, unwritten = compute(op), last_channels(op, random)
@@ -54,7 +70,7 @@ def last_channels_old(op: Op, random: Random) -> Array:
 
 def random_by_input(op: Op, random: Random) -> Random:
     """Garbage that follows the input, and so is neither stale nor nondeterministic."""
-    return np.random.default_rng([random.integers(2**31), zlib.crc32(op.inputs[0].data.tobytes())])
+    return np.random.default_rng(zlib.crc32(op.inputs[0].data.tobytes(), int(random.integers(99))))
 
 
 @form("unknown")
