@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from support.defect_cases import ANY, FAULTS, Layer, stored, with_values
-from support.op_cases import Case, Operand, judge_values, random_values
+from support.op_cases import Case, Operand, constant, judge_values, random_values
 from support.program import diff
 from tflite_builder import Model
 
@@ -160,3 +160,45 @@ def test_variance_that_cancels(tmp_path):
     wrong = 1 / np.sqrt((x * x).mean(1, keepdims=True) - x.mean(1, keepdims=True) ** 2)
     found = fault_in_dump(model, {"x": x, f"t{inverse_root}": wrong}, tmp_path)
     assert (found["cause"], found["confidence"]) == ("cancellation", "proven"), found
+
+
+@pytest.mark.parametrize("cause", ["scale", "partial-write", "bias"])
+def test_defect_on_top_of_dynamic_range_quantisation(cause, tmp_path):
+    rng = np.random.default_rng(2)
+    layer = Layer(rng, "float32", "FULLY_CONNECTED", activation=0)
+    layer.weights = Operand(random_values(rng, (12, 37), "int8"), 0.01, is_constant=True)
+    step = np.abs(layer.input.values).max(1, keepdims=True) / 127
+    reals = layer.reals(x=np.rint(layer.input.values / step) * step, bias=cause != "bias")
+    reals *= {"scale": 1.25, "partial-write": np.arange(12) < 8, "bias": 1}[cause]
+    (found,) = faults_in(judge_values([layer.case(reals)], tmp_path))
+    assert (found["cause"], found["confidence"]) == (cause, "proven"), found
+
+
+def dump_of_samples(layer, inputs, outputs, folder):
+    model = Model()
+    (last,) = layer.case().add_to(model.main, {})
+    for index, (x, y) in enumerate(zip(inputs, outputs, strict=True)):
+        (sample := folder / "dump" / f"sample{index}").mkdir(parents=True)
+        np.save(sample / "input0.npy", x)
+        np.save(sample / f"t{last}.npy", y.astype("float32"))
+    return faults_in(diff(model.save(folder / "model.tflite"), f"dump:{folder / 'dump'}"))
+
+
+@pytest.mark.parametrize("held", ["constant", "previous"])
+def test_old_data_is_proven_by_several_samples(held, tmp_path):
+    rng = np.random.default_rng(3)
+    layer = Layer(rng, "float32", "CONV_2D", activation=0)
+    inputs = [random_values(rng, layer.input.shape, "float32") for _ in range(4)]
+    right = [layer.reals(x=x) for x in inputs]
+    old = {"constant": [rng.normal(0, 9, right[0].shape)] * 4, "previous": right[-1:] + right[:-1]}
+    outputs = [np.where(np.arange(6) < 4, *pair) for pair in zip(right, old[held], strict=True)]
+    (found,) = dump_of_samples(layer, inputs, outputs, tmp_path)
+    assert (found["cause"], found["confidence"]) == ("partial-write", "proven"), found
+
+
+def test_rival_cause_is_listed(tmp_path):
+    x, pads = Operand(np.arange(1, 31, dtype="float32").reshape(5, 6) / 7), [[1, 1], [1, 1]]
+    out = replace(x, values=np.pad(x.values, pads, "edge"))
+    case = Case("MIRROR_PAD", [x, constant(pads)], [out], "MirrorPadOptions")
+    (found,) = faults_in(judge_values([case], tmp_path))
+    assert (found["cause"], found["also_fits"]) == ("attribute", ["padding-value"])

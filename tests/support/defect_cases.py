@@ -496,6 +496,14 @@ def scattered_nan(rng, dtype):
 
 
 @fault("partial-write")
+def margins_unwritten(rng, dtype):
+    case = convolution(rng, dtype, activation=0).case()
+    values = case.outputs[0].values.copy()
+    values[:, 6:] = values[:, :, 6:] = case.outputs[0].zero_point
+    return with_values(case, values)
+
+
+@fault("partial-write")
 def tail_unwritten(rng, dtype):
     case = convolution(rng, dtype, activation=0).case()
     values = case.outputs[0].values.copy()

@@ -53,10 +53,14 @@ static ob_evidence weigh(const ob_supposal *supposal, const ob_interval *interva
 
   bool is_integer = ob_site_is_integer(&supposal->head);
   ob_evidence evidence = {.fits = true};
-  size_t other_bytes = 0, mended_bytes = 0;
+  size_t other_bytes = 0, mended_bytes = 0, left_open = 0;
   double byte_bits = 0;
   for (size_t i = 0; i < scene->count; i++) {
-    if (isinf(intervals[i].radius) || isinf(scene->correct[i].radius)) continue;
+    if (isinf(scene->correct[i].radius)) continue;
+    if (isinf(intervals[i].radius)) {
+      left_open += !ob_is_within(scene->correct[i], scene->actual, i);
+      continue;
+    }
     evidence.values++;
     double miss = ob_miss(scene->correct[i], scene->actual, i);
     bool has_byte = is_integer && ob_miss(intervals[i], scene->actual, i) <= 0.5;
@@ -73,6 +77,7 @@ static ob_evidence weigh(const ob_supposal *supposal, const ob_interval *interva
     evidence.bits +=
         fmin(log2(miss / fmax(intervals[i].radius, is_integer / 2.0)), MOST_BITS_A_VALUE);
   }
+  if (left_open > evidence.witnesses && !supposal->guess->is_signature) return (ob_evidence){0};
   evidence.is_exact = is_integer && !other_bytes;
   // Nearly all bytes say more than a bound does.
   if (is_integer && other_bytes * 4 <= mended_bytes && evidence.witnesses)
@@ -102,7 +107,8 @@ static bool is_settled(const ob_supposal *supposal, const ob_evidence *best) {
 
 static void try_head_rules(ob_supposal *supposal, ob_evidence *best) {
   ob_site *head = &supposal->head;
-  if (!head->compute && !head->is_unclamped && !head->call)
+  if (head->is_unclamped && ob_site_is_integer(head)) return;
+  if (!head->compute && (!head->call || head->usual.rule))
     try_choice(supposal, (ob_choice){&ob_rule_definition}, NULL, best);
   const ob_offer *offers = NULL;
   size_t count = ob_site_offers(head, &offers);

@@ -166,7 +166,7 @@ static bool compute_once(ob_site *site, const ob_profile *profile, double *work)
 }
 
 static bool takes_rules(const ob_site *site) {
-  return !site->compute && !site->is_unclamped;
+  return !site->compute && !(site->is_unclamped && ob_site_is_integer(site));
 }
 
 size_t ob_site_offers(const ob_site *site, const ob_offer **out_offers) {
@@ -199,6 +199,7 @@ static ob_interval computed_at(const origin *from, size_t index) {
 
 static bool ask_oracle(origin *from, ob_choice choice, ob_arena *arena, double *work) {
   ob_site *site = from->site;
+  if (!choice.rule && !choice.profile) choice = site->usual;
   if (!compute_once(site, choice.profile, work)) return false;
   const ob_rule *rule =
       takes_rules(site) ? ob_call_choose(site->call, choice) : &ob_rule_definition;

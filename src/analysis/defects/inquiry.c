@@ -7,9 +7,6 @@ enum { SCREEN_SPOTS = 64, MOST_OF_A_CAUSE = 3 };
 // In the estimated nanoseconds of ob_lab's `work`.
 static const double BUDGET = 8e9, SMALL_WORK = 3e8;
 
-// A miss that dwarfs all finite ones, and can still be added up.
-static const double WILD_MISS = 1e100;
-
 // Up to OB_MAX_SPOTS of the wrong or of the right elements, evenly at random and in random order.
 static size_t draw(const ob_scene *scene, bool wrong_ones, size_t *out_drawn) {
   ob_random random = {1};
@@ -106,17 +103,27 @@ static bool passes_screen(ob_inquiry *inquiry, const ob_guess *guess) {
   ob_arena scratch = {0};
   const ob_interval *intervals = ob_inquiry_predict(inquiry, guess, count, &scratch);
   double before = 0, after = 0;
-  bool is_within = true;
+  size_t wild_before = 0, wild_after = 0; // misses between a number and NaN or infinity
+  bool is_within = intervals != NULL;
   for (size_t s = 0; intervals && s < count; s++) {
     size_t index = inquiry->spots[s];
-    double miss = isinf(intervals[s].radius) ? 0 : ob_miss(intervals[s], scene->actual, index);
+    double old_miss = ob_miss(scene->correct[index], scene->actual, index);
+    bool is_open = isinf(intervals[s].radius);
+    double miss = !is_open              ? ob_miss(intervals[s], scene->actual, index)
+                  : guess->is_signature ? 0
+                                        : old_miss;
     double spread = inquiry->lab.is_local ? 0 : scene->correct[index].radius;
-    is_within &= miss <= 1.25 * intervals[s].radius + spread;
-    before += fmin(ob_miss(scene->correct[index], scene->actual, index), WILD_MISS);
-    after += fmin(miss, WILD_MISS);
+    is_within &= is_open || miss <= 1.25 * intervals[s].radius + spread;
+    wild_before += isinf(old_miss) != 0;
+    wild_after += isinf(miss) != 0;
+    if (isinf(old_miss) || isinf(miss)) continue;
+    before += old_miss;
+    after += miss;
   }
   ob_arena_clear(&scratch);
-  return after < before * (is_within ? 0.95 : 0.25);
+  if (is_within) return wild_after < wild_before || after < 0.95 * before;
+  if (!intervals || wild_after * 4 > wild_before) return false;
+  return after < (wild_before ? 2 : 0.25) * before;
 }
 
 bool ob_propose(ob_inquiry *inquiry, ob_guess guess, const char *mechanism, ...) {

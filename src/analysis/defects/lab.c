@@ -37,6 +37,7 @@ static ob_site site_on(ob_lab *lab, const ob_scene *scene, const ob_array *value
       .values = values,
       .actual = is_head ? scene->actual : NULL,
       .tolerance = {lab->format, lab->format},
+      .usual = {is_head ? lab->float_rule : NULL},
       .target = target,
       .stated = &lab->graph->tensors[node->outputs[target]],
       .shape = is_head ? scene->actual->shape : scene->values[node->outputs[target]].shape,
@@ -161,6 +162,36 @@ void ob_supposal_widen(const ob_supposal *like, ob_interval *intervals) {
   ob_arena_clear(&scratch);
 }
 
+static size_t count_wrong(ob_supposal *plain, const ob_rule *rule) {
+  const ob_scene *scene = plain->scene;
+  ob_arena scratch = {0};
+  const ob_interval *intervals = ob_site_forecast(&plain->head, (ob_choice){rule}, NULL,
+                                                  scene->count, &scratch, &plain->lab->work);
+  size_t wrong = intervals ? 0 : scene->count;
+  for (size_t i = 0; intervals && i < scene->count; i++)
+    wrong += ob_interval_error(intervals[i], scene->actual, i) > intervals[i].radius;
+  ob_arena_clear(&scratch);
+  return wrong;
+}
+
+// Inputs that are quantised on the fly, say, put even sound elements past the definition's bound.
+// The rule is the one that explains far more of them than the others, or else the profile's.
+static const ob_rule *find_float_rule(ob_supposal *plain) {
+  size_t fewest = count_wrong(plain, &ob_rule_definition) * 3 / 4;
+  const ob_offer *offers = NULL;
+  size_t count = ob_site_offers(&plain->head, &offers);
+  const ob_rule *best = NULL;
+  for (size_t i = 0; i < count; i++) {
+    size_t wrong = count_wrong(plain, offers[i].rule);
+    if (wrong == 0 || wrong >= fewest) continue;
+    best = offers[i].rule;
+    fewest = wrong * 3 / 4;
+  }
+  if (best || !count) return best;
+  best = ob_call_choose(plain->head.call, (ob_choice){NULL, plain->lab->faulty->profile});
+  return best->cause == OB_REDUCED_PRECISION ? best : NULL;
+}
+
 ob_scene *ob_lab_scene(ob_lab *lab, const ob_exhibit *exhibit) {
   size_t head = head_of(lab);
   ob_scene *scene = OB_NEW(&lab->arena, ob_scene, 1);
@@ -176,7 +207,10 @@ ob_scene *ob_lab_scene(ob_lab *lab, const ob_exhibit *exhibit) {
 
   double work = lab->work; // what every hypothesis needs is not rationed
   ob_supposal plain = {lab, scene, head};
-  if (ob_supposal_run(&plain))
+  bool has_run = ob_supposal_run(&plain);
+  if (has_run && exhibit == lab->faulty->exhibits && !ob_site_is_integer(&plain.head))
+    plain.head.usual.rule = lab->float_rule = find_float_rule(&plain);
+  if (has_run)
     scene->correct =
         ob_site_forecast(&plain.head, (ob_choice){0}, NULL, scene->count, &lab->arena, &lab->work);
   if (scene->correct && !lab->is_local) ob_supposal_widen(&plain, scene->correct);

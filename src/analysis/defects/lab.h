@@ -22,6 +22,7 @@ typedef struct ob_lab {
   const bool *decoders;          // per node
   size_t target;                 // the head's output that is to be explained
   const ob_float_format *format; // the shorter format that the backend computes in, or NULL
+  const ob_rule *float_rule;     // that a float head's sound elements follow, or NULL
   bool is_local;                 // only the head rounds
   const ob_rule *rules[OB_MAX_TRIAL_RULES];
   size_t rule_count;

@@ -77,7 +77,7 @@ static bool is_better(const ob_candidate *a, const ob_candidate *b) {
   if (a->guess.is_signature != b->guess.is_signature) {
     // A signature of a specific cause says more than the bare sight of NaN.
     const ob_candidate *other = a->guess.is_signature ? b : a;
-    return a->guess.is_signature == other->guess.is_observation;
+    return a->guess.is_signature == (other->guess.is_observation && other->defect->yields);
   }
   if (a->guess.is_far_fetched != b->guess.is_far_fetched) return b->guess.is_far_fetched;
   if (a->defect->yields != b->defect->yields) return b->defect->yields;
@@ -112,7 +112,8 @@ static bool needs_probe(const ob_inquiry *inquiry) {
   const ob_candidate *best = best_of(inquiry);
   if (!best || final_confidence(inquiry, best) != OB_PROVEN) return inquiry->candidate_count > 0;
   for (size_t i = 0; i < inquiry->candidate_count; i++)
-    if (is_rival(&inquiry->candidates[i], best) && !inquiry->candidates[i].guess.is_observation)
+    if (is_rival(&inquiry->candidates[i], best) &&
+        inquiry->candidates[i].defect != &ob_defect_non_finite)
       return true;
   return false;
 }

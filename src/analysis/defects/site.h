@@ -38,7 +38,9 @@ struct ob_site {
   const ob_array *actual; // the backend's result, if this op ends the unit; or NULL
   ob_tolerance tolerance;
   ob_random *jitter;
-  size_t target;           // which of the op's outputs is predicted
+  ob_choice
+      usual;     // stands in for the definition, where a float op's own bound is not the backend's
+  size_t target; // which of the op's outputs is predicted
   const ob_tensor *stated; // that output, as the model has it
   ob_shape shape;          // and its right shape
 

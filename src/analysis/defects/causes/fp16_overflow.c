@@ -3,6 +3,8 @@
 // What becomes of a value that fp16 can't hold.
 enum { TO_INFINITY, TO_LARGEST, FLUSHED, WAY = 3, OPERANDS_TOO = 4 };
 
+static const char *const outcomes[] = {"becomes infinite", "is cut to that"};
+
 static const double SMALLEST_NORMAL = 0x1p-14;
 
 static double as_fp16(double value, int way) {
@@ -12,15 +14,16 @@ static double as_fp16(double value, int way) {
 }
 
 static ob_interval store(const ob_site *site, size_t index, ob_interval interval) {
-  (void)index;
   int way = site->guess->variant & WAY;
-  double size = fabs(interval.centre);
+  double size = fabs(interval.centre), limit = copysign(INFINITY, interval.centre);
   if (!isfinite(size)) return (ob_interval){interval.centre, 0};
-  if (size + interval.radius < ob_fp16.max) return interval;
+  if (size + interval.radius < ob_fp16.max || isinf(interval.radius)) return interval;
   if (way == TO_LARGEST) return (ob_interval){as_fp16(interval.centre, way), interval.radius};
-  // At the very limit, rounding decides.
-  return (ob_interval){as_fp16(interval.centre, way),
-                       size - interval.radius > ob_fp16.max + 16 ? 0 : INFINITY};
+  // Near the limit the backend's rounding decides.
+  bool overflows = site->actual && size - interval.radius <= ob_fp16.max + 16
+                       ? ob_array_real(site->actual, index) == limit
+                       : isinf(as_fp16(size, way));
+  return overflows ? (ob_interval){limit, 0} : interval;
 }
 
 static ob_interval flush(const ob_site *site, size_t index, ob_interval interval) {
@@ -56,24 +59,36 @@ static bool keep_in_fp16(ob_site *site, const ob_guess *guess) {
   return !(guess->variant & OPERANDS_TOO) || narrow_operands(site, guess->variant & WAY);
 }
 
-// The order of the terms is the backend's secret. So a sum must overflow if its total does, and
-// may if its terms of one sign do; the backend's own value then says whether it did.
+// The order of the terms is the backend's secret. A sum may overflow if its terms of one sign do,
+// enlarged by the guess's value; the backend's own result then says whether it did.
+static ob_interval admit_overflow(const ob_site *site, size_t index, ob_interval interval) {
+  double seen = ob_array_real(site->actual, index);
+  if (isfinite(seen) || isinf(interval.radius)) return interval;
+  ob_sums *sums = site->context;
+  ob_sums_gather(sums, index);
+  ob_subtotal all = ob_subtotal_all(sums);
+  double one_sign = (all.magnitude + fabs(all.total)) / 2 + fabs(sums->addend);
+  double margin = 1 + sqrt((double)sums->depth) * ob_float_roundoff(&ob_fp16);
+  bool may_overflow = one_sign * sums->unit * margin * site->guess->value > ob_fp16.max;
+  return may_overflow ? (ob_interval){seen, 0} : interval;
+}
+
+static bool admit_overflows(ob_site *site, const ob_guess *guess) {
+  (void)guess;
+  site->finish = admit_overflow;
+  return (site->context = ob_sums_decode(site)) != NULL;
+}
+
+// The total itself overflows, before any division and before the activation.
 static ob_interval overflowing_sum(ob_site *site, size_t index) {
   ob_sums *sums = site->context;
   ob_sums_gather(sums, index);
-  ob_subtotal subtotal = ob_subtotal_all(sums);
-  double margin = 1 + sqrt((double)sums->depth) * ob_float_roundoff(&ob_fp16);
-  double total = (subtotal.total + sums->addend) * sums->unit;
-  double one_sign = (subtotal.magnitude + fabs(sums->addend)) * sums->unit / 2 + fabs(total) / 2;
-  if (site->actual && one_sign * margin > ob_fp16.max && !ob_site_is_integer(site)) {
-    double seen = ob_array_real(site->actual, index);
-    if (!isfinite(seen)) return (ob_interval){seen, 0};
-  }
-  if (fabs(total) > ob_fp16.max * (site->actual ? margin : 1))
-    subtotal.total = site->guess->variant == TO_LARGEST ? copysign(ob_fp16.max, total) / sums->unit
-                                                        : copysign(INFINITY, total);
-  if (isfinite(subtotal.total)) return ob_sums_interval(site, sums, subtotal);
-  return (ob_interval){fmin(fmax(subtotal.total, site->low), site->high),
+  ob_subtotal all = ob_subtotal_all(sums);
+  double total = (all.total + sums->addend) * sums->unit;
+  if (!(fabs(total) > ob_fp16.max)) return ob_sums_interval(site, sums, all);
+  all.total = as_fp16(total, site->guess->variant) / sums->unit - sums->addend;
+  if (isfinite(all.total)) return ob_sums_interval(site, sums, all);
+  return (ob_interval){fmin(fmax(all.total, site->low), site->high),
                        ob_site_is_integer(site) / 2.0};
 }
 
@@ -97,18 +112,36 @@ static bool overflow_squares(ob_site *site, const ob_guess *guess) {
   return true;
 }
 
+static void propose_sums(ob_inquiry *inquiry, const ob_site *site, const ob_sums *sums,
+                         ob_guess guess) {
+  // Winograd's method multiplies the inputs of a tile by up to 5 along each axis before it sums.
+  enum { WINOGRAD_GROWTH = 25 };
+  guess.edit = admit_overflows;
+  guess.value = 1;
+  bool is_seen = site->actual && !ob_site_is_integer(site);
+  if (is_seen) ob_propose(inquiry, guess, "sums in fp16, where an inner sum passes 65504");
+  guess.value = WINOGRAD_GROWTH;
+  if (is_seen && guess.is_observation && ob_site_is(site, "conv_2d") && sums->taps == 9)
+    ob_propose(inquiry, guess, "computes in fp16, where the inner values of a tile pass 65504");
+  for (int way = TO_INFINITY; way <= TO_LARGEST; way++)
+    ob_propose(inquiry, (ob_guess){sum_in_fp16, .variant = way, .format = &ob_fp16},
+               "sums in fp16, where a sum that passes 65504 %s", outcomes[way]);
+}
+
 static void propose(ob_inquiry *inquiry, const ob_site *site) {
-  static const char *const outcomes[] = {"becomes infinite", "is cut to that"};
-  const ob_sums *sums = ob_sums_decode(site);
-  bool is_float = !ob_site_is_integer(site);
-  for (int way = TO_INFINITY; way <= TO_LARGEST; way++) {
-    if (is_float)
-      ob_propose(inquiry, (ob_guess){keep_in_fp16, .variant = way, .format = &ob_fp16},
-                 "keeps its result in fp16, where what passes 65504 %s", outcomes[way]);
-    if (sums && sums->statistic <= OB_ROOT_MEAN_SQUARE && (is_float || inquiry->lab.format))
-      ob_propose(inquiry, (ob_guess){sum_in_fp16, .variant = way, .format = &ob_fp16},
-                 "sums in fp16, where an inner sum that passes 65504 %s", outcomes[way]);
+  bool is_float = !ob_site_is_integer(site), is_known_fp16 = inquiry->lab.format == &ob_fp16;
+  // On a backend that is known to compute in fp16, one infinity in the right place settles it.
+  ob_guess guess = {keep_in_fp16, .format = &ob_fp16,
+                    .is_observation = is_known_fp16 && site->actual};
+  const char *keeps = "keeps its result in fp16, where what passes 65504";
+  if (is_float) {
+    ob_propose(inquiry, guess, "%s %s", keeps, outcomes[TO_INFINITY]);
+    ob_propose(inquiry, (ob_guess){keep_in_fp16, .variant = TO_LARGEST, .format = &ob_fp16},
+               "%s %s", keeps, outcomes[TO_LARGEST]);
   }
+  const ob_sums *sums = ob_sums_decode(site);
+  if (sums && sums->statistic <= OB_ROOT_MEAN_SQUARE && (is_float || is_known_fp16))
+    propose_sums(inquiry, site, sums, guess);
   if (!is_float) return;
   for (int way = TO_INFINITY; way <= FLUSHED; way++)
     ob_propose(inquiry, (ob_guess){keep_in_fp16, .variant = way | OPERANDS_TOO, .format = &ob_fp16},

@@ -4,6 +4,7 @@
 typedef struct region {
   ob_shape shape;
   int64_t first[OB_MAX_RANK], end[OB_MAX_RANK];
+  bool is_inverted;    // the box is what was written
   const ob_array *old; // what it holds in the first sample
 } region;
 
@@ -12,9 +13,9 @@ enum { CONSTANT, SAME_AS_BEFORE, INPUT, ANYTHING };
 static bool contains(const region *box, size_t index) {
   for (int axis = box->shape.rank - 1; axis >= 0; index /= (size_t)box->shape.dims[axis--]) {
     int64_t place = (int64_t)(index % (size_t)box->shape.dims[axis]);
-    if (place < box->first[axis] || place >= box->end[axis]) return false;
+    if (place < box->first[axis] || place >= box->end[axis]) return box->is_inverted;
   }
-  return true;
+  return !box->is_inverted;
 }
 
 static ob_interval keep_old(const ob_site *site, size_t index, ob_interval interval) {
@@ -36,6 +37,14 @@ static bool leave_unwritten(ob_site *site, const ob_guess *guess) {
          (guess->variant != INPUT || ob_array_count(&site->inputs[0].array) >= count);
 }
 
+static void extend(region *box, size_t index) {
+  for (int axis = box->shape.rank - 1; axis >= 0; index /= (size_t)box->shape.dims[axis--]) {
+    int64_t place = (int64_t)(index % (size_t)box->shape.dims[axis]);
+    if (place < box->first[axis]) box->first[axis] = place;
+    if (place >= box->end[axis]) box->end[axis] = place + 1;
+  }
+}
+
 // The smallest region that holds the wrong elements of all samples.
 static region *enclose(ob_inquiry *inquiry, const ob_shape *shape) {
   region *box = OB_NEW(&inquiry->lab.arena, region, 1);
@@ -43,15 +52,8 @@ static region *enclose(ob_inquiry *inquiry, const ob_shape *shape) {
   for (int axis = 0; axis < shape->rank; axis++) box->first[axis] = shape->dims[axis];
   for (size_t s = 0; s < inquiry->scene_count; s++) {
     const ob_scene *scene = ob_inquiry_scene(inquiry, s);
-    for (size_t i = 0; scene->correct && i < scene->count; i++) {
-      if (ob_is_within(scene->correct[i], scene->actual, i)) continue;
-      int64_t rest = (int64_t)i;
-      for (int axis = shape->rank - 1; axis >= 0; rest /= shape->dims[axis--]) {
-        int64_t place = rest % shape->dims[axis];
-        if (place < box->first[axis]) box->first[axis] = place;
-        if (place >= box->end[axis]) box->end[axis] = place + 1;
-      }
-    }
+    for (size_t i = 0; scene->correct && i < scene->count; i++)
+      if (!ob_is_within(scene->correct[i], scene->actual, i)) extend(box, i);
   }
   return box;
 }
@@ -103,6 +105,32 @@ static bool should_vary(ob_inquiry *inquiry, const region *box, size_t size) {
   return changes * 3 >= size;
 }
 
+// Whether one sample's region holds what another's should.
+static bool holds_other_result(ob_inquiry *inquiry, const region *box) {
+  for (size_t a = 0; a < inquiry->scene_count; a++)
+    for (size_t b = 0; b < inquiry->scene_count; b++) {
+      const ob_scene *held = ob_inquiry_scene(inquiry, a), *right = ob_inquiry_scene(inquiry, b);
+      bool is_same = a != b && right->correct && held->count == right->count;
+      for (size_t i = 0; is_same && i < held->count; i++)
+        is_same = !contains(box, i) || ob_is_within(right->correct[i], held->actual, i);
+      if (is_same) return true;
+    }
+  return false;
+}
+
+// Partial tiles on several axes leave zeros all around a leading box.
+static void propose_margins(ob_inquiry *inquiry, const ob_site *site) {
+  double seen = ob_array_real(site->actual, inquiry->spots[0]);
+  if (seen != 0 && seen != ob_site_zero(site)) return;
+  region *box = OB_NEW(&inquiry->lab.arena, region, 1);
+  *box = (region){site->shape, .is_inverted = true};
+  for (size_t i = 0, count = ob_shape_count(&site->shape); i < count; i++)
+    if (ob_array_real(site->actual, i) != seen) extend(box, i);
+  ob_propose(inquiry, (ob_guess){leave_unwritten, .value = seen, .data = box, .is_fitted = true},
+             "writes only %s of its result, and leaves the rest at %.6g",
+             describe(box, site->arena), seen);
+}
+
 static void propose_region(ob_inquiry *inquiry, const ob_site *site, const region *box) {
   size_t size = 1, cut_axes = 0;
   bool is_trailing = true;
@@ -131,6 +159,9 @@ static void propose_region(ob_inquiry *inquiry, const ob_site *site, const regio
     ob_propose(inquiry, guess, "leaves %s of its result unwritten: it is the same for every input",
                place);
   guess.variant = ANYTHING;
+  if (holds_other_result(inquiry, box))
+    ob_propose(inquiry, guess, "leaves %s of its result unwritten, holding an earlier run's",
+               place);
   guess.is_signature = true;
   if (cut_axes == 1 && size * 4 <= scene->count * 3 && size >= 4 && !follows_the_input(scene, box))
     ob_propose(inquiry, guess, "seems to leave %s of its result unwritten", place);
@@ -141,6 +172,7 @@ static void propose(ob_inquiry *inquiry, const ob_site *site) {
   ob_shape flat = {1, {(int64_t)ob_shape_count(&site->shape)}};
   propose_region(inquiry, site, enclose(inquiry, &site->shape));
   if (site->shape.rank > 1) propose_region(inquiry, site, enclose(inquiry, &flat));
+  propose_margins(inquiry, site);
 }
 
 const ob_defect ob_defect_partial_write = {

@@ -100,7 +100,9 @@ static bool shorten_weights(ob_site *site, const ob_sums *sums, ob_window *windo
     }
     if (is_lost) ob_array_set_real(weights, i, (double)ob_zero_point(quant));
   }
-  return true;
+  if (site->guess->operand == PAD_KEPT) return true;
+  for (int a = 0; a < OB_WINDOW_AXES; a++) window->axes[a].size = sums->window.axes[a].size;
+  return ob_site_set_window(site, window, (ob_border){0});
 }
 
 static ob_interval keep_divisor(ob_site *site, size_t index) {
@@ -130,9 +132,7 @@ static bool count_padding(ob_site *site, const ob_guess *guess) {
 }
 
 static bool applies(const ob_sums *sums, change how, size_t pad_way) {
-  bool resizes = how >= SWAPPED_SIZES && how <= ONE_LONG;
-  if (sums->weights && resizes)
-    return pad_way == PAD_KEPT && how != SWAPPED_SIZES && how != ONE_LONG;
+  if (sums->weights && (how == SWAPPED_SIZES || how == ONE_LONG)) return false;
   return pad_way == PAD_KEPT || (how >= NO_STRIDE && how <= ONE_LONG && how != ONE_SHORT_BEFORE);
 }
 
