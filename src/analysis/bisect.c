@@ -1,13 +1,16 @@
 #include "analysis/bisect.h"
 
 #include "analysis/cut.h"
+#include "analysis/replay.h"
 #include "analysis/shapes.h"
+
+enum { CONTROLS = 2 };
 
 typedef struct ob_hunt {
   const ob_comparison *comparison;
   ob_side *side;
-  const ob_array *values; // the oracle's, per tensor
-  bool has_failed;        // some cut did
+  const ob_array *values;      // the oracle's, per tensor
+  bool has_failed, has_passed; // some cut did
 } ob_hunt;
 
 static bool fails(ob_hunt *hunt, const ob_unit *nodes) {
@@ -20,15 +23,63 @@ static bool fails(ob_hunt *hunt, const ob_unit *nodes) {
     error = ob_cut_run(comparison, &cut, hunt->values, &cut.arena, &results);
   bool is_same_failure = error && error->code == comparison->failure->code;
   hunt->has_failed |= is_same_failure;
+  hunt->has_passed |= !error && cut.session;
   ob_error_destroy(error);
   ob_cut_close(&cut);
   return is_same_failure;
 }
 
+static bool uses_variables(const ob_graph *graph, const ob_node *node) {
+  bool uses = node->output_count == 0;
+  for (size_t i = 0; i < node->input_count; i++)
+    uses |= node->inputs[i] != OB_ABSENT && graph->tensors[node->inputs[i]].dtype == OB_RESOURCE;
+  for (size_t i = 0; i < node->output_count; i++)
+    uses |= node->outputs[i] != OB_ABSENT && graph->tensors[node->outputs[i]].dtype == OB_RESOURCE;
+  return uses;
+}
+
+// What variables held on the failing run is fed in, since a fresh session has other values.
 static bool span_fails(void *context, size_t first, size_t last) {
   ob_hunt *hunt = context;
-  ob_unit span = ob_span(hunt->comparison, first, last);
-  return fails(hunt, &span);
+  const ob_graph *graph = hunt->comparison->graph;
+  ob_arena arena = {0};
+  int32_t *nodes = OB_NEW(&arena, int32_t, last + 1 - first);
+  ob_unit kept = {nodes};
+  for (size_t n = first; n <= last; n++)
+    if (!uses_variables(graph, &graph->nodes[n])) nodes[kept.node_count++] = (int32_t)n;
+  bool has_failed = kept.node_count && fails(hunt, &kept);
+  ob_arena_clear(&arena);
+  return has_failed;
+}
+
+// A backend that fails on everything has no culprit, so some other op must be seen to run.
+static bool has_control(ob_hunt *hunt, const ob_unit *culprit) {
+  const ob_comparison *comparison = hunt->comparison;
+  size_t end = (size_t)ob_unit_head(culprit), other = comparison->graph->node_count - 1;
+  if (other == end) return true;
+  for (int tries = 0; !hunt->has_passed && tries < CONTROLS && other > end; tries++, other--)
+    span_fails(hunt, other, other);
+  return hunt->has_passed;
+}
+
+// The oracle's tensors on the failing run.
+static ob_error *compute_values(ob_comparison *comparison, ob_sample *sample,
+                                ob_array **out_values) {
+  ob_machine *machine = ob_machine_create(comparison->model, NULL);
+  ob_error *error = NULL;
+  for (size_t i = 0; comparison->has_state && !error && i < sample->index; i++) {
+    ob_sample earlier;
+    error = ob_sample_read(comparison, i, &earlier);
+    if (!error) ob_replay_run(comparison, machine, &earlier);
+    ob_arena_clear(&earlier.arena);
+  }
+  *out_values = ob_machine_values(machine, comparison->graph_index, &sample->arena);
+  for (size_t i = 0; i < comparison->graph->input_count; i++)
+    (*out_values)[comparison->graph->inputs[i]] = sample->inputs[i];
+  for (size_t n = 0; n < comparison->graph->node_count; n++)
+    ob_step_or_zeros(machine, comparison->graph_index, n, *out_values, &sample->arena);
+  ob_machine_destroy(machine);
+  return error;
 }
 
 // Per node: nothing that the model gives depends on it.
@@ -77,19 +128,17 @@ static ob_unit blame_dead_node(ob_hunt *hunt, ob_arena *arena) {
   return is_confirmed ? ob_span(hunt->comparison, suspects[low], suspects[low]) : (ob_unit){0};
 }
 
-ob_unit ob_bisect_failure(const ob_comparison *comparison, ob_side *side, ob_sample *sample,
-                          bool *out_is_unread) {
-  if (!comparison->graph->node_count) return (ob_unit){0};
-  ob_machine *machine = ob_machine_create(comparison->model, NULL);
-  ob_array *values = ob_sample_values(comparison, sample);
-  for (size_t n = 0; n < comparison->graph->node_count; n++)
-    ob_step_or_zeros(machine, comparison->graph_index, n, values, &sample->arena);
-  ob_machine_destroy(machine);
-
+ob_error *ob_bisect_failure(ob_comparison *comparison, ob_side *side, ob_sample *sample) {
+  ob_array *values;
+  OB_TRY(compute_values(comparison, sample, &values));
+  if (!comparison->graph->node_count) return NULL;
   ob_hunt hunt = {comparison, side, values};
-  ob_unit culprit = blame_dead_node(&hunt, &sample->arena);
-  *out_is_unread = culprit.node_count > 0;
-  if (*out_is_unread) return culprit;
-  culprit = ob_span_narrow(comparison, 0, span_fails, &hunt);
-  return hunt.has_failed || fails(&hunt, &culprit) ? culprit : (ob_unit){0};
+  side->culprit = blame_dead_node(&hunt, &sample->arena);
+  side->culprit_is_unread = side->culprit.node_count > 0;
+  if (side->culprit_is_unread) return NULL;
+  ob_unit span = ob_span_narrow(comparison, 0, span_fails, &hunt);
+  bool is_confirmed =
+      hunt.has_failed || span_fails(&hunt, (size_t)span.nodes[0], (size_t)ob_unit_head(&span));
+  if (is_confirmed && has_control(&hunt, &span)) side->culprit = span;
+  return NULL;
 }

@@ -3,6 +3,6 @@
 
 #include "analysis/comparison.h"
 
-// The smallest span that fails as the whole model did on this sample; no nodes if no cut does.
-ob_unit ob_bisect_failure(const ob_comparison *comparison, ob_side *side, ob_sample *sample,
-                          bool *out_is_unread);
+// Sets the side's culprit to the smallest span that fails as the whole model did on this sample.
+OB_MUST_USE ob_error *ob_bisect_failure(ob_comparison *comparison, ob_side *side,
+                                        ob_sample *sample);

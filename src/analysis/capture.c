@@ -1,5 +1,7 @@
 #include "analysis/capture.h"
 
+#include <math.h>
+
 #include "analysis/pieces.h"
 #include "analysis/screen.h"
 #include "analysis/solo.h"
@@ -40,7 +42,8 @@ static void drop_spare_results(const ob_graph *graph, const bool *ends, bool *ca
   for (size_t n = 0; n < graph->node_count; n++)
     for (size_t i = 0; graph->nodes[n].output_count > 1 && i < graph->nodes[n].output_count; i++) {
       int32_t tensor = graph->nodes[n].outputs[i];
-      if (tensor != OB_ABSENT && !ends[tensor] && ob_first_reader(graph, tensor, n) == OB_ABSENT) captured[tensor] = false;
+      if (tensor != OB_ABSENT && !ends[tensor] && ob_first_reader(graph, tensor, n) == OB_ABSENT)
+        captured[tensor] = false;
     }
 }
 
@@ -53,8 +56,8 @@ static ob_array *capture_first(const ob_comparison *comparison, ob_side *side, o
     for (size_t t = 0; t < graph->tensor_count; t++)
       captured[t] = ob_dump_has(side->dump, (int32_t)t);
     for (size_t i = 0; i < graph->input_count; i++) captured[graph->inputs[i]] = true;
-drop_spare_results(graph, ob_graph_ends(comparison), captured);
-} else if (side->session ? has_inner_tensors(comparison) : side->culprit.node_count > 0) {
+    drop_spare_results(graph, ob_graph_ends(comparison), captured);
+  } else if (side->session ? has_inner_tensors(comparison) : side->culprit.node_count > 0) {
     side->pieces = OB_NEW(comparison->arena, ob_pieces, 1);
     ob_array *values =
         ob_pieces_build(comparison, side, &side->culprit, ob_sample_values(comparison, sample),
@@ -106,4 +109,6 @@ void ob_capture_and_judge(ob_comparison *comparison, ob_sample *sample) {
     return;
   comparison->screened[sample->index].is_judged = true;
   comparison->record->samples_judged++;
+  comparison->furthest_judged =
+      fmaxf(comparison->furthest_judged, comparison->screened[sample->index].distance);
 }

@@ -135,12 +135,9 @@ ob_error *ob_side_build(const ob_comparison *comparison, ob_side *side, const ob
   return open_session(comparison, side, *out_model, input_shapes, is_dynamic, out_session);
 }
 
-void ob_note_failure(ob_comparison *comparison, const ob_side *side, size_t sample,
-                     ob_error *error) {
-  if (comparison->failure) { // one at a time
-    ob_error_destroy(error);
-    return;
-  }
+void ob_note_failure(ob_comparison *comparison, ob_side *side, size_t sample, ob_error *error) {
+  side->failure = error;
+  if (comparison->failure) return;
   comparison->failure = error;
   comparison->failed_side = side->role;
   comparison->failed_sample = sample;
@@ -189,8 +186,8 @@ void ob_comparison_close(ob_comparison *comparison) {
     ob_session_close(side->session);
     ob_dump_close(side->dump);
     ob_error_destroy(side->gap);
+    ob_error_destroy(side->failure);
   }
-  ob_error_destroy(comparison->failure);
   ob_samples_close(comparison->samples);
   ob_model_close(comparison->model);
 }

@@ -33,8 +33,13 @@ typedef struct ob_side {
   size_t window_count;
   bool is_localised; // the windows hold every change
 
+  // The first output that only repeats an input, a constant or another output, and got that wrong.
+  const char *miscopied;
+
+  ob_error *failure;      // its crash, hang or reported error
   ob_unit culprit;        // the ops that make the untouched model fail, if they were found
   bool culprit_is_unread; // nothing reads its result
+  bool *blamed;           // per node: a fault finding names it
   struct ob_solo *solos;  // per node: ops that the oracle lacks, run alone here
 } ob_side;
 
@@ -43,7 +48,8 @@ typedef struct ob_screened {
   uint64_t hashes[OB_ROLES]; // of the compared outputs
   float distance;            // the largest difference, relative to the output's size
   bool is_compared, differs, flips, is_judged;
-  bool is_unexplained; // the rules found so far give other outputs
+  bool came_out_anew;   // a second run gave other outputs
+  bool is_unreproduced; // the rules found so far give other outputs
 } ob_screened;
 
 // One sample's inputs, and the outputs of the untouched model; NULL data where a side has none.
@@ -76,11 +82,12 @@ typedef struct ob_comparison {
 
   ob_side sides[OB_ROLES];
   ob_screened *screened;
+  float furthest_judged; // the largest distance among the judged samples
   struct ob_output_watch *watches;
   bool *outputs_agree; // per node: both sides' results had the same bits on every judged sample
 
   // A side crashed, hung or reported an error, which ends the screen.
-  ob_error *failure;
+  const ob_error *failure; // the first side's to do so
   ob_role failed_side;
   size_t failed_sample; // SIZE_MAX: while it built the model
 } ob_comparison;
@@ -114,8 +121,7 @@ OB_MUST_USE ob_error *ob_side_build(const ob_comparison *comparison, ob_side *si
                                     ob_model **out_model, ob_session **out_session);
 
 // Takes the error. `sample` is SIZE_MAX for a failure to build.
-void ob_note_failure(ob_comparison *comparison, const ob_side *side, size_t sample,
-                     ob_error *error);
+void ob_note_failure(ob_comparison *comparison, ob_side *side, size_t sample, ob_error *error);
 
 // As opposed to a refusal of the model, or a missing runtime.
 static inline bool ob_is_backend_failure(const ob_error *error) {

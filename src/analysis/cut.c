@@ -170,7 +170,11 @@ ob_error *ob_cut_run(const ob_comparison *comparison, ob_cut *cut, const ob_arra
     inputs[i].shape = *built;
   }
   OB_TRY(ob_session_run(cut->session, inputs, arena, outputs));
-  for (size_t i = 0; i < cut->result_count; i++) (*out_values)[cut->results[i]] = outputs[i];
+  for (size_t i = 0; i < cut->result_count; i++)
+    if (!comparison->graph->tensors[cut->results[i]].data)
+      (*out_values)[cut->results[i]] = outputs[i];
+  for (size_t i = 0; i < rewrite->input_count; i++) // an input can be an output too
+    (*out_values)[rewrite->inputs[i]] = values[rewrite->inputs[i]];
   return NULL;
 }
 

@@ -25,6 +25,10 @@ static size_t judged_in_step(const ob_comparison *comparison) {
                                                                           : 0;
 }
 
+static bool has_budget(const ob_comparison *comparison) {
+  return comparison->record->samples_judged < comparison->options->max_judged;
+}
+
 typedef void ob_sample_step(ob_comparison *comparison, ob_sample *sample);
 
 static ob_error *run_sample(ob_comparison *comparison, size_t index, ob_sample_step *then) {
@@ -39,16 +43,21 @@ static ob_error *run_sample(ob_comparison *comparison, size_t index, ob_sample_s
 
 static void screen(ob_comparison *comparison, ob_sample *sample) {
   ob_screen_sample(comparison, sample);
-  if (sample->index < judged_in_step(comparison)) ob_capture_and_judge(comparison, sample);
+  // A passing glitch would not come back on a second run, so a new outlier is judged at once.
+  bool is_outlier =
+      comparison->screened[sample->index].distance > 2 * comparison->furthest_judged &&
+      !comparison->has_state && has_budget(comparison);
+  if (sample->index < judged_in_step(comparison) || is_outlier)
+    ob_capture_and_judge(comparison, sample);
 }
 
 // For a sample that the screen has run before: judges it if it never was, or if it came out anew.
 static void judge_again(ob_comparison *comparison, ob_sample *sample) {
-  const ob_screened *screened = &comparison->screened[sample->index];
+  ob_screened *screened = &comparison->screened[sample->index];
   bool is_news = !screened->is_judged;
   for (ob_role role = 0; role < OB_ROLES; role++)
     if (ob_screen_hash(comparison, sample->outputs[role]) != screened->hashes[role])
-      is_news = comparison->sides[role].repeats_differ = true;
+      is_news = screened->came_out_anew = comparison->sides[role].repeats_differ = true;
   if (is_news) ob_capture_and_judge(comparison, sample);
 }
 
@@ -77,13 +86,17 @@ static bool allows_invented_sample(ob_comparison *comparison) {
 }
 
 // A, B, A: outputs must follow the input, and the same input must give the same outputs again.
-static ob_error *check_repeats(ob_comparison *comparison, const size_t *ranking) {
+static ob_error *check_repeats(ob_comparison *comparison) {
   const ob_side *sides = comparison->sides;
   if (comparison->has_state || comparison->failure) return NULL;
   bool is_live = !sides[OB_ROLE_TARGET].dump && !sides[OB_ROLE_REF].dump;
   if (comparison->sample_count == 1 && is_live && allows_invented_sample(comparison))
     OB_TRY(run_sample(comparison, 1, judge_if_suspect));
-  return run_sample(comparison, judged_in_step(comparison) ? 0 : ranking[0], judge_again);
+  size_t first_judged = 0;
+  while (first_judged + 1 < comparison->sample_count &&
+         !comparison->screened[first_judged].is_judged)
+    first_judged++;
+  return run_sample(comparison, first_judged, judge_again);
 }
 
 // Finds the ops that fail, and judges the others without them.
@@ -93,8 +106,7 @@ static ob_error *trace_failure(ob_comparison *comparison) {
   ob_error *error = ob_sample_read(
       comparison, comparison->failed_sample == SIZE_MAX ? 0 : comparison->failed_sample, &sample);
   if (!error) error = ob_sample_check(comparison, &sample);
-  if (!error)
-    side->culprit = ob_bisect_failure(comparison, side, &sample, &side->culprit_is_unread);
+  if (!error) error = ob_bisect_failure(comparison, side, &sample);
   if (!error && !side->is_prepared && side->culprit.node_count) {
     error = ob_sample_run(comparison, &sample);
     if (!error) ob_capture_and_judge(comparison, &sample);
@@ -134,7 +146,7 @@ static bool update_rules(const ob_comparison *comparison, ob_attribution *attrib
   stop_machines(attribution);
   attribution->tried = 0;
   for (size_t i = 0; i < comparison->sample_count; i++)
-    comparison->screened[i].is_unexplained = false;
+    comparison->screened[i].is_unreproduced = false;
   for (ob_role role = 0; role < OB_ROLES; role++) {
     attribution->reproduced[role] = 0;
     if (attribution->replays[role].is_complete && comparison->sides[role].judge)
@@ -173,9 +185,9 @@ static ob_error *attribute(ob_comparison *comparison, const size_t *ranking,
     bool is_reproduced;
     if (!comparison->screened[index].is_compared) continue;
     OB_TRY(replay_sample(comparison, attribution, index, &is_reproduced));
-    comparison->screened[index].is_unexplained = !is_reproduced;
+    comparison->screened[index].is_unreproduced = !is_reproduced;
     if (is_reproduced || comparison->screened[index].is_judged || comparison->has_state ||
-        record->samples_judged >= comparison->options->max_judged)
+        !has_budget(comparison))
       continue;
     OB_TRY(run_sample(comparison, index, judge_again));
     if (update_rules(comparison, attribution)) next = 0;
@@ -188,9 +200,8 @@ static ob_error *attribute(ob_comparison *comparison, const size_t *ranking,
 }
 
 static ob_error *judge_worst(ob_comparison *comparison, const size_t *ranking) {
-  size_t count =
-      smaller(comparison->record->samples, smaller(ALWAYS_JUDGED, comparison->options->max_judged));
-  for (size_t i = 0; i < count; i++) {
+  size_t count = smaller(comparison->record->samples, ALWAYS_JUDGED);
+  for (size_t i = 0; i < count && has_budget(comparison); i++) {
     comparison->options->progress("judging", i, count);
     OB_TRY(run_sample(comparison, ranking[i], judge_again));
   }
@@ -206,7 +217,7 @@ static ob_error *investigate(ob_comparison *comparison) {
   }
   const size_t *ranking = ob_screen_ranking(comparison);
   if (!judged_in_step(comparison)) OB_TRY(judge_worst(comparison, ranking));
-  OB_TRY(check_repeats(comparison, ranking));
+  OB_TRY(check_repeats(comparison));
 
   ob_attribution attribution = {0};
   ob_error *error = attribute(comparison, ranking, &attribution);

@@ -21,9 +21,6 @@ static ob_diagnosis last_resort(const ob_side *side, const ob_judge *judge, cons
                                 size_t op_count) {
   if (ledger->has_wrong_shape) return (ob_diagnosis){&ob_cause_shape, OB_PROVEN};
   if (is_window(side, judge) && op_count > 1) return (ob_diagnosis){&ob_cause_fusion, OB_PROVEN};
-  if (judge == side->whole && side->repeats_differ)
-    return (ob_diagnosis){&ob_cause_nondeterministic, OB_LIKELY,
-                          .mechanism = "the same input gave other outputs on a second run"};
   return (ob_diagnosis){&ob_cause_unknown, OB_UNKNOWN};
 }
 
@@ -42,9 +39,9 @@ static const char *describe(ob_comparison *comparison, const ob_side *side, cons
   return ob_buffer_finish(&text, comparison->arena);
 }
 
-// The untouched model gave other, sound outputs, and the op is right alone: exposing it broke it.
-static bool is_our_doing(const ob_side *side, const ob_judge *judge, const ob_naming *naming) {
-  return judge == side->judge && naming->is_right_alone && side->whole && !side->repeats_differ &&
+// The op is wrong on every exposed run, but right alone, and the untouched model gives other,
+// sound outputs: exposing it broke it.
+static bool is_our_doing(const ob_side *side, const ob_judge *judge, const ob_ledger *ledger, const ob_naming *naming) { return judge == side->judge && ledger->faulty_samples == ledger->samples && naming->is_right_alone && side->whole && !side->repeats_differ &&
          ob_judge_status(side->whole) <= OB_STATUS_ROUNDING;
 }
 
@@ -52,7 +49,7 @@ static bool blame_unit(ob_comparison *comparison, ob_side *side, const ob_judge 
                        const ob_ledger *ledger) {
   ob_naming naming = ob_name_fault(comparison, side, judge, ledger);
   if (!ledger->faulty_samples && naming.diagnosis.confidence != OB_PROVEN) return false;
-  if (is_our_doing(side, judge, &naming)) {
+  if (is_our_doing(side, judge, ledger, &naming)) {
     ob_finding *note = ob_finding_for_unit(comparison, OB_SEVERITY_NOTE, side->role, &ledger->unit,
                                            OB_STATUS_ROUNDING);
     note->message =
@@ -69,6 +66,7 @@ static bool blame_unit(ob_comparison *comparison, ob_side *side, const ob_judge 
   ob_unit blamed = is_pinned ? (ob_unit){&diagnosis.node, 1} : ledger->unit;
   ob_finding *finding =
       ob_finding_for_unit(comparison, OB_SEVERITY_FAULT, side->role, &blamed, OB_STATUS_FAULT);
+  for (size_t i = 0; i < finding->op_count; i++) side->blamed[finding->ops[i]] = true;
   if (!diagnosis.cause) diagnosis = last_resort(side, judge, ledger, finding->op_count);
   finding->cause = diagnosis.cause->code;
   finding->remedy = diagnosis.cause->remedy;
@@ -90,16 +88,25 @@ static bool blame_unit(ob_comparison *comparison, ob_side *side, const ob_judge 
 }
 
 // Whether one of the unit's ops is already to blame, which spoils any region around it.
-static bool is_spoilt(const ob_comparison *comparison, const ob_side *side, const ob_unit *unit) {
-  const ob_record *record = comparison->record;
-  for (const ob_finding *finding = record->findings;
-       finding < record->findings + record->finding_count; finding++)
-    for (size_t i = 0; i < finding->op_count && finding->severity == OB_SEVERITY_FAULT &&
-                       finding->side == side->role;
-         i++)
-      for (size_t member = 0; member < unit->node_count; member++)
-        if (unit->nodes[member] == finding->ops[i]) return true;
+static bool is_spoilt(const ob_side *side, const ob_unit *unit) {
+  for (size_t member = 0; member < unit->node_count; member++)
+    if (side->blamed[unit->nodes[member]]) return true;
   return false;
+}
+
+static void doubt_the_rest(ob_comparison *comparison, const ob_side *side, const ob_unit *unit) {
+  int32_t *nodes = OB_NEW(comparison->arena, int32_t, unit->node_count);
+  ob_unit rest = {nodes};
+  for (size_t i = 0; i < unit->node_count; i++)
+    if (!side->blamed[unit->nodes[i]]) nodes[rest.node_count++] = unit->nodes[i];
+  if (!rest.node_count) return;
+  ob_finding *note =
+      ob_finding_for_unit(comparison, OB_SEVERITY_NOTE, side->role, &rest, OB_STATUS_UNCHECKED);
+  note->message = OB_SAY(comparison,
+                         "not checked: %s: the result is wrong too, but it follows from ops "
+                         "already blamed whose own results are not known",
+                         ob_ops_text(comparison->arena, note->ops, note->op_count));
+  note->remedy = "capture the tensors between these ops";
 }
 
 // Returns how many findings it adds.
@@ -107,19 +114,55 @@ static size_t blame(ob_comparison *comparison, ob_side *side, const ob_judge *ju
   size_t count = 0;
   for (size_t i = 0; judge && i < judge->ledger_count; i++) {
     const ob_ledger *ledger = &judge->ledgers[i];
-    if (!ledger->suspect_samples || is_spoilt(comparison, side, &ledger->unit)) continue;
+    if (!ledger->suspect_samples) continue;
+    if (is_spoilt(side, &ledger->unit)) {
+      if (judge == side->judge) doubt_the_rest(comparison, side, &ledger->unit);
+      continue;
+    }
     comparison->options->progress("explaining", count, 0);
     count += blame_unit(comparison, side, judge, ledger);
   }
   return count;
 }
 
+static ob_finding *add_fault_without_op(ob_comparison *comparison, const ob_side *side, const ob_cause *cause) {
+  ob_finding *finding = ob_record_add(comparison->record, comparison->arena, OB_SEVERITY_FAULT);
+  finding->side = side->role;
+  finding->cause = cause->code;
+  finding->remedy = cause->remedy;
+  return finding;
+}
+
+// Outputs that are wrong once and right on a second run say nothing about any one op.
+static void blame_passing_fault(ob_comparison *comparison, const ob_side *side) {
+  for (size_t i = 0; i < side->whole->ledger_count; i++) {
+    const ob_ledger *ledger = &side->whole->ledgers[i];
+    if (!ledger->faulty_samples) continue;
+    ob_finding *finding = add_fault_without_op(comparison, side, &ob_cause_nondeterministic);
+    finding->confidence = OB_LIKELY;
+    finding->tensor = ob_tensor_label(comparison, ledger->worst.tensor);
+    ob_diagnosis diagnosis = {.mechanism = "the same input gives other outputs on another run, and no op was caught at it"};
+    finding->message = describe(comparison, side, side->whole, ledger, &diagnosis);
+    return;
+  }
+}
+
 void ob_find_faults(ob_comparison *comparison, ob_side *side) {
+  side->blamed = OB_NEW(comparison->arena, bool, comparison->graph->node_count);
   size_t found = blame(comparison, side, side->judge);
   found += blame(comparison, side, side->shared);
-  for (size_t i = 0; i < side->window_count; i++)
-    found += blame(comparison, side, side->windows[i]);
-  if (!found) blame(comparison, side, side->whole);
+  for (size_t i = 0; i < side->window_count && !side->repeats_differ; i++) found += blame(comparison, side, side->windows[i]);
+  if (side->miscopied) {
+    ob_finding *finding = add_fault_without_op(comparison, side, &ob_cause_unknown);
+    finding->tensor = side->miscopied;
+    finding->message = OB_SAY(comparison, "the output %s is only an input, a constant or another output, yet it comes back with other values", side->miscopied);
+    finding->remedy = "take that output out of the model";
+  }
+  if (found || !side->whole) return;
+  if (side->repeats_differ)
+    blame_passing_fault(comparison, side);
+  else
+    blame(comparison, side, side->whole);
 }
 
 static ob_finding *add_failure(ob_comparison *comparison, const ob_side *side, const ob_unit *ops,
@@ -130,10 +173,8 @@ static ob_finding *add_failure(ob_comparison *comparison, const ob_side *side, c
   ob_finding *finding =
       ops->node_count
           ? ob_finding_for_unit(comparison, OB_SEVERITY_FAULT, side->role, ops, OB_STATUS_FAULT)
-          : ob_record_add(comparison->record, comparison->arena, OB_SEVERITY_FAULT);
-  finding->side = side->role;
-  finding->cause = cause->code;
-  finding->confidence = OB_PROVEN;
+          : add_fault_without_op(comparison, side, cause);
+finding->cause = cause->code; finding->confidence = OB_PROVEN;
   finding->message = OB_SAY(comparison, "%s", error->message);
   finding->remedy =
       ops->node_count || !error->hint ? cause->remedy : OB_SAY(comparison, "%s", error->hint);
@@ -149,7 +190,7 @@ void ob_find_failures(ob_comparison *comparison) {
       side->culprit_is_unread ? "nothing reads this op's result, and without the op the model runs"
       : finding->op_count > 1 ? "these ops fail in the same way when cut out of the model"
       : finding->op_count     ? "this op fails in the same way when cut out of the model"
-                              : "no cut of the model fails in that way";
+                              : "cut models don't trace that to any op";
   const char *when =
       comparison->failed_sample == SIZE_MAX
           ? ""
@@ -157,6 +198,8 @@ void ob_find_failures(ob_comparison *comparison) {
   finding->message = OB_SAY(comparison, "%s%s; %s", finding->message, when, proof);
   if (side->culprit_is_unread)
     finding->remedy = "remove the op from the model, or make its result an output";
+  const ob_side *other = &comparison->sides[ob_other_role(side->role)];
+  if (other->failure) add_failure(comparison, other, &other->culprit, other->failure);
   // Running the other ops may have met further failures.
   for (size_t i = 0; side->culprit.node_count && side->pieces && i < side->pieces->count; i++) {
     const ob_piece *piece = &side->pieces->items[i];

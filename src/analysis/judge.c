@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 
+// Faults past these are located, but not named.
+enum { MOST_EXHIBITED_UNITS = 128 };
+
 // One sample on its way through the units.
 typedef struct ob_hearing {
   ob_judge *judge;
@@ -81,8 +84,11 @@ static void hear_unit(ob_hearing *hearing, ob_ledger *ledger) {
 
   ob_trial trial = {judge->machine, judge->options.graph, &ledger->unit, hearing->values,
                     judge->options.declared};
+  bool had_exhibits = ledger->exhibits.count > 0;
+  ledger->keeps_no_exhibits = !had_exhibits && judge->exhibited >= MOST_EXHIBITED_UNITS;
   ob_ledger_try(ledger, &trial, actual, hearing->sample,
                 reads_assumed_state(hearing, &ledger->unit), &judge->arena);
+  judge->exhibited += !had_exhibits && ledger->exhibits.count;
 
   bool has_effects = ob_node_has_effects(hearing->graph, head) ||
                      (head->callee_count && ob_model_has_state(judge->options.model));

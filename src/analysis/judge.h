@@ -17,6 +17,7 @@ typedef struct ob_judge {
   ob_judge_options options;
   ob_ledger *ledgers; // one per unit, in execution order
   size_t ledger_count;
+  size_t exhibited;    // ledgers that have exhibits
   ob_machine *machine; // follows the side's variables and state
   ob_arena arena;
 } ob_judge;

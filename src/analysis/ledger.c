@@ -1,5 +1,7 @@
 #include "analysis/ledger.h"
 
+#include <math.h>
+
 #include "analysis/error_shape.h"
 
 // Trying a rule on a region means computing all of it again, so large ones get only the profiles.
@@ -88,8 +90,8 @@ static ob_fit test_all(ob_ledger *ledger, ob_trial *trial, ob_stage stage, ob_fi
 
 static void keep_evidence(ob_ledger *ledger, const ob_trial *trial, const ob_outcome *outcome,
                           size_t sample, ob_arena *arena) {
-  bool is_worst = !ledger->exhibits.count || outcome->match.outside > ledger->worst.outside;
-  ob_exhibits_add(&ledger->exhibits, trial, is_worst);
+  bool is_worst = ledger->suspect_samples == 1 || outcome->match.outside > ledger->worst.outside;
+  if (!ledger->keeps_no_exhibits) ob_exhibits_add(&ledger->exhibits, trial, is_worst);
   if (!is_worst || ledger->has_wrong_shape) return;
   const ob_result *expected = &trial->expected[outcome->worst_output];
   const ob_array *actual = &trial->actual[outcome->worst_output];
@@ -127,6 +129,13 @@ static bool repeats_itself(ob_ledger *ledger, const ob_trial *trial) {
   return repeats && is_due;
 }
 
+static bool has_numbers(const ob_trial *trial) {
+  for (size_t i = 0; i < trial->call.output_count; i++)
+    for (size_t at = 0; trial->actual[i].data && at < ob_array_count(&trial->actual[i]); at++)
+      if (isfinite(ob_array_real(&trial->actual[i], at))) return true;
+  return false;
+}
+
 static void weigh(ob_ledger *ledger, ob_trial *trial, size_t sample, bool is_doubtful,
                   ob_arena *arena) {
   if (!ledger->hypotheses) draw_up_hypotheses(ledger, trial, arena);
@@ -153,16 +162,20 @@ static void weigh(ob_ledger *ledger, ob_trial *trial, size_t sample, bool is_dou
     if (trial->actual[i].data) ledger->values += ob_array_count(&trial->actual[i]);
 
   bool repeats = repeats_itself(ledger, trial);
+  bool is_wild =
+      trial->has_wild_samples &&
+      (best == OB_FIT_NONE ? !trial->is_local : !outcome.match.checked && has_numbers(trial));
   if (best == OB_FIT_VACUOUS)
     skip(ledger, "rounding alone could move the result so far that a match proves nothing", arena);
-  else if (best == OB_FIT_NONE && is_doubtful)
+  else if (best == OB_FIT_NONE && is_doubtful && !is_wild)
     skip(ledger,
          "the result depends on state that was not captured, and is not what a run from the start "
          "gives",
          arena);
   else
     ledger->samples++;
-  if (!is_suspect || is_doubtful) return;
+  ledger->wild_samples += is_wild;
+if (!is_suspect || is_doubtful || is_wild) return;
   ledger->suspect_samples++;
   ledger->faulty_samples += best == OB_FIT_NONE;
   ledger->stale_samples += repeats;
@@ -188,7 +201,7 @@ void ob_ledger_try(ob_ledger *ledger, ob_trial *trial, ob_array *actual, size_t 
 
 ob_status ob_ledger_status(const ob_ledger *ledger) {
   if (ledger->faulty_samples) return OB_STATUS_FAULT;
-  if (ledger->unchecked_samples || !ledger->hypotheses ||
+  if (ledger->unchecked_samples || ledger->wild_samples == ledger->samples ||
       (ledger->values && !ledger->total.checked))
     return OB_STATUS_UNCHECKED;
   return ledger->hypotheses[0].fit == OB_FIT_BITS ? OB_STATUS_EXACT : OB_STATUS_ROUNDING;

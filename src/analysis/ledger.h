@@ -32,7 +32,8 @@ typedef struct ob_ledger {
   ob_arithmetic cause; // of differences within the bound
   size_t samples, faulty_samples, unchecked_samples;
   size_t suspect_samples; // faulty, or within nothing but an envelope, which can hide a defect
-  size_t stale_samples;   // faulty, with the bytes of the run before although others were due
+  size_t wild_samples; // an input was NaN or infinite, so the result could not be held to anything
+size_t stale_samples;   // faulty, with the bytes of the run before although others were due
   uint64_t last_actual, last_expected; // hashes
   size_t values;                       // that were captured
   ob_match total;                      // against the definition
@@ -40,6 +41,7 @@ typedef struct ob_ledger {
   bool has_wrong_shape;
   ob_error_shape worst; // if a sample is faulty
   ob_exhibits exhibits;
+  bool keeps_no_exhibits;
   const char *unchecked_reason; // if one is unchecked
   bool is_refused;              // the reason is the oracle's error,
   bool lacks_op;                // and that says that it does not have the op

@@ -28,6 +28,7 @@ static bool is_open(const ob_diagnosis *diagnosis) {
 
 ob_naming ob_name_fault(const ob_comparison *comparison, ob_side *side, const ob_judge *judge,
                         const ob_ledger *ledger) {
+  if (!ledger->exhibits.count) return (ob_naming){0};
   ob_experiment experiment = ob_experiment_begin(comparison, side, &ledger->unit);
   ob_naming naming = {ob_test_output_order(&experiment, judge, ledger)};
   ob_diagnosis *best = &naming.diagnosis;

@@ -34,11 +34,11 @@ static bool is_definition(const ob_account *account) {
 }
 
 static ob_arithmetic cause_of(const ob_account *account) {
-  if (account->ledger && account->ledger->has_ties && !account->gives_bytes)
-    return OB_SELECTION_TIE;
-  if (account->explanation && (!is_definition(account) || !account->ledger))
-    return account->explanation->cause;
-  return account->ledger->cause;
+  if (!account->ledger)
+    return account->explanation ? account->explanation->cause : OB_REQUANT_ROUNDING;
+  if (account->ledger->has_ties && !account->gives_bytes) return OB_SELECTION_TIE;
+  return account->explanation && !is_definition(account) ? account->explanation->cause
+                                                         : account->ledger->cause;
 }
 
 static bool is_only_bounded(const ob_account *account) {
@@ -121,7 +121,9 @@ static bool counterpart(const ob_comparison *comparison, const ob_ledger *ledger
                         const ob_ledger *const *others, const ob_profile *profile,
                         ob_account *out_account) {
   int32_t head = ob_unit_head(&ledger->unit);
-  if (comparison->outputs_agree[head] && !comparison->record->samples_differing) return false;
+  if (!is_sound(others[head]) ||
+      (comparison->outputs_agree[head] && !comparison->record->samples_differing))
+    return false;
   unsigned profiles = ~0u;
   const ob_ledger *telling = others[head];
   for (size_t i = 0; i < ledger->unit.node_count; i++) {

@@ -21,10 +21,7 @@ static ob_error *read_inputs(ob_comparison *comparison, ob_sample *sample) {
       const ob_array *own = &recorded[graph->inputs[i]];
       if (!own->data) continue;
       if (!sample->inputs[i].data) sample->inputs[i] = *own;
-      size_t size = ob_array_size(own);
-      if (size == ob_array_size(&sample->inputs[i]) &&
-          memcmp(own->data, sample->inputs[i].data, size) == 0)
-        continue;
+      if (ob_same_bytes(own, &sample->inputs[i])) continue;
       return ob_error_hint(
           ob_fail(OB_ERROR_USAGE, "%s was made from other values of the input %s, in %s",
                   comparison->sides[role].spec.text, ob_tensor_label(comparison, graph->inputs[i]),
@@ -104,6 +101,7 @@ ob_array *ob_sample_values(const ob_comparison *comparison, ob_sample *sample) {
 ob_array *ob_sample_ends(const ob_comparison *comparison, ob_sample *sample, ob_role role) {
   ob_array *values = ob_sample_values(comparison, sample);
   for (size_t i = 0; i < comparison->graph->output_count; i++)
-    values[comparison->graph->outputs[i]] = sample->outputs[role][i];
+    if (!values[comparison->graph->outputs[i]].data)
+      values[comparison->graph->outputs[i]] = sample->outputs[role][i];
   return values;
 }

@@ -99,11 +99,25 @@ static double measure_difference(const ob_array *a, const ob_array *b, ob_output
   return non_finite ? INFINITY : size > 0 ? largest / size : 0;
 }
 
-void ob_screen_sample(ob_comparison *comparison, const ob_sample *sample) {
+// No op answers for an output that is an input, a constant or an earlier output.
+static void check_plain_copies(const ob_comparison *comparison, ob_side *side, ob_sample *sample) {
+  const ob_array *values = ob_sample_ends(comparison, sample, side->role);
+  for (size_t i = 0; i < comparison->graph->output_count && !side->miscopied; i++) {
+    int32_t tensor = comparison->graph->outputs[i];
+    const ob_array *output = &sample->outputs[side->role][i];
+    if (output->data && output->data != values[tensor].data &&
+        !ob_same_bytes(output, &values[tensor]))
+      side->miscopied = comparison->record->outputs[i].name;
+  }
+}
+
+void ob_screen_sample(ob_comparison *comparison, ob_sample *sample) {
   ob_record *record = comparison->record;
   ob_screened *screened = &comparison->screened[sample->index];
-  for (ob_role role = 0; role < OB_ROLES; role++)
+  for (ob_role role = 0; role < OB_ROLES; role++) {
     screened->hashes[role] = ob_screen_hash(comparison, sample->outputs[role]);
+    check_plain_copies(comparison, &comparison->sides[role], sample);
+  }
   for (size_t i = 0; i < record->output_count; i++) {
     const ob_array *target = &sample->outputs[OB_ROLE_TARGET][i],
                    *ref = &sample->outputs[OB_ROLE_REF][i];

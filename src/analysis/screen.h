@@ -6,7 +6,7 @@
 void ob_screen_begin(ob_comparison *comparison);
 
 // Adds a sample that has run to `screened`, and to the record's outputs and counts.
-void ob_screen_sample(ob_comparison *comparison, const ob_sample *sample);
+void ob_screen_sample(ob_comparison *comparison, ob_sample *sample);
 
 // Notes which outputs changed since the run before, for ob_screen_is_frozen.
 void ob_screen_watch(ob_comparison *comparison, const ob_sample *sample);

@@ -5,10 +5,32 @@
 #include "analysis/findings.h"
 #include "base/text.h"
 
+// How many times further off than any judged sample an unjudged one may be.
+enum { OUTLIER_FACTOR = 16 };
+
+// A replay proves nothing if it misses even samples that were judged sound, as it does where a
+// result is partly unspecified or looking changes it.
+static bool replay_is_telling(const ob_comparison *comparison) {
+  for (size_t i = 0; i < comparison->record->samples; i++) {
+    const ob_screened *screened = &comparison->screened[i];
+    if (screened->is_unreproduced && screened->is_judged && !screened->came_out_anew) return false;
+  }
+  return true;
+}
+
 size_t ob_unexplained_samples(const ob_comparison *comparison) {
+  const ob_record *record = comparison->record;
+  bool is_telling = replay_is_telling(comparison), covers_both = is_telling;
+  for (ob_role role = 0; role < OB_ROLES; role++)
+    covers_both &= record->sides[role].replayed || !comparison->sides[role].judge;
   size_t count = 0;
-  for (size_t i = 0; i < comparison->record->samples; i++)
-    count += comparison->screened[i].is_unexplained && !comparison->screened[i].is_judged;
+  for (const ob_screened *sample = comparison->screened;
+       sample < comparison->screened + record->samples; sample++) {
+    bool is_outlier =
+        !covers_both && sample->distance > OUTLIER_FACTOR * comparison->furthest_judged;
+    count += (!sample->is_judged || sample->came_out_anew) &&
+             (is_outlier || (is_telling && sample->is_unreproduced));
+  }
   return count;
 }
 
@@ -73,7 +95,9 @@ static const char *headline(ob_comparison *comparison) {
   ob_buffer text = {0};
   size_t faults = ob_record_count(record, OB_SEVERITY_FAULT),
          unchecked = count_ops(record, OB_STATUS_UNCHECKED);
-  if (faults == 1)
+  if (faults && !record->findings[0].op_count)
+    ob_buffer_printf(&text, "%s gives a wrong output; ", first_label);
+  else if (faults == 1)
     ob_buffer_printf(
         &text, "%s is wrong in %s; ", first_label,
         ob_ops_text(comparison->arena, record->findings[0].ops, record->findings[0].op_count));
@@ -130,7 +154,9 @@ static const char *coverage(ob_comparison *comparison) {
     ob_buffer_printf(&text, "%zu sample%s", record->samples_judged,
                      ob_plural(record->samples_judged));
   else
-    ob_buffer_printf(&text, "the %s %zu of %zu samples", comparison->has_state ? "first" : "worst",
+    ob_buffer_printf(&text,
+                     comparison->has_state ? "the first %zu of %zu samples"
+                                           : "%zu of %zu samples, the worst among them",
                      record->samples_judged, record->samples);
   if (comparison->has_state && record->samples > 1)
     ob_buffer_printf(&text, ", run as one sequence because the model has state");
@@ -146,10 +172,14 @@ void ob_summarise(ob_comparison *comparison) {
                 "compare with a runtime instead, such as --ref litert:ref");
   size_t unexplained = ob_unexplained_samples(comparison);
   if (unexplained && record->verdict == OB_VERDICT_INCONCLUSIVE)
-    ob_add_note(comparison, OB_ROLE_TARGET,
-                OB_SAY(comparison, "%zu sample%s that the rules don't reproduce went unjudged",
-                       unexplained, ob_plural(unexplained)),
-                "raise --max-judged");
+    ob_add_note(
+        comparison, OB_ROLE_TARGET,
+        OB_SAY(comparison, "the outputs of %zu sample%s are unlike the others, and were not judged",
+               unexplained, ob_plural(unexplained)),
+        comparison->sides[OB_ROLE_TARGET].repeats_differ ||
+                comparison->sides[OB_ROLE_REF].repeats_differ
+            ? "a second run gave other outputs; try one thread, or at most 32 samples at a time"
+            : "raise --max-judged");
   record->summary = headline(comparison);
   record->evidence = evidence(comparison);
   record->coverage = coverage(comparison);

@@ -88,7 +88,11 @@ static bool take_stock(ob_trial *trial, const ob_call *call) {
       trial->rules[trial->rule_count++] = call->offers[i].rule;
   }
   for (size_t i = 0; i < call->input_count; i++)
-    trial->has_wild_inputs |= has_non_finite(&call->inputs[i].array);
+    if (call->inputs[i].tensor) {
+      bool is_wild = has_non_finite(&call->inputs[i].array);
+      trial->has_wild_inputs |= is_wild;
+      trial->has_wild_samples |= is_wild && !call->inputs[i].tensor->data;
+    }
   bool rounds = call->offer_count || (call->op->flags & OB_OP_COMPOSITE), quantised = false;
   for (size_t i = 0; i < call->output_count; i++) {
     rounds |= call->outputs[i].reals != NULL;
@@ -234,12 +238,23 @@ static void add_jittered_run(ob_trial *trial, const ob_float_format *precision, 
   rerun_end(&rerun);
 }
 
-// An element that happened not to move is still allowed what the others typically do.
-static void spread_from(const double *deviations, size_t count, double *spread) {
-  double squares = 0;
-  for (size_t i = 0; i < count; i++) squares += deviations[i] * deviations[i];
-  double typical = sqrt(squares / (double)(count ? count : 1));
-  for (size_t i = 0; i < count; i++) spread[i] = SPREAD_MARGIN * fmax(deviations[i], typical);
+// An element that happened to move little is still allowed what the others typically do. Floats of
+// very different sizes can share a tensor, so for them that is a share of their own size.
+static void spread_from(const double *deviations, const ob_array *nominal, double *spread) {
+  size_t count = ob_array_count(nominal);
+  double moved = 0, size = 0;
+  for (size_t i = 0; i < count; i++) {
+    double value = ob_array_real(nominal, i);
+    moved += deviations[i] * deviations[i];
+    if (isfinite(value)) size += value * value;
+  }
+  double typical = sqrt(moved / (double)(count ? count : 1));
+  for (size_t i = 0; i < count; i++) {
+    bool is_relative = ob_dtype_is_float(nominal->dtype) && deviations[i] > 0 && size > 0;
+    double least =
+        is_relative ? fmin(typical, sqrt(moved / size) * fabs(ob_array_real(nominal, i))) : typical;
+    spread[i] = SPREAD_MARGIN * fmax(deviations[i], least);
+  }
 }
 
 ob_outcome ob_trial_spread(ob_trial *trial, const ob_float_format *precision) {
@@ -255,7 +270,7 @@ ob_outcome ob_trial_spread(ob_trial *trial, const ob_float_format *precision) {
     for (unsigned end = run ? MOST_SPREAD_RUNS : FIRST_SPREAD_RUNS; run < end; run++)
       add_jittered_run(trial, precision, run, deviations);
     for (size_t i = 0; i < outputs; i++)
-      spread_from(deviations[i], ob_array_count(&trial->expected[i].array), spreads[i]);
+      spread_from(deviations[i], &trial->expected[i].array, spreads[i]);
     outcome = compare(trial, &trial->call, trial->expected, (ob_tolerance){precision, precision},
                       spreads);
   }

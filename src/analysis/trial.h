@@ -25,10 +25,11 @@ typedef struct ob_trial {
 
   // Set by ob_trial_begin.
   ob_arena arena;
-  ob_call call;        // the head's definition
-  ob_result *expected; // per output of the head
-  bool is_local;       // only the head rounds, and only once, so its own bound is the unit's
-  bool has_wild_inputs;
+  ob_call call;          // the head's definition
+  ob_result *expected;   // per output of the head
+  bool is_local;         // only the head rounds, and only once, so its own bound is the unit's
+  bool has_wild_inputs;  // some operand is not finite,
+  bool has_wild_samples; // and it is no constant, such as a mask
   const ob_rule *rules[OB_MAX_TRIAL_RULES]; // that the unit's nodes offer
   size_t rule_count;
   ob_arithmetic cause; // of differences within the bound

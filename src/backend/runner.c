@@ -14,6 +14,7 @@ struct ob_runner {
   const ob_graph *graph;
   double timeout;
   size_t run_count;
+  bool is_accelerator;
   bool is_lost;
 };
 
@@ -126,6 +127,14 @@ static bool sounds_like_refusal(const char *text) {
   return false;
 }
 
+// A delegate's own nodes are numbered after the model's. One that fails had accepted its ops.
+static bool blames_delegate_node(const ob_runner *runner, const char *text) {
+  static const char prefix[] = "Node number ";
+  const char *number = strstr(text, prefix);
+  return number && runner->graph &&
+         strtoull(number + strlen(prefix), NULL, 10) >= runner->graph->node_count;
+}
+
 // The failure that a runner reported itself.
 static ob_error *fail_reported(ob_runner *runner, const answer *message) {
   ob_process *process = runner->wire.process;
@@ -141,8 +150,9 @@ static ob_error *fail_reported(ob_runner *runner, const answer *message) {
   if (strcmp(kind, "missing") == 0) {
     code = OB_ERROR_MISSING;
     hint = "`opblame backends` shows what is installed";
-  } else if (strcmp(kind, "unsupported") == 0 ||
-             (runner->run_count == 1 && sounds_like_refusal(text))) {
+  } else if ((strcmp(kind, "unsupported") == 0 ||
+              (runner->run_count == 1 && sounds_like_refusal(text))) &&
+             !(runner->is_accelerator && blames_delegate_node(runner, text))) {
     code = OB_ERROR_UNSUPPORTED;
     hint = strcasestr(text, "custom op") || strcasestr(text, "stub operation")
                ? "a custom op needs the delegate that implements it: try litert:xnnpack, or "
@@ -223,6 +233,7 @@ ob_session_info *ob_runner_info(ob_runner *runner) {
 ob_error *ob_runner_load(ob_runner *runner, const ob_backend_spec *spec, const ob_model *model,
                          const ob_session_options *options) {
   runner->graph = &model->graphs[options->graph];
+  runner->is_accelerator = spec->is_accelerator;
   runner->timeout = options->timeout;
   ob_wire_begin(&runner->wire, "load", runner->timeout);
   ob_put_load_request(&runner->wire, spec, model, options);

@@ -145,3 +145,34 @@ def test_permuted_outputs_or_inputs(tmp_path, swapped):
     np.savez(tmp_path / "dump.npz", **tensors)
     report = diff(model.save(tmp_path / "m.tflite"), f"dump:{tmp_path}/dump.npz")
     assert faults(report) == [([0], "output-order"), ([1], "output-order")]
+
+
+@pytest.mark.parametrize("samples", [8, 100])
+def test_a_glitch_that_never_comes_back_is_no_pass(chain, tmp_path, samples):
+    def tamper(run):
+        if run.number == RUN and len(run.outputs) == 1:  # noqa: F821
+            run.outputs[0] += 1000
+
+    runner = tampering(tmp_path / "runner", tamper, RUN=samples // 2)
+    assert diff(chain, runner, "--samples", samples)["verdict"] == "fault"
+
+
+def test_a_backend_that_dies_on_everything_blames_no_op(chain, tmp_path):
+    runner = tampering(tmp_path / "runner", fail_with_op, NAMES=[], HOW="crash")
+    assert faults(diff(chain, runner)) == [([None], "crash")]
+
+
+def test_an_output_that_no_op_makes_is_checked(tmp_path):
+    model = Model()
+    graph = model.main
+    x = graph.input([16])
+    graph.op("NEG", [x], [graph.output([16])])
+    graph.table.outputs.append(x)
+    path = model.save(tmp_path / "m.tflite")
+
+    def tamper(run):
+        run.outputs[-1] += 1
+
+    assert diff(path, "litert:xnnpack")["verdict"] == "identical"
+    report = diff(path, tampering(tmp_path / "runner", tamper))
+    assert (faults(report), statuses(report)) == ([([None], "unknown")], ["exact"])

@@ -128,3 +128,35 @@ def test_an_op_that_the_oracle_lacks_is_replayed_on_the_other_side(foreign, tmp_
 
     report = diff(foreign, tampering(tmp_path / "runner", tamper), "--ref", "litert:ref")
     assert (report["verdict"], statuses(report)[1]) == ("inconclusive", "unchecked")
+
+
+def test_two_dumps_with_different_tensors(chain, tmp_path):
+    sound = all_tensors(chain, [X])
+    np.savez(tmp_path / "other.npz", **{name: sound[name] for name in ("x", "fc0", "act0")})
+    ends = dump(tmp_path, {name: sound[name] for name in ("x", "act2")})
+    assert diff(chain, ends, "--ref", f"dump:{tmp_path}/other.npz")["verdict"] == "inconclusive"
+
+
+def test_large_values_lend_no_allowance_to_small_ones(tmp_path):
+    model = Model()
+    graph = model.main
+    gains = np.float32([640] * 12 + [1] * 12)
+    squashed = graph.tensor([1, WIDTH])
+    graph.op("LOGISTIC", [graph.input([1, WIDTH], name="x")], [squashed])
+    graph.op("MUL", [squashed, graph.constant(gains)], [graph.output([1, WIDTH], name="y")])
+    path = model.save(tmp_path / "m.tflite")
+    y = (gains / (1 + np.exp(-X))).astype(np.float16).astype(np.float32)
+    assert_sound(diff(path, dump(tmp_path, {"x": X, "y": y})))
+    y[0, 12:] = y[0, 12:][::-1]
+    assert diff(path, dump(tmp_path, {"x": X, "y": y}))["verdict"] == "fault"
+
+
+def test_a_small_integer_that_repeats_is_not_called_stale(tmp_path):
+    model = Model()
+    graph = model.main
+    operands = [graph.input([4], name="x"), graph.constant(0, "int32")]
+    result = graph.output([], "int32", name="y")
+    graph.op("ARG_MAX", operands, [result], "ArgMaxOptions", outputType=2)
+    tensors = {"x": np.float32([[0, 5, 2, 3], [0, 1, 7, 3]]), "y": np.int32([0, 0])}
+    report = diff(model.save(tmp_path / "m.tflite"), dump(tmp_path, tensors))
+    assert faults(report) == [([0], "unknown")]

@@ -37,7 +37,9 @@ static ob_diagnosis tell_apart(const ob_experiment *experiment, const ob_ledger 
                                const ob_series *first, ob_arena *arena) {
   ob_diagnosis diagnosis = {&ob_cause_nondeterministic, OB_PROVEN, ob_unit_head(&ledger->unit),
                             "run alone on one input again and again, it gives different results"};
-  if (first->is_wrong[0]) return diagnosis;
+  bool is_ever_right = false;
+  for (size_t i = 0; i < RUNS; i++) is_ever_right |= !first->is_wrong[i];
+  if (!is_ever_right) return diagnosis;
   // What earlier runs leave behind is the same in a second session; chance is not.
   ob_series second = {0};
   bool repeats = run_series(experiment, ledger, arena, &second);
@@ -46,8 +48,10 @@ static ob_diagnosis tell_apart(const ob_experiment *experiment, const ob_ledger 
     repeats = same_result(ledger, &first->runs[i], &second.runs[i]);
   if (!repeats) return diagnosis;
   diagnosis.cause = &ob_cause_state_leak;
-  diagnosis.mechanism = "it is right on the first run of a fresh session, and wrong after other "
-                        "runs, in the same way each time";
+  diagnosis.mechanism = first->is_wrong[0] ? "it is wrong on the first run of a fresh session and "
+                                             "right later, in the same way each time"
+                                           : "it is right on the first run of a fresh session and "
+                                             "wrong later, in the same way each time";
   return diagnosis;
 }
 

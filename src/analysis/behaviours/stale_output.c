@@ -1,6 +1,10 @@
 // `stale-output`: a result that does not follow the input.
+#include <math.h>
+
 #include "analysis/behaviours/behaviours.h"
 #include "analysis/screen.h"
+
+enum { FEWEST_REPEATED_INTEGERS = 8 };
 
 // A kernel that is far off can saturate, and then it gives the same bytes every time too.
 static bool is_saturated(const ob_array *array) {
@@ -9,7 +13,7 @@ static bool is_saturated(const ob_array *array) {
   for (size_t i = 0; i < count; i++) {
     double value = ob_array_real(array, i);
     zeros += value == 0;
-    at_ends += type->format ? !(value - value == 0) || value == ob_array_real(array, 0)
+    at_ends += type->format ? !isfinite(value) || (count > 1 && value == ob_array_real(array, 0))
                             : value == (double)type->min || value == (double)type->max;
   }
   return zeros < count && at_ends == count;
@@ -70,7 +74,11 @@ ob_diagnosis ob_test_stale_output(const ob_experiment *experiment, const ob_judg
     return (ob_diagnosis){0};
   const ob_comparison *comparison = experiment->comparison;
   const ob_array *actual = &ledger->exhibits.items[0].actual[ledger->worst.tensor];
-  if (is_saturated(actual)) return (ob_diagnosis){0};
+  // A few small integers repeat by chance; a float does not.
+  size_t repeated = ledger->stale_samples * ob_array_count(actual);
+  if (is_saturated(actual) ||
+      (!ob_dtype_is_float(actual->dtype) && repeated < FEWEST_REPEATED_INTEGERS))
+    return (ob_diagnosis){0};
   ob_diagnosis diagnosis = {&ob_cause_stale_output, OB_PROVEN, ob_unit_head(&ledger->unit)};
   const char *trigger =
       judge == experiment->side->shared ? name_trigger(experiment, ledger, &diagnosis.trigger) : "";
