@@ -19,6 +19,12 @@ static bool is_saturated(const ob_array *array) {
   return zeros < count && at_ends == count;
 }
 
+static bool is_blank(const ob_array *array, const ob_quant *quant) {
+  for (size_t i = 0; i < ob_array_count(array); i++)
+    if (ob_array_real(array, i) != (double)ob_zero_point(quant)) return false;
+  return true;
+}
+
 // Whether the result is wrong when the op is built with just this reader.
 static bool is_triggered_by(const ob_experiment *experiment, const ob_ledger *ledger,
                             int32_t reader) {
@@ -82,6 +88,10 @@ ob_diagnosis ob_test_stale_output(const ob_experiment *experiment, const ob_judg
   ob_diagnosis diagnosis = {&ob_cause_stale_output, OB_PROVEN, ob_unit_head(&ledger->unit)};
   const char *trigger =
       judge == experiment->side->shared ? name_trigger(experiment, ledger, &diagnosis.trigger) : "";
+  // A kernel that computes zeros looks just like one that never writes, unless a copy is right.
+  if (judge != experiment->side->shared &&
+      is_blank(actual, &comparison->graph->tensors[ledger->worst.tensor].quant))
+    diagnosis.confidence = OB_LIKELY;
   diagnosis.has_trigger = *trigger && diagnosis.trigger != OB_ABSENT;
   diagnosis.mechanism =
       ob_arena_format(comparison->arena, "its result %s when the input changes%s",
