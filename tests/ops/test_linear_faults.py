@@ -77,6 +77,21 @@ def test_tflm_reads_an_int32_bias_as_int64(op, tmp_path):
     assert judge([case], "tflm", tmp_path)["verdict"] == "fault"
 
 
+def test_litert_gives_zeros_for_a_16_bit_product_with_per_channel_weights(tmp_path):
+    x = random_operand(np.random.default_rng(0), (3, 2), "int16")
+    weights = constant([[100, -50], [20, 127]], "int8", scale=[0.002, 0.004], axis=1)
+    case = Case(
+        "BATCH_MATMUL", [x, weights], [output((3, 2), "int16", x.scale)], "BatchMatMulOptions"
+    )
+    model, _ = pack([case], tmp_path)
+    interpreter = Interpreter(str(model), experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(0, x.values)
+    interpreter.invoke()
+    assert np.abs(x.values @ weights.reals()).max() > 1000 and not interpreter.get_tensor(2).any()
+    assert judge([case], "litert:ref", tmp_path)["verdict"] == "fault"
+
+
 def test_litert_mixes_up_the_row_scales_of_two_batch_axes(tmp_path):
     rng = np.random.default_rng(0)
     x, weights = (

@@ -115,6 +115,14 @@ def test_xnnpack_rsqrt_of_zero_is_nan(tmp_path):
     assert with_result(case, [np.inf, 0.5], tmp_path)["verdict"] == "identical"
 
 
+@pytest.mark.parametrize(("op", "limit"), [("MINIMUM", np.inf), ("MAXIMUM", -np.inf)])
+def test_a_clip_that_is_open_on_one_side_is_judged(op, limit, tmp_path):
+    x = Operand(np.float32([-3, 4]))
+    case = Case(op, [x, Operand(np.float32([limit]), is_constant=True)], [like(x)])
+    assert with_result(case, [-3, 4], tmp_path)["verdict"] == "identical"
+    assert with_result(case, [-3, 4.01], tmp_path)["verdict"] == "fault"
+
+
 def softmax(x):
     return np.exp(x) / np.exp(x).sum()
 

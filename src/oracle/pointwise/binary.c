@@ -26,7 +26,11 @@ static ob_estimate estimate_pair(const void *context, size_t index) {
     if (isfinite(moved)) estimate.error_scale += moved * operands->scale_per_error;
   }
   // What becomes of NaN in a clamp, and of operands that are not finite, differs between runtimes.
-  if (!isfinite(a) || !isfinite(b) || (isnan(estimate.value) && isfinite(op->activation.low)))
+  // But a limit of infinity is how models spell a clip that is open on one side.
+  bool is_open_clip =
+      op->function->picks_operand && isfinite(estimate.value) && !isnan(a) && !isnan(b);
+  if (((!isfinite(a) || !isfinite(b)) && !is_open_clip) ||
+      (isnan(estimate.value) && isfinite(op->activation.low)))
     estimate.slack = INFINITY;
   estimate.value = ob_activation_apply(&op->activation, estimate.value);
   return estimate;
