@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from support.data import echo_model, first_outputs, read
-from support.program import corpus_model
+from support.program import corpus_model, opblame
 from tflite_builder import Model
 
 
@@ -171,7 +171,8 @@ def test_an_open_size_grows_until_the_model_runs(tmp_path):
     window = {"filterHeight": 40, "filterWidth": 40, "strideH": 1, "strideW": 1, "padding": 1}
     pooled = then(graph, "MAX_POOL_2D", [given], [1, 1, 1, 1], options="Pool2DOptions", **window)
     path = finished(tmp_path, model, pooled)
-    assert read(path, "--sizes", "stored").samples[0][0].shape == (1, 1, 1, 1)
+    refused = opblame("diff", path, "--on", "tflm")
+    assert refused.returncode == 2 and "fixed input shape" in refused.stderr
     found = read(path)
     assert found.stack().shape == (8, 1, 64, 64, 1)
     assert "?x?x?x1 was set to 1x64x64x1" in found.told[0]
@@ -205,3 +206,8 @@ def test_indices_are_followed_through_a_maximum(tmp_path):
     indices = then(graph, "MAXIMUM", operands, [40], "int32")
     result = then(graph, "GATHER", [graph.constant(np.ones(16, "float32")), indices], [40])
     assert read(finished(tmp_path, model, result)).stack().max() == 15
+
+
+def test_an_open_size_stays_as_stored_on_request(tmp_path):
+    path = echo_model(tmp_path, {"shape": [1, 1], "shapeSignature": [1, -1]})
+    assert read(path, "--sizes", "stored").samples[0][0].shape == (1, 1)

@@ -99,7 +99,7 @@ static bool is_small(const ob_samples *samples) {
   return true;
 }
 
-static ob_error *try_shapes(ob_samples *samples) {
+static ob_error *try_shapes(ob_samples *samples, bool *out_is_empty) {
   OB_TRY(find_domains(samples));
   ob_arena scratch = {0};
   ob_array *inputs = OB_NEW(&scratch, ob_array, samples->input_count);
@@ -109,7 +109,7 @@ static ob_error *try_shapes(ob_samples *samples) {
   ob_machine *machine = ob_machine_create(samples->model, NULL);
   ob_error *error = ob_machine_run(machine, samples->graph, inputs, NULL, &scratch, outputs);
   for (size_t i = 0; !error && i < samples->model->graphs[samples->graph].output_count; i++)
-    if (ob_array_count(&outputs[i]) == 0) error = ob_fail(OB_ERROR_DATA, "an output is empty");
+    *out_is_empty |= ob_array_count(&outputs[i]) == 0;
   ob_machine_destroy(machine);
   ob_arena_clear(&scratch);
   return error;
@@ -117,16 +117,24 @@ static ob_error *try_shapes(ob_samples *samples) {
 
 // At 1x1 most of a convolution's weights meet only padding, so take a size that the oracle can run.
 static ob_error *settle_shapes(ob_samples *samples, bool may_grow) {
-  static const int64_t lengths[] = {32, 64, 128, 224, 256, 1024, 16, 8, 4, 2};
+  static const int64_t lengths[] = {32, 64, 128, 224, 256, 1024, 16, 8, 4, 2, 16000};
   for (size_t i = 0; may_grow && i < OB_COUNT(lengths) && fill_shapes(samples, lengths[i]); i++) {
     if (!is_small(samples)) continue;
-    ob_error *error = try_shapes(samples);
-    if (!error) return NULL;
-    bool is_hopeless = error->code == OB_ERROR_UNSUPPORTED;
+    bool is_empty = false;
+    ob_error *error = try_shapes(samples, &is_empty);
+    if (!error && !is_empty) return NULL;
+    bool is_hopeless = error && error->code == OB_ERROR_UNSUPPORTED;
     ob_error_destroy(error);
     if (is_hopeless) break;
   }
-  fill_shapes(samples, 1);
+  bool is_empty = false;
+  if (fill_shapes(samples, 1) && !may_grow) ob_error_destroy(try_shapes(samples, &is_empty));
+  if (is_empty)
+    return ob_error_hint(
+        ob_fail(OB_ERROR_UNSUPPORTED,
+                "a backend can't resize inputs, and with the 1 that the file stores "
+                "for a dynamic size, an output is empty"),
+        "export the model with a fixed input shape");
   return find_domains(samples);
 }
 

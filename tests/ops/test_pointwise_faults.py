@@ -39,6 +39,12 @@ DEFECTS = {
         STEPS - 40,
         STEPS - 60,
     ),
+    "dequantize takes the first channel's scale for all": (
+        "tflm",
+        Case("DEQUANTIZE", [int8([[1, 2], [3, 4]], [1.0, 0.5])], [output((2, 2), "float32")]),
+        [[1, 2], [1.5, 2]],
+        [[1, 2], [3, 4]],
+    ),
     "int32 add drops its activation": (
         "tflm",
         Case("ADD", [INT32] * 2, [INT32], "AddOptions", {"fusedActivationFunction": 1}),
