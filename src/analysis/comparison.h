@@ -25,7 +25,7 @@ typedef struct ob_side {
   ob_judge *judge; // NULL before the first capture, and for the oracle as the reference
 
   // Untouched runs that the exposed run does not vouch for (untouched.h).
-  size_t changed_by_looking;
+  size_t changed_by_looking, flipped_by_looking; // samples
   bool repeats_differ;
   ob_judge *shared;   // of the ops whose results are outputs and are also read
   ob_judge *whole;    // of the model as one region

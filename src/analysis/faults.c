@@ -41,7 +41,10 @@ static const char *describe(ob_comparison *comparison, const ob_side *side, cons
 
 // The op is wrong on every exposed run, but right alone, and the untouched model gives other,
 // sound outputs: exposing it broke it.
-static bool is_our_doing(const ob_side *side, const ob_judge *judge, const ob_ledger *ledger, const ob_naming *naming) { return judge == side->judge && ledger->faulty_samples == ledger->samples && naming->is_right_alone && side->whole && !side->repeats_differ &&
+static bool is_our_doing(const ob_side *side, const ob_judge *judge, const ob_ledger *ledger,
+                         const ob_naming *naming) {
+  return judge == side->judge && ledger->faulty_samples == ledger->samples &&
+         naming->is_right_alone && side->whole && !side->repeats_differ &&
          ob_judge_status(side->whole) <= OB_STATUS_ROUNDING;
 }
 
@@ -76,6 +79,9 @@ static bool blame_unit(ob_comparison *comparison, ob_side *side, const ob_judge 
   finding->has_trigger = diagnosis.has_trigger;
   finding->trigger = diagnosis.trigger;
   finding->is_captured = judge == side->judge && blamed.node_count == ledger->unit.node_count;
+  if (judge != side->judge) // the exposed run shows what the outputs are without it
+    finding->effect = (ob_effect){comparison->record->samples_judged, side->changed_by_looking,
+                                  side->flipped_by_looking};
   finding->message = describe(comparison, side, judge, ledger, &diagnosis);
   if (!is_pinned) finding->tensor = ob_tensor_label(comparison, ledger->worst.tensor);
   if (is_window(side, judge) && diagnosis.cause != &ob_cause_fusion && finding->op_count > 1)
@@ -125,7 +131,8 @@ static size_t blame(ob_comparison *comparison, ob_side *side, const ob_judge *ju
   return count;
 }
 
-static ob_finding *add_fault_without_op(ob_comparison *comparison, const ob_side *side, const ob_cause *cause) {
+static ob_finding *add_fault_without_op(ob_comparison *comparison, const ob_side *side,
+                                        const ob_cause *cause) {
   ob_finding *finding = ob_record_add(comparison->record, comparison->arena, OB_SEVERITY_FAULT);
   finding->side = side->role;
   finding->cause = cause->code;
@@ -141,7 +148,9 @@ static void blame_passing_fault(ob_comparison *comparison, const ob_side *side) 
     ob_finding *finding = add_fault_without_op(comparison, side, &ob_cause_nondeterministic);
     finding->confidence = OB_LIKELY;
     finding->tensor = ob_tensor_label(comparison, ledger->worst.tensor);
-    ob_diagnosis diagnosis = {.mechanism = "the same input gives other outputs on another run, and no op was caught at it"};
+    ob_diagnosis diagnosis = {
+        .mechanism =
+            "the same input gives other outputs on another run, and no op was caught at it"};
     finding->message = describe(comparison, side, side->whole, ledger, &diagnosis);
     return;
   }
@@ -151,11 +160,15 @@ void ob_find_faults(ob_comparison *comparison, ob_side *side) {
   side->blamed = OB_NEW(comparison->arena, bool, comparison->graph->node_count);
   size_t found = blame(comparison, side, side->judge);
   found += blame(comparison, side, side->shared);
-  for (size_t i = 0; i < side->window_count && !side->repeats_differ; i++) found += blame(comparison, side, side->windows[i]);
+  for (size_t i = 0; i < side->window_count && !side->repeats_differ; i++)
+    found += blame(comparison, side, side->windows[i]);
   if (side->miscopied) {
     ob_finding *finding = add_fault_without_op(comparison, side, &ob_cause_unknown);
     finding->tensor = side->miscopied;
-    finding->message = OB_SAY(comparison, "the output %s is only an input, a constant or another output, yet it comes back with other values", side->miscopied);
+    finding->message = OB_SAY(comparison,
+                              "the output %s is only an input, a constant or another output, yet "
+                              "it comes back with other values",
+                              side->miscopied);
     finding->remedy = "take that output out of the model";
   }
   if (found || !side->whole) return;
@@ -170,11 +183,11 @@ static ob_finding *add_failure(ob_comparison *comparison, const ob_side *side, c
   const ob_cause *cause = error->code == OB_ERROR_CRASH  ? &ob_cause_crash
                           : error->code == OB_ERROR_HANG ? &ob_cause_hang
                                                          : &ob_cause_backend_error;
-  ob_finding *finding =
-      ops->node_count
-          ? ob_finding_for_unit(comparison, OB_SEVERITY_FAULT, side->role, ops, OB_STATUS_FAULT)
-          : add_fault_without_op(comparison, side, cause);
-finding->cause = cause->code; finding->confidence = OB_PROVEN;
+  ob_finding *finding = ops->node_count ? ob_finding_for_unit(comparison, OB_SEVERITY_FAULT,
+                                                              side->role, ops, OB_STATUS_FAULT)
+                                        : add_fault_without_op(comparison, side, cause);
+  finding->cause = cause->code;
+  finding->confidence = OB_PROVEN;
   finding->message = OB_SAY(comparison, "%s", error->message);
   finding->remedy =
       ops->node_count || !error->hint ? cause->remedy : OB_SAY(comparison, "%s", error->hint);

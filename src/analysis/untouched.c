@@ -111,7 +111,13 @@ void ob_check_untouched(const ob_comparison *comparison, ob_side *side, ob_sampl
   bool exposed_is_faulty = ob_judge_status(side->judge) == OB_STATUS_FAULT;
   if (captured) {
     if (!looking_changed(comparison, untouched, captured)) return;
-    side->changed_by_looking += !side->repeats_differ;
+    if (!side->repeats_differ && sample->index < comparison->sample_count) {
+      ob_array *exposed = OB_NEW(&sample->arena, ob_array, comparison->graph->output_count);
+      for (size_t i = 0; i < comparison->graph->output_count; i++)
+        exposed[i] = captured[comparison->graph->outputs[i]];
+      side->changed_by_looking++;
+      side->flipped_by_looking += ob_screen_flips(comparison, exposed, untouched);
+    }
     if (judge_shared_outputs(comparison, side, sample, captured)) return;
     if (exposed_is_faulty ? !is_notable(comparison, untouched, captured)
                           : is_within_noise(comparison, sample, untouched, captured))
