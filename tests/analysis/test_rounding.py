@@ -109,7 +109,10 @@ def test_float_causes(tmp_path):
 def test_dynamic_range_is_reduced_precision():
     report = diff(corpus_model("mlperf_kws_dynrange"), "litert:xnnpack", "--samples", 2)
     assert_sound(report)
-    assert "reduced-precision" in {finding["cause"] for finding in report["findings"]}
+    convolutions = [finding for finding in report["findings"] if finding["op"] == "CONV_2D"]
+    assert [(f["cause"], f["confidence"]) for f in convolutions] == [
+        ("reduced-precision", "proven")
+    ] * 5
 
 
 def test_quantize_ties(tmp_path):

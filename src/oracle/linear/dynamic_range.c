@@ -8,6 +8,7 @@ typedef enum scheme {
   SYMMETRIC,  // step = max |x| / 127
   ASYMMETRIC, // step = (max(x, 0) - min(x, 0)) / 255
   ASYMMETRIC_BF16_SCALES,
+  ASYMMETRIC_PER_PIXEL,
   ANY_SCHEME,
 } scheme;
 
@@ -58,7 +59,7 @@ static quantised_input quantise(ob_arena *arena, const dynamic_op *dynamic, sche
   size_t pixels = ob_window_input_count(&shape->window);
   size_t channels = shape->groups * shape->group_inputs;
   for (size_t batch = 0; batch < count; batch += pixels * channels) {
-    if (dynamic->op.form < OB_FORM_FULLY_CONNECTED) {
+    if (dynamic->op.form < OB_FORM_FULLY_CONNECTED && how != ASYMMETRIC_PER_PIXEL) {
       quantise_run(how, dynamic->input, batch, pixels * channels, 1, &made);
       continue;
     }
@@ -125,6 +126,8 @@ static const ob_rule rules[] = {
     [ASYMMETRIC_BF16_SCALES] = {"dynamic-asymmetric-bf16-scales",
                                 ON_THE_FLY ", and rounds the weights' scales to bfloat16",
                                 OB_REDUCED_PRECISION, apply_scheme, ASYMMETRIC_BF16_SCALES},
+    [ASYMMETRIC_PER_PIXEL] = {"dynamic-asymmetric-per-pixel", ON_THE_FLY ", pixel by pixel",
+                              OB_REDUCED_PRECISION, apply_scheme, ASYMMETRIC_PER_PIXEL},
     [ANY_SCHEME] = {"dynamic-8-bit", ON_THE_FLY, OB_REDUCED_PRECISION, apply_scheme, ANY_SCHEME,
                     .is_envelope = true},
 };
@@ -149,6 +152,18 @@ static scheme builtin_scheme(const ob_call *call, const ob_weighted *op, unsigne
   return asks_asymmetric && !uses_4_bit_kernel ? ASYMMETRIC : SYMMETRIC;
 }
 
+// XNNPACK turns a plain 1x1 convolution into a matrix product, whose rows are the pixels.
+static scheme xnnpack_scheme(const ob_weighted *op) {
+  if (op->weights->quant.block_size) return ASYMMETRIC_BF16_SCALES;
+  bool is_pointwise = op->form == OB_FORM_CONVOLUTION && op->contraction.groups == 1 &&
+                      op->contraction.group_inputs + op->contraction.group_outputs > 2;
+  for (int i = 0; i < OB_WINDOW_AXES; i++) {
+    const ob_window_axis *axis = &op->contraction.window.axes[i];
+    is_pointwise &= axis->size == 1 && axis->stride == 1;
+  }
+  return is_pointwise ? ASYMMETRIC_PER_PIXEL : ASYMMETRIC;
+}
+
 ob_error *ob_weighted_dynamic_range(ob_call *call, const ob_weighted *op) {
   OB_REQUIRE(op->weights->quant.count, "the input is float, but the integer weights have no scale");
   // Early converters labelled signed weights uint8, and runtimes still read them as signed.
@@ -166,8 +181,7 @@ ob_error *ob_weighted_dynamic_range(ob_call *call, const ob_weighted *op) {
   ob_call_offer(call, &rules[SYMMETRIC], 0);
   ob_call_offer(call, &rules[builtin_scheme(call, op, OB_REF)], OB_REF);
   ob_call_offer(call, &rules[builtin_scheme(call, op, OB_CPU)], OB_CPU);
-  ob_call_offer(call, &rules[op->weights->quant.block_size ? ASYMMETRIC_BF16_SCALES : ASYMMETRIC],
-                ob_weighted_suits_xnnpack(call, op) ? OB_XNN : 0);
+  ob_call_offer(call, &rules[xnnpack_scheme(op)], ob_weighted_suits_xnnpack(call, op) ? OB_XNN : 0);
   ob_call_offer(call, &rules[ANY_SCHEME], 0);
   return NULL;
 }
