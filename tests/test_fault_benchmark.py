@@ -1,0 +1,66 @@
+"""The quick part of the fault benchmark, and checks that the benchmark itself can be trusted."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from support.program import PROGRAM, ROOT, shared
+
+from bench import evidence
+from bench.cases import Fault
+from bench.score import missed_targets, score_report
+from bench.subjects import Subject
+
+
+def test_the_quick_part_meets_every_target(tmp_path):
+    shared("corpus/tflite")
+    command = [sys.executable, "-m", "bench", "--quick", "--program", PROGRAM, "--folder", tmp_path]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr[-2000:]
+    assert "Every target is met" in done.stdout
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8", "uint8", "int16"])
+def test_the_sound_kernels_agree_with_litert(dtype):
+    subject = Subject(f"zoo_{dtype}")
+    assert len(subject.ops) == len(subject.network.graph.operators)
+    for run in subject.baseline:
+        for op in subject.ops:
+            ours, theirs = evidence.sound_result(evidence.fed(op, run)), run[op.output.index]
+            uses_table = dtype == "int16" and op.kind in ("SOFTMAX", "TANH", "LOGISTIC")
+            allowed = 1e-5 if dtype == "float32" else 16 if uses_table else 1
+            assert np.abs(ours.astype(float) - theirs).max() <= allowed, op.kind
+
+
+def report(*findings, verdict="fault", builds=2):
+    rows = [
+        {"severity": "fault", "side": "target", "op_index": op, "cause": cause}
+        | {"confidence": confidence, "also_fits": also_fits}
+        for op, cause, confidence, *also_fits in findings
+    ]
+    ops = [{"index": index, "status": "exact"} for index in range(16)]
+    return {"verdict": verdict, "summary": "", "findings": rows, "ops": ops, "builds": builds}
+
+
+BIAS, CRASH, GARBAGE = ([Fault([3], [cause])] for cause in ("bias", "crash", "unknown"))
+UNNAMED = "only 0.0% named"
+
+
+@pytest.mark.parametrize(
+    ("given", "faults", "missed"),
+    [
+        (report((3, "bias", "proven")), BIAS, []),
+        (report((3, "scale", "likely")), BIAS, [UNNAMED]),
+        (report((3, "scale", "proven", "bias")), BIAS, ["1 wrongly proven", UNNAMED]),
+        (report((3, "scale", "proven")), GARBAGE, ["1 wrongly proven", UNNAMED]),
+        (report((4, "bias", "likely")), BIAS, ["1 blaming a sound op", "1 not located", UNNAMED]),
+        (report((3, "bias", "proven"), (4, "unknown", "unknown")), BIAS, ["1 blaming a sound op"]),
+        (report((3, "crash", "proven"), builds=12), CRASH, []),
+        (report((3, "crash", "proven"), builds=13), CRASH, ["1 with too many builds"]),
+        (report(verdict="rounding"), [], []),
+        (report(verdict="fallback"), [], ["1 without the right verdict"]),
+    ],
+)
+def test_scoring(given, faults, missed):
+    assert missed_targets(score_report(given, faults, decoders=set()).counts) == missed
