@@ -27,6 +27,16 @@ static bool all_lie_in(const ob_float_format *format, const ob_array *array) {
   return true;
 }
 
+// Small whole numbers lie in every format.
+static bool all_are_plain(const ob_float_format *format, const ob_array *array) {
+  const float *values = array->data;
+  for (size_t i = 0, count = ob_array_count(array); i < count; i++)
+    if (isfinite(values[i]) &&
+        (values[i] != floorf(values[i]) || fabsf(values[i]) > ldexpf(1, format->digits)))
+      return false;
+  return true;
+}
+
 static size_t count_nonzero(const ob_array *array) {
   const float *values = array->data;
   size_t found = 0;
@@ -40,7 +50,7 @@ bool ob_precision_is_shown(const ob_precision *precision, const ob_float_format 
   if (format == declared) return true;
   if (actual->dtype != OB_FLOAT32) return false;
   if (!precision->result) return true; // it keeps float32's bound, so a fit is its own evidence
-  if (!all_lie_in(format, actual)) return false;
+  if (!all_lie_in(format, actual) || all_are_plain(format, actual)) return false;
   // Cancellation leaves coarse values too, and they lie in every format without showing any.
   ob_float_format coarser = *format;
   coarser.digits -= 2;

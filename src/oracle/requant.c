@@ -331,6 +331,10 @@ ob_error *ob_requant_define(ob_call *call, const ob_accumulators *accumulators) 
   return NULL;
 }
 
+const void *ob_requant_source(const ob_call *call) {
+  return ((const requant_memo *)call->memo)->sums.source;
+}
+
 void ob_requant_use(ob_call *call, ob_requantiser requantiser, unsigned profiles) {
   ob_call_offer(call, &rules[requantiser], profiles);
 }

@@ -17,7 +17,11 @@ typedef struct ob_accumulators {
   // terms whose absolute values add up to magnitudes[i].
   const int64_t *magnitudes;
   size_t terms;
+  const void *source; // free for the kernel's own rules, since the call's memo is taken
 } ob_accumulators;
+
+// The `source` of the accumulators that define the call.
+const void *ob_requant_source(const ob_call *call);
 
 // Sets output 0 to the definition, takes call->memo for the accumulators, and offers every
 // requantiser. The kernel then offers again those that profiles use, with ob_requant_use.

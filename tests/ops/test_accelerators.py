@@ -84,6 +84,19 @@ def test_the_winograd_kernel_raises_no_alarm(backend, tmp_path):
     )
 
 
+def test_the_npu_quantises_unsigned_inputs_afresh(tmp_path):
+    rng = np.random.default_rng(0)
+    x = random_operand(rng, (64, 50), "uint8")
+    x.zero_point = 250
+    weights = linear.random_weights(rng, (40, 50), linear.UINT8, 0)
+    result = output_for(rng, np.maximum(x.reals() @ weights.reals().T, 0) / 2, "uint8")
+    case = Case("FULLY_CONNECTED", [x, weights, None], [result], "FullyConnectedOptions")
+    report = run([case], NPU, tmp_path)
+    assert_sound(report)
+    # It does so only on processors with instructions for 8-bit products.
+    assert report["ops"][0]["target"]["rule"] in ("dynamic-groups-of-32", "exact", None)
+
+
 def normal(*shape, is_constant=False):
     rng = np.random.default_rng([is_constant, *shape])
     return random_operand(rng, shape, "float32", is_constant)

@@ -159,3 +159,9 @@ def test_coarse_values_do_not_pass_for_a_short_format(tmp_path):
     x, weights, bias = operands("halves", 1500)
     result = np.round(8 * (x @ weights.T + bias)) / 8
     assert statuses([dense(x, weights, bias, result)], tmp_path) == ["fault"]
+
+
+def test_whole_numbers_do_not_pass_for_a_short_format(tmp_path):
+    x = Operand(np.arange(200, 255, dtype="float32"))
+    skipped = Case("ADD", [x, constant([1], "float32")], [x], "AddOptions")
+    assert statuses([skipped], tmp_path) == ["fault"]

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "oracle/linear/noise.h"
+#include "oracle/requant.h"
 
 typedef enum scheme {
   SYMMETRIC,  // step = max |x| / 127
@@ -131,6 +132,32 @@ static const ob_rule rules[] = {
     [ANY_SCHEME] = {"dynamic-8-bit", ON_THE_FLY, OB_REDUCED_PRECISION, apply_scheme, ANY_SCHEME,
                     .is_envelope = true},
 };
+
+// OpenVINO has no integer kernel for weights with a zero point, and treats them as compressed
+// floats.
+static ob_error *apply_groups(ob_call *call, const ob_rule *rule) {
+  const ob_weighted *op = ob_requant_source(call);
+  size_t count = ob_array_count(&op->input->array), depth = op->contraction.group_inputs;
+  size_t group = (size_t)rule->variant;
+  const double *input = ob_call_reals(call, op->input);
+  quantised_input made = {OB_NEW(call->arena, double, count), OB_NEW(call->arena, double, count),
+                          OB_NEW(call->arena, double, count)};
+  for (size_t row = 0; row < count; row += depth)
+    for (size_t k = 0; k < depth; k += group)
+      quantise_run(SYMMETRIC, input, row + k, depth - k < group ? depth - k : group, 1, &made);
+  ob_real_operands operands = {made.values, ob_call_reals(call, op->weights), made.magnitudes,
+                               made.doubts};
+  OB_TRY(ob_weighted_real(call, op, &operands));
+  call->outputs[0].steps = 0.5;
+  return NULL;
+}
+
+const ob_rule ob_rule_regrouped_input = {"dynamic-groups-of-32",
+                                         "quantises its input afresh, in groups of 32 values",
+                                         OB_REDUCED_PRECISION,
+                                         apply_groups,
+                                         32,
+                                         .is_envelope = true};
 
 static bool has_one_scale(const ob_quant *quant) {
   for (size_t i = 1; i < quant->count; i++)

@@ -150,9 +150,12 @@ ob_error *ob_weighted_integer(ob_call *call, const ob_weighted *op) {
       .activation = op->activation,
       .magnitudes = magnitudes,
       .terms = ob_contraction_depth(&op->contraction) + 1,
+      .source = ob_arena_copy(call->arena, op, sizeof *op),
   };
   OB_TRY(ob_requant_define(call, &accumulators));
   if (magnitudes) ob_weighted_set_noise(call, op, NULL, NULL);
   ob_weighted_use_requantisers(call, op);
+  if (op->form == OB_FORM_FULLY_CONNECTED && op->input->array.dtype == OB_UINT8)
+    ob_call_offer(call, &ob_rule_regrouped_input, 0);
   return NULL;
 }

@@ -41,6 +41,10 @@ typedef struct ob_real_operands {
 OB_MUST_USE ob_error *ob_weighted_real(ob_call *call, const ob_weighted *op,
                                        const ob_real_operands *operands);
 
+// For a dense layer on bytes: the input is dequantised and then quantised afresh, in groups.
+// The accumulators' `source` is the ob_weighted.
+extern const ob_rule ob_rule_regrouped_input;
+
 // Marks the requantiser that each profile uses on these operands.
 void ob_weighted_use_requantisers(ob_call *call, const ob_weighted *op);
 
