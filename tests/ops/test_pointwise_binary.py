@@ -175,7 +175,7 @@ def atan2(rng):
 def bits(rng, op, dtype, runtimes):
     a, b = plain_pair(rng, dtype)
     if op == "RIGHT_SHIFT":
-        b.values = np.asarray(b.values % 40, dtype)
+        b.values = np.asarray(b.values % (8 * b.values.itemsize + 2), dtype)
     return Case(op, [a, b], [result_like(a, b)], runtimes=runtimes)
 
 

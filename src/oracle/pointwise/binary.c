@@ -68,7 +68,11 @@ static ob_error *compute_integers(ob_call *call, const ob_binary *op) {
     int64_t second = function->second_integer == OB_BIT_COUNT ? ob_clamp(b[i], 0, top_bit) : b[i];
     a[i] = ob_clamp(function->integer(a[i], second), low, high);
   }
-  return ob_write_integers(call, &op->shape, a);
+  OB_TRY(ob_write_integers(call, &op->shape, a));
+  // A shift by less than nothing or by the whole width is up to the implementation.
+  for (size_t i = 0; function->second_integer == OB_BIT_COUNT && i < op->count; i++)
+    if (b[i] < 0 || b[i] > top_bit) ob_result_slack(call, 0)[i] = INFINITY;
+  return NULL;
 }
 
 static bool holds_reals(const ob_operand *operand) {
