@@ -7,7 +7,17 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from support import linear_cases as cases
 from support.linear_cases import DYNAMIC, FLOAT, INT8, INT16, INT16_BIAS32, UINT8, typed
-from support.op_cases import Case, constant, judge, output, pack, random_operand, seeded
+from support.op_cases import (
+    Case,
+    Operand,
+    constant,
+    judge,
+    judge_values,
+    output,
+    pack,
+    random_operand,
+    seeded,
+)
 from support.program import assert_sound, diff, opblame
 from support.runners import classic_library
 from tflite_builder import Model
@@ -77,18 +87,20 @@ def test_tflm_reads_an_int32_bias_as_int64(op, tmp_path):
     assert judge([case], "tflm", tmp_path)["verdict"] == "fault"
 
 
-def test_litert_gives_zeros_for_a_16_bit_product_with_per_channel_weights(tmp_path):
-    x = random_operand(np.random.default_rng(0), (3, 2), "int16")
-    weights = constant([[100, -50], [20, 127]], "int8", scale=[0.002, 0.004], axis=1)
-    case = Case(
-        "BATCH_MATMUL", [x, weights], [output((3, 2), "int16", x.scale)], "BatchMatMulOptions"
-    )
+@pytest.mark.parametrize(("dtype", "side"), [("int16", 1), ("int8", 1), ("int8", 0)])
+def test_litert_gives_zeros_for_a_product_with_a_per_channel_operand(dtype, side, tmp_path):
+    x = Operand(np.array([[100, -90], [40, 7]], dtype), 1.0)
+    weights = constant([[100, -50], [20, 127]], "int8", scale=[0.002, 0.004], axis=side)
+    left, right = (x, weights) if side else (weights, x)
+    result = Operand(np.round(left.reals() @ right.reals()).astype(dtype), 1.0)
+    case = Case("BATCH_MATMUL", [left, right], [result], "BatchMatMulOptions")
+    assert result.values.all() and judge_values([case], tmp_path)["verdict"] == "identical"
     model, _ = pack([case], tmp_path)
     interpreter = Interpreter(str(model), experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
     interpreter.allocate_tensors()
-    interpreter.set_tensor(0, x.values)
+    interpreter.set_tensor(1 - side, x.values)
     interpreter.invoke()
-    assert np.abs(x.values @ weights.reals()).max() > 1000 and not interpreter.get_tensor(2).any()
+    assert not interpreter.get_tensor(2).any()
     assert judge([case], "litert:ref", tmp_path)["verdict"] == "fault"
 
 

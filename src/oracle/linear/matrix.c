@@ -65,6 +65,16 @@ static size_t matrix_start(const ob_shape *shape, const ob_shape *output, size_t
   return start;
 }
 
+// Quantisers give a constant on the left a scale for each channel too. No requantiser is known for
+// that, so there is only the definition.
+static ob_error *multiply_dequantised(ob_call *call, ob_weighted *op) {
+  OB_TRY(ob_activation_of(call->node, &op->activation));
+  OB_TRY(ob_check_term_count((double)ob_shape_count(&op->output_shape) *
+                             (double)ob_contraction_depth(&op->contraction)));
+  ob_real_operands operands = {ob_call_reals(call, op->input), ob_call_reals(call, op->weights)};
+  return ob_weighted_real(call, op, &operands);
+}
+
 ob_error *ob_batch_matmul(ob_call *call) {
   const ob_shape *left = &call->inputs[0].array.shape, *right = &call->inputs[1].array.shape;
   if (left->rank < 2 || right->rank < 2) return mismatch(call);
@@ -103,5 +113,7 @@ ob_error *ob_batch_matmul(ob_call *call) {
     sources[batch] =
         (ob_batch_source){matrix_start(left, &output, batch), matrix_start(right, &output, batch)};
   product->sources = sources;
+  if (op.input->quant.count > 1 && op.weights->quant.count && call->outputs[0].tensor->quant.count)
+    return multiply_dequantised(call, &op);
   return ob_weighted_compute(call, &op);
 }
