@@ -206,6 +206,7 @@ ob_judge *ob_side_judge(const ob_comparison *comparison, const ob_side *side, co
       .included = included,
       .declared = side->declared,
       .profile = ob_profile_find(side->spec.profile),
+      .sample_count = comparison->sample_count,
       .state_is_assumed = side->dump || side->judge, // only the first judge sees every run
   });
 }

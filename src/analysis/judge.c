@@ -82,6 +82,11 @@ static void hear_unit(ob_hearing *hearing, ob_ledger *ledger) {
     if (head->outputs[i] != OB_ABSENT && judge->options.captured[head->outputs[i]])
       actual[i] = hearing->captured[head->outputs[i]];
 
+  bool is_ours = hearing->sample >= judge->options.sample_count;
+  if (is_ours && !ledger->suspect_samples &&
+      !ob_ledger_saw_last(ledger, actual, head->output_count))
+    return;
+  ledger->keeps_worst = is_ours;
   ob_trial trial = {judge->machine, judge->options.graph, &ledger->unit, hearing->values,
                     judge->options.declared};
   bool had_exhibits = ledger->exhibits.count > 0;

@@ -10,7 +10,8 @@ typedef struct ob_judge_options {
   const bool *included;            // per node; NULL means all
   const ob_float_format *declared; // the backend's own word on its precision, or NULL
   const ob_profile *profile;       // for state that is not captured
-  bool state_is_assumed;           // the samples may not be one sequence from the start
+  size_t sample_count;   // the user's; a later one is ours, and only follows up suspicions
+  bool state_is_assumed; // the samples may not be one sequence from the start
 } ob_judge_options;
 
 typedef struct ob_judge {

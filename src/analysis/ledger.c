@@ -90,7 +90,8 @@ static ob_fit test_all(ob_ledger *ledger, ob_trial *trial, ob_stage stage, ob_fi
 
 static void keep_evidence(ob_ledger *ledger, const ob_trial *trial, const ob_outcome *outcome,
                           size_t sample, ob_arena *arena) {
-  bool is_worst = ledger->suspect_samples == 1 || outcome->match.outside > ledger->worst.outside;
+  bool is_worst = ledger->suspect_samples == 1 ||
+                  (!ledger->keeps_worst && outcome->match.outside > ledger->worst.outside);
   if (!ledger->keeps_no_exhibits) ob_exhibits_add(&ledger->exhibits, trial, is_worst);
   if (!is_worst || ledger->has_wrong_shape) return;
   const ob_result *expected = &trial->expected[outcome->worst_output];
@@ -114,14 +115,22 @@ static void skip(ob_ledger *ledger, const char *reason, ob_arena *arena) {
   if (!ledger->unchecked_samples++) ledger->unchecked_reason = ob_arena_format(arena, "%s", reason);
 }
 
+static uint64_t hash_captured(const ob_array *actual, size_t count) {
+  uint64_t hash = 0;
+  for (size_t i = 0; i < count; i++)
+    if (actual[i].data) hash = ob_hash_array(hash, &actual[i]);
+  return hash;
+}
+
+bool ob_ledger_saw_last(const ob_ledger *ledger, const ob_array *actual, size_t count) {
+  return ledger->samples && hash_captured(actual, count) == ledger->last_actual;
+}
+
 // Whether the backend gave the same bytes as on the run before, where it should have given others.
 static bool repeats_itself(ob_ledger *ledger, const ob_trial *trial) {
-  uint64_t actual = 0, expected = 0;
-  for (size_t i = 0; i < trial->call.output_count; i++) {
-    if (!trial->actual[i].data) continue;
-    actual = ob_hash_array(actual, &trial->actual[i]);
+  uint64_t actual = hash_captured(trial->actual, trial->call.output_count), expected = 0;
+  for (size_t i = 0; i < trial->call.output_count; i++)
     expected = ob_hash_array(expected, &trial->expected[i].array);
-  }
   bool repeats = ledger->samples && actual == ledger->last_actual;
   bool is_due = expected != ledger->last_expected || ledger->stale_samples;
   ledger->last_actual = actual;
@@ -175,7 +184,7 @@ static void weigh(ob_ledger *ledger, ob_trial *trial, size_t sample, bool is_dou
   else
     ledger->samples++;
   ledger->wild_samples += is_wild;
-if (!is_suspect || is_doubtful || is_wild) return;
+  if (!is_suspect || is_doubtful || is_wild) return;
   ledger->suspect_samples++;
   ledger->faulty_samples += best == OB_FIT_NONE;
   ledger->stale_samples += repeats;

@@ -32,8 +32,8 @@ typedef struct ob_ledger {
   ob_arithmetic cause; // of differences within the bound
   size_t samples, faulty_samples, unchecked_samples;
   size_t suspect_samples; // faulty, or within nothing but an envelope, which can hide a defect
-  size_t wild_samples; // an input was NaN or infinite, so the result could not be held to anything
-size_t stale_samples;   // faulty, with the bytes of the run before although others were due
+  size_t wild_samples;  // an input was NaN or infinite, so the result could not be held to anything
+  size_t stale_samples; // faulty, with the bytes of the run before although others were due
   uint64_t last_actual, last_expected; // hashes
   size_t values;                       // that were captured
   ob_match total;                      // against the definition
@@ -42,6 +42,7 @@ size_t stale_samples;   // faulty, with the bytes of the run before although oth
   ob_error_shape worst; // if a sample is faulty
   ob_exhibits exhibits;
   bool keeps_no_exhibits;
+  bool keeps_worst;             // the coming sample is not the user's, so it is not the one to show
   const char *unchecked_reason; // if one is unchecked
   bool is_refused;              // the reason is the oracle's error,
   bool lacks_op;                // and that says that it does not have the op
@@ -52,6 +53,9 @@ size_t stale_samples;   // faulty, with the bytes of the run before although oth
 // unit's inputs are partly assumed, so it can't be blamed.
 void ob_ledger_try(ob_ledger *ledger, ob_trial *trial, ob_array *actual, size_t sample,
                    bool is_doubtful, ob_arena *arena);
+
+// Whether these are the bytes that the unit gave on the sample before.
+bool ob_ledger_saw_last(const ob_ledger *ledger, const ob_array *actual, size_t count);
 
 // Exact means as defined; whether the two sides agree is another question.
 ob_status ob_ledger_status(const ob_ledger *ledger);

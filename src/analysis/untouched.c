@@ -118,7 +118,9 @@ void ob_check_untouched(const ob_comparison *comparison, ob_side *side, ob_sampl
       side->changed_by_looking++;
       side->flipped_by_looking += ob_screen_flips(comparison, exposed, untouched);
     }
-    if (judge_shared_outputs(comparison, side, sample, captured)) return;
+    if (judge_shared_outputs(comparison, side, sample, captured) ||
+        sample->index >= comparison->sample_count)
+      return;
     if (exposed_is_faulty ? !is_notable(comparison, untouched, captured)
                           : is_within_noise(comparison, sample, untouched, captured))
       return;
