@@ -402,6 +402,16 @@ def prefix_of_terms(rng, dtype):
 
 
 @fault("partial-sum")
+def one_pixel_a_row(rng, dtype):
+    layer = Layer(rng, dtype, "FULLY_CONNECTED")
+    layer.weights = replace(layer.weights, values=layer.weights.values[:, :36].copy())
+    layer.take_input(replace(layer.input, values=layer.input.values[:, :36].copy()), rng)
+    case = layer.case(x=np.pad(layer.input.reals().reshape(12, 12)[:4], [(0, 0), (0, 24)]))
+    image = replace(layer.input, values=layer.input.values.reshape(4, 1, 3, 12))
+    return replace(case, inputs=[image, *case.inputs[1:]])
+
+
+@fault("partial-sum")
 def last_channel_dropped(rng, dtype):
     layer = Layer(rng, dtype, "CONV_2D")
     return layer.case(w=layer.weights.reals() * [1, 1, 1, 0])

@@ -97,6 +97,35 @@ static bool sum_in_fp16(ob_site *site, const ob_guess *guess) {
   return ob_site_sum_with(site, overflowing_sum);
 }
 
+static bool spans_past_fp16(ob_dtype dtype, const ob_quant *quant) {
+  const ob_dtype_info *type = &ob_dtypes[dtype];
+  return quant->count == 1 && type->size <= 2 &&
+         (double)(type->max - type->min) * quant->scales[0] > ob_fp16.max;
+}
+
+static bool has_wide_range(const ob_site *site) {
+  bool is_wide = spans_past_fp16(site->stated->dtype, &site->stated->quant);
+  for (size_t i = 0; i < site->node.input_count; i++)
+    is_wide |= ob_site_is_data(site, i) &&
+               spans_past_fp16(site->inputs[i].array.dtype, &site->inputs[i].quant);
+  return is_wide;
+}
+
+// Infinity and NaN end up at a limit of the type, or at the activation's.
+static ob_interval admit_limit(const ob_site *site, size_t index, ob_interval interval) {
+  const ob_dtype_info *type = &ob_dtypes[site->stated->dtype];
+  double seen = ob_array_real(site->actual, index);
+  bool is_limit = seen <= fmax((double)type->min, site->low + 0.5) ||
+                  seen >= fmin((double)type->max, site->high - 0.5);
+  return is_limit ? (ob_interval){seen, 0} : interval;
+}
+
+static bool admit_limits(ob_site *site, const ob_guess *guess) {
+  (void)guess;
+  site->finish = admit_limit;
+  return true;
+}
+
 static bool overflow_squares(ob_site *site, const ob_guess *guess) {
   (void)guess;
   const double *values = ob_dequantize(site->arena, &site->inputs[0].array, &site->inputs[0].quant);
@@ -142,6 +171,10 @@ static void propose(ob_inquiry *inquiry, const ob_site *site) {
   const ob_sums *sums = ob_sums_decode(site);
   if (sums && sums->statistic <= OB_ROOT_MEAN_SQUARE && (is_float || is_known_fp16))
     propose_sums(inquiry, site, sums, guess);
+  if (!is_float && is_known_fp16 && site->actual && has_wide_range(site))
+    ob_propose(inquiry, (ob_guess){admit_limits, .is_signature = true, .is_observation = true},
+               "computes in fp16 on quantised ranges that are wider than 65504, and its wrong "
+               "values all stick to a limit");
   if (!is_float) return;
   for (int way = TO_INFINITY; way <= FLUSHED; way++)
     ob_propose(inquiry, (ob_guess){keep_in_fp16, .variant = way | OPERANDS_TOO, .format = &ob_fp16},

@@ -168,6 +168,21 @@ static bool shorten_divisor(ob_site *site, const ob_guess *guess) {
   return true;
 }
 
+// Row r of a dense layer's input is taken to be pixel r, and zeros after it.
+static bool read_one_pixel_a_row(ob_site *site, const ob_guess *guess) {
+  (void)guess;
+  const ob_operand *input = &site->inputs[0];
+  int64_t count = (int64_t)ob_array_count(&input->array),
+          pixel = input->array.shape.dims[input->array.shape.rank - 1];
+  int64_t depth = site->inputs[OB_WEIGHTS].array.shape.dims[1];
+  if (pixel >= depth) return false;
+  ob_remap map = ob_remap_identity(&(ob_shape){2, {count / pixel, pixel}});
+  map.axes[0].count = count / depth;
+  map.axes[1].count = depth;
+  ob_site_move_operand(site, 0, &map, (double)ob_zero_point(&input->quant));
+  return true;
+}
+
 static bool drop_operands(ob_site *site, const ob_guess *guess) {
   site->node.input_count = (size_t)guess->value;
   site->is_edited = true;
@@ -219,6 +234,9 @@ static void propose(ob_inquiry *inquiry, const ob_site *site) {
     ob_propose(inquiry, (ob_guess){keep_prefix, .is_signature = true, .voids_proof = true},
                "seems to take none of its terms, only the bias");
   propose_prefixes(inquiry, site, sums);
+  if (ob_site_is(site, "fully_connected") && site->inputs[0].array.shape.rank > 1)
+    ob_propose(inquiry, (ob_guess){read_one_pixel_a_row},
+               "does not flatten its input, and sums only one pixel for each row of its result");
 }
 
 const ob_defect ob_defect_partial_sum = {
