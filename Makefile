@@ -1,7 +1,7 @@
 # The front door to the CMake build. Each target first installs what it needs and lacks.
 JOBS ?= $(shell nproc)
 VENV := .venv/bin
-C_FILES = $(shell find src runner tests -name '*.[ch]' | sort)
+C_FILES = $(shell find src runner tests bench -name '*.[ch]' | sort)
 export CMAKE_GENERATOR ?= Ninja
 
 .PHONY: all demo test bench-faults lint clean
@@ -39,6 +39,7 @@ lint:
 	$(VENV)/ruff format --check .
 	$(VENV)/ruff check .
 	$(VENV)/mypy $(shell find runner tools -name '*.py' | sort)
+	$(VENV)/mypy bench
 	@echo clang-tidy; echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P $(JOBS) clang-tidy -p build-san --quiet
 
 clean:

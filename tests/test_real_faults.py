@@ -2,10 +2,12 @@
 
 import json
 
+import numpy as np
 import pytest
 from support import gpu
 from support.models import faults
 from support.program import QUICK_PROGRAM, assert_sound, corpus_model, diff, shared
+from tflite_builder import Model
 
 CASES = """gpu-dead-op-segfault gpu-fc-implicit-flatten gpu-int8-conv-stride
     gpu-output-also-consumed gpu-pad-rank3 gpu-sum-fp16 npu-mirror-pad-mode ref-lrn-window
@@ -66,3 +68,24 @@ def test_sound_models_on_the_gpu(name):
     report = on_gpu(name, "--samples", 4)
     assert_sound(report)
     assert report["verdict"] == "rounding"
+
+
+def test_a_cpu_op_behind_an_8_bit_gpu_op_is_not_blamed(tmp_path):
+    random = np.random.default_rng(0)
+    model = Model()
+    graph = model.main
+    weights = graph.constant(random.integers(-127, 128, (16, 1, 1, 16)), "int8", scale=0.004)
+    operands = [graph.input([1, 16, 16, 16], "int8", 0.02), weights]
+    operands.append(graph.constant(np.zeros(16), "int32", scale=0.02 * 0.004))
+    inner = graph.tensor([1, 16, 16, 16], "int8", 0.037, 3)
+    graph.op("CONV_2D", operands, [inner], "Conv2DOptions", strideW=1, strideH=1)
+    rows = graph.constant([[0, row] for row in range(16)], "int32")
+    graph.op("GATHER_ND", [inner, rows], [graph.output([16, 16, 16], "int8", 0.037, 3)])
+    report = diff(model.save(tmp_path / "m.tflite"), "litert:gpu", env=gpu.environment())
+    assert_sound(report)
+    assert any("judged alone" in finding["message"] for finding in report["findings"])
+
+
+def test_a_failed_compilation_is_traced():
+    first = on_gpu("basic_pitch_f32", "--samples", 1)["findings"][0]
+    assert (first["op_index"], first["op"], first["cause"]) == (172, "RESHAPE", "backend-error")

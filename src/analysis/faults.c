@@ -1,4 +1,5 @@
 // Findings for faulty units, and for backends that fail outright.
+#include "analysis/excuses.h"
 #include "analysis/findings.h"
 #include "analysis/naming.h"
 #include "analysis/pieces.h"
@@ -39,29 +40,8 @@ static const char *describe(ob_comparison *comparison, const ob_side *side, cons
   return ob_buffer_finish(&text, comparison->arena);
 }
 
-// The op is wrong on every exposed run, but right alone, and the untouched model gives other,
-// sound outputs: exposing it broke it.
-static bool is_our_doing(const ob_side *side, const ob_judge *judge, const ob_ledger *ledger,
-                         const ob_naming *naming) {
-  return judge == side->judge && ledger->faulty_samples == ledger->samples &&
-         naming->is_right_alone && side->whole && !side->repeats_differ &&
-         ob_judge_status(side->whole) <= OB_STATUS_ROUNDING;
-}
-
-static bool blame_unit(ob_comparison *comparison, ob_side *side, const ob_judge *judge,
-                       const ob_ledger *ledger) {
-  ob_naming naming = ob_name_fault(comparison, side, judge, ledger);
-  if (!ledger->faulty_samples && naming.diagnosis.confidence != OB_PROVEN) return false;
-  if (is_our_doing(side, judge, ledger, &naming)) {
-    ob_finding *note = ob_finding_for_unit(comparison, OB_SEVERITY_NOTE, side->role, &ledger->unit,
-                                           OB_STATUS_ROUNDING);
-    note->message =
-        OB_SAY(comparison,
-               "%s is wrong on %s only while its tensors are exposed; alone, and in the untouched "
-               "model, it is right",
-               ob_ops_text(comparison->arena, note->ops, note->op_count), side->spec.label);
-    return false;
-  }
+static void blame_unit(ob_comparison *comparison, ob_side *side, const ob_judge *judge,
+                       const ob_ledger *ledger, ob_naming naming) {
   // Where tensors are merely missing, a proven defect of one op clears the rest of the region.
   ob_diagnosis diagnosis = naming.diagnosis;
   bool is_pinned = diagnosis.cause && diagnosis.confidence == OB_PROVEN && diagnosis.is_one_op &&
@@ -86,11 +66,10 @@ static bool blame_unit(ob_comparison *comparison, ob_side *side, const ob_judge 
   if (!is_pinned) finding->tensor = ob_tensor_label(comparison, ledger->worst.tensor);
   if (is_window(side, judge) && diagnosis.cause != &ob_cause_fusion && finding->op_count > 1)
     finding->remedy = ob_cause_fusion.remedy;
-  if (ledger->has_wrong_shape) return true;
+  if (ledger->has_wrong_shape) return;
   ob_error_shape *error = ob_arena_copy(comparison->arena, &ledger->worst, sizeof *error);
   error->description = NULL; // the judge owns it
   finding->error = error;
-  return true;
 }
 
 // Whether one of the unit's ops is already to blame, which spoils any region around it.
@@ -115,19 +94,29 @@ static void doubt_the_rest(ob_comparison *comparison, const ob_side *side, const
   note->remedy = "capture the tensors between these ops";
 }
 
-// Returns how many findings it adds.
+// Returns how many findings it adds. Ops that are right alone come last, since they may be victims.
 static size_t blame(ob_comparison *comparison, ob_side *side, const ob_judge *judge) {
-  size_t count = 0;
-  for (size_t i = 0; judge && i < judge->ledger_count; i++) {
-    const ob_ledger *ledger = &judge->ledgers[i];
-    if (!ledger->suspect_samples) continue;
-    if (is_spoilt(side, &ledger->unit)) {
-      if (judge == side->judge) doubt_the_rest(comparison, side, &ledger->unit);
-      continue;
+  if (!judge) return 0;
+  ob_naming *namings = OB_NEW(comparison->arena, ob_naming, judge->ledger_count);
+  size_t count = 0, wrong_alone = 0;
+  for (int is_second_round = 0; is_second_round <= 1; is_second_round++, wrong_alone = count)
+    for (size_t i = 0; i < judge->ledger_count; i++) {
+      const ob_ledger *ledger = &judge->ledgers[i];
+      if (!ledger->suspect_samples || namings[i].is_right_alone != is_second_round) continue;
+      if (is_spoilt(side, &ledger->unit)) {
+        if (judge == side->judge) doubt_the_rest(comparison, side, &ledger->unit);
+        continue;
+      }
+      comparison->options->progress("explaining", count, 0);
+      if (!is_second_round) namings[i] = ob_name_fault(comparison, side, judge, ledger);
+      if (namings[i].is_right_alone != is_second_round) continue;
+      if (!ledger->faulty_samples && namings[i].diagnosis.confidence != OB_PROVEN) continue;
+      if (is_second_round && judge == side->judge &&
+          ob_excuse(comparison, side, ledger, &namings[i], wrong_alone > 0))
+        continue;
+      blame_unit(comparison, side, judge, ledger, namings[i]);
+      count++;
     }
-    comparison->options->progress("explaining", count, 0);
-    count += blame_unit(comparison, side, judge, ledger);
-  }
   return count;
 }
 

@@ -30,13 +30,14 @@ ob_naming ob_name_fault(const ob_comparison *comparison, ob_side *side, const ob
                         const ob_ledger *ledger) {
   if (!ledger->exhibits.count) return (ob_naming){0};
   ob_experiment experiment = ob_experiment_begin(comparison, side, &ledger->unit);
-  ob_naming naming = {ob_test_output_order(&experiment, judge, ledger)};
+  ob_naming naming = {0};
   ob_diagnosis *best = &naming.diagnosis;
+  if (ledger->faulty_samples) *best = ob_test_output_order(&experiment, judge, ledger);
   if (is_open(best)) keep_surer(best, ob_test_stale_output(&experiment, judge, ledger));
   if (is_open(best) && !ledger->has_wrong_shape)
     keep_surer(best, diagnose_kernel(&experiment, ledger));
   bool may_be_our_doing = judge == side->judge && side->whole;
-  if ((is_open(best) || may_be_our_doing) && !ledger->has_wrong_shape)
+  if ((is_open(best) || may_be_our_doing) && ledger->faulty_samples && !ledger->has_wrong_shape)
     keep_surer(best, ob_test_repeats(&experiment, ledger, &naming.is_right_alone));
   ob_experiment_end(&experiment);
   return naming;

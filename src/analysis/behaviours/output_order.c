@@ -15,7 +15,8 @@ static bool is_listed(const int32_t *tensors, size_t count, int32_t tensor) {
 }
 
 static bool can_replace(const ob_array *own, const ob_array *other) {
-  return own->data && other->data && own->dtype == other->dtype && is_varied(other);
+  return own->data && other->data && own->dtype == other->dtype && is_varied(other) &&
+         !ob_same_bytes(own, other);
 }
 
 // Whether the unit's right result is what the backend gave as the output `other`.

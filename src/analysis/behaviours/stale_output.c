@@ -88,10 +88,16 @@ ob_diagnosis ob_test_stale_output(const ob_experiment *experiment, const ob_judg
   ob_diagnosis diagnosis = {&ob_cause_stale_output, OB_PROVEN, ob_unit_head(&ledger->unit)};
   const char *trigger =
       judge == experiment->side->shared ? name_trigger(experiment, ledger, &diagnosis.trigger) : "";
-  // A kernel that computes zeros looks just like one that never writes, unless a copy is right.
-  if (judge != experiment->side->shared &&
-      is_blank(actual, &comparison->graph->tensors[ledger->worst.tensor].quant))
+  // A kernel that computes zeros looks just like one that never writes, unless a copy is right or
+  // the zero point tells them apart.
+  const ob_quant *quant = &comparison->graph->tensors[ledger->worst.tensor].quant;
+  if (judge != experiment->side->shared && is_blank(actual, quant)) {
+    if (ob_zero_point(quant)) return (ob_diagnosis){0};
     diagnosis.confidence = OB_LIKELY;
+    diagnosis.mechanism =
+        "its result is all zeros whatever the input: never written, or computed so";
+    return diagnosis;
+  }
   diagnosis.has_trigger = *trigger && diagnosis.trigger != OB_ABSENT;
   diagnosis.mechanism =
       ob_arena_format(comparison->arena, "its result %s when the input changes%s",
