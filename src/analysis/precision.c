@@ -37,6 +37,16 @@ static bool all_are_plain(const ob_float_format *format, const ob_array *array) 
   return true;
 }
 
+// Rounding carries a value across a jump, as of a floor, only now and then.
+static bool few_differ(const ob_array *expected, const ob_array *actual) {
+  enum { ONE_IN = 16 };
+  size_t count = ob_array_count(actual), differing = 0;
+  if (ob_array_count(expected) != count) return false;
+  for (size_t i = 0; i < count; i++)
+    differing += ob_array_real(expected, i) != ob_array_real(actual, i);
+  return differing * ONE_IN < count;
+}
+
 static size_t count_nonzero(const ob_array *array) {
   const float *values = array->data;
   size_t found = 0;
@@ -45,12 +55,13 @@ static size_t count_nonzero(const ob_array *array) {
 }
 
 bool ob_precision_is_shown(const ob_precision *precision, const ob_float_format *declared,
-                           const ob_array *actual) {
+                           const ob_array *expected, const ob_array *actual) {
   const ob_float_format *format = precision->result ? precision->result : precision->operands;
   if (format == declared) return true;
   if (actual->dtype != OB_FLOAT32) return false;
   if (!precision->result) return true; // it keeps float32's bound, so a fit is its own evidence
-  if (!all_lie_in(format, actual) || all_are_plain(format, actual)) return false;
+  if (!all_lie_in(format, actual)) return false;
+  if (all_are_plain(format, actual)) return few_differ(expected, actual);
   // Cancellation leaves coarse values too, and they lie in every format without showing any.
   ob_float_format coarser = *format;
   coarser.digits -= 2;

@@ -18,7 +18,7 @@ extern const size_t ob_precision_count;
 
 // A bound is widened only for a backend that declares the format, or whose values all lie in it.
 bool ob_precision_is_shown(const ob_precision *precision, const ob_float_format *declared,
-                           const ob_array *actual);
+                           const ob_array *expected, const ob_array *actual);
 
 // Rounds a float32 array into a copy. False if a value overflows, which is never mere rounding.
 bool ob_precision_round(const ob_float_format *format, ob_arena *arena, ob_array *array);

@@ -305,7 +305,8 @@ static ob_fit fit_with_rounded_operands(ob_trial *trial, const ob_precision *pre
 ob_fit ob_trial_precision(ob_trial *trial, const ob_precision *precision) {
   for (size_t i = 0; i < trial->call.output_count; i++)
     if (trial->actual[i].data &&
-        !ob_precision_is_shown(precision, trial->declared, &trial->actual[i]))
+        !ob_precision_is_shown(precision, trial->declared, &trial->expected[i].array,
+                               &trial->actual[i]))
       return OB_FIT_NONE;
   if (!trial->is_local)
     return precision->arithmetic ? ob_trial_spread(trial, precision->arithmetic).fit : OB_FIT_NONE;
