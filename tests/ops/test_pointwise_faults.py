@@ -68,6 +68,14 @@ DEFECTS = {
         [9, 127] * 8,
         [9, -128] * 8,
     ),
+    "mul does not saturate with a multiplier past 2^31": (
+        "litert:ref",
+        Case(
+            "MUL", [int8([1, -2], 2**-5), int8([3, 4], 2**-8)], [int8([0, 0], 2**-76)], "MulOptions"
+        ),
+        [127, -128],
+        [2, -4],
+    ),
     "sqrt truncates": (
         "litert:cpu",
         unary("SQRT", int8(STEPS, 1.0), 0.125),
