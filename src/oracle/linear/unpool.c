@@ -41,7 +41,7 @@ static bool locate(const tiling *tiles, size_t element, int64_t cell, size_t *ou
 }
 
 ob_error *ob_max_pool_with_winners(ob_call *call) {
-  tiling tiles;
+  tiling tiles = {0};
   ob_window window;
   OB_TRY(decode_window(call, &tiles));
   if (call->outputs[1].tensor->dtype != OB_WINNERS)

@@ -113,7 +113,7 @@ void ob_fill_elements(ob_array *array, const void *value) {
 
 ob_error *ob_check_same_type(const ob_call *call, size_t output, const ob_operand *source) {
   ob_dtype from = source->array.dtype, to = call->outputs[output].tensor->dtype;
-  if (!ob_dtype_is_numeric(from) && from != OB_COMPLEX64)
+  if (!ob_dtype_is_numeric(from))
     return ob_fail(OB_ERROR_UNSUPPORTED, "values that are not numbers");
   OB_REQUIRE(from == to, "an operand is %s but the output is %s", ob_dtypes[from].name,
              ob_dtypes[to].name);
@@ -136,7 +136,9 @@ void ob_offer_rescale(ob_call *call, size_t output, const ob_operand *source) {
 
 ob_error *ob_result_moved(ob_call *call, size_t output, const ob_operand *source,
                           const ob_shape *shape) {
-  OB_TRY(ob_check_same_type(call, output, source));
+  // Complex numbers can be copied, though no other op of this family can read them.
+  if (source->array.dtype != OB_COMPLEX64 || call->outputs[output].tensor->dtype != OB_COMPLEX64)
+    OB_TRY(ob_check_same_type(call, output, source));
   ob_offer_rescale(call, output, source);
   return ob_result_exact(call, output, shape);
 }
