@@ -25,6 +25,7 @@ static attempt try_value(fitting *fit, double value) {
 
 static double residual(const fitting *fit, const attempt *at, size_t spot) {
   const ob_inquiry *inquiry = fit->inquiry;
+  if (!at->intervals) return 0;
   double difference =
       ob_array_real(inquiry->scenes[0]->actual, inquiry->spots[spot]) - at->intervals[spot].centre;
   return isfinite(difference) && isfinite(at->intervals[spot].radius) ? difference : 0;
@@ -81,7 +82,7 @@ static bool predicts_the_rest(const fitting *fit, const attempt *at) {
 
 static size_t outliers(const fitting *fit, const attempt *at) {
   size_t count = 0;
-  for (size_t s = 0; s < fit->inquiry->spot_count; s++)
+  for (size_t s = 0; at->intervals && s < fit->inquiry->spot_count; s++)
     count += fabs(residual(fit, at, s)) > at->intervals[s].radius;
   return count;
 }

@@ -179,9 +179,10 @@ size_t ob_site_offers(const ob_site *site, const ob_offer **out_offers) {
 typedef struct origin {
   ob_site *site;
   size_t count;              // of computed elements
-  const ob_interval *listed; // one of these three, or else the site's `compute`
+  const ob_interval *listed; // one of these four
   const ob_result *result;
   ob_sums *sums;
+  ob_interval (*compute)(ob_site *site, size_t index);
 } origin;
 
 static ob_interval computed_at(const origin *from, size_t index) {
@@ -191,7 +192,7 @@ static ob_interval computed_at(const origin *from, size_t index) {
     return ob_sums_interval(from->site, from->sums, ob_subtotal_all(from->sums));
   }
   const ob_result *result = from->result;
-  if (!result) return from->site->compute(from->site, index);
+  if (!result) return from->compute ? from->compute(from->site, index) : (ob_interval){0, INFINITY};
   if (!result->reals && !result->slack && !ob_dtype_is_float(result->array.dtype))
     return (ob_interval){ob_array_real(&result->array, index), 0};
   return interval_of(result, &from->site->tolerance, index);
@@ -270,7 +271,7 @@ static ob_interval saturated(const ob_site *site, ob_dtype dtype, ob_interval in
 ob_interval *ob_site_forecast(ob_site *site, ob_choice choice, const size_t *spots, size_t count,
                               ob_arena *arena, double *work) {
   size_t whole = ob_shape_count(&site->shape);
-  origin from = {site, whole};
+  origin from = {site, whole, .compute = site->compute};
   bool is_shrunk = false;
   *work += PER_CALL + (double)count * PER_RESULT / 2;
   if (site->is_edited || site->sources) *work += PER_OPERAND * operand_elements(site);

@@ -81,7 +81,8 @@ static bool decode_window(const ob_site *site, const summing_op *op, const int64
 }
 
 static bool decode_convolution(const ob_site *site, const summing_op *op, ob_sums *sums) {
-  const ob_shape *input = &sums->input->array.shape, *weights = &sums->weights->array.shape;
+  const ob_shape *input = &sums->input->array.shape,
+                 *weights = &site->inputs[OB_WEIGHTS].array.shape;
   if (input->rank < 4 || weights->rank != input->rank) return false;
   sums->channels = (size_t)weights->dims[op->input_axis];
   sums->outputs = (size_t)weights->dims[op->output_axis];
@@ -103,7 +104,8 @@ static bool decode_pool(const ob_site *site, const summing_op *op, ob_sums *sums
 }
 
 static bool decode_product(const ob_site *site, const summing_op *op, ob_sums *sums) {
-  const ob_shape *input = &sums->input->array.shape, *weights = &sums->weights->array.shape;
+  const ob_shape *input = &sums->input->array.shape,
+                 *weights = &site->inputs[OB_WEIGHTS].array.shape;
   int axis = ob_site_channel_axis(site), other = 2 * weights->rank - 3 - axis;
   if (weights->rank < 2) return false;
   sums->outputs = (size_t)weights->dims[axis];
@@ -150,7 +152,7 @@ static bool decode_reduction(const ob_site *site, ob_sums *sums) {
   for (size_t t = 0; t < sums->taps; t++)
     sums->offsets[t] = offset_along(input, sums->reduced_axes, t);
   sums->shape = site->shape;
-  return ob_shape_count(input) / sums->taps == ob_shape_count(&site->shape);
+  return ob_shape_count(input) == sums->taps * ob_shape_count(&site->shape);
 }
 
 static bool has_plain_parameters(const ob_site *site, const ob_sums *sums) {
