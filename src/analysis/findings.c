@@ -95,10 +95,14 @@ static void doubt_unseen(ob_comparison *comparison, const ob_side *side) {
 }
 
 static void note_wild_samples(ob_comparison *comparison, const ob_side *side) {
-  for (const ob_ledger *ledger = side->judge->ledgers; ledger < side->judge->ledgers + side->judge->ledger_count; ledger++) {
+  for (const ob_ledger *ledger = side->judge->ledgers;
+       ledger < side->judge->ledgers + side->judge->ledger_count; ledger++) {
     if (!ledger->wild_samples || ledger->wild_samples == ledger->samples) continue;
-    const char *message = OB_SAY(comparison, "op %d meets NaN or infinity on %zu sample%s, and what %s makes of that was not judged",
-                                 ob_unit_head(&ledger->unit), ledger->wild_samples, ob_plural(ledger->wild_samples), side->spec.label);
+    const char *message = OB_SAY(
+        comparison,
+        "op %d meets NaN or infinity on %zu sample%s, and what %s makes of that was not judged",
+        ob_unit_head(&ledger->unit), ledger->wild_samples, ob_plural(ledger->wild_samples),
+        side->spec.label);
     ob_add_note(comparison, side->role, message, "check the inputs");
     return;
   }
@@ -108,7 +112,7 @@ void ob_find_unchecked(ob_comparison *comparison, const ob_side *side) {
   doubt_unseen(comparison, side);
   if (!side->judge) return;
   doubt_all(comparison, side, side->judge, "");
-note_wild_samples(comparison, side);
+  note_wild_samples(comparison, side);
   if (ob_record_count(comparison->record, OB_SEVERITY_FAULT)) return;
   for (size_t i = 0; i < side->window_count; i++)
     doubt_all(comparison, side, side->windows[i], ", run together");
