@@ -101,6 +101,10 @@ static ob_interval float_interval(const ob_gauge *gauge, size_t index) {
   // Whether an activation or a maximum lets NaN through is up to each implementation.
   if (!isfinite(value))
     return (ob_interval){value, gauge->tolerance->has_wild_inputs && result->reals ? INFINITY : 0};
+  // Terms this large can pass float32's range before they cancel or are divided.
+  if (result->reals && gauge->max >= ob_fp32.max &&
+      result->terms * result->error_scale[index] > gauge->max)
+    return (ob_interval){value, INFINITY};
   double radius = real_radius(gauge, index, value);
   return (ob_interval){value, isnan(radius) ? INFINITY : radius};
 }
