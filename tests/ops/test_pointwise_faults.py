@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 from support.op_cases import Case, Operand, judge, like, output, pack
-from support.program import diff
+from support.program import diff, opblame
+from tflite_builder import Model
 
 STEPS = np.arange(1, 101)
 INT32 = Operand(np.int32(STEPS - 50))
@@ -220,3 +221,13 @@ def test_exact_gelu_may_use_tanh(tmp_path):
     case = Case("GELU", [x], [like(x)], "GeluOptions", {"approximate": False})
     report = with_result(case, x.reals() / 2 * (1 + np.tanh(inner)), tmp_path)
     assert (report["verdict"], report["ops"][0]["target"]["rule"]) == ("rounding", "tanh-gelu")
+
+
+def test_a_float_tensor_between_quantised_sums_is_no_fault_of_the_runtime(tmp_path):
+    model = Model()
+    graph = model.main
+    x, doubled = graph.input([8], "int8", 0.1), graph.tensor([8], "float32", 0.1)
+    graph.op("ADD", [x, x], [doubled], "AddOptions")
+    graph.op("ADD", [doubled, x], [graph.output([8], "int8", 0.1)], "AddOptions")
+    done = opblame("diff", model.save(tmp_path / "m.tflite"), "--on", "litert:ref")
+    assert done.returncode in (2, 3) and "mixes float" in done.stdout + done.stderr

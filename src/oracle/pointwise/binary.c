@@ -103,9 +103,11 @@ ob_error *ob_compute_binary(ob_call *call) {
   OB_REQUIRE(holds_reals(&call->inputs[1]), "input 0 holds real values, but input 1 plain %s ones",
              ob_dtypes[call->inputs[1].array.dtype].name);
   // LiteRT silently gives such an output its inputs' type, so the file misleads about its bytes.
-  OB_REQUIRE(!ob_dtype_is_float(call->outputs[0].tensor->dtype) || ob_dtype_is_float(op.dtype) ||
-                 ob_dtype_is_float(call->inputs[1].array.dtype),
-             "its inputs are quantised, but the file gives its output a float type");
+  for (size_t i = 0; i < 2; i++)
+    OB_REQUIRE(call->inputs[i].tensor->data ||
+                   ob_dtype_is_float(call->inputs[i].array.dtype) ==
+                       ob_dtype_is_float(call->outputs[0].tensor->dtype),
+               "the file mixes float and quantised types in input %zu and the output", i);
   if (!ob_all_per_tensor(call, 2)) return ob_binary_define(call, &op);
   op.step = fmaxf(ob_input_grid(call, 0).scale, ob_input_grid(call, 1).scale);
   call->cause = OB_REQUANT_ROUNDING;
