@@ -89,3 +89,17 @@ def test_a_cpu_op_behind_an_8_bit_gpu_op_is_not_blamed(tmp_path):
 def test_a_failed_compilation_is_traced():
     first = on_gpu("basic_pitch_f32", "--samples", 1)["findings"][0]
     assert (first["op_index"], first["op"], first["cause"]) == (172, "RESHAPE", "backend-error")
+
+
+def test_weights_that_tflm_unpacks_wrongly_blame_the_unpacking(tmp_path):
+    random = np.random.default_rng(0)
+    model = Model()
+    graph = model.main
+    scales = random.uniform(0.002, 0.02, 16)
+    stored = graph.constant(random.integers(-127, 128, (16, 16)), "int8", scale=scales)
+    weights = graph.tensor([16, 16])
+    graph.op("DEQUANTIZE", [stored], [weights])
+    operands = [graph.input([1, 16]), weights, None]
+    graph.op("FULLY_CONNECTED", operands, [graph.output([1, 16])], "FullyConnectedOptions")
+    report = diff(model.save(tmp_path / "m.tflite"), "tflm", "--samples", 4)
+    assert faults(report) == [([0], "per-channel-scale")]

@@ -102,8 +102,8 @@ static ob_interval float_interval(const ob_gauge *gauge, size_t index) {
   if (!isfinite(value))
     return (ob_interval){value, gauge->tolerance->has_wild_inputs && result->reals ? INFINITY : 0};
   // Terms this large can pass float32's range before they cancel or are divided.
-  if (result->reals && gauge->max >= ob_fp32.max &&
-      result->terms * result->error_scale[index] > gauge->max)
+  double reach = result->reals ? result->terms * result->error_scale[index] : 0;
+  if (gauge->max >= ob_fp32.max && reach > gauge->max && fabs(value) <= gauge->max)
     return (ob_interval){value, INFINITY};
   double radius = real_radius(gauge, index, value);
   return (ob_interval){value, isnan(radius) ? INFINITY : radius};

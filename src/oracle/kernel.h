@@ -9,7 +9,7 @@
 #include "graph/graph.h"
 #include "oracle/profile.h"
 
-// Why a sound backend's result can differ from the definition (CAUSES: arithmetic).
+// Why a sound backend's result can differ from the definition.
 typedef enum ob_arithmetic {
   OB_REQUANT_ROUNDING,
   OB_QUANTIZE_ROUNDING,

@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
-from support import models, odd_models
+from support import model_files, odd_models
 from support.program import corpus_model, opblame
 from tflite_builder import Graph
 
@@ -154,7 +154,7 @@ SEEDS = {
 def test_damage_is_refused_or_harmless(tmp_path, seed):
     path, rounds = tmp_path / "seed.tflite", 12_000
     path.write_bytes(SEEDS[seed]())
-    done = models.drive("damage", path, rounds)
+    done = model_files.drive("damage", path, rounds)
     assert done.returncode == 0, done.stderr
     accepted, rewritten, _ = map(int, done.stdout.split())
     assert rounds / 20 < accepted < rounds * 0.75

@@ -7,7 +7,7 @@ import generate_tflite_schema
 import numpy as np
 import pytest
 from flatbuffers import flexbuffers
-from support import models, odd_models
+from support import model_files, odd_models
 from support.program import corpus_model, opblame
 from tflite_builder import Graph, Model
 
@@ -155,7 +155,9 @@ def test_dynamic_dimensions(path, shape, signature, wanted):
 def test_narrow_constants(path, name, low, end):
     model, values = Model(), np.resize(np.arange(low, end), (3, 7))
     index = odd_models.packed_constant(model.main, values, name)
-    np.testing.assert_array_equal(models.constant_values(model.save(path), index), values.ravel())
+    np.testing.assert_array_equal(
+        model_files.constant_values(model.save(path), index), values.ravel()
+    )
 
 
 def test_blockwise_weights_are_those_that_litert_multiplies_by(path):
@@ -165,8 +167,10 @@ def test_blockwise_weights_are_those_that_litert_multiplies_by(path):
     weights = odd_models.blockwise_constant(graph, generator.integers(-8, 8, (4, 64)), scales)
     inputs = [graph.input([64, 64]), weights, None]
     graph.op("FULLY_CONNECTED", inputs, [graph.output([64, 4])], "FullyConnectedOptions", 13)
-    (product,) = models.run(model.save(path), "litert:xnnpack", [np.eye(64, dtype="float32")])
-    np.testing.assert_allclose(models.constant_values(path, weights), product.T.ravel(), atol=1e-5)
+    (product,) = model_files.run(model.save(path), "litert:xnnpack", [np.eye(64, dtype="float32")])
+    np.testing.assert_allclose(
+        model_files.constant_values(path, weights), product.T.ravel(), atol=1e-5
+    )
 
 
 @pytest.mark.parametrize(("scale", "fields"), [(-1, {}), (1, {"blockShape": [2, 2]})])
@@ -179,7 +183,7 @@ def test_quantisation_that_the_graph_cannot_hold_is_opaque(path, scale, fields):
 def test_a_bias_with_the_axis_of_its_weights(path):
     model = Model()
     index = model.main.constant([1, 2], "int32", scale=[2, 4], axis=3)
-    assert models.constant_values(model.save(path), index).tolist() == [2, 8]
+    assert model_files.constant_values(model.save(path), index).tolist() == [2, 8]
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "int8"])
@@ -197,8 +201,10 @@ def test_sparse_constants_are_what_litert_densifies(path, dtype, order, block, i
     dense = (generator.integers(1, 99, (6, 12)) * (generator.random((6, 12)) < 0.15)).astype(dtype)
     index = odd_models.sparse_constant(model.main, dense, order, block, index_type)
     model.main.op("DENSIFY", [index], [model.main.output(dense.shape, dtype)])
-    np.testing.assert_array_equal(models.constant_values(model.save(path), index), dense.ravel())
-    models.assert_same(models.run(path, "litert:ref", []), [dense])
+    np.testing.assert_array_equal(
+        model_files.constant_values(model.save(path), index), dense.ravel()
+    )
+    model_files.assert_same(model_files.run(path, "litert:ref", []), [dense])
 
 
 @pytest.mark.parametrize("misalign", [0, 1])
@@ -209,9 +215,9 @@ def test_data_past_the_flatbuffer(path, misalign):
     options = flexbuffers.Dumps({"cycles_max": 7})
     graph.op("CIRCULAR_BUFFER", [index], [graph.output([2])], custom_options=options)
     path.write_bytes(odd_models.bytes_with_outside_data(model, misalign))
-    rewritten = models.rewrite(path, path.with_name("new.tflite"), exposed=[1])
+    rewritten = model_files.rewrite(path, path.with_name("new.tflite"), exposed=[1])
     for each in (path, rewritten):
-        assert models.constant_values(each, index).tolist() == [1.5, -2.5]
+        assert model_files.constant_values(each, index).tolist() == [1.5, -2.5]
         assert inspected(each)["graphs"][0]["ops"][0]["attributes"] == {"cycles_max": 7}
 
 

@@ -6,7 +6,7 @@ import zipfile
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
-from support import models
+from support import model_files
 from support.program import RUNTIMES, SHARED, corpus_model
 
 NAMES = sorted(path.stem for path in (SHARED / "corpus/tflite").glob("*.tflite"))
@@ -30,9 +30,9 @@ class Case:
 
     def __init__(self, name):
         self.name, self.path = name, corpus_model(name)
-        self.graph = graph = models.unpack(self.path).subgraphs[0]
+        self.graph = graph = model_files.unpack(self.path).subgraphs[0]
         self.inputs = [
-            models.random_values(RESIZED.get(name, tensor.shape), TYPE_NAMES[tensor.type])
+            model_files.random_values(RESIZED.get(name, tensor.shape), TYPE_NAMES[tensor.type])
             for tensor in (graph.tensors[index] for index in graph.inputs)
         ]
         self.handles = {i for i, t in enumerate(graph.tensors) if TYPE_NAMES[t.type] == "resource"}
@@ -47,8 +47,8 @@ class Case:
     def shapes(self):
         if self.name in ONLY_ON:
             return [listed(tensor.shape) for tensor in self.graph.tensors]
-        loaded = models.interpreter(self.path)
-        models.invoke(loaded, self.inputs)
+        loaded = model_files.interpreter(self.path)
+        model_files.invoke(loaded, self.inputs)
         shapes = {each["index"]: each["shape"].tolist() for each in loaded.get_tensor_details()}
         return [shapes.get(index) for index in range(len(self.graph.tensors))]
 
@@ -62,7 +62,9 @@ class Case:
 
     def exposed(self, tmp_path):
         path = tmp_path / "exposed.tflite"
-        return models.rewrite(self.path, path, exposed=self.inner + self.state, shapes=self.shapes)
+        return model_files.rewrite(
+            self.path, path, exposed=self.inner + self.state, shapes=self.shapes
+        )
 
     def window(self, first, end):
         """A cut with those ops and the ones that make their weights."""
@@ -83,16 +85,16 @@ def test_exposing_everything_changes_no_output(name, tmp_path):
     case = Case(name)
     exposed = case.exposed(tmp_path)
     for runtime in case.runtimes():
-        expected = models.run(case.path, runtime, case.inputs)
-        actual = models.run(exposed, runtime, case.inputs)
+        expected = model_files.run(case.path, runtime, case.inputs)
+        actual = model_files.run(exposed, runtime, case.inputs)
         assert len(actual) == len(expected) + len(case.inner) + len(case.state)
-        models.assert_same(actual[: len(expected)], expected)
+        model_files.assert_same(actual[: len(expected)], expected)
 
 
 def ops_left_by_xnnpack(path, case):
     """The model's own ops that XNNPACK's partitions don't cover."""
-    loaded = models.interpreter(path, "litert:xnnpack")
-    models.invoke(loaded, case.inputs)
+    loaded = model_files.interpreter(path, "litert:xnnpack")
+    model_files.invoke(loaded, case.inputs)
     ops = loaded._get_ops_details()
     maker = {index: op for op in ops if op["op_name"] != "DELEGATE" for index in op["outputs"]}
     covered = set()
@@ -126,17 +128,17 @@ def test_exposed_values_are_the_inner_tensors(name, tmp_path):
     count = len(case.graph.outputs)
     read = {index for op in case.graph.operators for index in listed(op.inputs)}
     case.inner = [index for index in case.inner if index in read]  # WHILE drops unread results
-    loaded = models.interpreter(case.path, experimental_preserve_all_tensors=True)
-    models.invoke(loaded, case.inputs)
+    loaded = model_files.interpreter(case.path, experimental_preserve_all_tensors=True)
+    model_files.invoke(loaded, case.inputs)
     expected = [loaded.get_tensor(index) for index in case.inner + case.state]
-    unknown = models.rewrite(
+    unknown = model_files.rewrite(
         case.path,
         tmp_path / "unknown.tflite",
         exposed=case.inner + case.state,
         shapes=[None] * len(case.shapes),
     )
     for path in (case.exposed(tmp_path), unknown):
-        models.assert_same(models.run(path, "litert:cpu", case.inputs)[count:], expected)
+        model_files.assert_same(model_files.run(path, "litert:cpu", case.inputs)[count:], expected)
 
 
 @pytest.mark.parametrize("name", [name for name in RUNNABLE if "resvar" not in name])
@@ -146,23 +148,25 @@ def test_cuts_compute_what_the_whole_model_does(name, tmp_path):
     for runtime in (
         [ONLY_ON[name]] if name in ONLY_ON else {"litert:cpu", "tflm"} & {*case.runtimes()}
     ):
-        outputs = models.run(case.exposed(tmp_path), runtime, case.inputs)
+        outputs = model_files.run(case.exposed(tmp_path), runtime, case.inputs)
         values = dict(zip([*case.graph.outputs, *case.inner], outputs, strict=False))
         values.update(zip(case.graph.inputs, case.inputs, strict=True))
         for first in {0, count // 2, count - 1}:
             cut = case.window(first, min(first + 4, count))
             if not cut["outputs"]:
                 continue
-            path = models.rewrite(case.path, tmp_path / "cut.tflite", shapes=case.shapes, **cut)
-            actual = models.run(path, runtime, [values[index] for index in cut["inputs"]])
-            models.assert_same(actual, [values[index] for index in cut["outputs"]])
+            path = model_files.rewrite(
+                case.path, tmp_path / "cut.tflite", shapes=case.shapes, **cut
+            )
+            actual = model_files.run(path, runtime, [values[index] for index in cut["inputs"]])
+            model_files.assert_same(actual, [values[index] for index in cut["outputs"]])
 
 
 def test_a_cut_needs_no_memory_for_what_it_left_behind(tmp_path):
     case = Case("person_detect_int8")
     cut = case.window(len(case.graph.operators) - 1, len(case.graph.operators))
-    path = models.rewrite(case.path, tmp_path / "cut.tflite", **cut)
-    (scores,) = models.run(path, "tflm", [np.int8([[-100, 100]])], arena_size=16 << 10)
+    path = model_files.rewrite(case.path, tmp_path / "cut.tflite", **cut)
+    (scores,) = model_files.run(path, "tflm", [np.int8([[-100, 100]])], arena_size=16 << 10)
     assert scores[0, 1] > scores[0, 0]
 
 
@@ -170,34 +174,36 @@ def test_a_cut_needs_no_memory_for_what_it_left_behind(tmp_path):
 def test_compiled_model_runs_rewritten_models(name, tmp_path):
     case = Case(name)
     exposed = case.exposed(tmp_path)
-    expected, delegated = models.run_compiled(case.path, case.inputs)
-    actual, still_delegated = models.run_compiled(exposed, case.inputs)
-    models.assert_same(actual[: len(expected)], expected)
-    inner = models.run(exposed, "litert:xnnpack", case.inputs)[len(expected) :]
-    models.assert_same(actual[len(expected) :], [values.ravel() for values in inner])
+    expected, delegated = model_files.run_compiled(case.path, case.inputs)
+    actual, still_delegated = model_files.run_compiled(exposed, case.inputs)
+    model_files.assert_same(actual[: len(expected)], expected)
+    inner = model_files.run(exposed, "litert:xnnpack", case.inputs)[len(expected) :]
+    model_files.assert_same(actual[len(expected) :], [values.ravel() for values in inner])
     assert still_delegated == delegated
 
 
 def test_compiled_model_runs_a_cut_without_the_state(tmp_path):
     case = Case("mnist_lstm_f32")
     cut = case.window(1, 4)
-    path = models.rewrite(case.path, tmp_path / "cut.tflite", **cut)
-    inputs = [models.random_values([1, 28, 20], "float32")]
-    expected = models.run(path, "litert:xnnpack", inputs)
-    actual, _ = models.run_compiled(path, inputs)
+    path = model_files.rewrite(case.path, tmp_path / "cut.tflite", **cut)
+    inputs = [model_files.random_values([1, 28, 20], "float32")]
+    expected = model_files.run(path, "litert:xnnpack", inputs)
+    actual, _ = model_files.run_compiled(path, inputs)
     assert sorted(map(bytes, actual)) == sorted(values.tobytes() for values in expected)
 
 
 @pytest.mark.parametrize("name", ["ssd_mobilenet_v1_uint8", "mobilenet_v1_025_edgetpu"])
 def test_metadata_and_its_label_files_survive(name, tmp_path):
     case = Case(name)
-    path = models.rewrite(case.path, tmp_path / "new.tflite", exposed=listed(case.graph.inputs))
+    path = model_files.rewrite(
+        case.path, tmp_path / "new.tflite", exposed=listed(case.graph.inputs)
+    )
     with zipfile.ZipFile(case.path) as old, zipfile.ZipFile(path) as new:
         assert old.namelist() == new.namelist() != []
         assert all(old.read(entry) == new.read(entry) for entry in old.namelist())
         # Python finds a moved archive by itself; other readers trust this position.
         assert int.from_bytes(path.read_bytes()[-6:-2], "little") == new.start_dir
-    old, new = models.unpack(case.path), models.unpack(path)
+    old, new = model_files.unpack(case.path), model_files.unpack(path)
     assert [entry.name for entry in new.metadata] == [b"TFLITE_METADATA"]
     stored = [model.buffers[model.metadata[0].buffer].data.tobytes() for model in (old, new)]
     assert stored[0] == stored[1]

@@ -40,11 +40,18 @@ const ob_cause *ob_defect_cause(size_t index) {
   return &defects[index]->cause;
 }
 
+static bool has_scales(const ob_lab *lab, size_t member) {
+  const ob_node *node = &lab->graph->nodes[lab->faulty->unit.nodes[member]];
+  return lab->graph->tensors[node->inputs[0]].quant.count > 0;
+}
+
 // From the head backward, because an op costs more to try the more ops follow it.
 static void search(ob_inquiry *inquiry) {
   const ob_unit *unit = &inquiry->lab.faulty->unit;
   for (size_t member = unit->node_count; member-- > 0 && !ob_inquiry_is_spent(inquiry);) {
-    if (inquiry->lab.decoders[unit->nodes[member]] && member + 1 < unit->node_count) continue;
+    // Weights that are unpacked wrongly are the last thing to suspect.
+    bool is_decoder = inquiry->lab.decoders[unit->nodes[member]] && member + 1 < unit->node_count;
+    if (is_decoder && (inquiry->candidate_count || !has_scales(&inquiry->lab, member))) continue;
     ob_arena scratch = {0};
     ob_site site = ob_lab_site(&inquiry->lab, inquiry->scenes[0], member, &scratch);
     inquiry->member = member;
