@@ -40,7 +40,8 @@ lint:
 	$(VENV)/ruff check .
 	$(VENV)/mypy $(shell find runner tools -name '*.py' | sort)
 	$(VENV)/mypy bench
-	@echo clang-tidy; echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P $(JOBS) clang-tidy -p build-san --quiet
+	@echo clang-tidy; echo $(filter-out bench/%,$(filter %.c,$(C_FILES))) | xargs -n 4 -P $(JOBS) clang-tidy -p build-san --quiet
+	@clang-tidy --quiet bench/delegate.c -- -D_GNU_SOURCE '-DSOURCE_ROOT="."'
 
 clean:
 	rm -rf build build-san
