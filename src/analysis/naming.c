@@ -34,11 +34,19 @@ ob_naming ob_name_fault(const ob_comparison *comparison, ob_side *side, const ob
   ob_diagnosis *best = &naming.diagnosis;
   if (ledger->faulty_samples) *best = ob_test_output_order(&experiment, judge, ledger);
   if (is_open(best)) keep_surer(best, ob_test_stale_output(&experiment, judge, ledger));
-  if (is_open(best) && !ledger->has_wrong_shape)
-    keep_surer(best, diagnose_kernel(&experiment, ledger));
-  bool may_be_our_doing = judge == side->judge && side->whole;
-  if ((is_open(best) || may_be_our_doing) && ledger->faulty_samples && !ledger->has_wrong_shape)
-    keep_surer(best, ob_test_repeats(&experiment, ledger, &naming.is_right_alone));
+  if (!ledger->has_wrong_shape) {
+    // What earlier runs leave behind can look like a kernel's defect, so where runs are known to
+    // differ, repeats come first.
+    bool can_repeat = ledger->faulty_samples > 0,
+         may_be_our_doing = judge == side->judge && side->whole;
+    if (can_repeat && side->repeats_differ && is_open(best)) {
+      keep_surer(best, ob_test_repeats(&experiment, ledger, &naming.is_right_alone));
+      can_repeat = false;
+    }
+    if (is_open(best)) keep_surer(best, diagnose_kernel(&experiment, ledger));
+    if (can_repeat && (is_open(best) || may_be_our_doing))
+      keep_surer(best, ob_test_repeats(&experiment, ledger, &naming.is_right_alone));
+  }
   ob_experiment_end(&experiment);
   return naming;
 }
