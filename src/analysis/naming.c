@@ -1,5 +1,7 @@
 #include "analysis/naming.h"
 
+#include <string.h>
+
 #include "analysis/behaviours/behaviours.h"
 
 static ob_diagnosis diagnose_kernel(ob_experiment *experiment, const ob_ledger *ledger) {
@@ -26,6 +28,16 @@ static bool is_open(const ob_diagnosis *diagnosis) {
   return !diagnosis->cause || diagnosis->confidence != OB_PROVEN;
 }
 
+// A kernel that reads only what never changes, such as padding, repeats itself as well.
+static ob_diagnosis test_staleness(ob_experiment *experiment, const ob_judge *judge,
+                                   const ob_ledger *ledger) {
+  ob_diagnosis stale = ob_test_stale_output(experiment, judge, ledger);
+  if (is_open(&stale) || judge == experiment->side->shared || ledger->has_wrong_shape) return stale;
+  ob_diagnosis kernel = diagnose_kernel(experiment, ledger);
+  // Old values left in place are what `partial-write` means, and here they are all there is.
+  return is_open(&kernel) || strcmp(kernel.cause->code, "partial-write") == 0 ? stale : kernel;
+}
+
 ob_naming ob_name_fault(const ob_comparison *comparison, ob_side *side, const ob_judge *judge,
                         const ob_ledger *ledger) {
   if (!ledger->exhibits.count) return (ob_naming){0};
@@ -33,7 +45,7 @@ ob_naming ob_name_fault(const ob_comparison *comparison, ob_side *side, const ob
   ob_naming naming = {0};
   ob_diagnosis *best = &naming.diagnosis;
   if (ledger->faulty_samples) *best = ob_test_output_order(&experiment, judge, ledger);
-  if (is_open(best)) keep_surer(best, ob_test_stale_output(&experiment, judge, ledger));
+  if (is_open(best)) keep_surer(best, test_staleness(&experiment, judge, ledger));
   if (!ledger->has_wrong_shape) {
     // What earlier runs leave behind can look like a kernel's defect, so where runs are known to
     // differ, repeats come first.

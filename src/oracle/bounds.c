@@ -70,7 +70,9 @@ static ob_gauge gauge_for(const ob_result *result, const ob_tolerance *tolerance
     made.requantising = rebuilding_steps(result->array.dtype, arithmetic);
   if (made.is_float && (result->reals || tolerance->storage)) {
     made.per_value += 2 * ob_float_roundoff(storage);
-    made.floor = ldexp(1, storage->min_exponent);
+    // Near the bottom of float32's range, inner values vanish before the result does.
+    int margin = storage->min_exponent <= ob_fp32.min_exponent ? 8 : 0;
+    made.floor = ldexp(1, storage->min_exponent + margin);
   }
   if (made.is_float) made.max = native->max;
   return made;
@@ -101,9 +103,11 @@ static ob_interval float_interval(const ob_gauge *gauge, size_t index) {
   // Whether an activation or a maximum lets NaN through is up to each implementation.
   if (!isfinite(value))
     return (ob_interval){value, gauge->tolerance->has_wild_inputs && result->reals ? INFINITY : 0};
-  // Terms this large can pass float32's range before they cancel or are divided.
+  // Terms this large can pass float32's range before they cancel or are divided. A kernel that
+  // works out slacks has already said what a result past that range may be.
   double reach = result->reals ? result->terms * result->error_scale[index] : 0;
-  if (gauge->max >= ob_fp32.max && reach > gauge->max && fabs(value) <= gauge->max)
+  if (gauge->max >= ob_fp32.max && reach > gauge->max &&
+      (fabs(value) <= gauge->max || !result->slack))
     return (ob_interval){value, INFINITY};
   double radius = real_radius(gauge, index, value);
   return (ob_interval){value, isnan(radius) ? INFINITY : radius};
