@@ -24,14 +24,18 @@ static void propose(ob_inquiry *inquiry, const ob_site *site) {
   if (!site->actual || ob_site_is_integer(site)) return;
   const ob_scene *scene = inquiry->scenes[0];
   size_t wrong = 0, born = 0;
+  bool passes_fp16 = false;
   for (size_t i = 0; i < scene->count; i++) {
     if (ob_is_within(scene->correct[i], scene->actual, i)) continue;
     wrong++;
     born += !isfinite(ob_array_real(scene->actual, i));
+    passes_fp16 |=
+        isinf(ob_array_real(scene->actual, i)) && fabs(scene->correct[i].centre) > ob_fp16.max;
   }
   // One in 256 of random bit patterns is NaN, so a few among other errors say nothing.
   if (born * 8 < wrong) return;
-  ob_guess guess = {observe, .is_observation = true};
+  // Infinity just where fp16 has no room may have that reason, so it proves no other.
+  ob_guess guess = {observe, .is_observation = !passes_fp16, .is_signature = passes_fp16};
   if (ob_propose(inquiry, guess, "gives NaN or infinity from finite inputs")) return;
   guess.variant = REST_IS_WRONG_TOO;
   guess.is_signature = true;
