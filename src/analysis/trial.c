@@ -282,9 +282,10 @@ static ob_fit fit_with_rounded_operands(ob_trial *trial, const ob_precision *pre
   size_t head = trial->unit->node_count - 1;
   const ob_node *node = trial->call.node;
   bool in_range = true, has_floats = false;
-  for (size_t i = 0; i < node->input_count; i++) {
-    if (node->inputs[i] == OB_ABSENT) continue;
-    ob_array *value = &trial->values[node->inputs[i]];
+  for (size_t i = 0; i < trial->call.input_count; i++) {
+    int32_t tensor = ob_operand_tensor(node, i);
+    if (tensor == OB_ABSENT) continue;
+    ob_array *value = &trial->values[tensor];
     *value = trial->call.inputs[i].array;
     has_floats |= value->dtype == OB_FLOAT32;
     in_range &= ob_precision_round(precision->operands, &rerun.arena, value);

@@ -31,6 +31,19 @@ const char *ob_node_text(const ob_node *node, const char *name, const char *fall
   return attribute && attribute->type == OB_ATTRIBUTE_TEXT ? attribute->text : fallback;
 }
 
+int32_t ob_node_input(const ob_node *node, int position) {
+  return position >= 0 && (size_t)position < node->input_count ? node->inputs[position] : OB_ABSENT;
+}
+
+size_t ob_operand_count(const ob_node *node) {
+  return node->operands ? node->operand_count : node->input_count;
+}
+
+int32_t ob_operand_tensor(const ob_node *node, size_t operand) {
+  if (operand >= ob_operand_count(node)) return OB_ABSENT;
+  return ob_node_input(node, node->operands ? node->operands[operand].input : (int)operand);
+}
+
 bool ob_tensor_is_dynamic(const ob_tensor *tensor) {
   for (int axis = 0; axis < tensor->signature.rank; axis++)
     if (tensor->signature.dims[axis] < 0) return true;

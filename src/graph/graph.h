@@ -12,15 +12,20 @@ typedef struct ob_tensor {
   ob_shape shape;     // as stored; inner shapes can be stale when the graph has dynamic ones
   ob_shape signature; // the same, with -1 for each dynamic dimension
   ob_quant quant;
-  int bits;         // not 0 if the file packs it narrower than `dtype`, as int4 is
-  const void *data; // a constant's values: dense, unpacked and aligned. Otherwise NULL
-  bool is_state;    // keeps its value between runs; starts as the stored form of real 0
+  int bits;               // not 0 if the file packs it narrower than `dtype`, as int4 is
+  const void *data;       // a constant's values: dense, unpacked and aligned. Otherwise NULL
+  bool is_state;          // keeps its value between runs; starts as the stored form of real 0
+  bool is_shapeless;      // the file states no shape, not even a rank
+  bool is_unnamed_result; // an optional result that the file leaves out, so no backend gives it
 } ob_tensor;
 
 typedef enum ob_attribute_type {
   OB_ATTRIBUTE_INTEGERS, // a single number or a bool is a list of one
   OB_ATTRIBUTE_REAL,
   OB_ATTRIBUTE_TEXT, // an enumeration is its lower-case name
+  OB_ATTRIBUTE_REALS,
+  OB_ATTRIBUTE_TEXTS,
+  OB_ATTRIBUTE_TENSOR,
 } ob_attribute_type;
 
 typedef struct ob_attribute {
@@ -30,7 +35,23 @@ typedef struct ob_attribute {
   size_t count;
   double real;
   const char *text;
+  const double *reals; // these two have `count` entries
+  const char *const *texts;
+  const ob_tensor *tensor; // a constant
 } ob_attribute;
+
+// Where one operand of a kind comes from, if a file does not list the operands as the kind takes
+// them. Positions are among the node's inputs; one that is OB_ABSENT or past the end names nothing.
+typedef struct ob_link {
+  int input;                 // unused in a result's link
+  const ob_tensor *constant; // in place of an input: what the file states as an attribute
+
+  // The inputs that hold the operand's quantisation. With neither, it is the tensor's own.
+  int scale, zero_point; // 1 and 0 if only the other is there
+  int axis;              // that has a parameter per index or block; negative counts from the end
+  int64_t block_size;    // if not 0, this many neighbours along `axis` share their parameters
+  bool takes_negative_scales;
+} ob_link;
 
 // A node that updates state tensors has them among its inputs, and again, in the same order,
 // after its real outputs. So every node is a pure function from inputs to outputs, except those
@@ -46,6 +67,12 @@ typedef struct ob_node {
   size_t attribute_count;
   const int32_t *callees; // the graphs that it runs; they never lead back to its own
   size_t callee_count;
+  const char *name; // the file's own, or NULL
+
+  // See oracle/binding.h. With `operands` NULL, the inputs are the operands.
+  const ob_link *operands;
+  size_t operand_count;
+  const ob_link *results; // NULL, or one per output
 } ob_node;
 
 typedef struct ob_graph {
@@ -80,8 +107,14 @@ typedef struct ob_metadata {
   ob_bytes value;
 } ob_metadata;
 
+// Another file that a model's bytes refer to, such as external weights.
+typedef struct ob_sidecar {
+  const char *name; // a relative path that stays inside the model's folder
+  ob_bytes bytes;
+} ob_sidecar;
+
 typedef struct ob_model {
-  const char *format;       // "tflite"
+  const char *format;       // "tflite" or "onnx"
   const char *description;  // the producer's own words, or ""
   const char *index_prefix; // tools name tensor 7 "<prefix>7"; NULL if the format has no indices
   ob_bytes bytes;           // the whole file
@@ -91,6 +124,9 @@ typedef struct ob_model {
   size_t signature_count;
   const ob_metadata *metadata;
   size_t metadata_count;
+  const char *folder; // holds the sidecars, of a rewritten model too; NULL if it has none
+  const ob_sidecar *sidecars;
+  size_t sidecar_count;
 } ob_model;
 
 // An attribute's value, or `fallback` if the node lacks it.
@@ -99,6 +135,11 @@ int64_t ob_node_integer(const ob_node *node, const char *name, int64_t fallback)
 int64_t ob_node_integer_at(const ob_node *node, const char *name, size_t index, int64_t fallback);
 double ob_node_real(const ob_node *node, const char *name, double fallback);
 const char *ob_node_text(const ob_node *node, const char *name, const char *fallback);
+
+// The tensor that an operand of the node's kind is read from, or OB_ABSENT.
+int32_t ob_operand_tensor(const ob_node *node, size_t operand);
+size_t ob_operand_count(const ob_node *node);
+int32_t ob_node_input(const ob_node *node, int position); // OB_ABSENT if there is none
 
 bool ob_tensor_is_dynamic(const ob_tensor *tensor);
 ob_array ob_tensor_array(const ob_tensor *tensor); // NULL data unless it is a constant

@@ -110,7 +110,7 @@ typedef struct ob_op {
   // OB_ACCUMULATION_ORDER reads as OB_REQUANT_ROUNDING.
   ob_arithmetic cause;
   unsigned flags;
-  unsigned shape_inputs; // bit i: the values of input i decide the outputs' shapes
+  unsigned shape_inputs; // bit i: the values of operand i decide the outputs' shapes
   // For ops with several right answers (ties): whether `actual`, one array per output, is one.
   // It is asked after `compute`, when `actual` is not within the bound of the definition.
   bool (*accepts)(const ob_call *call, const ob_array *actual);
@@ -118,7 +118,8 @@ typedef struct ob_op {
 } ob_op;
 
 // Each family's rows; a row without a kind ends a table.
-extern const ob_op ob_linear_ops[], ob_pointwise_ops[], ob_movement_ops[], ob_sequence_ops[];
+extern const ob_op ob_linear_ops[], ob_pointwise_ops[], ob_movement_ops[], ob_sequence_ops[],
+    ob_transformer_ops[];
 
 #define OB_REQUIRE(condition, ...)                                                                 \
   do {                                                                                             \

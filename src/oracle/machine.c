@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "oracle/binding.h"
 #include "oracle/bounds.h"
 #include "oracle/store.h"
 
@@ -91,29 +92,24 @@ static ob_error *check_type(const ob_tensor *tensor) {
 }
 
 static ob_error *bind_operands(const ob_graph *graph, const ob_array *values, ob_call *call) {
-  const ob_node *node = call->node;
-  OB_REQUIRE(node->input_count >= call->op->min_inputs, "it has too few inputs");
-  OB_REQUIRE(node->output_count >= call->op->min_outputs, "it has too few outputs");
-  ob_operand *inputs = OB_NEW(call->arena, ob_operand, node->input_count);
-  call->inputs = inputs;
-  call->input_count = node->input_count;
-  for (size_t i = 0; i < node->input_count; i++) {
-    if (node->inputs[i] != OB_ABSENT) {
-      const ob_tensor *tensor = &graph->tensors[node->inputs[i]];
-      OB_TRY(check_type(tensor));
-      inputs[i] = (ob_operand){values[node->inputs[i]], tensor->quant, tensor};
-      if (!inputs[i].array.data && ob_array_count(&inputs[i].array) == 0)
-        inputs[i].array = ob_array_create(call->arena, tensor->dtype, &tensor->shape);
-      OB_REQUIRE(inputs[i].array.data, "nothing gives tensor %s a value", tensor->name);
-    }
-    OB_REQUIRE(inputs[i].tensor || i >= call->op->min_inputs, "input %zu is absent", i);
+  ob_bound_node bound;
+  OB_TRY(ob_bind(graph, call->node, values, call->arena, &bound));
+  call->inputs = bound.operands;
+  call->input_count = bound.operand_count;
+  call->output_count = call->node->output_count;
+  OB_REQUIRE(call->input_count >= call->op->min_inputs, "it has too few inputs");
+  OB_REQUIRE(call->output_count >= call->op->min_outputs, "it has too few outputs");
+  for (size_t i = 0; i < call->input_count; i++) {
+    const ob_tensor *tensor = call->inputs[i].tensor;
+    OB_REQUIRE(tensor || i >= call->op->min_inputs, "input %zu is absent", i);
+    if (!tensor) continue;
+    OB_TRY(check_type(tensor));
+    OB_REQUIRE(call->inputs[i].array.data, "nothing gives tensor %s a value", tensor->name);
   }
-  call->outputs = OB_NEW(call->arena, ob_result, node->output_count);
-  call->output_count = node->output_count;
-  for (size_t i = 0; i < node->output_count; i++) {
-    OB_REQUIRE(node->outputs[i] != OB_ABSENT, "output %zu is absent", i);
-    call->outputs[i].tensor = &graph->tensors[node->outputs[i]];
-    OB_TRY(check_type(call->outputs[i].tensor));
+  call->outputs = OB_NEW(call->arena, ob_result, call->output_count);
+  for (size_t i = 0; i < call->output_count; i++) {
+    call->outputs[i].tensor = bound.results[i];
+    OB_TRY(check_type(bound.results[i]));
   }
   return NULL;
 }

@@ -5,7 +5,7 @@
 #include "oracle/bounds.h"
 
 static const ob_op *const families[] = {ob_linear_ops, ob_pointwise_ops, ob_movement_ops,
-                                        ob_sequence_ops};
+                                        ob_sequence_ops, ob_transformer_ops};
 
 const ob_op *ob_op_find(const char *kind) {
   for (size_t i = 0; i < OB_COUNT(families); i++)

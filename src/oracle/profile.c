@@ -13,6 +13,8 @@ const ob_profile ob_profiles[] = {
     {"tflm", OB_TFLM, NULL, "TFLM", "TFLM's default build", "without -DTFLITE_SINGLE_ROUNDING"},
     {"tflm-single", OB_TFLM_SINGLE, &ob_profiles[3], "TFLM", "TFLM's single-rounding build",
      "-DTFLITE_SINGLE_ROUNDING=1"},
+    {"ort", OB_ORT, NULL, "ONNX Runtime", "ONNX Runtime's CPU provider on x86-64",
+     "ONNX Runtime's default"},
 };
 const size_t ob_profile_count = OB_COUNT(ob_profiles);
 

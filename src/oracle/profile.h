@@ -11,6 +11,7 @@ enum {
   OB_XNN = 1 << 2,         // XNNPACK on x86-64; parent OB_CPU, which runs what it declines
   OB_TFLM = 1 << 3,        // TensorFlow Lite Micro's portable kernels
   OB_TFLM_SINGLE = 1 << 4, // the same built with TFLITE_SINGLE_ROUNDING; parent OB_TFLM
+  OB_ORT = 1 << 5,         // ONNX Runtime's CPU provider on x86-64
 };
 
 typedef struct ob_profile {

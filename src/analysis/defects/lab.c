@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "oracle/binding.h"
+
 // As in the judge: the runs move values as far as any backend may, but few don't reach the
 // extremes.
 enum { SPREAD_RUNS = 8, SPREAD_MARGIN = 3 };
@@ -30,6 +32,9 @@ static ob_site site_on(ob_lab *lab, const ob_scene *scene, const ob_array *value
   const ob_node *node = node_of(lab, member);
   size_t target = target_of(lab, member);
   bool is_head = member == head_of(lab);
+  ob_bound_node bound;
+  // The unit has been computed on these values, but a hypothesis can spoil a later op's parameters.
+  ob_error *error = ob_bind(lab->graph, node, values, arena, &bound);
   ob_site site = {
       .arena = arena,
       .machine = lab->machine,
@@ -39,18 +44,16 @@ static ob_site site_on(ob_lab *lab, const ob_scene *scene, const ob_array *value
       .tolerance = {lab->format, lab->format},
       .usual = {is_head ? lab->float_rule : NULL},
       .target = target,
-      .stated = &lab->graph->tensors[node->outputs[target]],
+      .stated = error ? &lab->graph->tensors[node->outputs[target]] : bound.results[target],
       .shape = is_head ? scene->actual->shape : scene->values[node->outputs[target]].shape,
-      .node = *node,
-      .inputs = OB_NEW(arena, ob_operand, node->input_count + 2),
+      .node = ob_bound_as_node(node, &bound, arena),
+      .inputs = OB_NEW(arena, ob_operand, bound.operand_count + 2),
   };
+  if (error) site.node.kind = "";
+  ob_error_destroy(error);
   site.output = *site.stated;
   site.output.shape = site.shape;
-  for (size_t i = 0; i < node->input_count; i++) {
-    if (node->inputs[i] == OB_ABSENT) continue;
-    const ob_tensor *tensor = &lab->graph->tensors[node->inputs[i]];
-    site.inputs[i] = (ob_operand){values[node->inputs[i]], tensor->quant, tensor};
-  }
+  memcpy(site.inputs, bound.operands, bound.operand_count * sizeof *site.inputs);
   return site;
 }
 

@@ -1,0 +1,5 @@
+#include "formats/onnx/lower.h"
+
+const ob_onnx_op ob_onnx_movement_ops[] = {
+    {0},
+};
