@@ -88,7 +88,7 @@ static void print_listing(ob_arena *arena, const json_t *json) {
     print_runtime(arena, json_array_get(runtimes, i), &style);
 }
 
-ob_error *ob_command_backends(const ob_options *options, int *out_status) {
+static ob_error *run_backends(const ob_options *options, int *out_status) {
   json_t *runtimes = json_array(), *backends = json_array(), *profiles = json_array();
   for (size_t i = 0; i < ob_binding_count; i++)
     json_array_append_new(runtimes, probe_binding(options, ob_bindings[i]));
@@ -103,3 +103,8 @@ ob_error *ob_command_backends(const ob_options *options, int *out_status) {
   *out_status = OB_EXIT_PASS;
   return ob_command_write_json(options, json);
 }
+
+const ob_command ob_command_backends = {
+    "backends",      "", "list the runtimes found, and how to install the others", run_backends,
+    OB_TAKES_OUTPUT,
+};

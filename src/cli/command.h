@@ -1,4 +1,4 @@
-// The command line: parsed options, the commands, and what they share.
+// What a command declares about itself, the options it is given, and what all commands share.
 #pragma once
 
 #include "data/samples.h"
@@ -6,10 +6,22 @@
 
 enum { OB_EXIT_PASS = 0, OB_EXIT_FAIL = 1, OB_EXIT_ERROR = 2, OB_EXIT_INCONCLUSIVE = 3 };
 
+// Groups of the options that several commands take, as bits; options.c has their rows.
+enum {
+  OB_TAKES_ON = 1 << 0,      // --on
+  OB_TAKES_REF = 1 << 1,     // --ref, --max-judged
+  OB_TAKES_SAMPLES = 1 << 2, // -i, --samples, --seed, and those for images
+  OB_TAKES_ENTRY = 1 << 3,   // --signature, --shape
+  OB_TAKES_RUNTIME = 1 << 4, // --threads, --timeout
+  OB_TAKES_OUTPUT = 1 << 5,  // --json, -v
+};
+
 typedef struct ob_options {
   ob_arena *arena; // lives as long as the command
-  const char *model;
-  const char *cause; // or NULL
+  const char *const *operands;
+  size_t operand_count;
+  const char *model; // the first operand, or NULL
+  const void *own;   // the command's own options: a copy of its `defaults`, filled in
   const char *on;
   const char *ref;
   const char *signature;
@@ -18,14 +30,49 @@ typedef struct ob_options {
   size_t threads; // 0 if not given
   double timeout;
   size_t max_judged;
-  size_t max_flips; // SIZE_MAX if not given
-  bool exact;
   bool verbose;
 } ob_options;
 
-// A command prints its own result. An error is printed for it, and gives OB_EXIT_ERROR.
-typedef ob_error *ob_command_run(const ob_options *options, int *out_status);
-ob_command_run ob_command_diff, ob_command_inspect, ob_command_backends, ob_command_explain;
+// With the type of its field.
+typedef enum ob_option_type {
+  OB_OPTION_FLAG,     // bool
+  OB_OPTION_TEXT,     // const char *, NULL by default; if it names a file, nothing overwrites that
+  OB_OPTION_LIST,     // the same, repeatable: const char *const *, and then a size_t count
+  OB_OPTION_OUTPUT,   // const char *, NULL by default: a path that the command writes
+  OB_OPTION_COUNT,    // size_t
+  OB_OPTION_POSITIVE, // size_t, above 0
+  OB_OPTION_SEED,     // uint64_t
+  OB_OPTION_SECONDS,  // double, above 0
+} ob_option_type;
+
+typedef struct ob_option {
+  const char *name;
+  char letter; // or 0
+  ob_option_type type;
+  size_t field; // an offset
+  const char *placeholder;
+  const char *help;
+} ob_option;
+
+// Each command's file defines one, and main.c lists it.
+typedef struct ob_command {
+  const char *name;
+  const char *usage; // what follows the name
+  const char *summary;
+  // Prints its own result. An error is printed for it, and gives OB_EXIT_ERROR.
+  ob_error *(*run)(const ob_options *options, int *out_status);
+  unsigned groups;
+  size_t min_operands, max_operands;
+  const char *needs; // the operands in words, if there must be some: "a model file"
+  const ob_option *options;
+  size_t option_count;
+  const void *defaults; // the struct that the fields of `options` lie in
+  size_t defaults_size;
+} ob_command;
+
+#define OB_OWN_OPTIONS(rows, values)                                                               \
+  .options = (rows), .option_count = OB_COUNT(rows), .defaults = &(values),                        \
+  .defaults_size = sizeof(values)
 
 // Whether stdout is free for text.
 bool ob_command_prints_text(const ob_options *options);

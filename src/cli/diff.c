@@ -5,12 +5,25 @@
 #include "report/terminal.h"
 #include "report/text.h"
 
-static int exit_status(const ob_record *record, const ob_options *options) {
+typedef struct limits {
+  bool exact;
+  size_t max_flips;
+} limits;
+
+static const limits no_limits = {.max_flips = SIZE_MAX};
+
+static const ob_option limit_options[] = {
+    {"exact", 0, OB_OPTION_FLAG, offsetof(limits, exact), NULL, "exit 1 on any differing bit"},
+    {"max-flips", 0, OB_OPTION_COUNT, offsetof(limits, max_flips), "N",
+     "exit 1 if more predictions than this flip"},
+};
+
+static int exit_status(const ob_record *record, const limits *given) {
   switch (record->verdict) {
     case OB_VERDICT_IDENTICAL: return OB_EXIT_PASS;
     case OB_VERDICT_ROUNDING:
-      return options->exact || record->samples_flipped > options->max_flips ? OB_EXIT_FAIL
-                                                                            : OB_EXIT_PASS;
+      return given->exact || record->samples_flipped > given->max_flips ? OB_EXIT_FAIL
+                                                                        : OB_EXIT_PASS;
     case OB_VERDICT_INCONCLUSIVE: return OB_EXIT_INCONCLUSIVE;
     default: return OB_EXIT_FAIL;
   }
@@ -21,7 +34,7 @@ static void no_progress(const char *stage, size_t done, size_t total) {
   (void)stage, (void)done, (void)total;
 }
 
-ob_error *ob_command_diff(const ob_options *options, int *out_status) {
+static ob_error *run_diff(const ob_options *options, int *out_status) {
   if (!options->on)
     return ob_error_hint(
         ob_fail(OB_ERROR_USAGE, "diff needs a backend to test"),
@@ -40,6 +53,19 @@ ob_error *ob_command_diff(const ob_options *options, int *out_status) {
   ob_record record;
   OB_TRY(ob_diff(&diff, options->arena, &record));
   if (ob_command_prints_text(options)) ob_record_print(stdout, &record, options->verbose);
-  *out_status = exit_status(&record, options);
+  *out_status = exit_status(&record, options->own);
   return ob_command_write_json(options, ob_record_json(&record));
 }
+
+const ob_command ob_command_diff = {
+    "diff",
+    "MODEL --on BACKEND [--ref BACKEND]",
+    "find the op where two backends part, and why",
+    run_diff,
+    OB_TAKES_ON | OB_TAKES_REF | OB_TAKES_SAMPLES | OB_TAKES_ENTRY | OB_TAKES_RUNTIME |
+        OB_TAKES_OUTPUT,
+    .min_operands = 1,
+    .max_operands = 1,
+    .needs = "a model file",
+    OB_OWN_OPTIONS(limit_options, no_limits),
+};

@@ -35,22 +35,28 @@ static bool is_spelling_of(const char *typed, const char *code) {
   return !*typed && !*code;
 }
 
-ob_error *ob_command_explain(const ob_options *options, int *out_status) {
+static ob_error *run_explain(const ob_options *options, int *out_status) {
   *out_status = OB_EXIT_PASS;
+  const char *wanted = options->operand_count ? options->operands[0] : NULL;
   json_t *causes = json_array();
   const char *kind;
   const ob_cause *cause;
   for (size_t i = 0; (cause = ob_cause_at(i, &kind)); i++) {
-    if (options->cause && !is_spelling_of(options->cause, cause->code)) continue;
+    if (wanted && !is_spelling_of(wanted, cause->code)) continue;
     json_array_append_new(causes, cause_json(cause, kind));
-    if (options->cause && ob_command_prints_text(options)) print_cause(cause, kind);
+    if (wanted && ob_command_prints_text(options)) print_cause(cause, kind);
   }
   if (!json_array_size(causes)) {
     json_decref(causes);
-    return ob_error_hint(ob_fail(OB_ERROR_USAGE, "there is no cause '%s'", options->cause),
+    return ob_error_hint(ob_fail(OB_ERROR_USAGE, "there is no cause '%s'", wanted),
                          "opblame explain lists them");
   }
-  if (!options->cause && ob_command_prints_text(options)) print_codes();
+  if (!wanted && ob_command_prints_text(options)) print_codes();
   return ob_command_write_json(
       options, json_pack("{si ss so}", "schema", 1, "command", "explain", "causes", causes));
 }
+
+const ob_command ob_command_explain = {
+    "explain",   "[CAUSE]",       "say what a cause is, how it is proven, and what to do",
+    run_explain, OB_TAKES_OUTPUT, .max_operands = 1,
+};

@@ -251,7 +251,7 @@ static void print_model(ob_arena *arena, const json_t *json) {
                "knows every kind of op here");
 }
 
-ob_error *ob_command_inspect(const ob_options *options, int *out_status) {
+static ob_error *run_inspect(const ob_options *options, int *out_status) {
   ob_model *model;
   OB_TRY(ob_model_open(options->model, &model));
   json_t *json = model_json(options, model);
@@ -260,3 +260,14 @@ ob_error *ob_command_inspect(const ob_options *options, int *out_status) {
   *out_status = OB_EXIT_PASS;
   return ob_command_write_json(options, json);
 }
+
+const ob_command ob_command_inspect = {
+    "inspect",
+    "MODEL",
+    "show a model's inputs, outputs and ops",
+    run_inspect,
+    OB_TAKES_OUTPUT,
+    .min_operands = 1,
+    .max_operands = 1,
+    .needs = "a model file",
+};

@@ -7,43 +7,36 @@
 #include "cli/options.h"
 #include "report/terminal.h"
 
-typedef struct command {
-  const char *name;
-  const char *operands;
-  const char *summary;
-  unsigned groups;
-  ob_command_run *run;
-} command;
+extern const ob_command ob_command_diff;
+extern const ob_command ob_command_inspect;
+extern const ob_command ob_command_backends;
+extern const ob_command ob_command_explain;
 
-static const command commands[] = {
-    {"diff", "MODEL --on BACKEND [--ref BACKEND]", "find the op where two backends part, and why",
-     OB_TAKES_MODEL | OB_TAKES_RUN | OB_TAKES_OUTPUT, ob_command_diff},
-    {"inspect", "MODEL", "show a model's inputs, outputs and ops", OB_TAKES_MODEL | OB_TAKES_OUTPUT,
-     ob_command_inspect},
-    {"backends", "", "list the runtimes found, and how to install the others", OB_TAKES_OUTPUT,
-     ob_command_backends},
-    {"explain", "[CAUSE]", "say what a cause is, how it is proven, and what to do",
-     OB_TAKES_CAUSE | OB_TAKES_OUTPUT, ob_command_explain},
+static const ob_command *const commands[] = {
+    &ob_command_diff,
+    &ob_command_inspect,
+    &ob_command_backends,
+    &ob_command_explain,
 };
 
 static void print_overview(FILE *stream) {
   fputs("usage: opblame COMMAND [OPTIONS]\n\n", stream);
   for (size_t i = 0; i < OB_COUNT(commands); i++)
-    fprintf(stream, "  %-10s%s\n", commands[i].name, commands[i].summary);
+    fprintf(stream, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
   fputs("\nexample: opblame diff model.tflite --on litert:xnnpack --ref tflm\n"
         "exit status: 0 identical or rounding, 1 fault or fallback, 2 error, 3 inconclusive\n",
         stream);
 }
 
-static ob_error *run_command(const command *chosen, int argc, char **argv, ob_arena *arena,
+static ob_error *run_command(const ob_command *chosen, int argc, char **argv, ob_arena *arena,
                              int *out_status) {
   ob_options options = {arena};
   bool wants_help = false;
-  OB_TRY(ob_error_hint(ob_options_parse(argc, argv, chosen->groups, &options, &wants_help),
+  OB_TRY(ob_error_hint(ob_options_parse(chosen, argc, argv, &options, &wants_help),
                        "see opblame %s --help", chosen->name));
   if (wants_help) {
-    printf("usage: opblame %s %s\n%s\n\n", chosen->name, chosen->operands, chosen->summary);
-    ob_options_print_help(stdout, chosen->groups);
+    printf("usage: opblame %s %s\n%s\n\n", chosen->name, chosen->usage, chosen->summary);
+    ob_options_print_help(stdout, chosen, &options);
     return NULL;
   }
   ob_parallel_start(options.threads);
@@ -60,8 +53,8 @@ static ob_error *dispatch(int argc, char **argv, ob_arena *arena, int *out_statu
   }
   const char *word = argv[1];
   for (size_t i = 0; i < OB_COUNT(commands); i++)
-    if (strcmp(word, commands[i].name) == 0)
-      return run_command(&commands[i], argc - 1, argv + 1, arena, out_status);
+    if (strcmp(word, commands[i]->name) == 0)
+      return run_command(commands[i], argc - 1, argv + 1, arena, out_status);
   if (strcmp(word, "--version") == 0)
     puts("opblame " OB_VERSION);
   else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0)

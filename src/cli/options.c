@@ -8,164 +8,199 @@
 
 #include "base/file.h"
 
-enum { MAX_THREADS = 1024 };
-
-typedef enum value_type { FLAG, TEXT, LIST, COUNT, POSITIVE, SEED, SECONDS } value_type;
-
-typedef struct option_row {
-  const char *name;
-  char letter;
-  unsigned group;
-  value_type type;
-  size_t field; // a LIST's count follows its pointer
-  const char *placeholder;
-  const char *help;
-} option_row;
+enum { MAX_THREADS = 1024, FIRST_SLOT_CODE = 256 };
 
 #define FIELD(name) offsetof(ob_options, name)
 
 // clang-format off
-static const option_row rows[] = {
-    {"on", 0, OB_TAKES_RUN, TEXT, FIELD(on), "BACKEND", "the backend under test"},
-    {"ref", 0, OB_TAKES_RUN, TEXT, FIELD(ref), "BACKEND", "what to compare it with (oracle)"},
-    {"input", 'i', OB_TAKES_RUN, LIST, FIELD(samples.inputs), "[NAME=]PATH",
-     ".npy, .npz, raw, an image or a folder; repeatable"},
-    {"samples", 0, OB_TAKES_RUN, POSITIVE, FIELD(samples.samples), "N",
-     "how many inputs to generate, or to take from the files"},
-    {"seed", 0, OB_TAKES_RUN, SEED, FIELD(samples.seed), "N", "for generated inputs (0)"},
-    {"shape", 0, OB_TAKES_RUN, LIST, FIELD(samples.shapes), "[NAME=]1x3x8x8",
-     "an input's shape; repeatable"},
-    {"mean", 0, OB_TAKES_RUN, TEXT, FIELD(samples.mean), "M[,M,M]",
-     "for images: real = (pixel - mean) * scale"},
-    {"scale", 0, OB_TAKES_RUN, TEXT, FIELD(samples.scale), "S[,S,S]", "see --mean"},
-    {"channels", 0, OB_TAKES_RUN, TEXT, FIELD(samples.channels), "rgb|bgr",
-     "for images: the model's channel order (rgb)"},
-    {"signature", 0, OB_TAKES_RUN, TEXT, FIELD(signature), "NAME",
-     "which entry of the model to run (the first)"},
-    {"exact", 0, OB_TAKES_RUN, FLAG, FIELD(exact), NULL, "exit 1 on any differing bit"},
-    {"max-flips", 0, OB_TAKES_RUN, COUNT, FIELD(max_flips), "N",
-     "exit 1 if more predictions than this flip"},
-    {"max-judged", 0, OB_TAKES_RUN, POSITIVE, FIELD(max_judged), "N",
-     "the most samples to judge op by op (128)"},
-    {"threads", 0, OB_TAKES_RUN, POSITIVE, FIELD(threads), "N",
-     "for runtimes (1) and the oracle (all cores)"},
-    {"timeout", 0, OB_TAKES_RUN, SECONDS, FIELD(timeout), "SECONDS",
-     "the longest wait for one answer of a runtime (300)"},
-    {"json", 0, OB_TAKES_OUTPUT, TEXT, FIELD(json), "PATH", "write the report as JSON; - is stdout"},
-    {"verbose", 'v', OB_TAKES_OUTPUT, FLAG, FIELD(verbose), NULL,
-     "list every op, and show what runtimes print"},
+static const struct {
+  unsigned group;
+  ob_option option;
+} shared[] = {
+    {OB_TAKES_ON, {"on", 0, OB_OPTION_TEXT, FIELD(on), "BACKEND", "the backend under test"}},
+    {OB_TAKES_REF, {"ref", 0, OB_OPTION_TEXT, FIELD(ref), "BACKEND",
+                    "what to compare it with (oracle)"}},
+    {OB_TAKES_SAMPLES, {"input", 'i', OB_OPTION_LIST, FIELD(samples.inputs), "[NAME=]PATH",
+                        ".npy, .npz, raw, an image or a folder; repeatable"}},
+    {OB_TAKES_SAMPLES, {"samples", 0, OB_OPTION_POSITIVE, FIELD(samples.samples), "N",
+                        "how many inputs to generate, or to take from the files"}},
+    {OB_TAKES_SAMPLES, {"seed", 0, OB_OPTION_SEED, FIELD(samples.seed), "N",
+                        "for generated inputs (0)"}},
+    {OB_TAKES_SAMPLES, {"mean", 0, OB_OPTION_TEXT, FIELD(samples.mean), "M[,M,M]",
+                        "for images: real = (pixel - mean) * scale"}},
+    {OB_TAKES_SAMPLES, {"scale", 0, OB_OPTION_TEXT, FIELD(samples.scale), "S[,S,S]", "see --mean"}},
+    {OB_TAKES_SAMPLES, {"channels", 0, OB_OPTION_TEXT, FIELD(samples.channels), "rgb|bgr",
+                        "for images: the model's channel order (rgb)"}},
+    {OB_TAKES_ENTRY, {"shape", 0, OB_OPTION_LIST, FIELD(samples.shapes), "[NAME=]1x3x8x8",
+                      "an input's shape; repeatable"}},
+    {OB_TAKES_ENTRY, {"signature", 0, OB_OPTION_TEXT, FIELD(signature), "NAME",
+                      "which entry of the model to run (the first)"}},
+    {OB_TAKES_REF, {"max-judged", 0, OB_OPTION_POSITIVE, FIELD(max_judged), "N",
+                    "the most samples to judge op by op (128)"}},
+    {OB_TAKES_RUNTIME, {"threads", 0, OB_OPTION_POSITIVE, FIELD(threads), "N",
+                        "for runtimes (1) and the oracle (all cores)"}},
+    {OB_TAKES_RUNTIME, {"timeout", 0, OB_OPTION_SECONDS, FIELD(timeout), "SECONDS",
+                        "the longest wait for one answer of a runtime (300)"}},
+    {OB_TAKES_OUTPUT, {"json", 0, OB_OPTION_OUTPUT, FIELD(json), "PATH",
+                       "write the report as JSON; - is stdout"}},
+    {OB_TAKES_OUTPUT, {"verbose", 'v', OB_OPTION_FLAG, FIELD(verbose), NULL,
+                       "list every op, and show what runtimes print"}},
 };
 // clang-format on
 
-enum { FIRST_ROW_CODE = 256 };
+// An option of this command, and where its value goes.
+typedef struct slot {
+  const ob_option *option;
+  void *field;
+} slot;
 
-static ob_error *bad_value(const option_row *row, const char *wanted, const char *value) {
-  return ob_fail(OB_ERROR_USAGE, "--%s takes %s, not '%s'", row->name, wanted, value);
+// They end with a NULL option.
+static slot *list_slots(const ob_command *command, ob_options *options) {
+  slot *slots = OB_NEW(options->arena, slot, OB_COUNT(shared) + command->option_count + 1),
+       *next = slots;
+  for (size_t i = 0; i < OB_COUNT(shared); i++)
+    if (shared[i].group & command->groups)
+      *next++ = (slot){&shared[i].option, (char *)options + shared[i].option.field};
+  if (!command->option_count) return slots;
+  char *own = ob_arena_copy(options->arena, command->defaults, command->defaults_size);
+  options->own = own;
+  for (size_t i = 0; i < command->option_count; i++)
+    *next++ = (slot){&command->options[i], own + command->options[i].field};
+  return slots;
 }
 
-static ob_error *store_number(const option_row *row, const char *value, void *field) {
+static ob_error *bad_value(const ob_option *option, const char *wanted, const char *value) {
+  return ob_fail(OB_ERROR_USAGE, "--%s takes %s, not '%s'", option->name, wanted, value);
+}
+
+static ob_error *store_number(const ob_option *option, const char *value, void *field) {
   char *end;
   errno = 0;
-  if (row->type == SECONDS) {
+  if (option->type == OB_OPTION_SECONDS) {
     double seconds = strtod(value, &end);
     if (*end || !(seconds > 0) || !isfinite(seconds))
-      return bad_value(row, "a number of seconds above 0", value);
+      return bad_value(option, "a number of seconds above 0", value);
     *(double *)field = seconds;
     return NULL;
   }
+  bool is_positive = option->type == OB_OPTION_POSITIVE;
   unsigned long long number = strtoull(value, &end, 10);
-  if (end == value || *end || errno || strchr(value, '-') || (row->type == POSITIVE && !number))
-    return bad_value(row, row->type == POSITIVE ? "a whole number above 0" : "a whole number",
-                     value);
-  if (row->type == SEED)
+  if (end == value || *end || errno || strchr(value, '-') || (is_positive && !number))
+    return bad_value(option, is_positive ? "a whole number above 0" : "a whole number", value);
+  if (option->type == OB_OPTION_SEED)
     *(uint64_t *)field = number;
   else
     *(size_t *)field = (size_t)number;
   return NULL;
 }
 
-static ob_error *store(const option_row *row, const char *value, int argc, ob_options *options) {
-  void *field = (char *)options + row->field;
-  if (row->type == FLAG) {
-    *(bool *)field = true;
-  } else if (row->type == TEXT) {
-    if (*(const char **)field) return ob_fail(OB_ERROR_USAGE, "--%s is given twice", row->name);
-    *(const char **)field = value;
-  } else if (row->type == LIST) {
-    const char ***items = field;
+static ob_error *store(const slot *place, const char *value, int argc, ob_arena *arena) {
+  const ob_option *option = place->option;
+  if (option->type == OB_OPTION_FLAG) {
+    *(bool *)place->field = true;
+  } else if (option->type == OB_OPTION_TEXT || option->type == OB_OPTION_OUTPUT) {
+    const char **text = place->field;
+    if (*text) return ob_fail(OB_ERROR_USAGE, "--%s is given twice", option->name);
+    *text = value;
+  } else if (option->type == OB_OPTION_LIST) {
+    const char ***items = place->field;
     size_t *count = (size_t *)(items + 1);
-    if (!*items) *items = OB_NEW(options->arena, const char *, (size_t)argc);
+    if (!*items) *items = OB_NEW(arena, const char *, (size_t)argc);
     (*items)[(*count)++] = value;
   } else {
-    return store_number(row, value, field);
+    return store_number(option, value, place->field);
   }
   return NULL;
 }
 
-static const option_row *row_for(int code, unsigned groups) {
-  for (size_t i = 0; i < OB_COUNT(rows); i++)
-    if ((code == rows[i].letter || code == FIRST_ROW_CODE + (int)i) && (rows[i].group & groups))
-      return &rows[i];
+// As itself, or as in NAME=PATH and dump:PATH.
+static bool names_file(const char *word, const char *path) {
+  const char *named = strchr(word, '='), *prefixed = strchr(word, ':');
+  return ob_file_is_same(path, word) || (named && ob_file_is_same(path, named + 1)) ||
+         (prefixed && ob_file_is_same(path, prefixed + 1));
+}
+
+static bool is_source(const slot *slots, const ob_options *options, const char *path) {
+  for (size_t i = 0; i < options->operand_count; i++)
+    if (ob_file_is_same(path, options->operands[i])) return true;
+  for (const slot *place = slots; place->option; place++) {
+    const char **text = place->field, ***items = place->field;
+    if (place->option->type == OB_OPTION_TEXT && *text && names_file(*text, path)) return true;
+    for (size_t i = 0; place->option->type == OB_OPTION_LIST && i < *(size_t *)(items + 1); i++)
+      if (names_file((*items)[i], path)) return true;
+  }
+  return false;
+}
+
+static ob_error *check_outputs(const slot *slots, const ob_options *options) {
+  for (const slot *place = slots; place->option; place++) {
+    const char *path = place->option->type == OB_OPTION_OUTPUT ? *(char **)place->field : NULL;
+    if (path && strcmp(path, "-") != 0 && is_source(slots, options, path))
+      return ob_fail(OB_ERROR_USAGE, "--%s would overwrite %s, which this command reads",
+                     place->option->name, path);
+  }
   return NULL;
 }
 
-static ob_error *check_output_path(const ob_options *options) {
-  if (!options->json || !ob_command_prints_text(options)) return NULL;
-  bool is_source = options->model && ob_file_is_same(options->json, options->model);
-  for (size_t i = 0; i < options->samples.input_count; i++) {
-    const char *input = options->samples.inputs[i], *named = strchr(input, '=');
-    is_source |= ob_file_is_same(options->json, input) ||
-                 (named && ob_file_is_same(options->json, named + 1));
-  }
-  const char *const backends[] = {options->on, options->ref};
-  for (size_t i = 0; i < OB_COUNT(backends); i++) {
-    const char *path = backends[i] ? strchr(backends[i], ':') : NULL;
-    is_source |= path && ob_file_is_same(options->json, path + 1);
-  }
-  return is_source ? ob_fail(OB_ERROR_USAGE, "--json would overwrite %s, which this command reads",
-                             options->json)
-                   : NULL;
+static ob_error *take_operands(const ob_command *command, char **words, size_t count,
+                               ob_options *options) {
+  if (count < command->min_operands)
+    return ob_fail(OB_ERROR_USAGE, "%s needs %s", command->name, command->needs);
+  if (count > command->max_operands)
+    return ob_fail(OB_ERROR_USAGE, "unexpected argument '%s'", words[command->max_operands]);
+  options->operands = (const char *const *)words;
+  options->operand_count = count;
+  options->model = count ? words[0] : NULL;
+  return NULL;
 }
 
-static ob_error *take_operands(int argc, char **argv, unsigned groups, ob_options *options) {
-  if (groups & OB_TAKES_MODEL) {
-    if (optind == argc) return ob_fail(OB_ERROR_USAGE, "%s needs a model file", argv[0]);
-    options->model = argv[optind++];
+// Gives the long options and the letters as getopt_long takes them.
+static struct option *describe_slots(const slot *slots, ob_arena *arena, const char **out_letters) {
+  size_t count = 0;
+  while (slots[count].option) count++;
+  struct option *known = OB_NEW(arena, struct option, count + 2);
+  known[count] = (struct option){"help", no_argument, NULL, 'h'};
+  ob_buffer letters = {0};
+  ob_buffer_printf(&letters, ":h");
+  for (size_t i = 0; i < count; i++) {
+    const ob_option *option = slots[i].option;
+    bool is_flag = option->type == OB_OPTION_FLAG;
+    known[i] = (struct option){option->name, is_flag ? no_argument : required_argument, NULL,
+                               FIRST_SLOT_CODE + (int)i};
+    if (option->letter) ob_buffer_printf(&letters, "%c%s", option->letter, is_flag ? "" : ":");
   }
-  if ((groups & OB_TAKES_CAUSE) && optind < argc) options->cause = argv[optind++];
-  if (optind < argc) return ob_fail(OB_ERROR_USAGE, "unexpected argument '%s'", argv[optind]);
-  if (options->threads > MAX_THREADS)
-    return ob_fail(OB_ERROR_USAGE, "--threads is past the limit of %d", MAX_THREADS);
-  return check_output_path(options);
+  *out_letters = ob_buffer_finish(&letters, arena);
+  return known;
 }
 
-ob_error *ob_options_parse(int argc, char **argv, unsigned groups, ob_options *options,
+ob_error *ob_options_parse(const ob_command *command, int argc, char **argv, ob_options *options,
                            bool *out_wants_help) {
-  struct option known[OB_COUNT(rows) + 2] = {{"help", no_argument, NULL, 'h'}};
-  for (size_t i = 0; i < OB_COUNT(rows); i++)
-    known[i + 1] =
-        (struct option){rows[i].name, rows[i].type == FLAG ? no_argument : required_argument, NULL,
-                        FIRST_ROW_CODE + (int)i};
   options->timeout = 300;
   options->max_judged = 128;
-  options->max_flips = SIZE_MAX;
-  for (int code, at = -1; (code = getopt_long(argc, argv, ":hvi:", known, &at)) != -1; at = -1) {
+  const slot *slots = list_slots(command, options);
+  const char *letters;
+  const struct option *known = describe_slots(slots, options->arena, &letters);
+  for (int code; (code = getopt_long(argc, argv, letters, known, NULL)) != -1;) {
     *out_wants_help = code == 'h';
     if (*out_wants_help) return NULL;
     if (code == ':') return ob_fail(OB_ERROR_USAGE, "%s needs a value", argv[optind - 1]);
-    const option_row *row = row_for(code, groups);
-    if (!row && at >= 0)
-      return ob_fail(OB_ERROR_USAGE, "%s has no option --%s", argv[0], known[at].name);
-    if (!row) return ob_fail(OB_ERROR_USAGE, "%s has no option %s", argv[0], argv[optind - 1]);
-    OB_TRY(store(row, optarg, argc, options));
+    const slot *place = slots;
+    while (place->option && code != place->option->letter &&
+           code != FIRST_SLOT_CODE + (int)(place - slots))
+      place++;
+    if (!place->option)
+      return ob_fail(OB_ERROR_USAGE, "%s has no option %s", command->name, argv[optind - 1]);
+    OB_TRY(store(place, optarg, argc, options->arena));
   }
-  return take_operands(argc, argv, groups, options);
+  OB_TRY(take_operands(command, argv + optind, (size_t)(argc - optind), options));
+  if (options->threads > MAX_THREADS)
+    return ob_fail(OB_ERROR_USAGE, "--threads is past the limit of %d", MAX_THREADS);
+  return check_outputs(slots, options);
 }
 
-void ob_options_print_help(FILE *stream, unsigned groups) {
-  for (size_t i = 0; i < OB_COUNT(rows); i++) {
-    const option_row *row = &rows[i];
-    if (!(row->group & groups)) continue;
+void ob_options_print_help(FILE *stream, const ob_command *command, ob_options *options) {
+  for (const slot *place = list_slots(command, options); place->option; place++) {
+    const ob_option *row = place->option;
     int width = row->letter ? fprintf(stream, "  -%c, ", row->letter) : fprintf(stream, "      ");
     width += fprintf(stream, "--%s %s", row->name, row->placeholder ? row->placeholder : "");
     fprintf(stream, "%*s%s\n", 30 - width, "", row->help);
