@@ -96,8 +96,11 @@ double ob_array_real(const ob_array *array, size_t index) {
     case OB_FLOAT32: return ((const float *)array->data)[index];
     case OB_FLOAT64: return ((const double *)array->data)[index];
     case OB_UINT64: return (double)((const uint64_t *)array->data)[index];
-    default: return (double)stored_integer(array, index);
+    default: break;
   }
+  const ob_tiny_float *tiny = ob_dtypes[array->dtype].tiny;
+  return tiny ? ob_tiny_decode(tiny, ((const uint8_t *)array->data)[index])
+              : (double)stored_integer(array, index);
 }
 
 int64_t ob_array_integer(const ob_array *array, size_t index) {
@@ -110,7 +113,9 @@ static void store_float(ob_array *array, size_t index, double value) {
     case OB_FLOAT16: ((uint16_t *)array->data)[index] = ob_fp16_encode(value); break;
     case OB_BFLOAT16: ((uint16_t *)array->data)[index] = ob_bf16_encode(value); break;
     case OB_FLOAT32: ((float *)array->data)[index] = (float)value; break;
-    default: ((double *)array->data)[index] = value; break;
+    case OB_FLOAT64: ((double *)array->data)[index] = value; break;
+    default:
+      ((uint8_t *)array->data)[index] = ob_tiny_encode(ob_dtypes[array->dtype].tiny, value, true);
   }
 }
 

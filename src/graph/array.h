@@ -35,6 +35,7 @@ bool ob_array_equal(const ob_array *a, const ob_array *b); // type, shape and bi
 // Stored values, with no quantisation applied.
 double ob_array_real(const ob_array *array, size_t index);
 int64_t ob_array_integer(const ob_array *array, size_t index); // floats truncate and saturate
-// Floats round to nearest; integers round ties away and saturate, and NaN becomes 0.
+// Floats round to nearest, and tiny ones saturate; integers round ties away and saturate, and NaN
+// becomes 0.
 void ob_array_set_real(ob_array *array, size_t index, double value);
 void ob_array_set_integer(ob_array *array, size_t index, int64_t value); // wraps

@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#define TINY(name, layout)                                                                         \
+  { name, 1, .format = &(layout).format, .tiny = &(layout) }
+
 const ob_dtype_info ob_dtypes[OB_DTYPE_COUNT] = {
     [OB_OPAQUE] = {"opaque", 0},
     [OB_BOOL] = {"bool", 1, 0, 1},
@@ -17,10 +20,27 @@ const ob_dtype_info ob_dtypes[OB_DTYPE_COUNT] = {
     [OB_BFLOAT16] = {"bfloat16", 2, .format = &ob_bf16},
     [OB_FLOAT32] = {"float32", 4, .format = &ob_fp32},
     [OB_FLOAT64] = {"float64", 8, .format = &ob_fp64},
+    [OB_FLOAT8_E4M3FN] = TINY("float8_e4m3fn", ob_e4m3fn),
+    [OB_FLOAT8_E4M3FNUZ] = TINY("float8_e4m3fnuz", ob_e4m3fnuz),
+    [OB_FLOAT8_E5M2] = TINY("float8_e5m2", ob_e5m2),
+    [OB_FLOAT8_E5M2FNUZ] = TINY("float8_e5m2fnuz", ob_e5m2fnuz),
+    [OB_FLOAT8_E8M0] = TINY("float8_e8m0fnu", ob_e8m0),
+    [OB_FLOAT6_E2M3] = TINY("float6_e2m3fn", ob_e2m3),
+    [OB_FLOAT6_E3M2] = TINY("float6_e3m2fn", ob_e3m2),
+    [OB_FLOAT4_E2M1] = TINY("float4_e2m1fn", ob_e2m1),
     [OB_RESOURCE] = {"resource", 4, 0, INT32_MAX},
     [OB_COMPLEX64] = {"complex64", 8},
     [OB_WINNERS] = {"winners", 8},
 };
+
+int64_t ob_dtype_max(ob_dtype dtype, int bits) {
+  int unused = 8 * (int)ob_dtypes[dtype].size - bits;
+  return bits > 0 && unused > 0 ? ob_dtypes[dtype].max >> unused : ob_dtypes[dtype].max;
+}
+
+int64_t ob_dtype_min(ob_dtype dtype, int bits) {
+  return ob_dtypes[dtype].min < 0 ? -ob_dtype_max(dtype, bits) - 1 : 0;
+}
 
 ob_dtype ob_dtype_from_name(const char *name) {
   for (ob_dtype dtype = 0; dtype < OB_DTYPE_COUNT; dtype++)
