@@ -9,6 +9,7 @@ import pytest
 from support.defect_cases import ANY, FAULTS, Layer, stored, with_values
 from support.op_cases import Case, Operand, constant, judge_values, random_values
 from support.program import diff
+from support.runners import tampering
 from tflite_builder import Model
 
 SEEDS = range(int(os.environ.get("OPBLAME_DEFECT_SEEDS", 2)))
@@ -33,7 +34,7 @@ def misjudged(cases, folder, is_right):
     findings = {found["op_index"]: found for found in faults_in(judge_values(cases, folder))}
     nothing = {"cause": None, "confidence": None, "message": "no fault was found"}
     return "\n".join(
-        f"{case.name}, {case.op}: {found['cause']}, {found['confidence']}: {found['message'][:200]}"
+        f"{case.name}, {case.op}: {found['cause']}, {found['confidence']}: {found.get('also_fits')} {found['message'][:99]}"
         for index, case in enumerate(cases)
         if not is_right(found := findings.get(index, nothing))
     )
@@ -202,3 +203,41 @@ def test_rival_cause_is_listed(tmp_path):
     case = Case("MIRROR_PAD", [x, constant(pads)], [out], "MirrorPadOptions")
     (found,) = faults_in(judge_values([case], tmp_path))
     assert (found["cause"], found["also_fits"]) == ("attribute", ["padding-value"])
+
+
+def relu6_on_positive_inputs(folder):
+    """On these a lost upper limit and a skipped op give the same values."""
+    model = Model()
+    model.main.op("RELU6", [model.main.input([40], name="x")], [model.main.output([40], name="y")])
+    inputs = np.random.default_rng(0).uniform(1, 12, (2, 40)).astype("float32")
+    return model.save(folder / "model.tflite"), inputs
+
+
+def test_a_tie_that_a_dump_leaves_open_is_only_likely(tmp_path):
+    model, inputs = relu6_on_positive_inputs(tmp_path)
+    np.savez(tmp_path / "dump.npz", x=inputs[0], y=inputs[0])
+    (found,) = faults_in(diff(model, f"dump:{tmp_path / 'dump.npz'}"))
+    assert found["confidence"] == "likely"
+    assert {found["cause"], *found["also_fits"]} >= {"op-skipped", "activation"}
+
+
+@pytest.mark.parametrize(("cause", "floor"), [("activation", 0), ("op-skipped", -1e9)])
+def test_a_probe_settles_a_tie(cause, floor, tmp_path):
+    def clamp_below_only(run):
+        for output in run.outputs:
+            output[...] = np.maximum(run.inputs[0], FLOOR)  # noqa: F821
+
+    model, inputs = relu6_on_positive_inputs(tmp_path)
+    np.save(tmp_path / "x.npy", inputs)
+    backend = tampering(tmp_path / "runner", clamp_below_only, FLOOR=floor)
+    (found,) = faults_in(diff(model, backend, "-i", tmp_path / "x.npy"))
+    assert (found["cause"], found["confidence"], found["also_fits"]) == (cause, "proven", [])
+
+
+def test_two_names_for_one_defect_stay_proven(tmp_path):
+    """With a zero point of 0, the range of uint8 is that of a ReLU."""
+    rng = np.random.default_rng(0)
+    a, b = (Operand(random_values(rng, (60,), "int8"), 0.1) for _ in range(2))
+    out = stored(replace(a, scale=0.2), np.maximum(a.reals() + b.reals(), 0))
+    (found,) = faults_in(judge_values([Case("ADD", [a, b], [out], "AddOptions")], tmp_path))
+    assert (found["confidence"], found["also_fits"]) == ("proven", ["signedness"])

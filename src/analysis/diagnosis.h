@@ -35,6 +35,7 @@ typedef struct ob_diagnosis {
   size_t also_fits_count;
   // No defect of another member of the group gives these bytes, so `node` alone is to blame.
   bool is_one_op;
+  bool holds_old_values; // what is wrong was not written at all
   bool has_trigger;
   int32_t trigger; // another node, without which the fault does not show
 } ob_diagnosis;

@@ -1,7 +1,5 @@
 #include "analysis/naming.h"
 
-#include <string.h>
-
 #include "analysis/behaviours/behaviours.h"
 
 static ob_diagnosis diagnose_kernel(ob_experiment *experiment, const ob_ledger *ledger) {
@@ -34,8 +32,7 @@ static ob_diagnosis test_staleness(ob_experiment *experiment, const ob_judge *ju
   ob_diagnosis stale = ob_test_stale_output(experiment, judge, ledger);
   if (is_open(&stale) || judge == experiment->side->shared || ledger->has_wrong_shape) return stale;
   ob_diagnosis kernel = diagnose_kernel(experiment, ledger);
-  // Old values left in place are what `partial-write` means, and here they are all there is.
-  return is_open(&kernel) || strcmp(kernel.cause->code, "partial-write") == 0 ? stale : kernel;
+  return is_open(&kernel) || kernel.holds_old_values ? stale : kernel;
 }
 
 ob_naming ob_name_fault(const ob_comparison *comparison, ob_side *side, const ob_judge *judge,

@@ -99,6 +99,40 @@ static attempt prefer_round(fitting *fit, attempt best) {
   return best;
 }
 
+// Narrows `range` to the moves of the value, in units of `base`, that keep a scene's elements
+// within their bounds.
+static void narrow_to_scene(fitting *fit, ob_scene *scene, double value, double base,
+                            double *range) {
+  ob_inquiry *inquiry = fit->inquiry;
+  const ob_interval *at[2];
+  for (int i = 0; i < 2; i++) {
+    fit->guess->value = value + i * base;
+    at[i] = ob_lab_predict(&inquiry->lab, scene, inquiry->member, fit->guess, NULL, scene->count,
+                           &fit->arena);
+    if (!at[i]) return;
+  }
+  for (size_t i = 0; i < scene->count; i++) {
+    double slope = at[1][i].centre - at[0][i].centre;
+    double centre = (ob_array_real(scene->actual, i) - at[0][i].centre) / slope;
+    double reach = at[0][i].radius / fabs(slope);
+    if (!isfinite(centre) || !isfinite(reach)) continue;
+    range[0] = fmax(range[0], centre - reach);
+    range[1] = fmin(range[1], centre + reach);
+  }
+}
+
+// Rounding biases a fit to steps, and the few elements that feel the value most are rarely among
+// the spots. All of them together leave it a range.
+static double within_all_bounds(fitting *fit, double value) {
+  double base = fabs(value) * 2e-2, range[] = {-4, 4};
+  for (size_t s = 0; s < fit->inquiry->scene_count && range[0] <= range[1]; s++) {
+    ob_scene *scene = ob_inquiry_scene(fit->inquiry, s);
+    if (scene->correct) narrow_to_scene(fit, scene, value, base, range);
+  }
+  bool must_move = range[0] <= range[1] && (range[0] > 0 || range[1] < 0);
+  return must_move ? value + base * (range[0] + range[1]) / 2 : value;
+}
+
 static bool fit_value(ob_inquiry *inquiry, ob_guess *guess, bool is_whole) {
   if (ob_inquiry_is_done(inquiry)) return false;
   fitting fit = {inquiry, guess, is_whole, 2};
@@ -109,6 +143,9 @@ static bool fit_value(ob_inquiry *inquiry, ob_guess *guess, bool is_whole) {
   fit.stride = 1;
   if (is_found) best = descend(&fit, best);
   if (is_found && !is_whole && best.intervals) best = prefer_round(&fit, best);
+  bool is_coarse = !is_whole && !ob_dtype_is_float(inquiry->scenes[0]->actual->dtype);
+  if (is_found && is_coarse && best.intervals && outliers(&fit, &best) * 16 <= inquiry->spot_count)
+    best.value = within_all_bounds(&fit, best.value);
   guess->value = best.value;
   ob_arena_clear(&fit.arena);
   return is_found;

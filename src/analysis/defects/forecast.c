@@ -120,6 +120,7 @@ static ob_error *call_on_reals(const ob_site *site, ob_call *call) {
   real.inputs =
       ob_arena_copy(site->arena, site->inputs, site->node.input_count * sizeof(ob_operand));
   for (size_t i = site->node.input_count; i-- > 0;) ob_site_dequantize(&real, i);
+  if (ob_site_is(site, "quantize") || ob_site_is(site, "dequantize")) ob_site_become_copy(&real);
   real.output.dtype = OB_FLOAT64;
   real.output.quant = (ob_quant){0};
   OB_TRY(call_oracle(&real, NULL, call));

@@ -86,13 +86,8 @@ bool ob_inquiry_affords(const ob_inquiry *inquiry, const ob_site *site, size_t c
 
 ob_interval *ob_inquiry_predict(ob_inquiry *inquiry, const ob_guess *guess, size_t count,
                                 ob_arena *arena) {
-  ob_supposal supposal = {&inquiry->lab, inquiry->scenes[0], inquiry->member, guess};
-  ob_interval *intervals = ob_supposal_run(&supposal)
-                               ? ob_site_forecast(&supposal.head, (ob_choice){0}, inquiry->spots,
-                                                  count, arena, &inquiry->lab.work)
-                               : NULL;
-  ob_arena_clear(&supposal.arena);
-  return intervals;
+  return ob_lab_predict(&inquiry->lab, inquiry->scenes[0], inquiry->member, guess, inquiry->spots,
+                        count, arena);
 }
 
 // It passes if it is within the bound, or if it removes most of the error: rules and groups can

@@ -23,6 +23,7 @@ typedef struct ob_candidate {
   bool is_refuted; // by a later input
 } ob_candidate;
 
+enum { OB_MAX_PROBES = 6 };
 enum { OB_MAX_SPOTS = 512, OB_MAX_CANDIDATES = 64, OB_MAX_SCENES = OB_MAX_EXHIBITS + 12 };
 
 struct ob_inquiry {
@@ -30,6 +31,7 @@ struct ob_inquiry {
   const ob_exhibit *exhibits[OB_MAX_SCENES]; // no two with the same inputs
   ob_scene *scenes[OB_MAX_SCENES];           // each is made when it is first needed
   size_t scene_count;
+  ob_scene *imagined[OB_MAX_PROBES]; // the probes' inputs, without the backend's results
   // Elements of the first scene on which hypotheses are screened and fitted: two wrong ones, two
   // right ones, and so on.
   size_t spots[OB_MAX_SPOTS];

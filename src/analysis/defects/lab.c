@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analysis/precision.h"
 #include "oracle/binding.h"
 
 // As in the judge: the runs move values as far as any backend may, but few don't reach the
@@ -135,6 +136,17 @@ bool ob_supposal_run(ob_supposal *supposal) {
   return apply_guess(supposal->member == head ? guess : NULL, site);
 }
 
+ob_interval *ob_lab_predict(ob_lab *lab, ob_scene *scene, size_t member, const ob_guess *guess,
+                            const size_t *spots, size_t count, ob_arena *arena) {
+  ob_supposal supposal = {lab, scene, member, guess};
+  ob_interval *intervals =
+      ob_supposal_run(&supposal)
+          ? ob_site_forecast(&supposal.head, (ob_choice){0}, spots, count, arena, &lab->work)
+          : NULL;
+  ob_arena_clear(&supposal.arena);
+  return intervals;
+}
+
 void ob_supposal_widen(const ob_supposal *like, ob_interval *intervals) {
   size_t count = like->scene->count;
   ob_arena scratch = {0};
@@ -222,20 +234,16 @@ ob_scene *ob_lab_scene(ob_lab *lab, const ob_exhibit *exhibit) {
   return scene;
 }
 
-// Values that all lie in a shorter format show it, unless they are too plain to show anything.
-static bool shows_format(const ob_array *actual, const ob_float_format *format) {
-  if (actual->dtype != OB_FLOAT32) return false;
-  ob_float_format coarser = *format;
-  coarser.digits -= 2;
-  bool needs_its_digits = false;
-  for (size_t i = 0, count = ob_array_count(actual); i < count; i++) {
-    double value = ((const float *)actual->data)[i];
-    if (!isfinite(value)) continue;
-    if (ob_float_round(format, value) != value) return false;
-    needs_its_digits |= (value != floor(value) || fabs(value) > ldexp(4, format->digits)) &&
-                        ob_float_round(&coarser, value) != value;
+// The shortest format that the backend's values show it to compute in.
+static const ob_float_format *shown_format(const ob_array *expected, const ob_array *actual) {
+  const ob_float_format *shortest = NULL;
+  for (size_t i = 0; i < ob_precision_count; i++) {
+    const ob_float_format *format = ob_precisions[i].arithmetic;
+    if (format && (!shortest || format->digits < shortest->digits) &&
+        ob_precision_is_shown(&ob_precisions[i], NULL, expected, actual))
+      shortest = format;
   }
-  return needs_its_digits;
+  return shortest;
 }
 
 bool ob_lab_open(ob_lab *lab, const ob_case *faulty) {
@@ -262,10 +270,9 @@ bool ob_lab_open(ob_lab *lab, const ob_case *faulty) {
   ob_error_destroy(error);
   ob_trial_end(&trial);
   if (!is_open) return false;
-  lab->format = faulty->declared                               ? faulty->declared
-                : shows_format(&actual[lab->target], &ob_bf16) ? &ob_bf16
-                : shows_format(&actual[lab->target], &ob_fp16) ? &ob_fp16
-                                                               : NULL;
+  // The result is wrong, so how much of it is right says nothing of its format.
+  const ob_array nothing = {.shape = {1, {0}}};
+  lab->format = faulty->declared ? faulty->declared : shown_format(&nothing, &actual[lab->target]);
   return true;
 }
 

@@ -53,6 +53,11 @@ typedef struct ob_supposal {
 // Runs the ops before the head. Clear the arena afterwards, whether or not it succeeds.
 bool ob_supposal_run(ob_supposal *supposal);
 
+// The head's intervals under a hypothesis, as ob_site_forecast gives them; NULL if it does not
+// apply.
+ob_interval *ob_lab_predict(ob_lab *lab, ob_scene *scene, size_t member, const ob_guess *guess,
+                            const size_t *spots, size_t count, ob_arena *arena);
+
 // Widens the head's `intervals` by the spread of runs in which every inner result moves within its
 // bound.
 void ob_supposal_widen(const ob_supposal *like, ob_interval *intervals);

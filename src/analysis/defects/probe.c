@@ -20,12 +20,19 @@ bool ob_probe_shows_fault(ob_inquiry *inquiry) {
   return true;
 }
 
-// Rounds alternate between the values' own range and a wider one around zero. Plain integers may
-// be shapes or indices, so they stay.
-static ob_array generate(const ob_tensor *tensor, const ob_array *seen, unsigned round,
-                         ob_random *random, ob_arena *arena) {
+static ob_array shuffled(const ob_array *seen, ob_random *random, ob_arena *arena) {
+  ob_array made = ob_array_copy(arena, seen);
+  for (size_t i = 1, count = ob_array_count(seen); i < count; i++) {
+    size_t other = ob_random_bits(random) % (i + 1);
+    ob_copy_elements(&made, i, &made, other, other != i);
+    ob_copy_elements(&made, other, seen, i, 1);
+  }
+  return made;
+}
+
+// Rounds alternate between the values' own range and a wider one around zero.
+static ob_array generate(const ob_array *seen, unsigned round, ob_random *random, ob_arena *arena) {
   const ob_dtype_info *type = &ob_dtypes[seen->dtype];
-  if (!type->format && !tensor->quant.count) return *seen;
   size_t count = ob_array_count(seen);
   double low = INFINITY, high = -INFINITY;
   for (size_t i = 0; i < count; i++) {
@@ -47,15 +54,67 @@ static ob_array generate(const ob_tensor *tensor, const ob_array *seen, unsigned
   return made;
 }
 
-static ob_scene *generate_scene(ob_inquiry *inquiry, unsigned round) {
+// Only what the ops work on changes: scales, shapes and indices stay. Plain integers may become
+// those later in a group, and in one op they keep their values, lest one be a divisor of 0.
+static ob_exhibit generate_inputs(ob_inquiry *inquiry, unsigned round) {
   ob_lab *lab = &inquiry->lab;
   const ob_array *seen = lab->faulty->exhibits[0].values;
   ob_exhibit exhibit = {ob_arena_copy(&lab->arena, seen, lab->graph->tensor_count * sizeof *seen)};
   ob_random random = {round};
-  for (size_t t = 0; t < lab->graph->tensor_count; t++)
-    if (seen[t].data && !lab->graph->tensors[t].data)
-      exhibit.values[t] = generate(&lab->graph->tensors[t], &seen[t], round, &random, &lab->arena);
-  return run(inquiry, &exhibit) ? ob_lab_scene(lab, &exhibit) : NULL;
+  for (size_t member = 0; member < lab->faulty->unit.node_count; member++) {
+    ob_site site = ob_lab_site(lab, inquiry->scenes[0], member, &lab->arena);
+    for (size_t i = 0; i < site.node.input_count; i++) {
+      int32_t t = site.node.inputs[i];
+      if (t == OB_ABSENT || !seen[t].data || lab->graph->tensors[t].data ||
+          !ob_site_is_data(&site, i))
+        continue;
+      if (site.inputs[i].quant.count || ob_dtype_is_float(seen[t].dtype))
+        exhibit.values[t] = generate(&seen[t], round, &random, &lab->arena);
+      else if (lab->faulty->unit.node_count == 1)
+        exhibit.values[t] = shuffled(&seen[t], &random, &lab->arena);
+    }
+  }
+  return exhibit;
+}
+
+static ob_scene *generate_scene(ob_inquiry *inquiry, unsigned round) {
+  ob_exhibit exhibit = generate_inputs(inquiry, round);
+  return run(inquiry, &exhibit) ? ob_lab_scene(&inquiry->lab, &exhibit) : NULL;
+}
+
+// No backend runs it, so the first sample's result stands in, for its shape.
+static ob_scene *imagine_scene(ob_inquiry *inquiry, unsigned round) {
+  if (!inquiry->imagined[round]) {
+    ob_exhibit exhibit = generate_inputs(inquiry, round);
+    exhibit.actual = inquiry->lab.faulty->exhibits[0].actual;
+    inquiry->imagined[round] = ob_lab_scene(&inquiry->lab, &exhibit);
+  }
+  return inquiry->imagined[round];
+}
+
+static bool are_apart(ob_interval a, ob_interval b) {
+  if (isinf(a.radius) || isinf(b.radius) || (isnan(a.centre) && isnan(b.centre))) return false;
+  return a.centre != b.centre && !(fabs(a.centre - b.centre) <= a.radius + b.radius);
+}
+
+bool ob_probe_separates(ob_inquiry *inquiry, unsigned round, const ob_candidate *a,
+                        const ob_candidate *b) {
+  ob_lab *lab = &inquiry->lab;
+  ob_scene *scene = imagine_scene(inquiry, round);
+  if (!scene->correct) return false;
+  ob_arena scratch = {0};
+  const ob_interval *first =
+      ob_lab_predict(lab, scene, a->member, &a->guess, NULL, scene->count, &scratch);
+  const ob_interval *second =
+      ob_lab_predict(lab, scene, b->member, &b->guess, NULL, scene->count, &scratch);
+  bool separates = false;
+  for (size_t i = 0; first && second && i < scene->count && !separates; i++) {
+    ob_interval widened = {first[i].centre,
+                           first[i].radius + (lab->is_local ? 0 : scene->correct[i].radius)};
+    separates = are_apart(widened, second[i]);
+  }
+  ob_arena_clear(&scratch);
+  return separates;
 }
 
 size_t ob_probe_more_scenes(ob_inquiry *inquiry) {

@@ -5,7 +5,7 @@
 #include "analysis/defects/probe.h"
 #include "base/text.h"
 
-enum { MOST_PROBES = 6, FEW_VALUES = 32 };
+enum { FEW_VALUES = 32, FEWEST_COMPARISONS = 2 };
 
 // Of causes that give the same bytes, the earlier one says more.
 static const ob_defect *const defects[] = {
@@ -40,22 +40,18 @@ const ob_cause *ob_defect_cause(size_t index) {
   return &defects[index]->cause;
 }
 
-static bool has_scales(const ob_lab *lab, size_t member) {
-  const ob_node *node = &lab->graph->nodes[lab->faulty->unit.nodes[member]];
-  return lab->graph->tensors[node->inputs[0]].quant.count > 0;
-}
-
 // From the head backward, because an op costs more to try the more ops follow it.
 static void search(ob_inquiry *inquiry) {
   const ob_unit *unit = &inquiry->lab.faulty->unit;
   for (size_t member = unit->node_count; member-- > 0 && !ob_inquiry_is_spent(inquiry);) {
     // Weights that are unpacked wrongly are the last thing to suspect.
     bool is_decoder = inquiry->lab.decoders[unit->nodes[member]] && member + 1 < unit->node_count;
-    if (is_decoder && (inquiry->candidate_count || !has_scales(&inquiry->lab, member))) continue;
+    if (is_decoder && inquiry->candidate_count) continue;
     ob_arena scratch = {0};
     ob_site site = ob_lab_site(&inquiry->lab, inquiry->scenes[0], member, &scratch);
     inquiry->member = member;
-    for (size_t i = 0; i < OB_COUNT(defects) && ob_shape_count(&site.shape); i++) {
+    bool is_suspect = ob_shape_count(&site.shape) && (!is_decoder || site.inputs[0].quant.count);
+    for (size_t i = 0; is_suspect && i < OB_COUNT(defects); i++) {
       inquiry->defect = defects[i];
       if (!ob_inquiry_is_spent(inquiry)) defects[i]->propose(inquiry, &site);
     }
@@ -108,21 +104,43 @@ static bool is_rival(const ob_candidate *candidate, const ob_candidate *best) {
          !is_outdone(candidate, best) && !candidate->guess.is_signature;
 }
 
-static ob_confidence final_confidence(const ob_inquiry *inquiry, const ob_candidate *best) {
+static ob_confidence own_confidence(const ob_inquiry *inquiry, const ob_candidate *best) {
   for (size_t i = 0; i < inquiry->candidate_count; i++)
     if (inquiry->candidates[i].guess.voids_proof && !inquiry->candidates[i].is_refuted)
       return OB_LIKELY;
   return confidence_of(best);
 }
 
-static bool needs_probe(const ob_inquiry *inquiry) {
-  const ob_candidate *best = best_of(inquiry);
-  if (!best || final_confidence(inquiry, best) != OB_PROVEN) return inquiry->candidate_count > 0;
-  for (size_t i = 0; i < inquiry->candidate_count; i++)
-    if (is_rival(&inquiry->candidates[i], best) &&
-        inquiry->candidates[i].defect != &ob_defect_non_finite)
-      return true;
+// Hypotheses that no input tells apart are two names for one defect.
+static bool is_other_function(ob_inquiry *inquiry, const ob_candidate *a, const ob_candidate *b) {
+  for (unsigned round = 0; round < OB_MAX_PROBES; round++) {
+    if (round >= FEWEST_COMPARISONS && ob_inquiry_is_spent(inquiry)) break;
+    if (ob_probe_separates(inquiry, round, a, b)) return true;
+  }
   return false;
+}
+
+// Whether another cause fits as well, and would give other values on another input. A cause that
+// yields is worth a probe, but it casts no doubt. Nor does a fitted hypothesis on a plain one,
+// which it can be bent to imitate.
+static bool is_tied(ob_inquiry *inquiry, const ob_candidate *best, bool counts_yielding) {
+  for (size_t i = 0; i < inquiry->candidate_count; i++) {
+    const ob_candidate *other = &inquiry->candidates[i];
+    bool yields = (other->defect->yields && !best->defect->yields) ||
+                  (other->guess.is_fitted && !best->guess.is_fitted);
+    if (is_rival(other, best) && !(yields && other->guess.is_observation) &&
+        (counts_yielding || (!yields && confidence_of(other) == OB_PROVEN)) &&
+        is_other_function(inquiry, best, other))
+      return true;
+  }
+  return false;
+}
+
+static bool needs_probe(ob_inquiry *inquiry) {
+  if (!inquiry->lab.faulty->probe) return false;
+  const ob_candidate *best = best_of(inquiry);
+  if (!best || own_confidence(inquiry, best) != OB_PROVEN) return inquiry->candidate_count > 0;
+  return is_tied(inquiry, best, true);
 }
 
 static const char *describe(const ob_inquiry *inquiry, const ob_candidate *best, ob_arena *arena) {
@@ -144,13 +162,20 @@ static const char *describe(const ob_inquiry *inquiry, const ob_candidate *best,
   return ob_buffer_finish(&text, arena);
 }
 
-static ob_diagnosis conclude(const ob_inquiry *inquiry, bool is_complete, ob_arena *arena) {
+static ob_diagnosis conclude(ob_inquiry *inquiry, bool is_complete, ob_arena *arena) {
   const ob_candidate *best = best_of(inquiry);
   if (!best) return (ob_diagnosis){0};
-  ob_diagnosis diagnosis = {&best->defect->cause, final_confidence(inquiry, best),
+  ob_diagnosis diagnosis = {&best->defect->cause, own_confidence(inquiry, best),
                             inquiry->lab.faulty->unit.nodes[best->member],
                             describe(inquiry, best, arena),
                             OB_NEW(arena, const char *, OB_COUNT(defects))};
+  diagnosis.holds_old_values = best->guess.holds_old_values;
+  if (diagnosis.confidence == OB_PROVEN && is_tied(inquiry, best, false)) {
+    diagnosis.confidence = OB_LIKELY;
+    diagnosis.mechanism = ob_arena_format(
+        arena, "%s; another cause fits these inputs as well, and more varied ones would tell",
+        diagnosis.mechanism);
+  }
   diagnosis.is_one_op =
       is_complete && diagnosis.confidence == OB_PROVEN && !best->guess.is_observation;
   for (size_t i = 0; i < inquiry->candidate_count; i++) {
@@ -174,7 +199,7 @@ static ob_diagnosis investigate(ob_inquiry *inquiry, ob_arena *arena) {
   search(inquiry);
   bool is_complete = !ob_inquiry_is_spent(inquiry);
   bool can_probe = needs_probe(inquiry) && ob_probe_shows_fault(inquiry);
-  for (unsigned round = 0; can_probe && round < MOST_PROBES && needs_probe(inquiry); round++) {
+  for (unsigned round = 0; can_probe && round < OB_MAX_PROBES && needs_probe(inquiry); round++) {
     ob_probe_candidates(inquiry, round);
     can_probe = !ob_inquiry_is_spent(inquiry);
   }

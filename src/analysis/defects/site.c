@@ -59,6 +59,11 @@ void ob_site_set_kind(ob_site *site, const char *kind) {
   site->is_edited = true;
 }
 
+void ob_site_become_copy(ob_site *site) {
+  ob_site_set_kind(site, "densify");
+  site->node.input_count = 1;
+}
+
 // The first attribute of a name is the one that counts.
 static void set_attribute(ob_site *site, ob_attribute attribute) {
   ob_attribute *attributes = OB_NEW(site->arena, ob_attribute, site->node.attribute_count + 1);

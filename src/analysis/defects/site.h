@@ -24,8 +24,9 @@ struct ob_guess {
   bool is_far_fetched;           // any other hypothesis that fits is named first
   bool is_signature;             // it describes the error without predicting it: `likely` at most
   bool is_observation;           // a fit is the fact itself, however few values show it
-  bool voids_proof; // if it fits, the output is too empty for any hypothesis to be proven
-  bool needs_bytes; // its bound overlaps those of other causes
+  bool voids_proof;      // if it fits, the output is too empty for any hypothesis to be proven
+  bool holds_old_values; // the op did not write them, so they may as well be a stale output
+  bool needs_bytes;      // its bound overlaps those of other causes
 };
 
 // Intervals are in stored units: steps for an integer tensor.
@@ -87,6 +88,7 @@ ob_operand *ob_site_edit(ob_site *site, size_t operand);
 ob_array *ob_site_own_values(ob_site *site, size_t operand); // these can be written to
 
 void ob_site_set_kind(ob_site *site, const char *kind);
+void ob_site_become_copy(ob_site *site); // of operand 0
 void ob_site_set_text(ob_site *site, const char *name, const char *text);
 void ob_site_set_real(ob_site *site, const char *name, double real);
 void ob_site_set_integers(ob_site *site, const char *name, const int64_t *integers, size_t count);

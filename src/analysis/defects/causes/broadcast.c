@@ -36,6 +36,27 @@ static bool take_first(ob_site *site, const ob_guess *guess) {
   return true;
 }
 
+// Operand 0 stays at the start of its first `variant` axes, and operand 1 of its first `axis`.
+static bool take_first_of_both(ob_site *site, const ob_guess *guess) {
+  for (size_t i = 0; i < 2; i++) {
+    ob_remap map = ob_remap_identity(&site->inputs[i].array.shape);
+    for (int axis = 0; axis < (i ? guess->axis : guess->variant); axis++) map.axes[axis].step = 0;
+    ob_site_move_operand(site, i, &map, 0);
+  }
+  return true;
+}
+
+static void propose_leading_slices(ob_inquiry *inquiry, const ob_site *site) {
+  const ob_shape *first = &site->inputs[0].array.shape, *second = &site->inputs[1].array.shape;
+  for (int a = 0; a <= first->rank; a++)
+    for (int b = 0; b <= second->rank; b++)
+      if ((a || b) && (!a || first->dims[a - 1] > 1) && (!b || second->dims[b - 1] > 1))
+        ob_propose(
+            inquiry, (ob_guess){take_first_of_both, .variant = a, .axis = b},
+            "never steps along the leading axes of its operands: %d of input 0 and %d of input 1",
+            a, b);
+}
+
 static int long_axes(const ob_shape *shape) {
   int count = 0;
   for (int axis = 0; axis < shape->rank; axis++) count += shape->dims[axis] > 1;
@@ -79,6 +100,8 @@ static void propose(ob_inquiry *inquiry, const ob_site *site) {
     if (broadcasts && ob_shape_count(shape) < ob_shape_count(&site->shape))
       propose_spreads(inquiry, site, i);
   }
+  if (ob_site_is_binary(site) && ob_site_is_data(site, 0) && ob_site_is_data(site, 1))
+    propose_leading_slices(inquiry, site);
 }
 
 const ob_defect ob_defect_broadcast = {

@@ -16,7 +16,8 @@ static double as_fp16(double value, int way) {
 static ob_interval store(const ob_site *site, size_t index, ob_interval interval) {
   int way = site->guess->variant & WAY;
   double size = fabs(interval.centre), limit = copysign(INFINITY, interval.centre);
-  if (!isfinite(size)) return (ob_interval){interval.centre, 0};
+  if (isnan(size)) return (ob_interval){interval.centre, 0};
+  if (size >= ob_fp32.max) return (ob_interval){limit, 0}; // an open clamp stops infinity there
   if (size + interval.radius < ob_fp16.max || isinf(interval.radius)) return interval;
   if (way == TO_LARGEST) return (ob_interval){as_fp16(interval.centre, way), interval.radius};
   // Near the limit the backend's rounding decides.

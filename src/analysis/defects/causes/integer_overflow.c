@@ -35,6 +35,10 @@ static ob_interval wrap_element(const ob_site *site, size_t index, ob_interval i
   (void)index;
   const ob_dtype_info *type = &ob_dtypes[site->stated->dtype];
   if (site->guess->variant == 0) interval = ob_site_activated(site, interval);
+  if (site->guess->variant == 1)
+    interval =
+        ob_site_clamped(site, interval, site->low > (double)type->min + 1 ? site->low : -INFINITY,
+                        site->high < (double)type->max - 1 ? site->high : INFINITY);
   interval = ob_interval_wrapped(interval, site->guess->axis, type->min < 0);
   return site->guess->variant == 2 ? ob_site_activated(site, interval) : interval;
 }

@@ -6,7 +6,12 @@ static ob_interval copy_element(ob_site *site, size_t index) {
   const ob_operand *source = &site->inputs[site->guess->operand];
   if (index >= ob_array_count(&source->array)) return (ob_interval){0, 0};
   double value = ob_array_real(&source->array, index);
-  if (site->guess->variant == STORED && ob_site_is_integer(site)) return (ob_interval){value, 0};
+  const ob_dtype_info *type = &ob_dtypes[site->stated->dtype];
+  // A copy into another type keeps its bits; it does not saturate.
+  if (site->guess->variant == STORED && ob_site_is_integer(site))
+    return type->size < 8
+               ? ob_interval_wrapped((ob_interval){value, 0}, 8 * (int)type->size, type->min < 0)
+               : (ob_interval){value, 0};
   if (site->guess->variant == REAL)
     value = (value - (double)ob_zero_point(&source->quant)) * ob_scale(&source->quant);
   return ob_site_interval(site, value, 0, 3);
@@ -26,7 +31,9 @@ static void propose(ob_inquiry *inquiry, const ob_site *site) {
     bool loses_constant = !site->actual && ob_site_is(site, "add") && i < 2 &&
                           ob_array_count(&site->inputs[1 - i].array) == 1;
     bool has_other_size = ob_array_count(&source->array) != ob_shape_count(&site->shape);
-    ob_guess guess = {skip, i, STORED, .is_far_fetched = loses_constant || has_other_size};
+    ob_guess guess = {skip, i, STORED,
+                      .is_far_fetched = loses_constant || has_other_size ||
+                                        source->array.dtype != site->stated->dtype};
     const char *name = ob_site_operand_name(site, i);
     ob_propose(inquiry, guess, "does nothing: its result is a copy of %s", name);
     guess.variant = REAL;

@@ -13,8 +13,7 @@ static bool fill_border(ob_site *site, const ob_guess *guess) {
     ob_axis_extend(&map.axes[axis], -ob_array_integer(&site->inputs[1].array, 2 * (size_t)axis),
                    site->shape.dims[axis], border.kind, site->arena);
   ob_site_move_operand(site, 0, &map, border.value);
-  ob_site_set_kind(site, "densify"); // a copy
-  site->node.input_count = 1;
+  ob_site_become_copy(site);
   return true;
 }
 

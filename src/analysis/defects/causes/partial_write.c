@@ -1,4 +1,5 @@
 #include "analysis/defects/causes/causes.h"
+#include "base/text.h"
 
 // The elements that were not written: a box, or with rank 1 a run of the flat tensor.
 typedef struct region {
@@ -126,7 +127,9 @@ static void propose_margins(ob_inquiry *inquiry, const ob_site *site) {
   *box = (region){site->shape, .is_inverted = true};
   for (size_t i = 0, count = ob_shape_count(&site->shape); i < count; i++)
     if (ob_array_real(site->actual, i) != seen) extend(box, i);
-  ob_propose(inquiry, (ob_guess){leave_unwritten, .value = seen, .data = box, .is_fitted = true},
+  ob_propose(inquiry,
+             (ob_guess){leave_unwritten, .value = seen, .data = box, .is_fitted = true,
+                        .holds_old_values = true},
              "writes only %s of its result, and leaves the rest at %.6g",
              describe(box, site->arena), seen);
 }
@@ -146,7 +149,11 @@ static void propose_region(ob_inquiry *inquiry, const ob_site *site, const regio
   bool is_zero = seen == 0 || seen == ob_site_zero(site);
   const ob_dtype_info *type = &ob_dtypes[site->stated->dtype];
   bool is_limit = !type->format && (seen == (double)type->min || seen == (double)type->max);
-  ob_guess guess = {leave_unwritten, .value = seen, .data = box, .is_fitted = true,
+  ob_guess guess = {leave_unwritten,
+                    .value = seen,
+                    .data = box,
+                    .is_fitted = true,
+                    .holds_old_values = true,
                     .is_signature = !is_zero && (is_limit || !is_trailing)};
   if (ob_propose(inquiry, guess, "leaves %s of its result unwritten, at %.6g", place, seen)) return;
   guess.is_signature = false;
@@ -167,7 +174,30 @@ static void propose_region(ob_inquiry *inquiry, const ob_site *site, const regio
     ob_propose(inquiry, guess, "seems to leave %s of its result unwritten", place);
 }
 
+// A dense layer that keeps its batches innermost in memory writes that many rows, and stops.
+static bool write_rows_across_batches(ob_site *site, const ob_guess *guess) {
+  int64_t batches = site->inputs[0].array.shape.dims[0];
+  int64_t length = site->shape.dims[site->shape.rank - 1];
+  int64_t rows = (int64_t)ob_shape_count(&site->shape) / length;
+  if (rows % batches) return false;
+  ob_shape shape = {3, {batches, rows / batches, length}};
+  ob_remap map = ob_remap_transpose(&shape, (int[]){1, 0, 2});
+  map.axes[0].size = (int64_t)guess->value;
+  return ob_site_move_result(site, &shape, &map, ob_site_zero(site));
+}
+
+static void propose_batches(ob_inquiry *inquiry, const ob_site *site) {
+  const ob_shape *input = &site->inputs[0].array.shape;
+  for (int axis = input->rank - 1; axis > 1 && input->dims[0] > 1; axis--) {
+    size_t rows = ob_shape_span(input, axis, input->rank - 1);
+    ob_propose(inquiry, (ob_guess){write_rows_across_batches, .value = (double)rows},
+               "writes only the first %zu row%s of each batch, side by side", rows,
+               ob_plural(rows));
+  }
+}
+
 static void propose(ob_inquiry *inquiry, const ob_site *site) {
+  if (ob_site_is(site, "fully_connected")) propose_batches(inquiry, site);
   if (!site->actual) return;
   ob_shape flat = {1, {(int64_t)ob_shape_count(&site->shape)}};
   propose_region(inquiry, site, enclose(inquiry, &site->shape));

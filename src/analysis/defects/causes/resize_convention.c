@@ -52,8 +52,7 @@ static bool pick_pixels(ob_site *site, const ob_guess *guess) {
     along->positions = positions;
   }
   ob_site_move_operand(site, 0, &map, 0);
-  ob_site_set_kind(site, "densify"); // a copy
-  site->node.input_count = 1;
+  ob_site_become_copy(site);
   return true;
 }
 

@@ -157,7 +157,9 @@ static void propose_windows(ob_inquiry *inquiry, const ob_site *site, const ob_s
         tried[tried_count++] = window;
         // A lost row of weights is as well the tail of a sum, and a moved window a shift.
         bool is_short = how == ONE_SHORT || how == ONE_SHORT_BEFORE;
-        guess.is_far_fetched = how >= ONE_EARLY || (is_short && sums->weights && axis == 1);
+        bool is_tail =
+            axis == 1 || sums->window.axes[1].size == 1 || sums->window.axes[2].size == 1;
+        guess.is_far_fetched = how >= ONE_EARLY || (is_short && sums->weights && is_tail);
         ob_propose(inquiry, guess, "%s%s", phrases[how], along[1 + axis]);
         guess.value = (double)sums->taps;
         guess.is_far_fetched = axis == 1;
