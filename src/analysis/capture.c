@@ -9,7 +9,6 @@
 
 static bool has_inner_tensors(const ob_comparison *comparison) {
   const ob_graph *graph = comparison->graph;
-  bool *ends = ob_graph_ends(comparison);
   bool *is_made = OB_NEW(comparison->arena, bool, graph->tensor_count), found = false;
   for (size_t n = 0; n < graph->node_count; n++) {
     const ob_node *node = &graph->nodes[n];
@@ -18,7 +17,7 @@ static bool has_inner_tensors(const ob_comparison *comparison) {
     for (size_t i = 0; i < node->output_count && !comparison->decoders[n]; i++) {
       if (node->outputs[i] == OB_ABSENT) continue;
       is_made[node->outputs[i]] = true;
-      found |= !ends[node->outputs[i]];
+      found |= !comparison->ends[node->outputs[i]];
     }
   }
   return found;
@@ -50,13 +49,14 @@ static void drop_spare_results(const ob_graph *graph, const bool *ends, bool *ca
 // Also gives the side its judge, unless nothing of it runs.
 static ob_array *capture_first(const ob_comparison *comparison, ob_side *side, ob_sample *sample) {
   const ob_graph *graph = comparison->graph;
-  bool *captured = ob_graph_ends(comparison);
+  bool *captured =
+      ob_arena_copy(comparison->arena, comparison->ends, graph->tensor_count * sizeof *captured);
   side->is_prepared = true;
   if (side->dump) {
     for (size_t t = 0; t < graph->tensor_count; t++)
       captured[t] = ob_dump_has(side->dump, (int32_t)t);
     for (size_t i = 0; i < graph->input_count; i++) captured[graph->inputs[i]] = true;
-    drop_spare_results(graph, ob_graph_ends(comparison), captured);
+    drop_spare_results(graph, comparison->ends, captured);
   } else if (side->session ? has_inner_tensors(comparison) : side->culprit.node_count > 0) {
     side->pieces = OB_NEW(comparison->arena, ob_pieces, 1);
     ob_array *values =

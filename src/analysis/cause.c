@@ -105,16 +105,43 @@ const ob_cause ob_cause_backend_error = {
     "The runtime accepts a valid model, and then reports an error while it builds or runs it.",
     "Cut models bisect it to the smallest group of ops that fails too."};
 const ob_cause ob_cause_no_accelerator = {
-    "no-accelerator", "run again with --verbose to see why it failed to load",
-    "The accelerator that was asked for did not load, so the CPU did the work.",
-    "The runtime's own count of delegated ops is zero."};
-
+    "no-accelerator",
+    "install the accelerator's driver or plugin, or choose another backend; --verbose shows why it "
+    "did not load",
+    "Only a CPU implementation is present, or the accelerator's library failed to load, so the CPU "
+    "did the work.",
+    "The runtime says so, or lists no device but its own CPU one."};
+const ob_cause ob_cause_driver_refused = {
+    "driver-refused",
+    "allow fp16 or quantise the model fully to 8 bits; failing that, use another backend on this "
+    "device",
+    "The delegate's own rules accept the ops, and the vendor's driver turns them down.",
+    "Drivers give no reasons, so it is mostly only likely: a driver is present, the rules accept "
+    "the ops, and they ran on the CPU."};
 const ob_cause ob_cause_unsupported_op = {
-    "unsupported-op", "run again with --verbose to see which ops, types or shapes it refuses",
-    "The accelerator is there, but takes none of the model's ops, so the CPU did the work.",
-    "The runtime's own count of delegated ops is zero."};
+    "unsupported-op",
+    "replace the op, or move it to the start or the end of the model; opblame place says what to "
+    "change in each",
+    "The delegate does not take an op, or its version, type, rank or one of its operands, so the "
+    "CPU runs it.",
+    "The runtime names the op, or refuses a cut model that holds it alone. From the static rules "
+    "it is only likely."};
+const ob_cause ob_cause_dynamic_shape = {
+    "dynamic-shape",
+    "convert the model with fixed input shapes, so that sizes and axes become constants",
+    "A tensor's shape depends on run-time data, and the delegate then refuses the whole graph.",
+    "The runtime says so. From the static rules it is only likely."};
+const ob_cause ob_cause_partition_limit = {
+    "partition-limit",
+    "replace the refused ops that split the graph, or raise max_delegated_partitions",
+    "Refused ops split the graph, and the delegate keeps only its largest partitions; supported "
+    "ops in the others run on the CPU.",
+    "The ops are accepted alone, and the partitions that remain have just as many nodes as the "
+    "runtime counts."};
 
-static const ob_cause *const placements[] = {&ob_cause_no_accelerator, &ob_cause_unsupported_op};
+static const ob_cause *const placements[] = {&ob_cause_no_accelerator, &ob_cause_driver_refused,
+                                             &ob_cause_unsupported_op, &ob_cause_dynamic_shape,
+                                             &ob_cause_partition_limit};
 static const ob_cause *const others[] = {&ob_cause_shape, &ob_cause_fusion, &ob_cause_unknown};
 static const ob_cause *const behaviours[] = {&ob_cause_stale_output, &ob_cause_nondeterministic,
                                              &ob_cause_state_leak,   &ob_cause_output_order,

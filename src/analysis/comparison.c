@@ -21,12 +21,24 @@ static ob_error *pick_graph(ob_comparison *comparison) {
                          *choices ? choices : "it has none, so leave --signature out");
   comparison->graph_index = found ? found->graph : 0;
   comparison->graph = &model->graphs[comparison->graph_index];
-  int32_t *indices = OB_NEW(comparison->arena, int32_t, comparison->graph->node_count);
-  for (size_t n = 0; n < comparison->graph->node_count; n++) indices[n] = (int32_t)n;
-  comparison->node_indices = indices;
   comparison->has_state = ob_model_has_state(model);
-  comparison->decoders = ob_weight_decoders(comparison->graph, comparison->arena);
   return NULL;
+}
+
+static void index_graph(ob_comparison *comparison) {
+  const ob_graph *graph = comparison->graph;
+  ob_arena *arena = comparison->arena;
+  int32_t *indices = OB_NEW(arena, int32_t, graph->node_count);
+  for (size_t n = 0; n < graph->node_count; n++) indices[n] = (int32_t)n;
+  bool *ends = OB_NEW(arena, bool, graph->tensor_count);
+  for (size_t i = 0; i < graph->input_count; i++) ends[graph->inputs[i]] = true;
+  for (size_t i = 0; i < graph->output_count; i++) ends[graph->outputs[i]] = true;
+  comparison->node_indices = indices;
+  comparison->ends = ends;
+  comparison->decoders = ob_weight_decoders(graph, arena);
+  comparison->constants = ob_constant_nodes(graph, arena);
+  comparison->producers = ob_tensor_producers(graph, arena);
+  comparison->readers = ob_tensor_readers(graph, arena);
 }
 
 static int32_t first_missing_input(const ob_comparison *comparison, const ob_dump *dump) {
@@ -90,6 +102,8 @@ static ob_error *learn_shapes(ob_comparison *comparison) {
     comparison->shapes = ob_shapes_infer(comparison->model, comparison->graph_index, first.inputs,
                                          comparison->arena, &comparison->foldable);
     comparison->cost = ob_shapes_cost(comparison->graph, comparison->shapes);
+    comparison->folds =
+        ob_folds_find(comparison->model, comparison->graph_index, first.inputs, comparison->arena);
   }
   ob_arena_clear(&first.arena);
   return error;
@@ -169,6 +183,7 @@ ob_error *ob_comparison_open(ob_comparison *comparison) {
   }
   OB_TRY(ob_model_open(comparison->options->model, &comparison->model));
   OB_TRY(pick_graph(comparison));
+  index_graph(comparison);
   OB_TRY(open_inputs(comparison));
   OB_TRY(learn_shapes(comparison));
   return open_sessions(comparison);
@@ -204,6 +219,7 @@ ob_judge *ob_side_judge(const ob_comparison *comparison, const ob_side *side, co
       .graph = comparison->graph_index,
       .captured = captured,
       .included = included,
+      .folds = comparison->folds,
       .declared = side->declared,
       .profile = ob_profile_find(side->spec.profile),
       .sample_count = comparison->sample_count,
@@ -217,12 +233,4 @@ const char *ob_tensor_label(const ob_comparison *comparison, int32_t tensor) {
              *prefix = comparison->model->index_prefix;
   if (*name || !prefix) return ob_arena_format(comparison->arena, "%s", name);
   return ob_arena_format(comparison->arena, "%s%d", prefix, tensor);
-}
-
-bool *ob_graph_ends(const ob_comparison *comparison) {
-  const ob_graph *graph = comparison->graph;
-  bool *ends = OB_NEW(comparison->arena, bool, graph->tensor_count);
-  for (size_t i = 0; i < graph->input_count; i++) ends[graph->inputs[i]] = true;
-  for (size_t i = 0; i < graph->output_count; i++) ends[graph->outputs[i]] = true;
-  return ends;
 }

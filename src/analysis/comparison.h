@@ -69,8 +69,12 @@ typedef struct ob_comparison {
   size_t graph_index;
   const ob_graph *graph;
   bool has_state;
-  const int32_t *node_indices; // 0, 1, 2 and so on
-  const bool *decoders;        // per node: see ob_weight_decoders
+  const int32_t *node_indices;      // 0, 1, 2 and so on
+  const bool *decoders, *constants; // per node: see unit.h
+  const int32_t *producers;         // per tensor: see unit.h
+  const size_t *readers;
+  const bool *ends;     // per tensor: it is an input or an output of the graph
+  const ob_fold *folds; // per node, or NULL
 
   ob_samples *samples; // NULL if a dump brings the inputs
   ob_dump *input_dump;
@@ -104,9 +108,6 @@ const char *ob_sample_label(const ob_comparison *comparison, size_t index);
 // A value per tensor: the constants and the sample's inputs; and then one side's outputs too.
 ob_array *ob_sample_values(const ob_comparison *comparison, ob_sample *sample);
 ob_array *ob_sample_ends(const ob_comparison *comparison, ob_sample *sample, ob_role role);
-
-// Per tensor: whether it is an input or an output of the graph.
-bool *ob_graph_ends(const ob_comparison *comparison);
 
 // Fails if the model does not allow these inputs, such as an index out of range.
 OB_MUST_USE ob_error *ob_sample_check(const ob_comparison *comparison, ob_sample *sample);

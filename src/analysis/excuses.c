@@ -17,7 +17,7 @@ static bool reads_across_the_border(const ob_comparison *comparison, const ob_si
       record->delegated >= record->nodes)
     return false;
   const ob_graph *graph = comparison->graph;
-  const bool *ends = ob_graph_ends(comparison);
+  const bool *ends = comparison->ends;
   for (size_t member = 0; member < unit->node_count; member++) {
     const ob_node *node = &graph->nodes[unit->nodes[member]];
     for (size_t i = 0; i < node->input_count; i++) {

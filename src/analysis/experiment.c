@@ -43,18 +43,22 @@ bool ob_experiment_run(void *context, ob_arena *arena, ob_exhibit *exhibit) {
 
 ob_status ob_experiment_judge(const ob_experiment *experiment, const ob_exhibit *exhibit) {
   const ob_comparison *comparison = experiment->comparison;
-  const ob_node *head = head_of(experiment);
+  const ob_graph *graph = comparison->graph;
   ob_arena arena = {0};
-  ob_machine *machine = ob_machine_create(comparison->model, NULL);
-  ob_array *actual = OB_NEW(&arena, ob_array, head->output_count);
-  for (size_t i = 0; i < head->output_count; i++) actual[i] = exhibit->actual[head->outputs[i]];
-  ob_ledger ledger = {*experiment->unit};
-  ob_trial trial = {machine, comparison->graph_index, experiment->unit, exhibit->values,
-                    experiment->side->declared};
-  ob_ledger_try(&ledger, &trial, actual, 0, false, &arena);
-  ob_status status = ob_ledger_status(&ledger);
-  ob_exhibits_clear(&ledger.exhibits);
-  ob_machine_destroy(machine);
+  bool *is_inner = OB_NEW(&arena, bool, graph->node_count),
+       *known = OB_NEW(&arena, bool, graph->tensor_count),
+       *is_head = OB_NEW(&arena, bool, graph->node_count);
+  for (size_t i = 0; i < experiment->unit->node_count; i++)
+    is_inner[experiment->unit->nodes[i]] = true;
+  is_head[ob_unit_head(experiment->unit)] = true;
+  for (size_t t = 0; t < graph->tensor_count; t++) {
+    int32_t source = comparison->producers[t];
+    known[t] = source == OB_ABSENT || !is_inner[source] || exhibit->actual[t].data;
+  }
+  ob_judge *judge = ob_side_judge(comparison, experiment->side, known, is_head);
+  ob_judge_apart(judge, 0, exhibit->values, exhibit->actual);
+  ob_status status = judge->ledger_count ? ob_judge_status(judge) : OB_STATUS_UNCHECKED;
+  ob_judge_destroy(judge);
   ob_arena_clear(&arena);
   return status;
 }

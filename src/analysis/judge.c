@@ -10,7 +10,8 @@ typedef struct ob_hearing {
   ob_judge *judge;
   const ob_graph *graph;
   size_t sample;
-  const ob_array *captured;
+  const ob_array *results;
+  bool is_chained;  // units read each other's results
   ob_array *values; // what the backend had before the current unit
   bool *assumed;    // per tensor: the value is the oracle's guess at hidden state
   ob_arena arena;
@@ -29,11 +30,16 @@ ob_judge *ob_judge_create(const ob_judge_options *options) {
   const ob_graph *graph = &options->model->graphs[options->graph];
   judge->options = *options;
   judge->options.state_is_assumed |= hides_state(options->model, graph);
-  judge->machine = ob_machine_create(options->model, NULL);
+  const ob_model *folded = ob_folds_apply(options->folds, options->model, options->graph,
+                                          options->captured, &judge->arena);
+  judge->machine = ob_machine_create(folded, NULL);
+  const ob_unit *cores = ob_units_plan(&folded->graphs[options->graph], options->captured,
+                                       options->included, &judge->arena, &judge->ledger_count);
   const ob_unit *units = ob_units_plan(graph, options->captured, options->included, &judge->arena,
                                        &judge->ledger_count);
   judge->ledgers = OB_NEW(&judge->arena, ob_ledger, judge->ledger_count);
-  for (size_t i = 0; i < judge->ledger_count; i++) judge->ledgers[i].unit = units[i];
+  for (size_t i = 0; i < judge->ledger_count; i++)
+    judge->ledgers[i] = (ob_ledger){units[i], folded, cores[i]};
   return judge;
 }
 
@@ -80,14 +86,14 @@ static void hear_unit(ob_hearing *hearing, ob_ledger *ledger) {
   ob_array *actual = OB_NEW(&hearing->arena, ob_array, head->output_count);
   for (size_t i = 0; i < head->output_count; i++)
     if (head->outputs[i] != OB_ABSENT && judge->options.captured[head->outputs[i]])
-      actual[i] = hearing->captured[head->outputs[i]];
+      actual[i] = hearing->results[head->outputs[i]];
 
   bool is_ours = hearing->sample >= judge->options.sample_count;
   if (is_ours && !ledger->suspect_samples &&
       !ob_ledger_saw_last(ledger, actual, head->output_count))
     return;
   ledger->keeps_worst = is_ours;
-  ob_trial trial = {judge->machine, judge->options.graph, &ledger->unit, hearing->values,
+  ob_trial trial = {judge->machine, judge->options.graph, &ledger->core, hearing->values,
                     judge->options.declared};
   bool had_exhibits = ledger->exhibits.count > 0;
   ledger->keeps_no_exhibits = !had_exhibits && judge->exhibited >= MOST_EXHIBITED_UNITS;
@@ -97,8 +103,8 @@ static void hear_unit(ob_hearing *hearing, ob_ledger *ledger) {
 
   bool has_effects = ob_node_has_effects(hearing->graph, head) ||
                      (head->callee_count && ob_model_has_state(judge->options.model));
-  if (has_effects) apply_effects(hearing, &ledger->unit);
-  for (size_t i = 0; i < head->output_count; i++) {
+  if (has_effects) apply_effects(hearing, &ledger->core);
+  for (size_t i = 0; hearing->is_chained && i < head->output_count; i++) {
     int32_t tensor = head->outputs[i];
     if (actual[i].data)
       hearing->values[tensor] = actual[i];
@@ -107,20 +113,25 @@ static void hear_unit(ob_hearing *hearing, ob_ledger *ledger) {
   }
 }
 
-void ob_judge_sample(ob_judge *judge, size_t sample, const ob_array *captured) {
+void ob_judge_apart(ob_judge *judge, size_t sample, const ob_array *inputs,
+                    const ob_array *results) {
   const ob_graph *graph = &judge->options.model->graphs[judge->options.graph];
-  ob_hearing hearing = {judge, graph, sample, captured};
+  ob_hearing hearing = {judge, graph, sample, results, inputs == results};
   hearing.values = ob_machine_values(judge->machine, judge->options.graph, &hearing.arena);
   hearing.assumed = OB_NEW(&hearing.arena, bool, graph->tensor_count);
   for (size_t t = 0; t < graph->tensor_count; t++)
     if (judge->options.captured[t] && !graph->tensors[t].is_state && !graph->tensors[t].data)
-      hearing.values[t] = captured[t];
+      hearing.values[t] = inputs[t];
   for (size_t i = 0; i < graph->input_count; i++) // even one that the file marks as state
     if (judge->options.captured[graph->inputs[i]])
-      hearing.values[graph->inputs[i]] = captured[graph->inputs[i]];
+      hearing.values[graph->inputs[i]] = inputs[graph->inputs[i]];
   for (size_t i = 0; i < judge->ledger_count; i++) hear_unit(&hearing, &judge->ledgers[i]);
   ob_machine_keep_state(judge->machine, judge->options.graph, hearing.values);
   ob_arena_clear(&hearing.arena);
+}
+
+void ob_judge_sample(ob_judge *judge, size_t sample, const ob_array *captured) {
+  ob_judge_apart(judge, sample, captured, captured);
 }
 
 ob_status ob_judge_status(const ob_judge *judge) {

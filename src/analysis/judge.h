@@ -1,6 +1,7 @@
 // Judges every unit of one side, sample by sample, each on that side's own inputs.
 #pragma once
 
+#include "analysis/folding.h"
 #include "analysis/ledger.h"
 
 typedef struct ob_judge_options {
@@ -8,6 +9,7 @@ typedef struct ob_judge_options {
   size_t graph;
   const bool *captured;            // per tensor: every sample has its value. Inputs always do
   const bool *included;            // per node; NULL means all
+  const ob_fold *folds;            // per node, or NULL
   const ob_float_format *declared; // the backend's own word on its precision, or NULL
   const ob_profile *profile;       // for state that is not captured
   size_t sample_count;   // the user's; a later one is ours, and only follows up suspicions
@@ -29,6 +31,10 @@ void ob_judge_destroy(ob_judge *judge); // accepts NULL
 
 // `captured` has a value per tensor; a state tensor's is the one after the run.
 void ob_judge_sample(ob_judge *judge, size_t sample, const ob_array *captured);
+
+// The same where the units did not feed each other: each read `inputs`, and gave `results`.
+void ob_judge_apart(ob_judge *judge, size_t sample, const ob_array *inputs,
+                    const ob_array *results);
 
 ob_status ob_judge_status(const ob_judge *judge); // the worst of its units
 

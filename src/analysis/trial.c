@@ -1,5 +1,6 @@
 #include "analysis/trial.h"
 
+#include <assert.h>
 #include <math.h>
 
 // A first few runs settle most units; a unit is only blamed after all of them.
@@ -86,6 +87,12 @@ static bool take_stock(ob_trial *trial, const ob_call *call) {
     while (at < trial->rule_count && trial->rules[at] != call->offers[i].rule) at++;
     if (at == trial->rule_count && at < OB_MAX_TRIAL_RULES)
       trial->rules[trial->rule_count++] = call->offers[i].rule;
+  }
+  assert(ob_profile_count <= OB_MAX_PROFILES);
+  for (size_t i = 0; i < ob_profile_count; i++) {
+    const ob_rule *rule = ob_call_choose(call, (ob_choice){NULL, &ob_profiles[i]});
+    uint64_t own = call->node->callee_count ? i : (uintptr_t)rule;
+    trial->ways[i].rules = (trial->ways[i].rules ^ own) * UINT64_C(0x9e3779b97f4a7c15) + 1;
   }
   for (size_t i = 0; i < call->input_count; i++)
     if (call->inputs[i].tensor) {
@@ -198,7 +205,7 @@ static ob_fit fit_of(ob_trial *trial, const ob_rule *rule, const ob_call *call,
   return is_empty ? OB_FIT_VACUOUS : outcome.fit;
 }
 
-ob_fit ob_trial_choice(ob_trial *trial, ob_choice choice) {
+static ob_fit try_choice(ob_trial *trial, ob_choice choice) {
   ob_rerun rerun = rerun_begin(trial);
   ob_call call = {.arena = &rerun.arena, .wants_bounds = true};
   ob_result *results = NULL;
@@ -215,6 +222,19 @@ ob_fit ob_trial_choice(ob_trial *trial, ob_choice choice) {
   ob_error_destroy(error);
   rerun_end(&rerun);
   return fit;
+}
+
+ob_fit ob_trial_choice(ob_trial *trial, ob_choice choice) {
+  if (choice.rule || !choice.profile) return try_choice(trial, choice);
+  ob_way *way = trial->ways;
+  while (way->rules != trial->ways[choice.profile - ob_profiles].rules) way++;
+  if (!way->is_tried) {
+    way->fit = try_choice(trial, choice);
+    way->used = trial->used;
+    way->is_tried = true;
+  }
+  trial->used = way->used;
+  return way->fit;
 }
 
 // Widens `deviations` by one run with jitter. A run that fails or changes a shape adds nothing.

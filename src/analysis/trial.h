@@ -13,7 +13,15 @@ typedef enum ob_fit {
   OB_FIT_BITS,
 } ob_fit;
 
-enum { OB_MAX_TRIAL_RULES = 96 };
+enum { OB_MAX_TRIAL_RULES = 96, OB_MAX_PROFILES = 16 };
+
+// How one profile computes a unit. Those that choose the same rules share one computation.
+typedef struct ob_way {
+  uint64_t rules; // a hash of them
+  bool is_tried;
+  ob_fit fit;
+  double used;
+} ob_way;
 
 typedef struct ob_trial {
   // Set by the caller.
@@ -32,7 +40,8 @@ typedef struct ob_trial {
   bool has_wild_samples; // and it is no constant, such as a mask
   const ob_rule *rules[OB_MAX_TRIAL_RULES]; // that the unit's nodes offer
   size_t rule_count;
-  ob_arithmetic cause; // of differences within the bound
+  ob_way ways[OB_MAX_PROFILES]; // by profile
+  ob_arithmetic cause;          // of differences within the bound
 
   // Set by the caller after that: per output of the head, with NULL data if not captured.
   const ob_array *actual;

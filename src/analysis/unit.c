@@ -24,17 +24,53 @@ int32_t *ob_tensor_producers(const ob_graph *graph, ob_arena *arena) {
   return producers;
 }
 
+// Whether each input is a constant, or the result of a marked node.
+static bool reads_only(const ob_graph *graph, const ob_node *node, const int32_t *producers,
+                       const bool *marked) {
+  for (size_t i = 0; i < node->input_count; i++) {
+    int32_t tensor = node->inputs[i];
+    if (tensor == OB_ABSENT || graph->tensors[tensor].data) continue;
+    if (producers[tensor] == OB_ABSENT || !marked[producers[tensor]]) return false;
+  }
+  return true;
+}
+
 bool *ob_weight_decoders(const ob_graph *graph, ob_arena *arena) {
   const int32_t *producers = ob_tensor_producers(graph, arena);
   bool *decoders = OB_NEW(arena, bool, graph->node_count);
   for (size_t n = 0; n < graph->node_count; n++) {
     const ob_node *node = &graph->nodes[n];
+    decoders[n] = strcmp(node->kind, "constant") == 0;
     if (strcmp(node->kind, "dequantize") != 0 && strcmp(node->kind, "densify") != 0) continue;
-    if (node->input_count == 0 || node->inputs[0] == OB_ABSENT) continue;
-    int32_t source = producers[node->inputs[0]];
-    decoders[n] = graph->tensors[node->inputs[0]].data || (source != OB_ABSENT && decoders[source]);
+    decoders[n] = node->input_count && node->inputs[0] != OB_ABSENT &&
+                  reads_only(graph, node, producers, decoders);
   }
   return decoders;
+}
+
+bool *ob_constant_nodes(const ob_graph *graph, ob_arena *arena) {
+  const int32_t *producers = ob_tensor_producers(graph, arena);
+  bool *constants = OB_NEW(arena, bool, graph->node_count);
+  for (size_t n = 0; n < graph->node_count; n++) {
+    const ob_node *node = &graph->nodes[n];
+    constants[n] = *node->kind && !node->callee_count && !ob_node_has_effects(graph, node) &&
+                   reads_only(graph, node, producers, constants);
+  }
+  return constants;
+}
+
+size_t *ob_tensor_readers(const ob_graph *graph, ob_arena *arena) {
+  size_t *readers = OB_NEW(arena, size_t, graph->tensor_count);
+  size_t *last_reader = OB_NEW(arena, size_t, graph->tensor_count); // from 1
+  for (size_t i = 0; i < graph->output_count; i++) readers[graph->outputs[i]] = 1;
+  for (size_t n = 0; n < graph->node_count; n++)
+    for (size_t i = 0; i < graph->nodes[n].input_count; i++) {
+      int32_t tensor = graph->nodes[n].inputs[i];
+      if (tensor == OB_ABSENT || last_reader[tensor] == n + 1) continue;
+      last_reader[tensor] = n + 1;
+      readers[tensor]++;
+    }
+  return readers;
 }
 
 static int compare_indices(const void *a, const void *b) {
@@ -65,7 +101,8 @@ ob_unit *ob_units_plan(const ob_graph *graph, const bool *captured, const bool *
       const ob_node *node = &graph->nodes[members[next]];
       for (size_t i = 0; i < node->input_count; i++) {
         int32_t tensor = node->inputs[i];
-        int32_t source = tensor == OB_ABSENT || captured[tensor] ? OB_ABSENT : producers[tensor];
+        bool is_known = tensor == OB_ABSENT || captured[tensor] || graph->tensors[tensor].data;
+        int32_t source = is_known ? OB_ABSENT : producers[tensor];
         if (source == OB_ABSENT || effects[source] || last_unit[source] == number) continue;
         last_unit[source] = number;
         members[count++] = source;

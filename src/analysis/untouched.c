@@ -126,7 +126,7 @@ void ob_check_untouched(const ob_comparison *comparison, ob_side *side, ob_sampl
       return;
   }
   bool is_first = !side->whole;
-  if (is_first) side->whole = ob_side_judge(comparison, side, ob_graph_ends(comparison), NULL);
+  if (is_first) side->whole = ob_side_judge(comparison, side, comparison->ends, NULL);
   bool was_faulty = ob_judge_status(side->whole) == OB_STATUS_FAULT;
   ob_judge_sample(side->whole, sample->index, ob_sample_ends(comparison, sample, side->role));
   bool is_faulty = ob_judge_status(side->whole) == OB_STATUS_FAULT;

@@ -73,6 +73,8 @@ typedef struct ob_node {
   const ob_link *operands;
   size_t operand_count;
   const ob_link *results; // NULL, or one per output
+
+  int version; // of the op, as the file states it; 0 if it states none
 } ob_node;
 
 typedef struct ob_graph {
