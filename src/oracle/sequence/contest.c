@@ -22,6 +22,12 @@ void ob_contest_enter(ob_contest *contest, size_t box, size_t group, double scor
   if (!candidate.must_be_out) contest->candidates[contest->count++] = candidate;
 }
 
+ob_candidate *ob_contest_find(const ob_contest *contest, int64_t box) {
+  for (size_t i = 0; i < contest->count; i++)
+    if ((int64_t)contest->candidates[i].box == box) return &contest->candidates[i];
+  return NULL;
+}
+
 ob_candidate *ob_contest_leader(const ob_contest *contest) {
   ob_candidate *leader = NULL;
   for (size_t i = 0; i < contest->count; i++) {
@@ -80,7 +86,7 @@ void ob_contest_pick(ob_contest *contest, ob_candidate *winner, size_t group_pic
     double overlap = overlap_of(&contest->boxes[winner->box], &contest->boxes[rival->box], &error);
     double excess = overlap - contest->max_overlap;
     rival->is_out |= contest->is_strict ? excess >= 0 : excess > 0;
-    rival->may_be_out |= excess >= -error;
+    rival->may_be_out |= rival->is_out || excess > -error;
     rival->must_be_out |= excess > error;
     if (contest->sigma > 0 && overlap > 0) decay(contest, rival, overlap, error);
   }

@@ -35,6 +35,8 @@ typedef struct ob_contest {
 // Among equal scores, the one entered first wins.
 void ob_contest_enter(ob_contest *contest, size_t box, size_t group, double score, double error);
 
+ob_candidate *ob_contest_find(const ob_contest *contest, int64_t box); // NULL if not entered
+
 // The next pick by exact arithmetic; NULL if none is left.
 ob_candidate *ob_contest_leader(const ob_contest *contest);
 

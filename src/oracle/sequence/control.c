@@ -1,13 +1,19 @@
-// Ops that run other graphs.
+#include "oracle/sequence/control.h"
+
 #include "oracle/machine.h"
 #include "oracle/sequence/sequence.h"
 
-static ob_error *run_callee(ob_call *call, size_t callee, const ob_array *inputs,
-                            size_t input_count, ob_arena *arena, ob_array *out_outputs,
-                            size_t output_count) {
+ob_error *ob_callee_find(const ob_call *call, size_t callee, const ob_graph **out_graph) {
   OB_REQUIRE(callee < call->node->callee_count, "it names no graph to run");
+  *out_graph = &ob_machine_model(call->machine)->graphs[call->node->callees[callee]];
+  return NULL;
+}
+
+ob_error *ob_callee_run(ob_call *call, size_t callee, const ob_array *inputs, size_t input_count,
+                        ob_arena *arena, ob_array *out_outputs, size_t output_count) {
+  const ob_graph *graph = NULL;
+  OB_TRY(ob_callee_find(call, callee, &graph));
   size_t index = (size_t)call->node->callees[callee];
-  const ob_graph *graph = &ob_machine_model(call->machine)->graphs[index];
   OB_REQUIRE(graph->input_count == input_count && graph->output_count == output_count,
              "graph %zu has %zu inputs and %zu outputs, where %zu and %zu are needed", index,
              graph->input_count, graph->output_count, input_count, output_count);
@@ -17,14 +23,14 @@ static ob_error *run_callee(ob_call *call, size_t callee, const ob_array *inputs
   return ob_machine_run(call->machine, index, inputs, call->jitter, arena, out_outputs);
 }
 
-static ob_array *input_arrays(const ob_call *call) {
+ob_array *ob_call_arrays(const ob_call *call) {
   ob_array *arrays = OB_NEW(call->arena, ob_array, call->input_count);
   for (size_t i = 0; i < call->input_count; i++) arrays[i] = call->inputs[i].array;
   return arrays;
 }
 
-static ob_error *deliver(ob_call *call, const ob_array *values) {
-  for (size_t i = 0; i < call->output_count; i++) {
+ob_error *ob_call_deliver(ob_call *call, const ob_array *values, size_t count) {
+  for (size_t i = 0; i < count; i++) {
     const ob_tensor *tensor = call->outputs[i].tensor;
     OB_REQUIRE(values[i].data && values[i].dtype == tensor->dtype,
                "its graph gives no %s for output %zu", ob_dtypes[tensor->dtype].name, i);
@@ -35,12 +41,12 @@ static ob_error *deliver(ob_call *call, const ob_array *values) {
 
 static ob_error *forward_to(ob_call *call, size_t callee, size_t first_input) {
   ob_array *values = OB_NEW(call->arena, ob_array, call->output_count);
-  OB_TRY(run_callee(call, callee, input_arrays(call) + first_input, call->input_count - first_input,
-                    call->arena, values, call->output_count));
-  return deliver(call, values);
+  OB_TRY(ob_callee_run(call, callee, ob_call_arrays(call) + first_input,
+                       call->input_count - first_input, call->arena, values, call->output_count));
+  return ob_call_deliver(call, values, call->output_count);
 }
 
-static ob_error *truth_of(const ob_array *condition, bool *out_truth) {
+ob_error *ob_truth_of(const ob_array *condition, bool *out_truth) {
   OB_REQUIRE(condition->dtype == OB_BOOL && ob_array_count(condition) == 1,
              "its condition is not a single bool");
   *out_truth = ob_array_integer(condition, 0) != 0;
@@ -49,7 +55,7 @@ static ob_error *truth_of(const ob_array *condition, bool *out_truth) {
 
 ob_error *ob_if(ob_call *call) {
   bool truth = false;
-  OB_TRY(truth_of(&call->inputs[0].array, &truth));
+  OB_TRY(ob_truth_of(&call->inputs[0].array, &truth));
   return forward_to(call, truth ? 0 : 1, 1);
 }
 
@@ -60,18 +66,18 @@ ob_error *ob_composite(ob_call *call) {
 // Each trip reads from one arena and writes to the other, so memory does not grow with the trips.
 static ob_error *loop(ob_call *call, ob_arena arenas[2]) {
   size_t count = call->input_count;
-  const ob_array *values = input_arrays(call);
+  const ob_array *values = ob_call_arrays(call);
   for (size_t trip = 0;; trip++) {
     ob_arena *arena = &arenas[trip % 2];
     ob_arena_clear(arena);
     ob_array condition;
     bool goes_on = false;
-    OB_TRY(run_callee(call, 0, values, count, arena, &condition, 1));
-    OB_TRY(truth_of(&condition, &goes_on));
-    if (!goes_on) return deliver(call, values);
+    OB_TRY(ob_callee_run(call, 0, values, count, arena, &condition, 1));
+    OB_TRY(ob_truth_of(&condition, &goes_on));
+    if (!goes_on) return ob_call_deliver(call, values, call->output_count);
     OB_TRY(ob_machine_count_trip(call->machine));
     ob_array *next = OB_NEW(arena, ob_array, count);
-    OB_TRY(run_callee(call, 1, values, count, arena, next, count));
+    OB_TRY(ob_callee_run(call, 1, values, count, arena, next, count));
     values = next;
   }
 }

@@ -91,12 +91,6 @@ ob_error *ob_soft_suppression(ob_call *call) {
   return suppress(call, true);
 }
 
-static ob_candidate *candidate_for(const ob_contest *contest, int64_t box) {
-  for (size_t i = 0; i < contest->count; i++)
-    if ((int64_t)contest->candidates[i].box == box) return &contest->candidates[i];
-  return NULL;
-}
-
 bool ob_suppression_accepts(const ob_call *call, const ob_array *actual) {
   const suppression *op = call->memo;
   for (size_t i = 0; i < call->output_count; i++)
@@ -113,7 +107,7 @@ bool ob_suppression_accepts(const ob_call *call, const ob_array *actual) {
       if (box != 0 || score != 0) return false;
       continue;
     }
-    ob_candidate *winner = candidate_for(&contest, box);
+    ob_candidate *winner = ob_contest_find(&contest, box);
     if (!winner || !ob_candidate_may_win(winner, ob_contest_bar(&contest))) return false;
     if (op->is_soft && !(fabs(score - winner->score) <= winner->error)) return false;
     ob_contest_pick(&contest, winner, slot + 1);
