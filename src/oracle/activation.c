@@ -18,6 +18,12 @@ static const struct {
 
 ob_error *ob_activation_of(const ob_node *node, ob_activation *out_activation) {
   const char *name = ob_node_text(node, "activation", "none");
+  if (strcmp(name, "clamp") == 0) {
+    *out_activation = (ob_activation){ob_node_real(node, "activation_low", -INFINITY),
+                                      ob_node_real(node, "activation_high", INFINITY)};
+    OB_REQUIRE(out_activation->low <= out_activation->high, "its clamp is empty");
+    return NULL;
+  }
   for (size_t i = 0; i < OB_COUNT(activations); i++) {
     if (strcmp(name, activations[i].name) != 0) continue;
     *out_activation = activations[i].activation;

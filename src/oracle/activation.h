@@ -1,4 +1,5 @@
-// Fused activations: a node's "activation" attribute.
+// Fused activations: a node's "activation" attribute. With "clamp", its ends are the real
+// attributes "activation_low" and "activation_high".
 #pragma once
 
 #include "graph/graph.h"

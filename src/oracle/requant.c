@@ -4,6 +4,7 @@
 
 #include "base/parallel.h"
 #include "oracle/fixed_point.h"
+#include "oracle/linear/cycle.h"
 
 // With a the accumulator and M the multiplier; the first five are those of ob_rescale.
 typedef enum rounding {
@@ -186,6 +187,7 @@ static void requantise_range(void *context, size_t first, size_t count) {
   requant_job job = *(const requant_job *)context;
   const uint8_t *is_open = job.memo->is_open;
   const int64_t *values = job.memo->sums.values;
+  const uint32_t run = (uint32_t)job.memo->sums.channel_run;
   bool strays = job.rounding == SHIFT_FIRST || job.rounding == TRUNCATE_THEN_ROUND;
   for (size_t i = first, end = first + count; i < end; i++) {
     if (!strays) {
@@ -194,7 +196,7 @@ static void requantise_range(void *context, size_t first, size_t count) {
       i = (size_t)(next - is_open);
     }
     rounding how = i < job.grouped_end ? job.rounding : DOUBLE;
-    const factor *by = &job.factors[(uint32_t)i % job.period];
+    const factor *by = &job.factors[(uint32_t)i / run % job.period];
     store(&job.output, i, scale_value(how, values[i], by), job.range);
   }
 }
@@ -248,15 +250,15 @@ static void settle_range(const definition_job *job, size_t first, size_t count) 
   const double lowest = (double)range.low - (double)range.zero_point - 2;
   const double highest = (double)range.high - (double)range.zero_point + 2;
   ob_array nearest = memo.nearest;
-  size_t channel = first % memo.sums.scale_count;
+  ob_cycle channel = ob_cycle_at(first, memo.sums.channel_run, memo.sums.scale_count);
   for (size_t i = first; i < first + count; i++) {
-    double multiplier = job->units[channel] * per_real;
+    double multiplier = job->units[channel.index] * per_real;
     double steps = (double)memo.sums.values[i] * multiplier;
     int64_t whole = nearest_even(steps);
     bool near_tie = fabs(steps - (double)whole) + multiplier + fabs(steps) * 0x1p-14 >= 0.5;
     memo.is_open[i] = all_open | (near_tie & (steps > lowest) & (steps < highest));
     store(&nearest, i, whole, range);
-    if (++channel == memo.sums.scale_count) channel = 0;
+    ob_cycle_next(&channel);
   }
 }
 
@@ -266,9 +268,9 @@ static void define_range(void *context, size_t first, size_t count) {
   const ob_accumulators *sums = &job->memo->sums;
   ob_result *result = job->result;
   const double low = sums->activation.low, high = sums->activation.high;
-  size_t channel = first % sums->scale_count;
+  ob_cycle channel = ob_cycle_at(first, sums->channel_run, sums->scale_count);
   for (size_t i = first; i < first + count; i++) {
-    double unit = job->units[channel], real = (double)sums->values[i] * unit;
+    double unit = job->units[channel.index], real = (double)sums->values[i] * unit;
     real = real > low ? real : low;
     real = real < high ? real : high;
     result->reals[i] = real;
@@ -276,7 +278,7 @@ static void define_range(void *context, size_t first, size_t count) {
       result->error_scale[i] = sums->magnitudes ? (double)sums->magnitudes[i] * unit : fabs(real);
       if (result->slack) result->slack[i] = fabs(real) * 0x1p-15;
     }
-    if (++channel == sums->scale_count) channel = 0;
+    ob_cycle_next(&channel);
   }
 }
 
@@ -305,6 +307,7 @@ ob_error *ob_requant_define(ob_call *call, const ob_accumulators *accumulators) 
                          ob_array_create(call->arena, tensor->dtype, &accumulators->shape),
                          OB_NEW(call->arena, uint8_t, count)};
   ob_accumulators *sums = &memo->sums;
+  if (!sums->channel_run) sums->channel_run = 1;
   sums->weight_scales =
       ob_arena_copy(call->arena, sums->weight_scales, sums->scale_count * sizeof(float));
 
@@ -327,7 +330,11 @@ ob_error *ob_requant_define(ob_call *call, const ob_accumulators *accumulators) 
   static const ob_requantiser widespread[] = {OB_DR_PD, OB_F32, OB_DU_PD, OB_SR_PD};
   for (size_t i = 0; i < OB_COUNT(widespread); i++) ob_requant_use(call, widespread[i], 0);
   int end = ob_clamp_roundings_differ(&sums->activation, tensor) ? OB_TU_PD : OB_F32_CLAMP_AWAY;
-  for (int i = 0; i < end; i++) ob_call_offer(call, &rules[i], 0);
+  for (int i = 0; i < end; i++) {
+    const scheme *how = rules[i].data;
+    bool needs_channels_last = how->channel_group || how->element_group;
+    if (sums->channel_run == 1 || !needs_channels_last) ob_call_offer(call, &rules[i], 0);
+  }
   return NULL;
 }
 

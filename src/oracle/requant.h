@@ -5,7 +5,7 @@
 #include "oracle/kernel.h"
 
 // Output 0 is values[i] * input_scale * weight_scale / output scale, where the weight scale is
-// weight_scales[i % scale_count]: channels are the last axis.
+// weight_scales[i / channel_run % scale_count].
 typedef struct ob_accumulators {
   const int64_t *values;
   ob_shape shape;
@@ -18,6 +18,7 @@ typedef struct ob_accumulators {
   const int64_t *magnitudes;
   size_t terms;
   const void *source; // free for the kernel's own rules, since the call's memo is taken
+  size_t channel_run; // 0 or 1 if channels are the last axis
 } ob_accumulators;
 
 // The `source` of the accumulators that define the call.

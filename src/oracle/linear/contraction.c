@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/parallel.h"
+#include "oracle/linear/layout.h"
 
 enum {
   BLOCK_ROWS = 32,     // gathered together, so that a tile of weights is used while it is cached
@@ -51,12 +52,6 @@ static size_t smaller(size_t a, size_t b) {
   return a < b ? a : b;
 }
 
-static ob_batch_source source_of(const ob_contraction *shape, size_t batch) {
-  if (shape->sources) return shape->sources[batch];
-  return (ob_batch_source){batch * ob_window_input_count(&shape->window) * shape->groups *
-                           shape->group_inputs};
-}
-
 static position locate(const phase *job, size_t row) {
   const ob_window *window = &job->shape->window;
   position at;
@@ -70,7 +65,7 @@ static position locate(const phase *job, size_t row) {
     span *= (size_t)window->axes[a].output;
   }
   size_t batch = job->first_batch + row;
-  at.input = source_of(job->shape, batch).input;
+  at.input = ob_contraction_source(job->shape, batch).input;
   at.output = (batch * span + pixel) * ob_contraction_channels(job->shape);
   return at;
 }
@@ -91,8 +86,10 @@ static const char *read_tap(const phase *job, const position *at, const tap *whi
 static void gather(char *to, const char *from, size_t count, size_t stride, size_t size) {
   if (stride == 1)
     memcpy(to, from, count * size);
+  else if (size == sizeof(double))
+    for (size_t i = 0; i < count; i++) ((double *)to)[i] = ((const double *)from)[i * stride];
   else
-    for (size_t i = 0; i < count; i++) memcpy(to + i * size, from + i * stride * size, size);
+    for (size_t i = 0; i < count; i++) ((int16_t *)to)[i] = ((const int16_t *)from)[i * stride];
 }
 
 static void pack_weights(void *context, size_t first, size_t count) {
@@ -103,7 +100,7 @@ static void pack_weights(void *context, size_t first, size_t count) {
     size_t column = channel / shape->group_outputs * job->columns + channel % shape->group_outputs;
     for (size_t t = 0; t < job->tap_count; t++) {
       size_t from =
-          channel * shape->weight_strides.output + job->taps[t].index * shape->weight_strides.tap;
+          ob_contraction_filter(shape, channel) + job->taps[t].index * shape->weight_strides.tap;
       gather(job->packed + (column * job->depth + t * shape->group_inputs) * size,
              job->weights + from * size, shape->group_inputs, shape->weight_strides.input, size);
     }
@@ -167,26 +164,31 @@ static void multiply_blocks(void *context, size_t first, size_t count) {
 
 static void accumulate_pixels(void *context, size_t first, size_t count) {
   const phase *job = context;
-  size_t tap_size = job->shape->weight_strides.tap * job->kernels->operand_size;
+  size_t tap_size = job->shape->groups * job->kernels->operand_size;
   for (size_t row = first; row < first + count; row++) {
     position at = locate(job, row);
     for (size_t t = 0; t < job->tap_count; t++) {
       const char *pixel = read_tap(job, &at, &job->taps[t]);
       if (pixel)
-        job->kernels->accumulate(pixel, job->weights + job->taps[t].index * tap_size,
-                                 job->shape->groups, job->sums + at.output * OB_SUM_SIZE);
+        job->kernels->accumulate(pixel, job->packed + t * tap_size, job->shape->groups,
+                                 job->sums + at.output * OB_SUM_SIZE);
     }
   }
 }
 
 static bool is_depthwise(const ob_contraction *shape) {
   return shape->groups > 1 && shape->group_inputs == 1 && shape->group_outputs == 1 &&
-         shape->input_strides.channel == 1 && shape->weight_strides.output == 1;
+         shape->input_strides.channel == 1;
 }
 
 static void run_batches(phase *job) {
   const ob_contraction *shape = job->shape;
   if (is_depthwise(shape)) {
+    size_t size = job->kernels->operand_size;
+    for (size_t t = 0; t < job->tap_count; t++)
+      gather(job->packed + t * shape->groups * size,
+             job->weights + job->taps[t].index * shape->weight_strides.tap * size, shape->groups,
+             ob_contraction_filter(shape, 1), size);
     ob_parallel_for(job->rows, job->tap_count * shape->groups, accumulate_pixels, job);
     return;
   }
@@ -202,11 +204,11 @@ static void run_phase(phase *job, const char *weights) {
   job->depth = round_up(job->tap_count * shape->group_inputs, OB_TILE_DEPTH);
   job->columns = round_up(shape->group_outputs, OB_TILE_COLUMNS);
   job->packed =
-      is_depthwise(shape) ? NULL : ob_alloc(shape->groups * job->columns, job->depth * size);
+      ob_alloc(shape->groups * (is_depthwise(shape) ? 1 : job->columns), job->depth * size);
   for (size_t batch = 0, end; batch < shape->batches; batch = end) {
-    size_t first_weight = source_of(shape, batch).weights;
+    size_t first_weight = ob_contraction_source(shape, batch).weights;
     for (end = batch + 1; end < shape->batches; end++)
-      if (source_of(shape, end).weights != first_weight) break;
+      if (ob_contraction_source(shape, end).weights != first_weight) break;
     job->first_batch = batch;
     job->rows = (end - batch) * job->pixels;
     job->weights = weights + first_weight * size;
@@ -245,12 +247,9 @@ static void add_axis(phase *job, int a, int64_t first) {
   job->tap_count = count;
 }
 
-void ob_contract(const ob_contraction *contraction, const ob_inner_kernels *kernels,
-                 const void *input, const void *weights, void *sums) {
+static void run_phases(const ob_contraction *contraction, const ob_inner_kernels *kernels,
+                       const void *input, const void *weights, void *sums) {
   const ob_window *window = &contraction->window;
-  if (!contraction->batches || !ob_window_output_count(window) || !contraction->group_inputs ||
-      !ob_contraction_channels(contraction))
-    return;
   int64_t phases = phase_count(window, 0) * phase_count(window, 1) * phase_count(window, 2);
   for (int64_t index = 0; index < phases; index++) {
     phase job = {contraction, kernels, .pixels = 1, .tap_count = 1, .input = input, .sums = sums};
@@ -265,12 +264,21 @@ void ob_contract(const ob_contraction *contraction, const ob_inner_kernels *kern
   }
 }
 
-size_t ob_contraction_depth(const ob_contraction *contraction) {
-  size_t depth = contraction->group_inputs;
-  for (int a = 0; a < OB_WINDOW_AXES; a++) {
-    const ob_window_axis *axis = &contraction->window.axes[a];
-    int64_t step = contraction->window.is_transposed && axis->dilation == 1 ? axis->stride : 1;
-    depth *= (size_t)((axis->size + step - 1) / step);
+void ob_contract(const ob_contraction *contraction, const ob_inner_kernels *kernels,
+                 const void *input, const void *weights, void *sums) {
+  size_t pixels = ob_window_output_count(&contraction->window);
+  size_t channels = ob_contraction_channels(contraction), batches = contraction->batches;
+  if (!batches || !pixels || !contraction->group_inputs || !channels) return;
+  if (!contraction->window.channels_first) {
+    run_phases(contraction, kernels, input, weights, sums);
+    return;
   }
-  return depth;
+  ob_arena scratch = {0};
+  ob_contraction turned = ob_contraction_channels_last(contraction);
+  void *turned_sums = ob_arena_alloc(&scratch, batches * pixels * channels, OB_SUM_SIZE);
+  run_phases(&turned, kernels,
+             ob_input_channels_last(&scratch, contraction, input, kernels->operand_size), weights,
+             turned_sums);
+  ob_sums_in_layout(contraction, turned_sums, sums);
+  ob_arena_clear(&scratch);
 }

@@ -8,8 +8,9 @@ typedef struct ob_batch_source {
   size_t input, weights; // the first element of each
 } ob_batch_source;
 
-// The sums are laid out as [batch][window's output][group][output of the group]. Strides count
-// elements, and taps and pixels are numbered in row-major order.
+// The sums are laid out as [batch][window's output][group][output of the group] or, if the
+// window has `channels_first`, with the window's outputs innermost; the input is then dense too.
+// Strides count elements, and taps and pixels are numbered in row-major order.
 typedef struct ob_contraction {
   ob_window window;
   size_t batches;
@@ -20,12 +21,27 @@ typedef struct ob_contraction {
   } input_strides;
   struct {
     size_t output, tap, input;
+    size_t group; // 0 if each group's outputs follow those of the last
   } weight_strides;
 } ob_contraction;
 
 static inline size_t ob_contraction_channels(const ob_contraction *contraction) {
   return contraction->groups * contraction->group_outputs;
 }
+
+// Rows of `depth` values, times weights that have one such row per column of the result.
+ob_contraction ob_contraction_of_rows(size_t rows, size_t depth, size_t columns);
+
+ob_batch_source ob_contraction_source(const ob_contraction *contraction, size_t batch);
+
+// The first weight of an output channel, counted from its batch's.
+size_t ob_contraction_filter(const ob_contraction *contraction, size_t channel);
+
+// How many neighbouring sums belong to one channel.
+size_t ob_contraction_channel_run(const ob_contraction *contraction);
+
+// The same sums for an input, and in a result, that have their channels last.
+ob_contraction ob_contraction_channels_last(const ob_contraction *contraction);
 
 // The most products in any one sum.
 size_t ob_contraction_depth(const ob_contraction *contraction);

@@ -20,7 +20,7 @@ typedef enum scheme {
 enum { FLOAT_ROUNDINGS = 10 };
 
 typedef struct dynamic_op {
-  ob_weighted op;
+  ob_geometry op;
   const double *input, *weights;
 } dynamic_op;
 
@@ -97,7 +97,7 @@ static const double *weights_with_bf16_scales(ob_arena *arena, const ob_operand 
 
 static ob_error *apply_scheme(ob_call *call, const ob_rule *rule) {
   const dynamic_op *dynamic = call->memo;
-  const ob_weighted *op = &dynamic->op;
+  const ob_geometry *op = &dynamic->op;
   scheme how = (scheme)rule->variant;
   ob_arena scratch = {0};
   quantised_input input =
@@ -136,7 +136,7 @@ static const ob_rule rules[] = {
 // OpenVINO has no integer kernel for weights with a zero point, and treats them as compressed
 // floats.
 static ob_error *apply_groups(ob_call *call, const ob_rule *rule) {
-  const ob_weighted *op = ob_requant_source(call);
+  const ob_geometry *op = ob_requant_source(call);
   size_t count = ob_array_count(&op->input->array), depth = op->contraction.group_inputs;
   size_t group = (size_t)rule->variant;
   const double *input = ob_call_reals(call, op->input);
@@ -165,7 +165,7 @@ static bool has_one_scale(const ob_quant *quant) {
   return true;
 }
 
-static scheme builtin_scheme(const ob_call *call, const ob_weighted *op, unsigned profile) {
+static scheme builtin_scheme(const ob_call *call, const ob_geometry *op, unsigned profile) {
   const ob_contraction *shape = &op->contraction;
   const ob_operand *weights = op->weights;
   if (op->form == OB_FORM_CONVOLUTION)
@@ -180,7 +180,7 @@ static scheme builtin_scheme(const ob_call *call, const ob_weighted *op, unsigne
 }
 
 // XNNPACK turns a plain 1x1 convolution into a matrix product, whose rows are the pixels.
-static scheme xnnpack_scheme(const ob_weighted *op) {
+static scheme xnnpack_scheme(const ob_geometry *op) {
   if (op->weights->quant.block_size) return ASYMMETRIC_BF16_SCALES;
   bool is_pointwise = op->form == OB_FORM_CONVOLUTION && op->contraction.groups == 1 &&
                       op->contraction.group_inputs + op->contraction.group_outputs > 2;
@@ -191,15 +191,19 @@ static scheme xnnpack_scheme(const ob_weighted *op) {
   return is_pointwise ? ASYMMETRIC_PER_PIXEL : ASYMMETRIC;
 }
 
-ob_error *ob_weighted_dynamic_range(ob_call *call, const ob_weighted *op) {
+ob_error *ob_weighted_dynamic_range(ob_call *call, const ob_geometry *op) {
   OB_REQUIRE(op->weights->quant.count, "the input is float, but the integer weights have no scale");
   // Early converters labelled signed weights uint8, and runtimes still read them as signed.
-  ob_array stored = op->weights->array;
-  if (stored.dtype == OB_UINT8 && ob_zero_point(&op->weights->quant) == 0) stored.dtype = OB_INT8;
+  ob_operand stored = *op->weights;
+  if (stored.array.dtype == OB_UINT8 && ob_zero_point(&stored.quant) == 0 &&
+      !op->takes_any_quantization)
+    stored.array.dtype = OB_INT8;
+  ob_geometry relabelled = *op;
+  relabelled.weights = &stored;
 
   dynamic_op *dynamic = OB_NEW(call->arena, dynamic_op, 1);
   *dynamic = (dynamic_op){*op, ob_call_reals(call, op->input),
-                          ob_dequantize(call->arena, &stored, &op->weights->quant)};
+                          ob_weighted_weights(call->arena, &relabelled)};
   call->memo = dynamic;
   OB_TRY(ob_weighted_real(call, op, &(ob_real_operands){dynamic->input, dynamic->weights}));
   ob_weighted_set_noise(call, op, dynamic->input, dynamic->weights);

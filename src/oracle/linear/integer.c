@@ -2,6 +2,9 @@
 #include <stdlib.h>
 
 #include "oracle/fixed_point.h"
+#include "oracle/linear/bias.h"
+#include "oracle/linear/curves.h"
+#include "oracle/linear/cycle.h"
 #include "oracle/linear/noise.h"
 #include "oracle/requant.h"
 
@@ -15,13 +18,28 @@ static ob_error *check_zero_points(const ob_operand *operand) {
   return NULL;
 }
 
-static ob_error *check_quantisation(const ob_weighted *op) {
+static bool has_scale_per_channel(const ob_geometry *op) {
+  const ob_quant *weights = &op->weights->quant;
+  return weights->count <= 1 || (!weights->block_size && weights->axis == op->weight_channel_axis);
+}
+
+// Wider operands are computed in float where any quantisation is allowed.
+bool ob_weighted_has_accumulators(const ob_call *call, const ob_geometry *op) {
+  const ob_tensor *output = call->outputs[0].tensor;
+  return op->input->quant.count == 1 && op->weights->quant.count && has_scale_per_channel(op) &&
+         output->quant.count == 1 && ob_dtypes[op->input->array.dtype].size == 1 &&
+         ob_dtypes[op->weights->array.dtype].size == 1 && ob_dtypes[output->dtype].size == 1 &&
+         op->alpha > 0 && op->alpha <= 0x1p32 && !op->residual && !op->activation.is_tanh &&
+         !ob_has_curve(call->node);
+}
+
+static ob_error *check_quantisation(const ob_geometry *op) {
   OB_TRY(check_zero_points(op->input));
   OB_TRY(check_zero_points(op->weights));
-  const ob_quant *weights = &op->weights->quant;
+  if (op->takes_any_quantization) return NULL;
   if (op->input->quant.count > 1)
     return ob_fail(OB_ERROR_UNSUPPORTED, "an input with several scales");
-  if (weights->count > 1 && (weights->block_size || weights->axis != op->channel_axis))
+  if (!has_scale_per_channel(op))
     return ob_fail(OB_ERROR_UNSUPPORTED,
                    "a quantised input with weights whose scales are not per output channel");
   if (op->bias && !ob_dtype_is_integer(op->bias->array.dtype))
@@ -58,7 +76,7 @@ static void drop_signs(int16_t *values, size_t count) {
   for (size_t i = 0; i < count; i++) values[i] = (int16_t)abs(values[i]);
 }
 
-static void sum_bytes(const ob_weighted *op, int64_t *sums, int64_t *magnitudes) {
+static void sum_bytes(const ob_geometry *op, int64_t *sums, int64_t *magnitudes) {
   ob_arena scratch = {0};
   int16_t *input = centre_bytes(&scratch, op->input);
   int16_t *weights = centre_bytes(&scratch, op->weights);
@@ -80,7 +98,7 @@ static double *centre_wide(ob_arena *arena, const ob_operand *operand) {
 }
 
 // 16-bit operands are summed in double, which is exact below 2^53.
-static ob_error *sum_wide(const ob_weighted *op, int64_t *sums, size_t count) {
+static ob_error *sum_wide(const ob_geometry *op, int64_t *sums, size_t count) {
   size_t bytes = ob_dtypes[op->input->array.dtype].size + ob_dtypes[op->weights->array.dtype].size;
   size_t spare_bits = 53 - 8 * bytes;
   if (ob_contraction_depth(&op->contraction) > (size_t)1 << spare_bits)
@@ -94,25 +112,41 @@ static ob_error *sum_wide(const ob_weighted *op, int64_t *sums, size_t count) {
   return NULL;
 }
 
-// A bias counts in the accumulator's own units, whatever scale the file gives it.
-static void add_bias(ob_arena *arena, const ob_array *bias, size_t count, int64_t *sums,
+static ob_cycle bias_entries(const ob_geometry *op, ob_bias bias) {
+  return ob_cycle_at(0, ob_contraction_channel_run(&op->contraction), bias.period);
+}
+
+static void add_bias(ob_cycle entry, const int64_t *values, size_t count, int64_t *sums,
                      int64_t *magnitudes) {
-  const int64_t limit = INT64_C(1) << 62;
-  size_t channels = ob_array_count(bias);
-  int64_t *values = OB_NEW(arena, int64_t, channels);
-  for (size_t c = 0; c < channels; c++)
-    values[c] = ob_clamp(ob_array_integer(bias, c), -limit, limit);
-  for (size_t first = 0; first < count; first += channels) {
-    for (size_t c = 0; c < channels; c++) sums[first + c] += values[c];
-    for (size_t c = 0; magnitudes && c < channels; c++) magnitudes[first + c] += llabs(values[c]);
+  for (size_t i = 0; i < count; i++, ob_cycle_next(&entry)) {
+    sums[i] += values[entry.index];
+    if (magnitudes) magnitudes[i] += llabs(values[entry.index]);
+  }
+}
+
+// The definition has the bias as it is stated. An integer kernel may round it to its own units.
+static void restore_bias(ob_call *call, const ob_geometry *op, ob_bias bias, const int64_t *rounded,
+                         const int64_t *sums) {
+  ob_result *result = &call->outputs[0];
+  double *slack = ob_result_slack(call, 0);
+  ob_cycle entry = bias_entries(op, bias);
+  for (size_t i = 0, count = ob_array_count(&result->array); i < count;
+       i++, ob_cycle_next(&entry)) {
+    double unit = ob_accumulator_unit(op, entry.index);
+    double real = (double)(sums[i] - rounded[entry.index]) * unit + bias.reals[entry.index];
+    result->reals[i] = ob_activation_apply(&op->activation, real);
+    slack[i] = unit / 2;
   }
 }
 
 // An output that is not quantised holds the accumulators themselves.
-static ob_error *store_accumulators(ob_call *call, const ob_weighted *op, const int64_t *sums) {
+static ob_error *store_accumulators(ob_call *call, const ob_geometry *op, const int64_t *sums) {
   const ob_dtype_info *type = &ob_dtypes[call->outputs[0].tensor->dtype];
   OB_REQUIRE(type->size >= 4, "the output is of type %s, but has no scale", type->name);
-  if (ob_zero_point(&op->input->quant) || ob_zero_point(&op->weights->quant))
+  if (op->alpha != 1 || op->beta != 1 || op->residual)
+    return ob_fail(OB_ERROR_UNSUPPORTED, "factors with an output that is not quantised");
+  if (!op->takes_any_quantization &&
+      (ob_zero_point(&op->input->quant) || ob_zero_point(&op->weights->quant)))
     return ob_fail(OB_ERROR_UNSUPPORTED, "zero points with an output that is not quantised");
   OB_TRY(ob_result_exact(call, 0, &op->output_shape));
   int64_t low = ob_whole(op->activation.low), high = ob_whole(op->activation.high);
@@ -121,7 +155,7 @@ static ob_error *store_accumulators(ob_call *call, const ob_weighted *op, const 
   return NULL;
 }
 
-ob_error *ob_weighted_integer(ob_call *call, const ob_weighted *op) {
+ob_error *ob_weighted_integer(ob_call *call, const ob_geometry *op) {
   OB_TRY(check_quantisation(op));
   const ob_tensor *output = call->outputs[0].tensor;
   size_t count = ob_shape_count(&op->output_shape);
@@ -135,7 +169,10 @@ ob_error *ob_weighted_integer(ob_call *call, const ob_weighted *op) {
   } else {
     OB_TRY(sum_wide(op, sums, count));
   }
-  if (op->bias) add_bias(call->arena, &op->bias->array, count, sums, magnitudes);
+  bool is_bias_rounded;
+  ob_bias bias = ob_bias_of(call->arena, op);
+  const int64_t *bias_units = ob_bias_in_units(call->arena, op, bias, &is_bias_rounded);
+  if (op->bias && count) add_bias(bias_entries(op, bias), bias_units, count, sums, magnitudes);
   if (!output->quant.count) return store_accumulators(call, op, sums);
 
   const ob_quant *weights = &op->weights->quant;
@@ -144,15 +181,17 @@ ob_error *ob_weighted_integer(ob_call *call, const ob_weighted *op) {
   ob_accumulators accumulators = {
       .values = sums,
       .shape = op->output_shape,
-      .input_scale = ob_scale(&op->input->quant),
+      .input_scale = (float)op->alpha * ob_scale(&op->input->quant),
       .weight_scales = weights->scales,
       .scale_count = weights->count,
       .activation = op->activation,
       .magnitudes = magnitudes,
       .terms = ob_contraction_depth(&op->contraction) + 1,
       .source = ob_arena_copy(call->arena, op, sizeof *op),
+      .channel_run = ob_contraction_channel_run(&op->contraction),
   };
   OB_TRY(ob_requant_define(call, &accumulators));
+  if (is_bias_rounded && count) restore_bias(call, op, bias, bias_units, sums);
   if (magnitudes) ob_weighted_set_noise(call, op, NULL, NULL);
   ob_weighted_use_requantisers(call, op);
   if (op->form == OB_FORM_FULLY_CONNECTED && op->input->array.dtype == OB_UINT8)

@@ -6,6 +6,9 @@
 #include <string.h>
 
 #include "oracle/bounds.h"
+#include "oracle/linear/bias.h"
+#include "oracle/linear/curves.h"
+#include "oracle/linear/layout.h"
 #include "oracle/linear/winograd.h"
 
 // With fewer channels the transforms cost more than they save, so no backend pays their error.
@@ -13,17 +16,18 @@ enum { FEWEST_WINOGRAD_CHANNELS = 16 };
 
 typedef struct weighted_noise {
   ob_noise noise;
-  ob_weighted op;
+  ob_geometry op;
   const double *input, *weights;
   const double *magnitudes; // the sums of |products|
 } weighted_noise;
 
-// Operands and per-element sums while the noise is measured.
+// Operands and per-element sums while the noise is measured, with their channels last.
 typedef struct survey {
-  const ob_weighted *op;
+  const ob_geometry *op;
   ob_arena arena;
-  const double *input, *weights, *bias;
-  size_t count, channels;
+  const double *input, *weights;
+  ob_bias bias;
+  size_t count;
   double *sums; // without the bias
 } survey;
 
@@ -45,18 +49,6 @@ static double *operand_squares(ob_arena *arena, const ob_operand *operand, const
     squares[i] += (lowest * lowest + 2 * (values[i] - lowest) * (values[i] - lowest)) / 3;
   }
   return squares;
-}
-
-static const double *real_bias(survey *work) {
-  const ob_weighted *op = work->op;
-  if (!op->bias) return OB_NEW(&work->arena, double, work->channels);
-  if (!op->input->quant.count)
-    return ob_dequantize(&work->arena, &op->bias->array, &op->bias->quant);
-  double *bias = ob_dequantize(&work->arena, &op->bias->array, &(ob_quant){0});
-  const ob_quant *weights = &op->weights->quant;
-  for (size_t c = 0; c < work->channels; c++)
-    bias[c] *= (double)ob_scale(&op->input->quant) * weights->scales[c % weights->count];
-  return bias;
 }
 
 // A sum is cut into blocks: one tap, and a run of input channels.
@@ -117,10 +109,10 @@ static double *running_squares(survey *work, blocks cut, bool by_tap) {
     size_t down_columns = b % rows * width + b % cut.taps / rows;
     sum_block(work, &whole, cut, by_tap ? b / cut.runs : down_columns,
               by_tap ? b % cut.runs : b / cut.taps, block);
-    for (size_t first = 0; first < work->count; first += work->channels)
-      for (size_t c = 0, i = first; c < work->channels; c++, i++) {
+    for (size_t first = 0; first < work->count; first += work->bias.period)
+      for (size_t c = 0, i = first; c < work->bias.period; c++, i++) {
         sums[i] += block[i];
-        double total = fabs(sums[i]) + fabs(work->bias[c]);
+        double total = fabs(sums[i]) + fabs(work->bias.reals[c]);
         squares[i] += total * total * share;
       }
   }
@@ -151,42 +143,47 @@ static void add_accumulation(survey *work, const double *magnitudes, double roun
 
 static void measure(const ob_noise *noise, const ob_float_format *format, double *out_radii) {
   const weighted_noise *self = (const weighted_noise *)noise;
-  const ob_weighted *op = &self->op;
+  const ob_contraction *layout = &self->op.contraction;
+  ob_geometry turned = self->op;
+  turned.contraction = ob_contraction_channels_last(layout);
+  const ob_geometry *op = &turned;
   const ob_contraction *shape = &op->contraction;
   survey work = {op, .input = self->input, .weights = self->weights,
-                 .count = ob_shape_count(&op->output_shape),
-                 .channels = ob_contraction_channels(shape)};
+                 .count = ob_shape_count(&op->output_shape)};
   if (!work.input) {
     work.input = ob_dequantize(&work.arena, &op->input->array, &op->input->quant);
-    work.weights = ob_dequantize(&work.arena, &op->weights->array, &op->weights->quant);
+    work.weights = ob_weighted_weights(&work.arena, op);
   }
-  work.bias = real_bias(&work);
+  work.input = ob_input_channels_last(&work.arena, layout, work.input, sizeof(double));
+  work.bias = ob_bias_of(&work.arena, op);
+  const double *magnitudes = ob_sums_channels_last(&work.arena, layout, self->magnitudes);
   double *variances = OB_NEW(&work.arena, double, work.count);
   ob_contract(shape, &ob_real_kernels, operand_squares(&work.arena, op->input, work.input, format),
               operand_squares(&work.arena, op->weights, work.weights, format), variances);
   double roundoff = ob_float_roundoff(format);
-  add_accumulation(&work, self->magnitudes, roundoff, variances);
+  add_accumulation(&work, magnitudes, roundoff, variances);
   if (ob_winograd_suits(op) && shape->group_inputs >= FEWEST_WINOGRAD_CHANNELS &&
       shape->group_outputs >= FEWEST_WINOGRAD_CHANNELS)
     ob_winograd_add_variances(op, work.input, work.weights, variances);
 
   // Products and totals below the smallest normal value may be flushed.
   double flushed = ldexp(sqrt((double)ob_contraction_depth(shape)), format->min_exponent);
+  double *radii = OB_NEW(&work.arena, double, work.count);
   for (size_t i = 0; i < work.count; i++) {
-    double radius =
-        OB_DEVIATIONS * roundoff * sqrt(variances[i]) + fmin(flushed, self->magnitudes[i]);
+    double radius = OB_DEVIATIONS * roundoff * sqrt(variances[i]) + fmin(flushed, magnitudes[i]);
     // A sum far past the activation's clamp gives the clamp, however it is rounded.
-    double sum = work.sums[i] + work.bias[i % work.channels];
+    double sum = work.sums[i] + work.bias.reals[i % work.bias.period];
     double past = fmax(op->activation.low - sum, sum - op->activation.high);
-    out_radii[i] = past > radius ? 0 : radius;
+    radii[i] = past > radius ? 0 : radius;
   }
+  ob_sums_in_layout(layout, radii, out_radii);
   ob_arena_clear(&work.arena);
 }
 
-void ob_weighted_set_noise(ob_call *call, const ob_weighted *op, const double *input,
+void ob_weighted_set_noise(ob_call *call, const ob_geometry *op, const double *input,
                            const double *weights) {
-  if (!call->wants_bounds || op->activation.is_tanh || !ob_shape_count(&op->output_shape) ||
-      !ob_contraction_depth(&op->contraction))
+  if (!call->wants_bounds || op->activation.is_tanh || op->residual || ob_has_curve(call->node) ||
+      !ob_shape_count(&op->output_shape) || !ob_contraction_depth(&op->contraction))
     return;
   weighted_noise *made = OB_NEW(call->arena, weighted_noise, 1);
   *made =

@@ -1,225 +1,192 @@
-// Pooling. Cells in the padding take no part, and do not count toward an average's divisor.
+// Pooling. Cells in the padding take no part, though they may count toward an average's divisor.
+#include "oracle/linear/pool.h"
+
 #include "base/parallel.h"
 #include "oracle/bounds.h"
 #include "oracle/fixed_point.h"
+#include "oracle/linear/layout.h"
 #include "oracle/linear/ops.h"
-#include "oracle/linear/window.h"
-#include "oracle/requant.h"
 
-typedef enum statistic { MEAN, MAXIMUM, ROOT_MEAN_SQUARE } statistic;
+// How many taps of a window that starts at `start` lie before `limit`.
+static int64_t taps_before(const ob_window_axis *axis, int64_t start, int64_t limit) {
+  return ob_clamp((limit - start + axis->dilation - 1) / axis->dilation, 0, axis->size);
+}
 
-typedef struct pool {
-  statistic statistic;
-  ob_window window;
-  size_t channels;
-  double cells; // the most in any window
-  ob_shape shape;
-  ob_activation activation;
-  const double *centred; // the statistic of stored values less the zero point
-} pool;
+ob_cells ob_pool_cells(const ob_geometry *op, size_t output_pixel) {
+  ob_cells cells = {.count = 1, .divisor = 1};
+  for (int a = OB_WINDOW_AXES - 1; a >= 0; a--) {
+    const ob_window_axis *axis = &op->contraction.window.axes[a];
+    int64_t start = (int64_t)(output_pixel % (size_t)axis->output) * axis->stride - axis->pad;
+    output_pixel /= (size_t)axis->output;
+    int64_t skipped = taps_before(axis, start, 0);
+    cells.first[a] = (size_t)(start + skipped * axis->dilation);
+    cells.counts[a] = (size_t)(taps_before(axis, start, axis->input) - skipped);
+    cells.count *= cells.counts[a];
+    cells.divisor *= op->counts_padding
+                         ? (double)taps_before(axis, start, axis->input + axis->pad_after)
+                         : (double)cells.counts[a];
+  }
+  return cells;
+}
 
+static size_t pixel_at(const ob_window_axis *axes, const ob_cells *cells, size_t z, size_t y,
+                       size_t x) {
+  size_t plane = cells->first[0] + z * (size_t)axes[0].dilation;
+  size_t row = plane * (size_t)axes[1].input + cells->first[1] + y * (size_t)axes[1].dilation;
+  return row * (size_t)axes[2].input + cells->first[2] + x * (size_t)axes[2].dilation;
+}
+
+size_t ob_pool_pixel(const ob_geometry *op, const ob_cells *cells, size_t index) {
+  size_t row = index / cells->counts[2];
+  return pixel_at(op->contraction.window.axes, cells, row / cells->counts[1],
+                  row % cells->counts[1], index % cells->counts[2]);
+}
+
+// Both sides have their channels last.
 typedef struct pool_job {
-  const pool *pool;
+  const ob_geometry *op;
   const double *input;
   double *output;
 } pool_job;
 
-static void add_cell(statistic how, const double *restrict cell, size_t count,
+static void add_cell(const ob_geometry *op, const double *restrict cell, size_t count,
                      double *restrict totals) {
-  if (how == MAXIMUM)
+  if (op->pooling == OB_POOL_MAXIMUM)
     for (size_t c = 0; c < count; c++)
       totals[c] = cell[c] > totals[c] || isnan(cell[c]) ? cell[c] : totals[c];
-  else if (how == MEAN)
+  else if (op->pooling == OB_POOL_MEAN)
     for (size_t c = 0; c < count; c++) totals[c] += cell[c];
-  else
+  else if (op->power == 2)
     for (size_t c = 0; c < count; c++) totals[c] += cell[c] * cell[c];
+  else
+    for (size_t c = 0; c < count; c++) totals[c] += pow(fabs(cell[c]), op->power);
 }
 
-static void cells_inside(const ob_window_axis *axis, size_t output, size_t *out_first,
-                         size_t *out_end) {
-  int64_t start = (int64_t)output * axis->stride - axis->pad;
-  *out_first = (size_t)ob_clamp(start, 0, axis->input);
-  *out_end = (size_t)ob_clamp(start + axis->size, 0, axis->input);
+static double finish(const ob_geometry *op, double total, double divisor) {
+  switch (op->pooling) {
+    case OB_POOL_MEAN: return total / divisor;
+    case OB_POOL_ROOT_MEAN_SQUARE: return sqrt(total / divisor);
+    case OB_POOL_NORM: return pow(total, 1 / op->power);
+    default: return total;
+  }
 }
 
 static void pool_pixels(void *context, size_t first, size_t count) {
   const pool_job *job = context;
-  const ob_window_axis *rows = &job->pool->window.axes[1], *columns = &job->pool->window.axes[2];
-  size_t channels = job->pool->channels, width = (size_t)columns->input;
-  statistic how = job->pool->statistic;
+  const ob_geometry *op = job->op;
+  const ob_window *window = &op->contraction.window;
+  size_t channels = op->contraction.groups, pixels = ob_window_output_count(window);
   for (size_t pixel = first; pixel < first + count; pixel++) {
-    size_t row = pixel / (size_t)columns->output, top, bottom, left, right;
-    cells_inside(rows, row % (size_t)rows->output, &top, &bottom);
-    cells_inside(columns, pixel % (size_t)columns->output, &left, &right);
-    size_t first_row = row / (size_t)rows->output * (size_t)rows->input;
+    ob_cells cells = ob_pool_cells(op, pixel % pixels);
+    const double *image = job->input + pixel / pixels * ob_window_input_count(window) * channels;
     double *totals = job->output + pixel * channels;
-    for (size_t c = 0; c < channels; c++) totals[c] = how == MAXIMUM ? -INFINITY : 0;
-    for (size_t y = first_row + top; y < first_row + bottom; y++)
-      for (size_t x = left; x < right; x++)
-        add_cell(how, job->input + (y * width + x) * channels, channels, totals);
-    double cells = (double)((bottom - top) * (right - left));
-    for (size_t c = 0; how != MAXIMUM && c < channels; c++)
-      totals[c] = how == MEAN ? totals[c] / cells : sqrt(totals[c] / cells);
+    for (size_t c = 0; c < channels; c++)
+      totals[c] = op->pooling == OB_POOL_MAXIMUM ? -INFINITY : 0;
+    for (size_t z = 0; z < cells.counts[0]; z++)
+      for (size_t y = 0; y < cells.counts[1]; y++)
+        for (size_t x = 0; x < cells.counts[2]; x++)
+          add_cell(op, image + pixel_at(window->axes, &cells, z, y, x) * channels, channels,
+                   totals);
+    for (size_t c = 0; c < channels; c++) totals[c] = finish(op, totals[c], cells.divisor);
   }
 }
 
-static double *slide(ob_arena *arena, const pool *op, const double *input) {
-  size_t count = ob_shape_count(&op->shape);
-  pool_job job = {op, input, OB_NEW(arena, double, count)};
-  if (count)
-    ob_parallel_for(count / op->channels, (size_t)op->cells * op->channels, pool_pixels, &job);
-  return job.output;
+static double *slide(ob_arena *arena, const ob_pool *pool, const double *input) {
+  const ob_geometry *op = &pool->geometry;
+  size_t count = ob_shape_count(&op->output_shape), channels = op->contraction.groups;
+  double *output = OB_NEW(arena, double, count);
+  if (!count) return output;
+  ob_arena scratch = {0};
+  pool_job job = {op, ob_input_channels_last(&scratch, &op->contraction, input, sizeof *input),
+                  OB_NEW(&scratch, double, count)};
+  ob_parallel_for(count / channels, (size_t)pool->cells * channels, pool_pixels, &job);
+  ob_sums_in_layout(&op->contraction, job.output, output);
+  ob_arena_clear(&scratch);
+  return output;
 }
 
-// An exact quotient is never rounded onto a tie, so these see the true ties.
-typedef enum pool_rounding {
-  STORED_AWAY,  // away(mean of q)
-  CENTRED_AWAY, // away(mean of (q - z)) + z
-  CENTRED_EVEN, // even(mean of (q - z)) + z
-  TIES_UP,      // floor(mean of q + 1/2)
-} pool_rounding;
-
-static double round_mean(pool_rounding how, double centred, double zero_point) {
-  switch (how) {
-    case STORED_AWAY: return round(centred + zero_point);
-    case CENTRED_AWAY: return round(centred) + zero_point;
-    case CENTRED_EVEN: return rint(centred) + zero_point;
-    default: return floor(centred + 0.5) + zero_point;
-  }
-}
-
-static ob_error *store_rounded(ob_call *call, const pool *op, pool_rounding how) {
-  OB_TRY(ob_result_exact(call, 0, &op->shape));
-  ob_result *result = &call->outputs[0];
-  int64_t low, high;
-  ob_activation_range(&op->activation, result->tensor, how == CENTRED_EVEN, &low, &high);
-  double zero_point = (double)ob_zero_point(&result->tensor->quant);
-  for (size_t i = 0, count = ob_shape_count(&op->shape); i < count; i++) {
-    double stored = op->statistic == MAXIMUM ? op->centred[i] + zero_point
-                                             : round_mean(how, op->centred[i], zero_point);
-    ob_array_set_integer(&result->array, i, ob_clamp(ob_whole(stored), low, high));
-  }
-  return NULL;
-}
-
-static ob_error *apply_rounding(ob_call *call, const ob_rule *rule) {
-  return store_rounded(call, call->memo, (pool_rounding)rule->variant);
-}
-
-static const ob_rule mean_rules[] = {
-    {"average-stored-away", "averages the stored values and rounds ties away from zero",
-     OB_REQUANT_ROUNDING, apply_rounding, STORED_AWAY},
-    {"average-away", "averages the real values and rounds ties away from zero", OB_REQUANT_ROUNDING,
-     apply_rounding, CENTRED_AWAY},
-    {"average-even", "averages the real values and rounds ties to even", OB_REQUANT_ROUNDING,
-     apply_rounding, CENTRED_EVEN},
-    {"average-up", "averages and rounds ties up", OB_REQUANT_ROUNDING, apply_rounding, TIES_UP},
-};
-
-static const ob_rule clamp_away = {"pool-clamp-away",
-                                   "rounds the activation's clamp away from zero",
-                                   OB_REQUANT_ROUNDING, apply_rounding, STORED_AWAY};
-static const ob_rule clamp_even = {"pool-clamp-even", "rounds the activation's clamp to even",
-                                   OB_REQUANT_ROUNDING, apply_rounding, CENTRED_EVEN};
-
-// Converters' scales can differ in their last digits, which moves no value by a quarter step.
-static bool keeps_quantisation(const ob_operand *input, const ob_tensor *output) {
-  const ob_dtype_info *type = &ob_dtypes[output->dtype];
-  double from = ob_scale(&input->quant), to = ob_scale(&output->quant);
-  return ob_dtype_is_integer(output->dtype) &&
-         ob_zero_point(&input->quant) == ob_zero_point(&output->quant) &&
-         fabs(from - to) * (double)(type->max - type->min) < to / 4;
-}
-
-static bool xnnpack_takes(const pool *op, ob_dtype dtype) {
-  const ob_window_axis *axes = op->window.axes;
-  return ob_dtypes[dtype].size == 1 && axes[1].stride <= axes[1].size &&
-         axes[2].stride <= axes[2].size;
-}
-
-static ob_error *decode(const ob_call *call, pool *op) {
-  const ob_operand *input = &call->inputs[0];
+static ob_error *decode(const ob_call *call, ob_pool *pool) {
+  ob_geometry *op = &pool->geometry;
+  OB_TRY(ob_geometry_of_call(call, op));
   const ob_tensor *output = call->outputs[0].tensor;
-  const ob_shape *shape = &input->array.shape;
-  ob_dtype dtype = input->array.dtype;
-  OB_REQUIRE(shape->rank == 4, "the input has rank %d, but needs 4", shape->rank);
-  OB_REQUIRE(dtype == output->dtype, "the input is of type %s, but the output is of type %s",
-             ob_dtypes[dtype].name, ob_dtypes[output->dtype].name);
+  ob_dtype dtype = op->input->array.dtype;
+  bool converts = op->takes_any_quantization && (op->input->quant.count || output->quant.count) &&
+                  ob_dtype_is_numeric(output->dtype);
+  OB_REQUIRE(dtype == output->dtype || converts,
+             "the input is of type %s, but the output is of type %s", ob_dtypes[dtype].name,
+             ob_dtypes[output->dtype].name);
   if (!ob_dtype_is_float(dtype) && (!ob_dtype_is_integer(dtype) || ob_dtypes[dtype].size > 2))
     return ob_fail(OB_ERROR_UNSUPPORTED, "pooling %s values", ob_dtypes[dtype].name);
-  if (input->quant.count > 1 || output->quant.count > 1)
+  if (op->input->quant.count > 1 || output->quant.count > 1)
     return ob_fail(OB_ERROR_UNSUPPORTED, "pooling with several scales");
   OB_REQUIRE(ob_scale(&output->quant) > 0, "the output's scale is zero");
-  OB_TRY(ob_activation_of(call->node, &op->activation));
+  OB_REQUIRE(op->power > 0, "its power is not above zero");
   if (op->activation.is_tanh) return ob_fail(OB_ERROR_UNSUPPORTED, "a fused tanh");
+  pool->cells = 1;
+  for (int a = 0; a < OB_WINDOW_AXES; a++) {
+    const ob_window_axis *axis = &op->contraction.window.axes[a];
+    pool->cells *= (double)ob_clamp(axis->size, 0, axis->input);
+  }
+  return ob_check_term_count(pool->cells * (double)ob_shape_count(&op->output_shape));
+}
 
-  int64_t sizes[] = {ob_node_integer_at(call->node, "window", 0, 0),
-                     ob_node_integer_at(call->node, "window", 1, 0)};
-  OB_TRY(ob_window_decode(call->node, shape, sizes, &op->window));
-  op->channels = (size_t)shape->dims[3];
-  op->cells =
-      (double)(ob_clamp(sizes[0], 0, shape->dims[1]) * ob_clamp(sizes[1], 0, shape->dims[2]));
-  op->shape = ob_window_output_shape(&op->window, shape, shape->dims[3]);
-  return ob_check_term_count(op->cells * (double)ob_shape_count(&op->shape));
+// Neither a maximum nor a mean of no cells has a value.
+static void leave_empty_windows_open(ob_call *call, const ob_geometry *op) {
+  size_t count = ob_shape_count(&op->output_shape);
+  size_t pixels = ob_window_output_count(&op->contraction.window);
+  for (size_t pixel = 0; count && pixel < pixels; pixel++) {
+    ob_cells cells = ob_pool_cells(op, pixel);
+    if (cells.count || (op->pooling != OB_POOL_MAXIMUM && cells.divisor > 0)) continue;
+    size_t channels = op->contraction.groups, run = ob_contraction_channel_run(&op->contraction);
+    size_t first = op->contraction.window.channels_first ? pixel : pixel * channels;
+    for (size_t batch = 0; batch < count; batch += pixels * channels)
+      for (size_t c = 0; c < channels; c++)
+        ob_result_slack(call, 0)[batch + first + c * run] = INFINITY;
+  }
 }
 
 // `values` are the centred input, and are used up.
-static ob_error *define(ob_call *call, const pool *op, double *values) {
-  OB_TRY(ob_result_real(call, 0, &op->shape));
+static ob_error *define(ob_call *call, const ob_pool *pool, double *values) {
+  const ob_geometry *op = &pool->geometry;
+  OB_TRY(ob_result_real(call, 0, &op->output_shape));
   ob_result *result = &call->outputs[0];
-  const ob_operand *input = &call->inputs[0];
+  const ob_operand *input = op->input;
   double scale = ob_scale(&input->quant);
-  size_t count = ob_shape_count(&op->shape);
+  size_t count = ob_shape_count(&op->output_shape);
   for (size_t i = 0; i < count; i++)
-    result->reals[i] = ob_activation_apply(&op->activation, op->centred[i] * scale);
-  if (op->statistic == MAXIMUM || !call->wants_bounds) return NULL;
+    result->reals[i] = ob_activation_apply(&op->activation, pool->centred[i] * scale);
+  if (op->pooling == OB_POOL_MAXIMUM || !call->wants_bounds) return NULL;
 
-  // A 16-bit mean is a sum of integers; others may be added up in float.
-  result->terms = 3 + (input->array.dtype == OB_INT16 ? 0 : op->cells);
-  const double *magnitudes = op->centred;
-  if (op->statistic == MEAN) {
+  // TFLite's 16-bit mean is a sum of integers; others may be added up in float.
+  bool sums_integers = input->array.dtype == OB_INT16 && !op->takes_any_quantization;
+  result->terms = 3 + (sums_integers ? 0 : pool->cells);
+  const double *magnitudes = pool->centred;
+  if (op->pooling == OB_POOL_MEAN) {
     for (size_t i = ob_array_count(&input->array); i-- > 0;) values[i] = fabs(values[i]);
-    magnitudes = slide(call->arena, op, values);
+    magnitudes = slide(call->arena, pool, values);
   }
-  // Float32 may flush a term, or a square, below 2^-126: one rounding of this much.
-  double underflow = op->statistic == MEAN ? 0x1p-102 : 0x1p-39;
+  // Float32 may flush a term, or a power, below 2^-126: one rounding of this much.
+  double underflow = op->pooling == OB_POOL_MEAN ? 0x1p-102 : exp2(24 - 126 / op->power);
   double least = underflow + ob_fp16_error_scale(ob_rebuilding_error(input), result->terms);
-  for (size_t i = 0; i < count; i++) result->error_scale[i] = magnitudes[i] * scale + least;
+  for (size_t i = 0; i < count; i++) {
+    double size = magnitudes[i] * scale;
+    // A root taken as a power has a rounded exponent, or goes through a logarithm.
+    if (op->pooling == OB_POOL_NORM && size > 0) size *= 1 + 3 * fabs(log(size)) / result->terms;
+    result->error_scale[i] = size + least;
+  }
   return NULL;
 }
 
-static ob_error *compute(ob_call *call, statistic how) {
-  pool *op = call->memo = OB_NEW(call->arena, pool, 1);
-  op->statistic = how;
-  OB_TRY(decode(call, op));
+ob_error *ob_pool_compute(ob_call *call) {
+  ob_pool *pool = call->memo = OB_NEW(call->arena, ob_pool, 1);
+  OB_TRY(decode(call, pool));
   const ob_operand *input = &call->inputs[0];
-  const ob_tensor *output = call->outputs[0].tensor;
   double *values = ob_dequantize(call->arena, &input->array, &(ob_quant){0});
   double zero_point = (double)ob_zero_point(&input->quant);
   for (size_t i = ob_array_count(&input->array); i-- > 0;) values[i] -= zero_point;
-  op->centred = slide(call->arena, op, values);
-
-  const unsigned everyone = OB_REF | OB_CPU | OB_TFLM;
-  bool has_rules = keeps_quantisation(input, output);
-  if (has_rules && how == MAXIMUM) {
-    if (!ob_clamp_roundings_differ(&op->activation, output))
-      return store_rounded(call, op, STORED_AWAY);
-    ob_call_offer(call, &clamp_away, everyone);
-    ob_call_offer(call, &clamp_even, xnnpack_takes(op, output->dtype) ? OB_XNN : 0);
-  }
-  for (size_t i = 0; has_rules && how == MEAN && i < OB_COUNT(mean_rules); i++)
-    ob_call_offer(call, &mean_rules[i], i == STORED_AWAY ? everyone : 0);
-  return define(call, op, values);
-}
-
-ob_error *ob_average_pool_2d(ob_call *call) {
-  return compute(call, MEAN);
-}
-
-ob_error *ob_max_pool_2d(ob_call *call) {
-  return compute(call, MAXIMUM);
-}
-
-ob_error *ob_l2_pool_2d(ob_call *call) {
-  return compute(call, ROOT_MEAN_SQUARE);
+  pool->centred = slide(call->arena, pool, values);
+  OB_TRY(ob_pool_offer_rules(call) ? ob_pool_store_maximum(call) : define(call, pool, values));
+  leave_empty_windows_open(call, &pool->geometry);
+  bool has_indices = pool->geometry.pooling == OB_POOL_MAXIMUM && call->output_count > 1;
+  return has_indices ? ob_pool_indices(call, pool) : NULL;
 }

@@ -18,7 +18,7 @@ static const kernel_choice choices[][2] = {
     [OB_FORM_MATMUL] = {{OB_DR_PD, OB_DR_PD, OB_DR_PD}, {OB_W_PD, OB_W_PD, OB_W_PD}},
 };
 
-static kernel_choice choose_for_bytes(const ob_weighted *op) {
+static kernel_choice choose_for_bytes(const ob_geometry *op) {
   kernel_choice choice = choices[op->form][0];
   if (op->input->array.dtype != OB_UINT8) return choice;
   if (op->form == OB_FORM_DEPTHWISE) choice.cpu = OB_DR_PD;
@@ -27,7 +27,7 @@ static kernel_choice choose_for_bytes(const ob_weighted *op) {
 }
 
 // Kernels take the accumulator's width from an option or from the bias, each in its own way.
-static kernel_choice choose_for_int16(const ob_call *call, const ob_weighted *op) {
+static kernel_choice choose_for_int16(const ob_call *call, const ob_geometry *op) {
   const char *option = ob_node_text(call->node, "quantized_bias_type", "");
   bool option_is_wide = strcmp(option, "int32") != 0;
   bool bias_is_wide = op->bias ? op->bias->array.dtype == OB_INT64 : option_is_wide;
@@ -46,7 +46,7 @@ static bool is_constant(const ob_operand *operand) {
   return operand->tensor && operand->tensor->data;
 }
 
-bool ob_weighted_suits_xnnpack(const ob_call *call, const ob_weighted *op) {
+bool ob_weighted_suits_xnnpack(const ob_call *call, const ob_geometry *op) {
   ob_dtype input = op->input->array.dtype, weights = op->weights->array.dtype;
   if (input != call->outputs[0].tensor->dtype) return false;
   if (input == OB_FLOAT32 ? weights != OB_INT8 || op->form == OB_FORM_DEPTHWISE
@@ -72,7 +72,12 @@ bool ob_weighted_suits_xnnpack(const ob_call *call, const ob_weighted *op) {
   return !is_packed && shape && is_constant(shape);
 }
 
-void ob_weighted_use_requantisers(ob_call *call, const ob_weighted *op) {
+void ob_weighted_use_requantisers(ob_call *call, const ob_geometry *op) {
+  if (op->takes_any_quantization) {
+    // ONNX Runtime has no integer kernel for a transposed convolution.
+    ob_requant_use(call, OB_F32, op->form == OB_FORM_TRANSPOSED ? 0 : OB_ORT);
+    return;
+  }
   kernel_choice choice =
       op->input->array.dtype == OB_INT16 ? choose_for_int16(call, op) : choose_for_bytes(op);
   if (op->form == OB_FORM_CONVOLUTION && op->contraction.groups > 1) choice.cpu = choice.ref;

@@ -2,7 +2,11 @@
 
 #include <math.h>
 
+#include "oracle/linear/bias.h"
+#include "oracle/linear/curves.h"
+#include "oracle/linear/cycle.h"
 #include "oracle/linear/noise.h"
+#include "oracle/linear/ops.h"
 #include "oracle/linear/winograd.h"
 
 // Flushing a float32 term to zero loses up to 2^-126, which is one rounding of this.
@@ -14,7 +18,7 @@ static double *absolutes(ob_arena *arena, const double *values, size_t count) {
   return made;
 }
 
-static void bound(ob_call *call, const ob_weighted *op, const ob_real_operands *operands) {
+static void bound(ob_call *call, const ob_geometry *op, const ob_real_operands *operands) {
   ob_arena scratch = {0};
   const double *weights =
       absolutes(&scratch, operands->weights, ob_array_count(&op->weights->array));
@@ -29,70 +33,127 @@ static void bound(ob_call *call, const ob_weighted *op, const ob_real_operands *
   ob_arena_clear(&scratch);
 }
 
-ob_error *ob_weighted_real(ob_call *call, const ob_weighted *op, const ob_real_operands *operands) {
+static void add_residual(ob_call *call, const ob_operand *residual) {
+  ob_result *result = &call->outputs[0];
+  const double *values = ob_call_reals(call, residual);
+  for (size_t i = 0, count = ob_array_count(&residual->array); i < count; i++) {
+    result->reals[i] += values[i];
+    result->error_scale[i] += fabs(values[i]);
+  }
+  result->terms++;
+}
+
+static void add_bias_and_clamp(ob_call *call, const ob_geometry *op) {
+  ob_result *result = &call->outputs[0];
+  const ob_bias bias = ob_bias_of(call->arena, op);
+  const double low = op->activation.low, high = op->activation.high;
+  ob_cycle entry = ob_cycle_at(0, ob_contraction_channel_run(&op->contraction), bias.period);
+  for (size_t i = 0, count = ob_array_count(&result->array); i < count;
+       i++, ob_cycle_next(&entry)) {
+    double sum = result->reals[i] + bias.reals[entry.index];
+    sum = sum < low ? low : sum;
+    result->reals[i] = sum > high ? high : sum;
+    if (call->wants_bounds)
+      result->error_scale[i] += fabs(bias.reals[entry.index]) + UNDERFLOW_SCALE;
+  }
+}
+
+double *ob_weighted_weights(ob_arena *arena, const ob_geometry *op) {
+  double *weights = ob_dequantize(arena, &op->weights->array, &op->weights->quant);
+  if (op->alpha != 1)
+    for (size_t i = ob_array_count(&op->weights->array); i-- > 0;) weights[i] *= op->alpha;
+  return weights;
+}
+
+ob_error *ob_weighted_real(ob_call *call, const ob_geometry *op, const ob_real_operands *operands) {
   OB_TRY(ob_result_real(call, 0, &op->output_shape));
   ob_result *result = &call->outputs[0];
   // One rounding more than the sum has, for weights that are dequantised first.
   result->terms = (double)ob_contraction_depth(&op->contraction) + 2;
+  result->terms += (op->alpha != 1) + (op->beta != 1);
   size_t count = ob_shape_count(&op->output_shape);
   if (count == 0) return NULL;
   ob_contract(&op->contraction, &ob_real_kernels, operands->input, operands->weights,
               result->reals);
   if (call->wants_bounds) bound(call, op, operands);
-
-  size_t channels = ob_contraction_channels(&op->contraction);
-  const double *bias =
-      op->bias ? ob_call_reals(call, op->bias) : OB_NEW(call->arena, double, channels);
-  const double low = op->activation.low, high = op->activation.high;
-  for (size_t first = 0; first < count; first += channels) {
-    double *reals = result->reals + first, *scales = result->error_scale + first;
-    for (size_t c = 0; c < channels; c++) {
-      double sum = reals[c] + bias[c];
-      sum = sum < low ? low : sum;
-      reals[c] = sum > high ? high : sum;
-    }
-    for (size_t c = 0; call->wants_bounds && c < channels; c++)
-      scales[c] += fabs(bias[c]) + UNDERFLOW_SCALE;
-  }
+  if (op->residual) add_residual(call, op->residual);
+  add_bias_and_clamp(call, op);
   // tanh never widens an error. Eight roundings of its value pay for its own.
   for (size_t i = 0; op->activation.is_tanh && i < count; i++) {
     result->reals[i] = tanh(result->reals[i]);
     result->error_scale[i] += 8 * fabs(result->reals[i]);
   }
-  return NULL;
+  return ob_apply_curve(call);
 }
 
-static ob_error *check_operands(const ob_weighted *op) {
-  const ob_operand *operands[] = {op->input, op->weights, op->bias};
+static ob_error *check_operands(const ob_geometry *op) {
+  const ob_operand *operands[] = {op->input, op->weights, op->bias, op->residual};
   for (size_t i = 0; i < OB_COUNT(operands); i++) {
     if (!operands[i]) continue;
     ob_dtype dtype = operands[i]->array.dtype;
     OB_REQUIRE(ob_dtype_is_float(dtype) || ob_dtype_is_integer(dtype),
                "operand %zu is of type %s, not a number", i, ob_dtypes[dtype].name);
   }
-  OB_TRY(ob_shape_check(&op->output_shape));
-  size_t channels = ob_contraction_channels(&op->contraction);
-  OB_REQUIRE(!op->bias || ob_array_count(&op->bias->array) == channels,
-             "the bias has %zu values for %zu channels", ob_array_count(&op->bias->array),
-             channels);
   return ob_check_term_count((double)ob_shape_count(&op->output_shape) *
                              (double)ob_contraction_depth(&op->contraction));
 }
 
-ob_error *ob_weighted_compute(ob_call *call, ob_weighted *op) {
-  OB_TRY(ob_activation_of(call->node, &op->activation));
-  OB_TRY(check_operands(op));
-  ob_dtype input = op->input->array.dtype, weights = op->weights->array.dtype;
-  ob_dtype output = call->outputs[0].tensor->dtype;
-  if (ob_dtype_is_integer(input) && ob_dtype_is_integer(weights) && ob_dtype_is_integer(output))
-    return ob_weighted_integer(call, op);
-  if (!ob_dtype_is_float(input) || !ob_dtype_is_float(output))
-    return ob_fail(OB_ERROR_UNSUPPORTED, "an input of %s with weights of %s and an output of %s",
-                   ob_dtypes[input].name, ob_dtypes[weights].name, ob_dtypes[output].name);
-  if (ob_dtype_is_integer(weights)) return ob_weighted_dynamic_range(call, op);
-  ob_real_operands operands = {ob_call_reals(call, op->input), ob_call_reals(call, op->weights)};
+// A backend may instead sum the stored values, and take the zero point's share off in float. That
+// and the scales cost a few roundings of each stored value.
+static ob_error *compute_dequantised(ob_call *call, const ob_geometry *op) {
+  enum { SCALING_ROUNDINGS = 4 };
+  size_t count = ob_array_count(&op->input->array);
+  ob_real_operands operands = {ob_call_reals(call, op->input),
+                               ob_weighted_weights(call->arena, op)};
+  double *magnitudes = absolutes(call->arena, operands.input, count);
+  const ob_quant *quant = &op->input->quant;
+  double zero = fabs((double)ob_zero_point(quant) * ob_scale(quant));
+  double share = SCALING_ROUNDINGS / ((double)ob_contraction_depth(&op->contraction) + 2);
+  for (size_t i = 0; i < count; i++) magnitudes[i] += share * (magnitudes[i] + zero);
+  operands.magnitudes = magnitudes;
+  OB_TRY(ob_weighted_real(call, op, &operands));
+  if (op->takes_any_quantization) ob_weighted_set_noise(call, op, operands.input, operands.weights);
+  return NULL;
+}
+
+static ob_error *compute_floats(ob_call *call, const ob_geometry *op) {
+  ob_real_operands operands = {ob_call_reals(call, op->input),
+                               ob_weighted_weights(call->arena, op)};
   OB_TRY(ob_weighted_real(call, op, &operands));
   ob_weighted_set_noise(call, op, operands.input, operands.weights);
   ob_winograd_offer(call, op, &operands);
   return NULL;
+}
+
+ob_error *ob_weighted_run(ob_call *call, const ob_geometry *op) {
+  OB_TRY(check_operands(op));
+  const ob_tensor *result = call->outputs[0].tensor;
+  ob_dtype input = op->input->array.dtype, weights = op->weights->array.dtype;
+  if (ob_dtype_is_float(input) && ob_dtype_is_float(result->dtype))
+    return ob_dtype_is_integer(weights) ? ob_weighted_dynamic_range(call, op)
+                                        : compute_floats(call, op);
+  if (!ob_dtype_is_integer(input) || !ob_dtype_is_integer(weights) ||
+      !ob_dtype_is_integer(result->dtype)) {
+    if (op->takes_any_quantization && (result->quant.count || ob_dtype_is_float(result->dtype)))
+      return compute_dequantised(call, op);
+    return ob_fail(OB_ERROR_UNSUPPORTED, "an input of %s with weights of %s and an output of %s",
+                   ob_dtypes[input].name, ob_dtypes[weights].name, ob_dtypes[result->dtype].name);
+  }
+  if (op->takes_any_quantization && result->quant.count && !ob_weighted_has_accumulators(call, op))
+    return compute_dequantised(call, op);
+  // Quantisers give a constant on the left a scale for each channel too. No requantiser is known
+  // for that, so there is only the definition.
+  if (op->form == OB_FORM_MATMUL && op->input->quant.count > 1 && op->weights->quant.count &&
+      result->quant.count)
+    return compute_dequantised(call, op);
+  if (op->takes_any_quantization && ob_dtypes[input].size > 2 && !op->input->quant.count &&
+      !op->weights->quant.count)
+    return ob_weighted_plain_integers(call, op);
+  return ob_weighted_integer(call, op);
+}
+
+ob_error *ob_weighted_compute(ob_call *call) {
+  ob_geometry op;
+  OB_TRY(ob_geometry_of_call(call, &op));
+  return ob_weighted_run(call, &op);
 }

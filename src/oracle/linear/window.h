@@ -1,4 +1,10 @@
-// The geometry of a window that slides over the spatial axes of a channels-last tensor.
+// The geometry of a window that slides over the spatial axes of a tensor. Its attributes:
+//   channels_first        the tensor is [batch][channel][spatial...], not channels-last
+//   strides, dilations    one per spatial axis
+//   padding               valid; same or same_lower, with an odd cell after or before; or explicit
+//   pads                  for explicit: all amounts before, then all after
+//   ceil_mode             a last window may overhang the padding, if it starts before the input
+//   ends output_padding        a transposed window's further outputs after the end
 #pragma once
 
 #include "oracle/kernel.h"
@@ -10,24 +16,27 @@ enum { OB_WINDOW_AXES = 3 };
 typedef struct ob_window_axis {
   int64_t input, output; // lengths
   int64_t size, stride, dilation;
-  int64_t pad; // before the first element
+  int64_t pad, pad_after; // before the first element, and after the last
 } ob_window_axis;
 
 typedef struct ob_window {
   ob_window_axis axes[OB_WINDOW_AXES]; // outermost first; leading ones of length 1 fill up
   bool is_transposed;
+  bool channels_first;
 } ob_window;
 
 // One tap at each of `length` positions: the rows of a matrix.
 ob_window ob_window_of_rows(int64_t length);
 
-// Reads `padding`, `strides` and `dilations` for an input whose rank is 4 or 5. `sizes` has one
-// entry per spatial axis.
+// For an input of rank 3 to 5. `sizes` has one entry per spatial axis.
 OB_MUST_USE ob_error *ob_window_decode(const ob_node *node, const ob_shape *input,
                                        const int64_t *sizes, ob_window *out_window);
 
 // The same for a transposed window. With `lengths` NULL the output is as long as the padding makes
-// it, or as the output tensor says if that also fits.
+// it or, without `output_padding`, as `stored` says if that also fits.
+OB_MUST_USE ob_error *ob_window_decode_spread(const ob_node *node, const ob_shape *input,
+                                              const int64_t *sizes, const int64_t *lengths,
+                                              const ob_shape *stored, ob_window *out_window);
 OB_MUST_USE ob_error *ob_window_decode_transposed(const ob_call *call, const int64_t *sizes,
                                                   const int64_t *lengths, ob_window *out_window);
 

@@ -5,6 +5,8 @@
 
 #include "oracle/bounds.h"
 #include "oracle/fixed_point.h"
+#include "oracle/linear/curves.h"
+#include "oracle/linear/layout.h"
 
 enum { WINDOW = 3, TILE_OUTPUTS = 4, TILE_INPUTS = 6, TRANSFORM_ROUNDINGS = 8 };
 
@@ -23,7 +25,7 @@ static const tiling up_to_four = {0, {31, 6, 6, 31}};
 // Tiles of six outputs, which are of no use below float32, start anywhere.
 static const tiling up_to_six = {5, {64, 64, 64, 64}};
 
-bool ob_winograd_suits(const ob_weighted *op) {
+bool ob_winograd_suits(const ob_geometry *op) {
   const ob_window_axis *axes = op->contraction.window.axes;
   bool suits = op->form <= OB_FORM_DEPTHWISE && op->output_shape.rank == 4 &&
                ob_shape_count(&op->output_shape) > 0;
@@ -120,13 +122,13 @@ static void add_variances(const ob_contraction *shape, const tiling *tiled,
   ob_arena_clear(&scratch);
 }
 
-void ob_winograd_add_variances(const ob_weighted *op, const double *input, const double *weights,
+void ob_winograd_add_variances(const ob_geometry *op, const double *input, const double *weights,
                                double *variances) {
   add_variances(&op->contraction, &up_to_four, &(ob_real_operands){input, weights}, variances);
 }
 
 typedef struct winograd_memo {
-  ob_weighted op;
+  ob_geometry op;
   ob_real_operands operands;
   ob_result definition;
 } winograd_memo;
@@ -142,15 +144,21 @@ static ob_error *apply_winograd(ob_call *call, const ob_rule *rule) {
   memcpy(result->error_scale, memo->definition.error_scale, count * sizeof(double));
   result->terms = memo->definition.terms;
   double *slack = ob_result_slack(call, 0), unit = 2 * OB_DEVIATIONS * ob_float_roundoff(&ob_fp32);
-  add_variances(&memo->op.contraction, &up_to_six, &memo->operands, slack);
+  const ob_contraction *layout = &memo->op.contraction;
+  ob_contraction turned = ob_contraction_channels_last(layout);
+  ob_real_operands operands = memo->operands;
+  operands.input = ob_input_channels_last(call->arena, layout, operands.input, sizeof(double));
+  double *variances = OB_NEW(call->arena, double, count);
+  add_variances(&turned, &up_to_six, &operands, variances);
+  ob_sums_in_layout(layout, variances, slack);
   for (size_t i = 0; i < count; i++) slack[i] = isnan(slack[i]) ? INFINITY : unit * sqrt(slack[i]);
   return NULL;
 }
 
-void ob_winograd_offer(ob_call *call, const ob_weighted *op, const ob_real_operands *operands) {
+void ob_winograd_offer(ob_call *call, const ob_geometry *op, const ob_real_operands *operands) {
   static const ob_rule winograd = {"winograd", "convolves whole tiles by Winograd's transforms",
                                    OB_ACCUMULATION_ORDER, apply_winograd, .is_envelope = true};
-  if (!ob_winograd_suits(op)) return;
+  if (!ob_winograd_suits(op) || ob_has_curve(call->node)) return;
   winograd_memo memo = {*op, *operands, call->outputs[0]};
   call->memo = ob_arena_copy(call->arena, &memo, sizeof memo);
   ob_call_offer(call, &winograd, 0);
