@@ -27,14 +27,26 @@ if(OPBLAME_SANITIZE)
 endif()
 
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBS REQUIRED IMPORTED_TARGET jansson libzip stb)
+pkg_check_modules(LIBS REQUIRED IMPORTED_TARGET jansson libzip stb libprotobuf-c)
 find_library(PTHREADPOOL pthreadpool REQUIRED)
+
+find_program(PROTOC_C protoc-c REQUIRED)
+find_path(ONNX_PROTO_ROOT onnx/onnx.proto REQUIRED)
+set(generated ${CMAKE_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+add_custom_command(
+  OUTPUT ${generated}/onnx.pb-c.c ${generated}/onnx.pb-c.h
+  COMMAND ${PROTOC_C} --c_out=${generated} -I${ONNX_PROTO_ROOT}/onnx onnx.proto
+  DEPENDS ${ONNX_PROTO_ROOT}/onnx/onnx.proto)
+add_library(onnx_proto STATIC ${generated}/onnx.pb-c.c)
+target_include_directories(onnx_proto SYSTEM INTERFACE ${generated})
+target_link_libraries(onnx_proto PUBLIC PkgConfig::LIBS)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER library_sources EXCLUDE REGEX "/src/cli/[^/]*$")
 add_library(opblame_core STATIC ${library_sources})
 target_include_directories(opblame_core PUBLIC src runner)
-target_link_libraries(opblame_core PUBLIC PkgConfig::LIBS ${PTHREADPOOL} m)
+target_link_libraries(opblame_core PUBLIC PkgConfig::LIBS ${PTHREADPOOL} m PRIVATE onnx_proto)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(opblame ${cli_sources})

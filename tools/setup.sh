@@ -4,6 +4,7 @@ set -eu
 cd "$(dirname "$0")/.."
 
 packages="gcc libc6-dev cmake ninja-build pkgconf libjansson-dev libzip-dev libstb-dev libpthreadpool-dev"
+packages="$packages libprotobuf-c-dev protobuf-c-compiler libonnx-dev"
 wheels=
 case "${1:-}" in
   build) ;;

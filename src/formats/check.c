@@ -1,4 +1,5 @@
 #include <stdlib.h>
+#include <string.h>
 
 #include "formats/format.h"
 
@@ -17,7 +18,7 @@ static ob_error *check_order(const ob_graph *graph, tensor_use *uses) {
     }
     for (size_t i = 0; i < node->output_count; i++) {
       int32_t output = node->outputs[i];
-      if (graph->tensors[output].is_state) continue;
+      if (graph->tensors[output].is_state || strcmp(node->kind, "constant") == 0) continue;
       if (uses[output] != UNUSED)
         return ob_fail(OB_ERROR_DATA, "op %zu (%s) writes tensor %d, which %s", n, node->op, output,
                        uses[output] == SET ? "already has a value" : "has already been read");

@@ -3,21 +3,35 @@
 
 #include "formats/model.h"
 
+// An open model, with what only this layer sees of it.
+typedef struct ob_model_file {
+  ob_model model; // first, so that a model's address is its file's
+  ob_arena arena;
+  const char *path;              // while it is being read, if it comes from one
+  struct ob_model_file *origin;  // what it was rewritten from; stays open, and owns the sidecars
+  const void *parsed;            // the format's own, for its rewrites
+  const char *const **dim_names; // NULL, or by tensor of the first graph: NULL, or by axis
+  const ob_version *versions;
+  size_t version_count;
+} ob_model_file;
+
 typedef struct ob_model_format {
   const char *name;
   bool (*recognises)(ob_bytes file);
-  // Fills the model from `model->bytes`, which outlive it, as does the arena.
-  ob_error *(*read)(ob_arena *arena, ob_model *model);
+  // Fills the model from its `bytes`. Sidecars that it lists are unmapped for it, on failure too.
+  ob_error *(*read)(ob_model_file *file);
   // Appends the new file to `out_file`. Every index and shape in the request has been checked.
   ob_error *(*rewrite)(const ob_model *model, const ob_rewrite *rewrite, ob_buffer *out_file);
+  bool has_lanes;
 } ob_model_format;
 
-extern const ob_model_format ob_tflite_format;
+extern const ob_model_format ob_tflite_format, ob_onnx_format;
 
 enum { OB_MAX_NESTING = 32 }; // graphs on one chain of callees
 
 // What every format must satisfy: nodes come in execution order, no tensor but a state tensor is
-// written twice, and callees neither recurse nor nest too deeply. Indices must be in range.
+// written twice (a "constant" node's has its data already), and callees neither recurse nor nest
+// too deeply. Indices must be in range.
 OB_MUST_USE ob_error *ob_model_check(const ob_model *model);
 
 // Why a file that no format recognises is no model, and what to do about it.

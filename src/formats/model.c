@@ -1,40 +1,41 @@
 #include "formats/model.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "base/file.h"
 #include "formats/format.h"
 
-static const ob_model_format *const formats[] = {&ob_tflite_format};
+static const ob_model_format *const formats[] = {&ob_tflite_format, &ob_onnx_format};
 
 typedef struct owned_model {
-  ob_model model; // first, so that a model's address is its owner's
+  ob_model_file file; // first, so that a model's address is its owner's
   const ob_model_format *format;
-  ob_arena arena;
-  ob_bytes mapped; // the bytes are either mapped or in `written`
+  atomic_size_t heirs; // open models that were rewritten from it
+  ob_bytes mapped;     // the bytes are either mapped or in `written`
   ob_buffer written;
 } owned_model;
 
 static ob_error *read_model(owned_model *owner) {
   for (size_t i = 0; i < OB_COUNT(formats); i++) {
-    if (!formats[i]->recognises(owner->model.bytes)) continue;
+    if (!formats[i]->recognises(owner->file.model.bytes)) continue;
     owner->format = formats[i];
-    owner->model.format = formats[i]->name;
-    ob_error *error = formats[i]->read(&owner->arena, &owner->model);
-    if (!error) error = ob_model_check(&owner->model);
+    owner->file.model.format = formats[i]->name;
+    ob_error *error = formats[i]->read(&owner->file);
+    if (!error) error = ob_model_check(&owner->file.model);
     if (!error || error->hint) return error;
     return ob_error_hint(error, "the file is damaged or was written wrongly; convert it again");
   }
-  return ob_foreign_file_error(owner->model.bytes);
+  return ob_foreign_file_error(owner->file.model.bytes);
 }
 
 // Reads the owner's bytes unless getting them failed, and hands the model over or closes it.
 static ob_error *finish(owned_model *owner, ob_error *error, ob_model **out_model) {
   ob_bytes written = {owner->written.data, owner->written.size};
-  owner->model.bytes = written.data ? written : owner->mapped;
+  owner->file.model.bytes = written.data ? written : owner->mapped;
   if (!error) error = read_model(owner);
-  if (error) ob_model_close(&owner->model);
-  *out_model = error ? NULL : &owner->model;
+  if (error) ob_model_close(&owner->file.model);
+  *out_model = error ? NULL : &owner->file.model;
   return error;
 }
 
@@ -44,6 +45,7 @@ ob_error *ob_model_open(const char *path, ob_model **out_model) {
   OB_TRY(ob_file_map(path, &mapped));
   owned_model *owner = ob_alloc(1, sizeof *owner);
   owner->mapped = mapped;
+  owner->file.path = path;
   return ob_error_context(finish(owner, NULL, out_model), "%s", path);
 }
 
@@ -56,10 +58,30 @@ ob_error *ob_model_from_bytes(ob_bytes bytes, ob_model **out_model) {
 void ob_model_close(ob_model *model) {
   if (!model) return;
   owned_model *owner = (owned_model *)model;
-  ob_arena_clear(&owner->arena);
+  if (atomic_fetch_sub(&owner->heirs, 1) > 0) return; // the last of them closes it
+  ob_model_file *origin = owner->file.origin;
+  for (size_t i = 0; !origin && i < model->sidecar_count; i++) {
+    ob_bytes mapped = model->sidecars[i].bytes;
+    ob_file_unmap(&mapped);
+  }
+  ob_arena_clear(&owner->file.arena);
   ob_file_unmap(&owner->mapped);
   ob_buffer_clear(&owner->written);
   free(owner);
+  if (origin) ob_model_close(&origin->model);
+}
+
+const char *ob_model_dim_name(const ob_model *model, int32_t tensor, int axis) {
+  const ob_model_file *file = (const ob_model_file *)model;
+  bool is_named = file->dim_names && file->dim_names[tensor] &&
+                  axis < model->graphs[0].tensors[tensor].signature.rank;
+  return is_named ? file->dim_names[tensor][axis] : NULL;
+}
+
+const ob_version *ob_model_versions(const ob_model *model, size_t *out_count) {
+  const ob_model_file *file = (const ob_model_file *)model;
+  *out_count = file->version_count;
+  return file->versions;
 }
 
 static ob_error *check_indices(const char *what, const int32_t *indices, size_t count,
@@ -70,10 +92,7 @@ static ob_error *check_indices(const char *what, const int32_t *indices, size_t 
   return NULL;
 }
 
-static ob_error *check_rewrite(const ob_model *model, const ob_rewrite *rewrite) {
-  if (rewrite->graph >= model->graph_count)
-    return ob_fail(OB_ERROR_USAGE, "there is no graph %zu", rewrite->graph);
-  const ob_graph *graph = &model->graphs[rewrite->graph];
+static ob_error *check_lane(const ob_graph *graph, const ob_rewrite *rewrite) {
   if (rewrite->nodes) {
     OB_TRY(check_indices("op", rewrite->nodes, rewrite->node_count, graph->node_count));
     OB_TRY(check_indices("tensor", rewrite->inputs, rewrite->input_count, graph->tensor_count));
@@ -84,10 +103,25 @@ static ob_error *check_rewrite(const ob_model *model, const ob_rewrite *rewrite)
   return check_indices("tensor", rewrite->exposed, rewrite->exposed_count, graph->tensor_count);
 }
 
+static ob_error *check_rewrite(const owned_model *owner, const ob_rewrite *rewrite) {
+  const ob_model *model = &owner->file.model;
+  if (rewrite->graph >= model->graph_count)
+    return ob_fail(OB_ERROR_USAGE, "there is no graph %zu", rewrite->graph);
+  if (rewrite->lane_count && !owner->format->has_lanes)
+    return ob_fail(OB_ERROR_UNSUPPORTED, "a %s model holds one cut at a time", model->format);
+  const ob_graph *graph = &model->graphs[rewrite->graph];
+  for (size_t i = 0; i < rewrite->lane_count; i++) {
+    if (!rewrite->lanes[i].nodes) return ob_fail(OB_ERROR_USAGE, "lane %zu is no cut", i);
+    OB_TRY(check_lane(graph, &rewrite->lanes[i]));
+  }
+  return check_lane(graph, rewrite);
+}
+
 ob_error *ob_model_rewrite(const ob_model *model, const ob_rewrite *rewrite, ob_model **out_model) {
-  const ob_model_format *format = ((const owned_model *)model)->format;
-  owned_model *owner = ob_alloc(1, sizeof *owner);
-  ob_error *error = check_rewrite(model, rewrite);
-  if (!error) error = format->rewrite(model, rewrite, &owner->written);
+  owned_model *origin = (owned_model *)model, *owner = ob_alloc(1, sizeof *owner);
+  atomic_fetch_add(&origin->heirs, 1);
+  owner->file.origin = &origin->file;
+  ob_error *error = check_rewrite(origin, rewrite);
+  if (!error) error = origin->format->rewrite(model, rewrite, &owner->written);
   return ob_error_context(finish(owner, error, out_model), "can't rewrite the model");
 }

@@ -8,6 +8,20 @@ OB_MUST_USE ob_error *ob_model_open(const char *path, ob_model **out_model);
 OB_MUST_USE ob_error *ob_model_from_bytes(ob_bytes bytes, ob_model **out_model); // copies them
 void ob_model_close(ob_model *model);                                            // accepts NULL
 
+// The name of a dynamic dimension of one of the first graph's tensors, or NULL.
+const char *ob_model_dim_name(const ob_model *model, int32_t tensor, int axis);
+
+// The versions of the format and of its op sets that the file declares.
+typedef struct ob_version {
+  const char *name;
+  int64_t number;
+} ob_version;
+
+const ob_version *ob_model_versions(const ob_model *model, size_t *out_count);
+
+// Reads a file that holds one tensor (ONNX's .pb) as a constant, which may point into `file`.
+OB_MUST_USE ob_error *ob_tensor_file_read(ob_bytes file, ob_arena *arena, ob_tensor *out_tensor);
+
 // Changes to one graph. Indices are the original model's. Everything else is kept, known or not.
 typedef struct ob_rewrite {
   size_t graph;
@@ -29,8 +43,16 @@ typedef struct ob_rewrite {
   // NULL, or one entry per tensor of the graph: its real shape in the runs to come, or rank -1
   // where that is not known or depends on the data.
   const ob_shape *shapes;
+
+  // In place of the cut and `exposed` above: several cuts of the graph, side by side in one model.
+  // They may overlap, and share nothing but constants. The model's inputs and outputs are the
+  // lanes', in order. A lane without `shapes` takes those above. OB_ERROR_UNSUPPORTED if the format
+  // has no lanes.
+  const struct ob_rewrite *lanes;
+  size_t lane_count;
 } ob_rewrite;
 
-// Makes a new model in memory; its `bytes` are a complete file. The caller closes it.
+// Makes a new model in memory; its `bytes` are a complete file, but for its sidecars. Inputs and
+// outputs keep their order, but tensors and ops may get new indices. The caller closes it.
 OB_MUST_USE ob_error *ob_model_rewrite(const ob_model *model, const ob_rewrite *rewrite,
                                        ob_model **out_model);

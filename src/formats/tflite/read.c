@@ -167,8 +167,9 @@ static ob_error *read_root(ob_tflite_reader *reader, ob_flat_table root, ob_mode
   return NULL;
 }
 
-static ob_error *read_model(ob_arena *arena, ob_model *model) {
-  ob_tflite_reader reader = {ob_flat_open(model->bytes), arena};
+static ob_error *read_model(ob_model_file *file) {
+  ob_model *model = &file->model;
+  ob_tflite_reader reader = {ob_flat_open(model->bytes), &file->arena};
   ob_error *error = read_root(&reader, ob_flat_root(&reader.file), model);
   if (!reader.file.problem) return error;
   ob_error_destroy(error); // it only follows from the bad read

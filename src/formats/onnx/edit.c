@@ -1,0 +1,157 @@
+#include "formats/onnx/edit.h"
+
+#include <string.h>
+
+#include "formats/onnx/lower.h"
+
+enum { LAST_TYPE_CODE = 63, COPY_OPSET = 13 };
+static const char prefix_stem[] = "opblame";
+
+#define NEW_MESSAGE(edit, type, initial)                                                           \
+  ((type *)ob_arena_copy(&(edit)->arena, &(type)initial, sizeof(type)))
+
+static void note_name(const char *name, size_t *longest) {
+  size_t stem = strlen(prefix_stem);
+  if (!name || strncmp(name, prefix_stem, stem) != 0) return;
+  size_t underscores = strspn(name + stem, "_");
+  if (underscores > *longest) *longest = underscores;
+}
+
+static ob_error *note_names(ProtobufCMessage *message, void *longest) {
+  if (message->descriptor == &onnx__value_info_proto__descriptor)
+    note_name(((const Onnx__ValueInfoProto *)message)->name, longest);
+  if (message->descriptor == &onnx__tensor_proto__descriptor)
+    note_name(((const Onnx__TensorProto *)message)->name, longest);
+  if (message->descriptor != &onnx__node_proto__descriptor) return NULL;
+  const Onnx__NodeProto *node = (const Onnx__NodeProto *)message;
+  note_name(node->name, longest);
+  for (size_t i = 0; i < node->n_output; i++) note_name(node->output[i], longest);
+  return NULL;
+}
+
+ob_error *ob_onnx_edit_start(const ob_model *model, ob_onnx_edit *out_edit) {
+  *out_edit = (ob_onnx_edit){{0}, &model->graphs[0], ((const ob_model_file *)model)->parsed};
+  size_t underscores = 0, stem = strlen(prefix_stem);
+  OB_TRY(ob_onnx_visit(&out_edit->parsed->proto->graph->base, note_names, &underscores));
+  char *prefix = ob_arena_alloc(&out_edit->arena, stem + underscores + 2, 1);
+  memset(mempcpy(prefix, prefix_stem, stem), '_', underscores + 1);
+  out_edit->prefix = prefix;
+  return NULL;
+}
+
+void ob_onnx_edit_clear(ob_onnx_edit *edit) {
+  ob_buffer *lists[] = {&edit->nodes,        &edit->inputs,       &edit->outputs,
+                        &edit->inner_values, &edit->initializers, &edit->sparse_initializers};
+  for (size_t i = 0; i < OB_COUNT(lists); i++) ob_buffer_clear(lists[i]);
+  ob_arena_clear(&edit->arena);
+}
+
+void ob_onnx_list_add(ob_buffer *list, const void *message) {
+  ob_buffer_append(list, (const void *)&message, sizeof message);
+}
+
+char *ob_onnx_edit_name(ob_onnx_edit *edit, const char *like) {
+  return ob_arena_format(&edit->arena, "%s%zu_%s", edit->prefix, edit->name_count++, like);
+}
+
+static int32_t type_code(const ob_tensor *tensor) {
+  for (int32_t code = 1; code <= LAST_TYPE_CODE; code++) {
+    int bits;
+    if (ob_onnx_dtype(code, &bits) == tensor->dtype && bits == tensor->bits) return code;
+  }
+  return 0;
+}
+
+static Onnx__TensorShapeProto *new_shape(ob_onnx_edit *edit, const ob_shape *shape) {
+  Onnx__TensorShapeProto *proto =
+      NEW_MESSAGE(edit, Onnx__TensorShapeProto, ONNX__TENSOR_SHAPE_PROTO__INIT);
+  proto->n_dim = (size_t)shape->rank;
+  proto->dim = OB_NEW(&edit->arena, Onnx__TensorShapeProto__Dimension *, proto->n_dim);
+  for (int axis = 0; axis < shape->rank; axis++) {
+    proto->dim[axis] = NEW_MESSAGE(edit, Onnx__TensorShapeProto__Dimension,
+                                   ONNX__TENSOR_SHAPE_PROTO__DIMENSION__INIT);
+    if (shape->dims[axis] < 0) continue;
+    proto->dim[axis]->value_case = ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE;
+    proto->dim[axis]->dim_value = shape->dims[axis];
+  }
+  return proto;
+}
+
+Onnx__ValueInfoProto *ob_onnx_edit_port(ob_onnx_edit *edit, int32_t index, const char *name,
+                                        const ob_shape *shapes) {
+  const ob_tensor *tensor = &edit->graph->tensors[index];
+  Onnx__ValueInfoProto *port =
+      NEW_MESSAGE(edit, Onnx__ValueInfoProto, ONNX__VALUE_INFO_PROTO__INIT);
+  port->name = (char *)name;
+  port->type = edit->parsed->sources[index].type;
+  if (tensor->dtype == OB_OPAQUE) return port;
+  Onnx__TypeProto__Tensor *type =
+      NEW_MESSAGE(edit, Onnx__TypeProto__Tensor, ONNX__TYPE_PROTO__TENSOR__INIT);
+  type->has_elem_type = true;
+  type->elem_type = type_code(tensor);
+  if (shapes && shapes[index].rank >= 0)
+    type->shape = new_shape(edit, &shapes[index]);
+  else if (tensor->data)
+    type->shape = new_shape(edit, &tensor->shape);
+  else
+    type->shape = (Onnx__TensorShapeProto *)ob_onnx_stated_shape(port->type);
+  port->type = NEW_MESSAGE(edit, Onnx__TypeProto, ONNX__TYPE_PROTO__INIT);
+  port->type->value_case = ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE;
+  port->type->tensor_type = type;
+  return port;
+}
+
+void ob_onnx_edit_expose(ob_onnx_edit *edit, int32_t tensor, const char *name,
+                         const ob_shape *shapes) {
+  char **ends = OB_NEW(&edit->arena, char *, 2);
+  ends[0] = (char *)name;
+  ends[1] = ob_onnx_edit_name(edit, edit->graph->tensors[tensor].name);
+  Onnx__NodeProto *copy = NEW_MESSAGE(edit, Onnx__NodeProto, ONNX__NODE_PROTO__INIT);
+  copy->op_type = (char *)"Identity";
+  copy->name = ob_onnx_edit_name(edit, "copy");
+  copy->input = ends;
+  copy->output = ends + 1;
+  copy->n_input = copy->n_output = 1;
+  ob_onnx_list_add(&edit->nodes, copy);
+  ob_onnx_list_add(&edit->outputs, ob_onnx_edit_port(edit, tensor, ends[1], shapes));
+}
+
+// A model may use only other domains' ops, but copies are ONNX's own.
+static void import_own_opset(ob_onnx_edit *edit, Onnx__ModelProto *model) {
+  size_t count = model->n_opset_import;
+  for (size_t i = 0; i < count; i++)
+    if (!*ob_onnx_domain(model->opset_import[i]->domain)) return;
+  if (!count) return; // the oldest files import nothing, and mean opset 1
+  Onnx__OperatorSetIdProto **imports = OB_NEW(&edit->arena, Onnx__OperatorSetIdProto *, count + 1);
+  for (size_t i = 0; i < count; i++) imports[i] = model->opset_import[i];
+  imports[count] = NEW_MESSAGE(edit, Onnx__OperatorSetIdProto, ONNX__OPERATOR_SET_ID_PROTO__INIT);
+  imports[count]->has_version = true;
+  imports[count]->version = COPY_OPSET;
+  model->opset_import = imports;
+  model->n_opset_import++;
+}
+
+#define SET_LIST(message, field, list)                                                             \
+  ((message).field = (void *)(list).data, (message).n_##field = (list).size / sizeof(void *))
+
+ob_error *ob_onnx_edit_write(ob_onnx_edit *edit, bool is_cut, ob_buffer *out_file) {
+  Onnx__ModelProto model = *edit->parsed->proto;
+  Onnx__GraphProto graph = *model.graph;
+  model.graph = &graph;
+  SET_LIST(graph, node, edit->nodes);
+  SET_LIST(graph, output, edit->outputs);
+  if (is_cut) {
+    SET_LIST(graph, input, edit->inputs);
+    SET_LIST(graph, value_info, edit->inner_values);
+    SET_LIST(graph, initializer, edit->initializers);
+    SET_LIST(graph, sparse_initializer, edit->sparse_initializers);
+    model.n_training_info = 0;
+  }
+  if (edit->name_count) import_own_opset(edit, &model);
+  size_t size = onnx__model_proto__get_packed_size(&model);
+  if (size > INT32_MAX)
+    return ob_error_hint(ob_fail(OB_ERROR_UNSUPPORTED, "it would be larger than ONNX's 2 GiB"),
+                         "save the model with its weights as external data");
+  onnx__model_proto__pack(&model, ob_buffer_extend(out_file, size));
+  return NULL;
+}

@@ -1,0 +1,28 @@
+// A new first graph under construction. It shares all that it keeps with the original's messages.
+#pragma once
+
+#include "formats/onnx/reader.h"
+
+typedef struct ob_onnx_edit {
+  ob_arena arena;
+  const ob_graph *graph;
+  const ob_onnx_parsed *parsed;
+  // Lists of pointers to messages.
+  ob_buffer nodes, inputs, outputs, inner_values, initializers, sparse_initializers;
+  const char *prefix; // no name in the file starts with it
+  size_t name_count;
+} ob_onnx_edit;
+
+OB_MUST_USE ob_error *ob_onnx_edit_start(const ob_model *model, ob_onnx_edit *out_edit);
+void ob_onnx_edit_clear(ob_onnx_edit *edit);
+OB_MUST_USE ob_error *ob_onnx_edit_write(ob_onnx_edit *edit, bool is_cut, ob_buffer *out_file);
+
+void ob_onnx_list_add(ob_buffer *list, const void *message);
+char *ob_onnx_edit_name(ob_onnx_edit *edit, const char *like); // one that is not in use
+
+// An entry for a list of inputs or outputs, of a tensor's type. `shapes` is as in ob_rewrite.
+Onnx__ValueInfoProto *ob_onnx_edit_port(ob_onnx_edit *edit, int32_t tensor, const char *name,
+                                        const ob_shape *shapes);
+// Copies the value of this name to a new output.
+void ob_onnx_edit_expose(ob_onnx_edit *edit, int32_t tensor, const char *name,
+                         const ob_shape *shapes);
