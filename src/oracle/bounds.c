@@ -55,7 +55,9 @@ static ob_gauge gauge_for(const ob_result *result, const ob_tolerance *tolerance
   const ob_float_format *native = type->format ? type->format : &ob_fp32;
   const ob_float_format *arithmetic = tolerance->arithmetic ? tolerance->arithmetic : native;
   const ob_float_format *storage = tolerance->storage ? tolerance->storage : native;
-  ob_gauge made = {result, tolerance, type->format != NULL, (double)type->min, (double)type->max};
+  ob_gauge made = {result, tolerance, type->format != NULL,
+                   (double)ob_dtype_min(result->array.dtype, result->tensor->bits),
+                   (double)ob_dtype_max(result->array.dtype, result->tensor->bits)};
   double roundoff = ob_float_roundoff(arithmetic);
   if (arithmetic->digits >= ob_fp32.digits) {
     made.per_error_scale = result->terms * roundoff;
@@ -122,7 +124,8 @@ static ob_interval integer_interval(const ob_gauge *gauge, size_t index) {
   double scale, real = result->reals[index];
   double steps = in_steps(result, index, real, &scale);
   if (!isfinite(steps)) return (ob_interval){ob_array_real(&result->array, index), INFINITY};
-  double radius = result->steps + gauge->requantising + real_radius(gauge, index, real) / scale;
+  double radius =
+      result->steps + gauge->requantising + real_radius(gauge, index, real) / fabs(scale);
   if (!isfinite(radius)) return (ob_interval){steps, INFINITY};
   // Saturation takes away the part of the interval that lies past the type's range.
   double centre = steps < gauge->min ? gauge->min : steps > gauge->max ? gauge->max : steps;
@@ -181,7 +184,8 @@ static void round_range(void *context, size_t first, size_t count) {
   }
   const ob_quant *quant = &result->tensor->quant;
   const ob_dtype_info *type = &ob_dtypes[result->array.dtype];
-  if (quant->count == 1 && type->size <= 2 && quant->zero_points[0] >= type->min &&
+  int bits = type->format ? 0 : result->tensor->bits;
+  if (quant->count == 1 && type->size <= 2 && !bits && quant->zero_points[0] >= type->min &&
       quant->zero_points[0] <= type->max) {
     round_narrow_integers(result, first, count);
     return;
@@ -192,6 +196,9 @@ static void round_range(void *context, size_t first, size_t count) {
       size_t channel = ob_quant_channel(quant, &result->array.shape, i);
       value = round(value / quant->scales[channel]) + (double)quant->zero_points[channel];
     }
+    if (bits && !isnan(value))
+      value = fmin(fmax(value, (double)ob_dtype_min(result->array.dtype, bits)),
+                   (double)ob_dtype_max(result->array.dtype, bits));
     ob_array_set_real(&result->array, i, value);
   }
 }
@@ -270,6 +277,7 @@ void ob_result_jitter(ob_result *result, const ob_tolerance *tolerance, int lean
     if (!isfinite(reach) || reach <= 0) continue;
     double moved = interval.centre + share * reach;
     // A change of sign could leave the domain of a root or a logarithm that follows.
+    if (!made.is_float) moved = fmin(fmax(moved, made.min), made.max);
     if (!made.is_float || moved * interval.centre > 0) ob_array_set_real(&result->array, i, moved);
   }
 }

@@ -127,6 +127,32 @@ static void run_one_shift(const ob_call *call, const ob_binary_steps *steps, int
     steps->a[i] = ob_shift_up(a_factor * steps->a[i] + b_factor * steps->b[i], shift);
 }
 
+// Whether input 0 is the one that stays, in the innermost run of elements.
+static bool first_stays(const ob_call *call, int rank) {
+  int place = 0;
+  while (place < rank && dim_from_end(&call->inputs[0].array.shape, place) == 1)
+    if (dim_from_end(&call->inputs[1].array.shape, place++) != 1) return true;
+  return place == rank;
+}
+
+// even(qa ra + (qb rb + (zo - (za ra + zb rb)))) on stored values, with r = f32(s / so) and fused
+// multiply-adds. An input that stays comes second.
+static void run_fused_ratios(const ob_call *call, const ob_binary_steps *steps, int variant) {
+  (void)variant;
+  bool swaps = first_stays(call, steps->op->shape.rank);
+  const int64_t *a = swaps ? steps->b : steps->a, *b = swaps ? steps->a : steps->b;
+  ob_grid a_grid = swaps ? steps->b_grid : steps->a_grid,
+          b_grid = swaps ? steps->a_grid : steps->b_grid;
+  float a_ratio = a_grid.scale / steps->output.scale, b_ratio = b_grid.scale / steps->output.scale;
+  float fixed =
+      (float)steps->output.zero - fmaf(a_ratio, (float)a_grid.zero, b_ratio * (float)b_grid.zero);
+  for (size_t i = 0; i < steps->op->count; i++) {
+    float partial = fmaf((float)(b[i] + b_grid.zero), b_ratio, fixed);
+    steps->a[i] = ob_whole(nearbyintf(fmaf((float)(a[i] + a_grid.zero), a_ratio, partial))) -
+                  steps->output.zero;
+  }
+}
+
 static bool is_power_of_two(float scale) {
   return fabs(log2(scale) - round(log2(scale))) < 1e-3;
 }
@@ -153,6 +179,7 @@ static void run_shifted(const ob_call *call, const ob_binary_steps *steps, int v
 #define NAME_VECTOR                                                                                \
   "double-rounding-vector", "rounds twice, rescaling its inputs by a vector shortcut"
 #define NAME_ONE_SHIFT "one-shift", "sums with 21-bit multipliers and rounds once"
+#define NAME_FUSED_RATIOS "fused-ratios", "sums the stored values by fused multiply-adds in float32"
 #define NAME_SHIFTED "power-of-two", "shifts the finer input to the output's scale before it sums"
 
 static const ob_rule double_rounding = RULE(OB_NAME_DOUBLE, run_scalar, 0, false);
@@ -163,6 +190,7 @@ static const ob_rule single_f32 =
 static const ob_rule neon = RULE(NAME_VECTOR, run_vector, NEON, false);
 static const ob_rule avx2 = RULE(OB_NAME_TRUNCATE_BY_16, run_vector, AVX2, false);
 static const ob_rule one_shift = RULE(NAME_ONE_SHIFT, run_one_shift, 0, true);
+static const ob_rule fused_ratios = RULE(NAME_FUSED_RATIOS, run_fused_ratios, 0, true);
 static const ob_rule shifted = RULE(NAME_SHIFTED, run_shifted, 0, false);
 
 static bool can_shift(const ob_call *call, const ob_binary *op) {
@@ -194,6 +222,8 @@ ob_error *ob_quantised_add(ob_call *call, const ob_binary *op) {
     ob_call_offer(call, &single_f32, 0);
   }
   if (op->dtype == OB_INT16) ob_call_offer(call, &avx2, 0);
-  ob_binary_offer_float(call);
+  bool has_byte_kernel = adds && ob_binary_is_on_bytes(call);
+  ob_binary_offer_float(call, has_byte_kernel ? 0 : OB_ORT);
+  if (has_byte_kernel) ob_call_offer(call, &fused_ratios, OB_ORT);
   return NULL;
 }

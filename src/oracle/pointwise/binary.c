@@ -48,42 +48,51 @@ ob_error *ob_binary_define(ob_call *call, const ob_binary *op) {
   return ob_write_estimates(call, &op->shape, op->function->terms, estimate_pair, &operands);
 }
 
+static bool share_one_type(const ob_call *call) {
+  ob_dtype dtype = call->outputs[0].tensor->dtype;
+  return call->inputs[0].array.dtype == dtype && call->inputs[1].array.dtype == dtype;
+}
+
+bool ob_binary_is_on_bytes(const ob_call *call) {
+  return share_one_type(call) && ob_dtypes[call->inputs[0].array.dtype].size == 1;
+}
+
 static ob_error *compute_integers(ob_call *call, const ob_binary *op) {
   const ob_binary_function *function = op->function;
-  if (!function->integer || op->dtype == OB_UINT64)
+  if (!function->integer)
     return ob_fail(OB_ERROR_UNSUPPORTED, "plain values of type %s", ob_dtypes[op->dtype].name);
-  OB_REQUIRE(call->inputs[1].array.dtype == op->dtype &&
-                 call->outputs[0].tensor->dtype == op->dtype,
-             "the inputs and the output differ in type");
+  OB_REQUIRE(share_one_type(call), "the inputs and the output differ in type");
   int64_t *a = ob_read_integers(call, 0, &op->shape, 0);
   const int64_t *b = ob_read_integers(call, 1, &op->shape, 0);
   int64_t top_bit = 8 * (int64_t)ob_dtypes[op->dtype].size - 1;
   int64_t low = isfinite(op->activation.low) ? (int64_t)op->activation.low : INT64_MIN;
   int64_t high = isfinite(op->activation.high) ? (int64_t)op->activation.high : INT64_MAX;
+  int64_t (*combine)(int64_t, int64_t) =
+      op->dtype == OB_UINT64 && function->unsigned64 ? function->unsigned64 : function->integer;
+  bool is_shift = function->second_integer == OB_BIT_COUNT;
+  bool fills = is_shift && ob_option_is(call, "overshift", "fill");
   for (size_t i = 0; i < op->count; i++) {
     OB_REQUIRE(function->second_integer != OB_NOT_ZERO || b[i] != 0,
                "element %zu is an integer division by zero", i);
     OB_REQUIRE(function->second_integer != OB_NOT_NEGATIVE || b[i] >= 0,
                "element %zu is an integer to the power %" PRId64, i, b[i]);
-    int64_t second = function->second_integer == OB_BIT_COUNT ? ob_clamp(b[i], 0, top_bit) : b[i];
-    a[i] = ob_clamp(function->integer(a[i], second), low, high);
+    if (fills && (b[i] < 0 || b[i] > top_bit))
+      a[i] = combine(combine(a[i], top_bit), 1);
+    else
+      a[i] = ob_clamp(combine(a[i], is_shift ? ob_clamp(b[i], 0, top_bit) : b[i]), low, high);
   }
   OB_TRY(ob_write_integers(call, &op->shape, a));
-  // A shift by less than nothing or by the whole width is up to the implementation.
-  for (size_t i = 0; function->second_integer == OB_BIT_COUNT && i < op->count; i++)
+  // Otherwise a shift by less than nothing or by the whole width is up to the implementation.
+  for (size_t i = 0; is_shift && !fills && i < op->count; i++)
     if (b[i] < 0 || b[i] > top_bit) ob_result_slack(call, 0)[i] = INFINITY;
   return NULL;
-}
-
-static bool holds_reals(const ob_operand *operand) {
-  return ob_dtype_is_float(operand->array.dtype) ||
-         ob_is_quantised(operand->array.dtype, &operand->quant);
 }
 
 // The stored values can then be compared and copied as they are.
 static bool share_one_grid(const ob_call *call) {
   const ob_quant *output = &call->outputs[0].tensor->quant;
-  return ob_all_per_tensor(call, 2) && ob_quant_equal(&call->inputs[0].quant, output) &&
+  return ob_all_per_tensor(call, 2) && share_one_type(call) &&
+         ob_quant_equal(&call->inputs[0].quant, output) &&
          ob_quant_equal(&call->inputs[1].quant, output);
 }
 
@@ -94,13 +103,17 @@ ob_error *ob_compute_binary(ob_call *call) {
   OB_TRY(ob_activation_of(call->node, &op.activation));
   if (op.activation.is_tanh) return ob_fail(OB_ERROR_UNSUPPORTED, "a fused tanh");
   op.count = ob_shape_count(&op.shape);
+  if (op.function->parameter) op.parameter = ob_node_real(call->node, op.function->parameter, 0);
 
-  bool is_real = op.function->real && holds_reals(&call->inputs[0]);
+  bool is_real = op.function->real && ob_holds_reals(&call->inputs[0]);
   OB_REQUIRE(op.function->real || !ob_dtype_is_float(op.dtype), "it takes no values of type %s",
              ob_dtypes[op.dtype].name);
   if (!is_real || (op.function->picks_operand && share_one_grid(call)))
     return compute_integers(call, &op);
-  OB_REQUIRE(holds_reals(&call->inputs[1]), "input 0 holds real values, but input 1 plain %s ones",
+  bool has_whole_exponent = op.function == &ob_binary_power && !ob_holds_reals(&call->inputs[1]);
+  if (has_whole_exponent) return ob_binary_define(call, &op);
+  OB_REQUIRE(ob_holds_reals(&call->inputs[1]),
+             "input 0 holds real values, but input 1 plain %s ones",
              ob_dtypes[call->inputs[1].array.dtype].name);
   // LiteRT silently gives such an output its inputs' type, so the file misleads about its bytes.
   for (size_t i = 0; i < 2; i++)
@@ -113,7 +126,7 @@ ob_error *ob_compute_binary(ob_call *call) {
   call->cause = OB_REQUANT_ROUNDING;
   if (op.function->quantised) return op.function->quantised(call, &op);
   OB_TRY(ob_binary_define(call, &op));
-  ob_binary_offer_float(call);
+  ob_binary_offer_float(call, OB_ORT);
   return NULL;
 }
 
@@ -133,7 +146,7 @@ ob_error *ob_apply_binary(ob_call *call, const ob_rule *rule) {
 }
 
 // round(f32(f(f32(sa * a), f32(sb * b))) / so)
-static void run_in_float(const ob_call *call, const ob_binary_steps *steps, int ties_to_even) {
+void ob_binary_run_in_float(const ob_call *call, const ob_binary_steps *steps, int ties_to_even) {
   (void)call;
   const ob_binary *op = steps->op;
   for (size_t i = 0; i < op->count; i++) {
@@ -144,11 +157,12 @@ static void run_in_float(const ob_call *call, const ob_binary_steps *steps, int 
   }
 }
 
-void ob_binary_offer_float(ob_call *call) {
-  static const ob_binary_method in_float = {run_in_float};
+void ob_binary_offer_float(ob_call *call, unsigned profiles) {
+  static const ob_binary_method in_float = {ob_binary_run_in_float};
   static const ob_rule rules[] = {
       {OB_NAME_IN_FLOAT, OB_REQUANT_ROUNDING, ob_apply_binary, true, &in_float},
       {OB_NAME_IN_FLOAT_AWAY, OB_REQUANT_ROUNDING, ob_apply_binary, false, &in_float},
   };
-  for (size_t i = 0; i < OB_COUNT(rules); i++) ob_call_offer(call, &rules[i], 0);
+  for (size_t i = 0; i < OB_COUNT(rules); i++)
+    ob_call_offer(call, &rules[i], rules[i].variant ? profiles : 0);
 }

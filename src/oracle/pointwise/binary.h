@@ -11,6 +11,7 @@ typedef struct ob_binary {
   ob_activation activation;
   double step;    // the larger scale of the inputs if every tensor has one, otherwise 0
   ob_dtype dtype; // of the first input
+  double parameter;
 } ob_binary;
 
 typedef struct ob_binary_function {
@@ -24,12 +25,19 @@ typedef struct ob_binary_function {
   // ob_binary_define does.
   ob_error *(*quantised)(ob_call *call, const ob_binary *op);
   bool picks_operand; // the result is one of the operands
+  int64_t (*unsigned64)(int64_t a,
+                        int64_t b); // for uint64, if `integer` reads the top bit as a sign
+  const char *parameter;            // the attribute that `real` needs, or NULL
 } ob_binary_function;
 
 extern const ob_binary_function ob_binary_add, ob_binary_subtract, ob_binary_multiply,
     ob_binary_divide, ob_binary_floor_divide, ob_binary_floor_modulo, ob_binary_power,
     ob_binary_maximum, ob_binary_minimum, ob_binary_squared_difference, ob_binary_prelu,
-    ob_binary_atan2, ob_binary_and, ob_binary_or, ob_binary_xor, ob_binary_right_shift;
+    ob_binary_atan2, ob_binary_and, ob_binary_or, ob_binary_xor, ob_binary_right_shift,
+    ob_binary_left_shift, ob_binary_remainder;
+
+// In activation_functions.c.
+extern const ob_binary_function ob_binary_bias_gelu, ob_binary_geglu, ob_binary_swiglu;
 
 // The kernel; the op's data is its ob_binary_function.
 ob_error *ob_compute_binary(ob_call *call);
@@ -52,8 +60,15 @@ typedef struct ob_binary_method {
 // For rules whose data is an ob_binary_method.
 ob_error *ob_apply_binary(ob_call *call, const ob_rule *rule);
 
-// Offers the rules of a backend that dequantises, computes in float32 and quantises.
-void ob_binary_offer_float(ob_call *call);
+// Offers the rules of a backend that dequantises, computes in float32 and quantises. `profiles`
+// are those that do so with ties to even.
+void ob_binary_offer_float(ob_call *call, unsigned profiles);
+
+// The ob_binary_method's `run` of those rules; the variant tells whether ties go to even.
+void ob_binary_run_in_float(const ob_call *call, const ob_binary_steps *steps, int ties_to_even);
+
+// Whether the inputs and the output have the same type of 8 bits.
+bool ob_binary_is_on_bytes(const ob_call *call);
 
 ob_error *ob_quantised_add(ob_call *call, const ob_binary *op); // subtraction too
 ob_error *ob_quantised_multiply(ob_call *call, const ob_binary *op);

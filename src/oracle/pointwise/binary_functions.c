@@ -55,6 +55,12 @@ static ob_estimate floor_modulo(double a, double b, const ob_binary *op) {
                        quotient_is_borderline(a, b) ? fabs(b) : 0};
 }
 
+static ob_estimate truncated_modulo(double a, double b, const ob_binary *op) {
+  ob_estimate estimate = floor_modulo(fabs(a), fabs(b), op);
+  estimate.value = copysign(estimate.value, a);
+  return estimate;
+}
+
 // Shaders compute exp2(b * log2(a)). The logarithm is good to 3 units, or to 2^-21 near 1, and the
 // exponential of t to 3 + 2|t| units.
 static ob_estimate power(double a, double b, const ob_binary *op) {
@@ -111,8 +117,12 @@ static int64_t divide_integers(int64_t a, int64_t b) {
   return b == -1 ? subtract_integers(0, a) : a / b;
 }
 
+static int64_t remainder_integers(int64_t a, int64_t b) {
+  return b == -1 ? 0 : a % b;
+}
+
 static int64_t floor_modulo_integers(int64_t a, int64_t b) {
-  int64_t rest = b == -1 ? 0 : a % b;
+  int64_t rest = remainder_integers(a, b);
   return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
@@ -155,26 +165,56 @@ static int64_t shift_right(int64_t a, int64_t places) {
   return a >> places;
 }
 
+static int64_t shift_left(int64_t a, int64_t places) {
+  return (int64_t)((uint64_t)a << places);
+}
+
+static int64_t prelu_integers(int64_t a, int64_t slope) {
+  return a < 0 ? multiply_integers(a, slope) : a;
+}
+
+#define UNSIGNED_FUNCTION(name, formula)                                                           \
+  static int64_t name(int64_t first, int64_t second) {                                             \
+    uint64_t a = (uint64_t)first, b = (uint64_t)second;                                            \
+    return (int64_t)(formula);                                                                     \
+  }
+
+UNSIGNED_FUNCTION(divide_unsigned, a / b)
+UNSIGNED_FUNCTION(modulo_unsigned, a % b)
+UNSIGNED_FUNCTION(maximum_unsigned, a > b ? a : b)
+UNSIGNED_FUNCTION(minimum_unsigned, a < b ? a : b)
+UNSIGNED_FUNCTION(shift_unsigned, a >> b)
+UNSIGNED_FUNCTION(prelu_unsigned, ((void)b, a))
+
 const ob_binary_function ob_binary_add = {add, 2, add_integers, .quantised = ob_quantised_add};
 const ob_binary_function ob_binary_subtract = {subtract, 2, subtract_integers,
                                                .quantised = ob_quantised_add};
 const ob_binary_function ob_binary_multiply = {multiply, 3, multiply_integers,
                                                .quantised = ob_quantised_multiply};
-const ob_binary_function ob_binary_divide = {divide, DIVISION_TERMS, divide_integers, OB_NOT_ZERO,
-                                             ob_quantised_divide};
+const ob_binary_function ob_binary_divide = {
+    divide,      DIVISION_TERMS,      divide_integers,
+    OB_NOT_ZERO, ob_quantised_divide, .unsigned64 = divide_unsigned};
 const ob_binary_function ob_binary_floor_divide = {floor_divide, DIVISION_TERMS,
-                                                   floor_divide_integers, OB_NOT_ZERO};
+                                                   floor_divide_integers, OB_NOT_ZERO,
+                                                   .unsigned64 = divide_unsigned};
 const ob_binary_function ob_binary_floor_modulo = {floor_modulo, 3, floor_modulo_integers,
-                                                   OB_NOT_ZERO};
+                                                   OB_NOT_ZERO, .unsigned64 = modulo_unsigned};
+const ob_binary_function ob_binary_remainder = {truncated_modulo, 3, remainder_integers,
+                                                OB_NOT_ZERO, .unsigned64 = modulo_unsigned};
 const ob_binary_function ob_binary_power = {power, 10, power_integers, OB_NOT_NEGATIVE};
-const ob_binary_function ob_binary_maximum = {maximum, 1, maximum_integers, .picks_operand = true};
-const ob_binary_function ob_binary_minimum = {minimum, 1, minimum_integers, .picks_operand = true};
+const ob_binary_function ob_binary_maximum = {maximum, 1, maximum_integers, .picks_operand = true,
+                                              .unsigned64 = maximum_unsigned};
+const ob_binary_function ob_binary_minimum = {minimum, 1, minimum_integers, .picks_operand = true,
+                                              .unsigned64 = minimum_unsigned};
 const ob_binary_function ob_binary_squared_difference = {
     squared_difference, 5, squared_difference_integers,
     .quantised = ob_quantised_squared_difference};
-const ob_binary_function ob_binary_prelu = {prelu, 3, .quantised = ob_quantised_prelu};
+const ob_binary_function ob_binary_prelu = {
+    prelu, 3, prelu_integers, .quantised = ob_quantised_prelu, .unsigned64 = prelu_unsigned};
 const ob_binary_function ob_binary_atan2 = {arc_tangent, 4};
 const ob_binary_function ob_binary_and = {.integer = and_bits};
 const ob_binary_function ob_binary_or = {.integer = or_bits};
 const ob_binary_function ob_binary_xor = {.integer = xor_bits};
-const ob_binary_function ob_binary_right_shift = {.integer = shift_right, OB_BIT_COUNT};
+const ob_binary_function ob_binary_right_shift = {
+    .integer = shift_right, OB_BIT_COUNT, .unsigned64 = shift_unsigned};
+const ob_binary_function ob_binary_left_shift = {.integer = shift_left, OB_BIT_COUNT};

@@ -3,6 +3,7 @@
 
 #include "oracle/pointwise/elements.h"
 #include "oracle/pointwise/kernels.h"
+#include "oracle/pointwise/rule_names.h"
 
 static unsigned outcome_of(double a, double b) {
   return a < b ? OB_LESS : a > b ? OB_GREATER : a == b ? OB_EQUAL : OB_UNORDERED;
@@ -17,8 +18,11 @@ static ob_error *compare_integers(ob_call *call, const ob_shape *shape, const in
   OB_TRY(ob_result_exact(call, 0, shape));
   uint8_t *results = call->outputs[0].array.data;
   size_t count = ob_shape_count(shape);
+  int64_t flip = call->inputs[0].array.dtype == OB_UINT64 ? INT64_MIN : 0; // to the signed order
   for (size_t i = 0; i < count; i++)
-    results[i] = is_true(call, a[i] < b[i] ? OB_LESS : a[i] > b[i] ? OB_GREATER : OB_EQUAL);
+    results[i] = is_true(call, a[i] == b[i]                    ? OB_EQUAL
+                               : (a[i] ^ flip) < (b[i] ^ flip) ? OB_LESS
+                                                               : OB_GREATER);
   return NULL;
 }
 
@@ -66,7 +70,6 @@ ob_error *ob_compute_comparison(ob_call *call) {
   ob_dtype dtype = a->array.dtype;
   OB_REQUIRE(b->array.dtype == dtype, "the inputs differ in type");
   OB_REQUIRE(call->outputs[0].tensor->dtype == OB_BOOL, "the output is not of type bool");
-  if (dtype == OB_UINT64) return ob_fail(OB_ERROR_UNSUPPORTED, "values of type uint64");
   if (ob_dtype_is_float(dtype)) return compare_reals(call, shape);
   if (!ob_is_quantised(dtype, &a->quant) && !ob_is_quantised(dtype, &b->quant))
     return compare_integers(call, shape, ob_read_integers(call, 0, shape, 0),
@@ -76,6 +79,29 @@ ob_error *ob_compute_comparison(ob_call *call) {
     ob_call_offer(call, &rounded_once, OB_TFLM_SINGLE);
   }
   return compare_reals(call, shape);
+}
+
+static ob_error *classify(ob_call *call, bool nan, bool positive_infinity, bool negative_infinity) {
+  OB_TRY(ob_check_elements(call, 1));
+  OB_REQUIRE(call->outputs[0].tensor->dtype == OB_BOOL, "the output is not of type bool");
+  const ob_shape *shape = &call->inputs[0].array.shape;
+  const double *values = ob_read_reals(call, 0, shape);
+  OB_TRY(ob_result_exact(call, 0, shape));
+  uint8_t *results = call->outputs[0].array.data;
+  for (size_t i = 0, count = ob_shape_count(shape); i < count; i++)
+    results[i] = isnan(values[i])
+                     ? nan
+                     : isinf(values[i]) && (values[i] > 0 ? positive_infinity : negative_infinity);
+  return NULL;
+}
+
+ob_error *ob_compute_is_nan(ob_call *call) {
+  return classify(call, true, false, false);
+}
+
+ob_error *ob_compute_is_inf(ob_call *call) {
+  return classify(call, false, ob_node_integer(call->node, "detect_positive", 1),
+                  ob_node_integer(call->node, "detect_negative", 1));
 }
 
 typedef struct choice {
@@ -88,6 +114,19 @@ static ob_estimate estimate_choice(const void *context, size_t index) {
   double value = (choices->conditions[index] ? choices->if_true : choices->if_false)[index];
   return (ob_estimate){value, fabs(value)};
 }
+
+static ob_error *choose_in_float(ob_call *call, const ob_rule *rule) {
+  (void)rule;
+  const ob_result *definition = call->memo;
+  ob_grid grid = ob_output_grid(call);
+  size_t count = ob_array_count(&definition->array);
+  int64_t *steps = OB_NEW(call->arena, int64_t, count);
+  for (size_t i = 0; i < count; i++)
+    steps[i] = ob_divide_to_even((float)definition->reals[i], grid.scale);
+  return ob_write_steps(call, &definition->array.shape, steps, grid);
+}
+
+static const ob_rule chosen_in_float = {OB_NAME_IN_FLOAT, OB_REQUANT_ROUNDING, choose_in_float};
 
 static ob_error *choose(ob_call *call, const ob_array *condition, const ob_shape *shape) {
   const ob_tensor *output = call->outputs[0].tensor;
@@ -102,7 +141,10 @@ static ob_error *choose(ob_call *call, const ob_array *condition, const ob_shape
   const uint8_t *conditions = ob_spread(call->arena, condition, shape).data;
   if (must_rescale) {
     choice choices = {conditions, ob_read_reals(call, 1, shape), ob_read_reals(call, 2, shape)};
-    return ob_write_estimates(call, shape, 2, estimate_choice, &choices);
+    OB_TRY(ob_write_estimates(call, shape, 2, estimate_choice, &choices));
+    call->memo = ob_arena_copy(call->arena, call->outputs, sizeof *call->outputs);
+    if (output->quant.count == 1) ob_call_offer(call, &chosen_in_float, OB_ORT);
+    return NULL;
   }
   const uint8_t *if_true = ob_spread(call->arena, &call->inputs[1].array, shape).data;
   const uint8_t *if_false = ob_spread(call->arena, &call->inputs[2].array, shape).data;

@@ -1,47 +1,7 @@
-// Ops that change a value's type or representation.
+// Ops that quantise to integers, and back.
 #include "oracle/pointwise/kernels.h"
+#include "oracle/pointwise/ties_to_even.h"
 #include "oracle/pointwise/unary.h"
-
-// A float's whole part, unless an integer type cannot hold it: then the cast is undefined.
-static bool has_whole_part_in(double value, ob_dtype dtype) {
-  return trunc(value) >= (double)ob_dtypes[dtype].min && value < (double)ob_dtypes[dtype].max + 1;
-}
-
-static ob_estimate estimate_stored(const void *array, size_t index) {
-  double value = ob_array_real(array, index);
-  return (ob_estimate){value, fabs(value)};
-}
-
-// It converts stored values, whatever their scale. Integers wrap, and floats truncate.
-ob_error *ob_compute_cast(ob_call *call) {
-  OB_TRY(ob_check_elements(call, 1));
-  const ob_array *input = &call->inputs[0].array;
-  ob_dtype dtype = call->outputs[0].tensor->dtype;
-  if (ob_dtype_is_float(dtype))
-    return ob_write_estimates(call, &input->shape, 1, estimate_stored, input);
-  int64_t *values = ob_read_integers(call, 0, &input->shape, 0);
-  size_t count = ob_dtype_is_float(input->dtype) ? ob_array_count(input) : 0;
-  for (size_t i = 0; i < count; i++) {
-    double value = ob_array_real(input, i);
-    values[i] = dtype == OB_BOOL ? value != 0
-                : isnan(value)   ? ob_dtypes[dtype].max
-                                 : ob_clamp(values[i], ob_dtypes[dtype].min, ob_dtypes[dtype].max);
-  }
-  return ob_write_integers(call, &input->shape, values);
-}
-
-bool ob_cast_accepts(const ob_call *call, const ob_array *actual) {
-  const ob_array *input = &call->inputs[0].array, *expected = &call->outputs[0].array;
-  if (!ob_dtype_is_float(input->dtype) || !ob_dtype_is_integer(expected->dtype) ||
-      actual->dtype != expected->dtype || !ob_shape_equal(&actual->shape, &expected->shape))
-    return false;
-  size_t count = ob_array_count(input);
-  for (size_t i = 0; i < count; i++)
-    if (ob_array_integer(actual, i) != ob_array_integer(expected, i) &&
-        has_whole_part_in(ob_array_real(input, i), expected->dtype))
-      return false;
-  return true;
-}
 
 enum { BY_RECIPROCAL = 1, TIES_EVEN = 2, IN_GROUPS = 4, FUSED = 8 };
 enum { VECTOR_GROUP = 8 };
@@ -51,11 +11,18 @@ static size_t covered(int variant, size_t count) {
   return variant & IN_GROUPS ? count - count % VECTOR_GROUP : count;
 }
 
+static float *as_float32(ob_arena *arena, const ob_array *array) {
+  size_t count = ob_array_count(array);
+  float *values = OB_NEW(arena, float, count);
+  for (size_t i = 0; i < count; i++) values[i] = (float)ob_array_real(array, i);
+  return values;
+}
+
 static ob_error *apply_quantize(ob_call *call, const ob_rule *rule) {
   const ob_array *input = &call->inputs[0].array;
   const ob_quant *quant = &call->outputs[0].tensor->quant;
-  const float *values = input->data;
   size_t count = ob_array_count(input), end = covered(rule->variant, count);
+  const float *values = input->dtype == OB_FLOAT32 ? input->data : as_float32(call->arena, input);
   int64_t *stored = OB_NEW(call->arena, int64_t, count);
   for (size_t i = 0; i < count; i++) {
     size_t channel = quant->count > 1 ? ob_quant_channel(quant, &input->shape, i) : 0;
@@ -97,9 +64,19 @@ static bool xnnpack_takes(ob_dtype dtype, const ob_quant *quant) {
   return quant->count == 1 && ob_dtypes[dtype].size == 1;
 }
 
+static ob_error *quantize_to_even(ob_call *call) {
+  OB_TRY(ob_quantize_to_even(call));
+  ob_call_offer(call, &divide_even, OB_ORT);
+  ob_call_offer(call, &reciprocal_even, 0);
+  ob_call_offer(call, &divide_away, 0);
+  ob_call_offer(call, &reciprocal_away, 0);
+  return NULL;
+}
+
 ob_error *ob_compute_quantize(ob_call *call) {
-  OB_TRY(ob_check_elements(call, 1));
   const ob_operand *input = &call->inputs[0];
+  if (ob_option_is(call, "ties", "even") && !input->quant.count) return quantize_to_even(call);
+  OB_TRY(ob_check_elements(call, 1));
   const ob_tensor *output = call->outputs[0].tensor;
   const ob_quant *quant = &output->quant;
   OB_REQUIRE(ob_has_scale(quant), "the output has no scale");
@@ -113,7 +90,7 @@ ob_error *ob_compute_quantize(ob_call *call) {
   ob_call_offer(call, &divide_away, OB_REF | OB_TFLM | (in_groups ? 0 : OB_CPU));
   ob_call_offer(call, &reciprocal_even, xnnpack_takes(output->dtype, quant) ? OB_XNN : 0);
   if (in_groups) ob_call_offer(call, &reciprocal_in_groups, OB_CPU);
-  ob_call_offer(call, &divide_even, 0);
+  ob_call_offer(call, &divide_even, OB_ORT);
   ob_call_offer(call, &reciprocal_away, 0);
   return NULL;
 }
@@ -161,7 +138,7 @@ static ob_error *widen_floats(ob_call *call, const ob_array *input) {
 }
 
 ob_error *ob_compute_dequantize(ob_call *call) {
-  OB_TRY(ob_check_elements(call, 1));
+  OB_TRY(ob_check_conversion(call));
   const ob_operand *input = &call->inputs[0];
   const ob_quant *quant = &input->quant;
   ob_dtype dtype = input->array.dtype, output_dtype = call->outputs[0].tensor->dtype;

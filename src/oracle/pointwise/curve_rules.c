@@ -14,7 +14,7 @@ static float in_float32(const ob_unary *op, float x) {
 enum { TIES_AWAY, TIES_EVEN, ELU_BY_EXP };
 
 static float function_value(const ob_unary *op, int variant, float x) {
-  if (variant == ELU_BY_EXP && x < 0) return expf(x) - 1;
+  if (variant == ELU_BY_EXP && x < 0) return (float)op->parameter * (expf(x) - 1);
   bool is_xnnpack_logistic = variant == TIES_EVEN && op->function == &ob_unary_logistic;
   return is_xnnpack_logistic ? (float)op->function->real(x, op).value : in_float32(op, x);
 }
@@ -27,6 +27,36 @@ static void evaluate(const ob_unary *op, int variant, int64_t *steps, size_t cou
     float y = function_value(op, variant, op->input.scale * (float)steps[i]) * inverse;
     steps[i] =
         variant == TIES_EVEN ? ob_whole(nearbyintf(y + (float)zero)) - zero : ob_whole(roundf(y));
+  }
+}
+
+static float polynomial(const float *coefficients, size_t count, float x) {
+  float sum = coefficients[0];
+  for (size_t i = 1; i < count; i++) sum = fmaf(sum, x, coefficients[i]);
+  return sum;
+}
+
+// 1/2 + x P(x^2) / Q(x^2), with the coefficients that ONNX Runtime has from Eigen.
+static float rational_logistic(float x) {
+  static const float above[] = {4.37031012579801e-11F, 1.15627324459942e-07F, 6.08574864600143e-05F,
+                                8.51377133304701e-03F, 2.48287947061529e-01F};
+  static const float below[] = {6.10247389755681e-13F, 5.76102136993427e-09F,
+                                6.29106785017040e-06F, 1.70198817374094e-03F,
+                                1.16817656904453e-01F, 9.93151921023180e-01F};
+  x = fminf(fmaxf(x, -18), 18);
+  return fmaxf(0, x * polynomial(above, OB_COUNT(above), x * x) /
+                          polynomial(below, OB_COUNT(below), x * x) +
+                      0.5F);
+}
+
+// even(f32(f(si * u)) / so)
+static void evaluate_and_divide(const ob_unary *op, int variant, int64_t *steps, size_t count) {
+  (void)variant;
+  for (size_t i = 0; i < count; i++) {
+    float x = op->input.scale * (float)steps[i];
+    float y = op->function == &ob_unary_logistic ? rational_logistic(x)
+                                                 : (float)ob_unary_estimate(op, x).value;
+    steps[i] = ob_divide_to_even(y, op->output.scale);
   }
 }
 
@@ -159,10 +189,20 @@ static const ob_rule in_float =
 static const ob_rule in_float_away =
     OB_UNARY_RULE(OB_NAME_IN_FLOAT_AWAY, OB_REQUANT_ROUNDING, TIES_AWAY, evaluate);
 
+#define DIVIDES "evaluates the function in float32, divides by the scale and rounds ties to even"
+#define NAME_TABLE_DIVIDED "float32-table-divide", DIVIDES
+#define NAME_DIVIDED "in-float32-divide", DIVIDES
+
+static const ob_rule table_divided = OB_UNARY_RULE(NAME_TABLE_DIVIDED, OB_APPROXIMATION, 0,
+                                                   evaluate_and_divide, .clamps_itself = true);
+static const ob_rule divided =
+    OB_UNARY_RULE(NAME_DIVIDED, OB_REQUANT_ROUNDING, 0, evaluate_and_divide, .clamps_itself = true);
+
 // The same arithmetic is an approximation for a curve, and a requantisation for a straight line.
 void ob_unary_offer_float(ob_call *call, const ob_unary *op) {
   ob_call_offer(call, op->is_curve ? &table_even : &in_float, 0);
   ob_call_offer(call, op->is_curve ? &table : &in_float_away, 0);
+  ob_call_offer(call, op->is_curve ? &table_divided : &divided, OB_ORT);
 }
 
 static bool is_8_bit(const ob_unary *op) {

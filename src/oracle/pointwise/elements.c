@@ -15,7 +15,11 @@ ob_grid ob_input_grid(const ob_call *call, size_t input) {
 }
 
 ob_grid ob_output_grid(const ob_call *call) {
-  return ob_grid_of(call->outputs[0].tensor->dtype, &call->outputs[0].tensor->quant);
+  const ob_tensor *output = call->outputs[0].tensor;
+  ob_grid grid = ob_grid_of(output->dtype, &output->quant);
+  grid.low = ob_dtype_min(output->dtype, output->bits);
+  grid.high = ob_dtype_max(output->dtype, output->bits);
+  return grid;
 }
 
 bool ob_grid_is(ob_grid grid, double scale, int64_t zero) {
@@ -28,6 +32,11 @@ bool ob_has_scale(const ob_quant *quant) {
 
 bool ob_is_quantised(ob_dtype dtype, const ob_quant *quant) {
   return ob_has_scale(quant) && ob_dtypes[dtype].size <= 2;
+}
+
+bool ob_holds_reals(const ob_operand *operand) {
+  return ob_dtype_is_float(operand->array.dtype) ||
+         ob_is_quantised(operand->array.dtype, &operand->quant);
 }
 
 static bool is_per_tensor(const ob_quant *quant) {
@@ -55,16 +64,41 @@ static ob_error *check_type(ob_dtype dtype, const ob_quant *quant) {
   return NULL;
 }
 
-ob_error *ob_check_elements(const ob_call *call, size_t input_count) {
+static ob_error *check_types(const ob_call *call, size_t input_count) {
   for (size_t i = 0; i < input_count; i++) {
     OB_REQUIRE(ob_call_optional(call, i), "input %zu is absent", i);
     OB_TRY(check_type(call->inputs[i].array.dtype, &call->inputs[i].quant));
   }
   const ob_tensor *output = call->outputs[0].tensor;
+  return check_type(output->dtype, &output->quant);
+}
+
+ob_error *ob_check_conversion(const ob_call *call) {
+  return check_types(call, 1);
+}
+
+ob_error *ob_check_elements(const ob_call *call, size_t input_count) {
+  const ob_tensor *output = call->outputs[0].tensor;
+  OB_TRY(check_types(call, input_count));
   if (output->bits) return ob_fail(OB_ERROR_UNSUPPORTED, "an output of %d bits", output->bits);
   for (size_t i = 0; output->quant.count > 1 && i < output->quant.count; i++)
     OB_REQUIRE(output->quant.scales[i] > 0, "the output's scale %zu is zero", i);
-  return check_type(output->dtype, &output->quant);
+  for (size_t i = 0; i <= input_count; i++)
+    if (ob_scale(i < input_count ? &call->inputs[i].quant : &output->quant) < 0)
+      return ob_fail(OB_ERROR_UNSUPPORTED, "a negative scale");
+  return NULL;
+}
+
+bool ob_option_is(const ob_call *call, const char *name, const char *value) {
+  return strcmp(ob_node_text(call->node, name, ""), value) == 0;
+}
+
+ob_error *ob_axis_of(const ob_node *node, const ob_shape *shape, int64_t fallback, int *out_axis) {
+  int64_t axis = ob_node_integer(node, "axis", fallback);
+  OB_REQUIRE(axis >= -shape->rank && axis < shape->rank,
+             "the axis is %" PRId64 ", for a rank of %d", axis, shape->rank);
+  *out_axis = (int)(axis < 0 ? axis + shape->rank : axis);
+  return NULL;
 }
 
 ob_error *ob_broadcast_inputs(const ob_call *call, size_t input_count, ob_shape *out_shape) {
@@ -127,6 +161,8 @@ int64_t *ob_read_integers(const ob_call *call, size_t input, const ob_shape *sha
     case OB_INT8: READ_AS(int8_t); break;
     case OB_UINT8: READ_AS(uint8_t); break;
     case OB_INT16: READ_AS(int16_t); break;
+    case OB_INT32: READ_AS(int32_t); break;
+    case OB_INT64: READ_AS(int64_t); break;
     default:
       for (size_t i = 0; i < count; i++) values[i] = ob_array_integer(&array, i) - zero;
   }
@@ -163,6 +199,10 @@ ob_error *ob_write_steps(ob_call *call, const ob_shape *shape, const int64_t *st
     for (size_t i = 0; i < count; i++) ob_array_set_integer(array, i, stored_on(grid, steps[i]));
   }
   return NULL;
+}
+
+ob_estimate ob_estimate_at(const void *estimates, size_t index) {
+  return ((const ob_estimate *)estimates)[index];
 }
 
 typedef struct estimate_job {

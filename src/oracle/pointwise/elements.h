@@ -32,12 +32,24 @@ bool ob_has_scale(const ob_quant *quant);
 // Whether arithmetic reads it as real numbers. Runtimes ignore the scale of 32- and 64-bit values.
 bool ob_is_quantised(ob_dtype dtype, const ob_quant *quant);
 
+bool ob_holds_reals(const ob_operand *operand); // it is a float, or quantised
+
 // Whether the first `input_count` inputs and the output all have one scale, as rules need.
 bool ob_all_per_tensor(const ob_call *call, size_t input_count);
 
 // The first `input_count` inputs are present, they and the output are numbers, and their zero
 // points and the output's scales are usable.
 OB_MUST_USE ob_error *ob_check_elements(const ob_call *call, size_t input_count);
+
+// The same for the one input of an op that minds an output with fewer bits than its type.
+OB_MUST_USE ob_error *ob_check_conversion(const ob_call *call);
+
+// Whether a text attribute is there and has this value.
+bool ob_option_is(const ob_call *call, const char *name, const char *value);
+
+// The attribute "axis", counted from the front.
+OB_MUST_USE ob_error *ob_axis_of(const ob_node *node, const ob_shape *shape, int64_t fallback,
+                                 int *out_axis);
 
 // The shape that the first `input_count` inputs broadcast to, by NumPy's rule.
 OB_MUST_USE ob_error *ob_broadcast_inputs(const ob_call *call, size_t input_count,
@@ -62,6 +74,14 @@ OB_MUST_USE ob_error *ob_write_steps(ob_call *call, const ob_shape *shape, const
 typedef ob_estimate ob_estimator(const void *context, size_t index);
 OB_MUST_USE ob_error *ob_write_estimates(ob_call *call, const ob_shape *shape, double terms,
                                          ob_estimator *estimate, const void *context);
+
+// For a context that is an array of estimates.
+ob_estimate ob_estimate_at(const void *estimates, size_t index);
+
+// The steps that a float32 value is from a grid's zero, by division and with ties to even.
+static inline int64_t ob_divide_to_even(float value, float scale) {
+  return ob_whole(nearbyintf(value / scale));
+}
 
 // Backends may read a subnormal float32 as 0.
 static inline double ob_flushed(double value) {

@@ -13,19 +13,49 @@ static ob_rescale rounding_of(int variant) {
   return variant & SINGLE ? OB_SINGLE_ROUNDING : OB_DOUBLE_ROUNDING;
 }
 
+// even(f32(a * b * f32(sa * sb / so)) + zo), where the zero point takes part in the rounding.
+static void run_with_zero_point(const ob_call *call, const ob_binary_steps *steps, int variant) {
+  (void)call, (void)variant;
+  float multiplier = steps->a_grid.scale * steps->b_grid.scale / steps->output.scale;
+  int64_t zero = steps->output.zero;
+  for (size_t i = 0; i < steps->op->count; i++)
+    steps->a[i] =
+        ob_whole(nearbyintf((float)(steps->a[i] * steps->b[i]) * multiplier + (float)zero)) - zero;
+}
+
+// The requantisers hold a product's memo.
+static ob_error *apply_to_factors(ob_call *call, const ob_rule *rule) {
+  ob_call factors = *call;
+  factors.memo = ob_arena_copy(call->arena, ob_requant_source(call), sizeof(ob_binary));
+  return ob_apply_binary(&factors, rule);
+}
+
+static const ob_rule with_zero_point = {
+    "float32-with-zero-point",
+    "scales in float32, adds the zero point and then rounds ties to even",
+    OB_REQUANT_ROUNDING,
+    apply_to_factors,
+    0,
+    &(const ob_binary_method){run_with_zero_point}};
+static const ob_rule product_in_float = {OB_NAME_IN_FLOAT, OB_REQUANT_ROUNDING, apply_to_factors,
+                                         true, &(const ob_binary_method){ob_binary_run_in_float}};
+
 ob_error *ob_quantised_multiply(ob_call *call, const ob_binary *op) {
   ob_grid a_grid = ob_input_grid(call, 0), b_grid = ob_input_grid(call, 1);
   int64_t *products = ob_read_integers(call, 0, &op->shape, a_grid.zero);
   const int64_t *b = ob_read_integers(call, 1, &op->shape, b_grid.zero);
   for (size_t i = 0; i < op->count; i++) products[i] *= b[i];
-  OB_TRY(
-      ob_requant_define(call, &(ob_accumulators){products, op->shape, a_grid.scale,
-                                                 call->inputs[1].quant.scales, 1, op->activation}));
+  OB_TRY(ob_requant_define(
+      call,
+      &(ob_accumulators){products, op->shape, a_grid.scale, call->inputs[1].quant.scales, 1,
+                         op->activation, .source = ob_arena_copy(call->arena, op, sizeof *op)}));
   ob_requant_use(call, OB_DR_PD, OB_REF | OB_CPU | OB_TFLM);
   ob_requant_use(call, OB_SR_PD, OB_TFLM_SINGLE);
   float multiplier = a_grid.scale * b_grid.scale / ob_output_grid(call).scale;
   if (ob_dtypes[op->dtype].size == 1 && ob_ratio_within(multiplier, 0x1p-16F, 0x1p8F))
     ob_requant_use(call, OB_F32, OB_XNN);
+  if (ob_binary_is_on_bytes(call)) ob_call_offer(call, &with_zero_point, OB_ORT);
+  ob_call_offer(call, &product_in_float, ob_binary_is_on_bytes(call) ? 0 : OB_ORT);
   return NULL;
 }
 
@@ -95,7 +125,7 @@ static ob_error *define_with(ob_call *call, const ob_binary *op, const ob_rule *
   ob_call_offer(call, &rules[TWICE], OB_REF | OB_CPU | OB_TFLM);
   ob_call_offer(call, &rules[ONCE], OB_TFLM_SINGLE);
   if (rules[TWICE_F32].apply) ob_call_offer(call, &rules[TWICE_F32], 0);
-  ob_binary_offer_float(call);
+  ob_binary_offer_float(call, OB_ORT);
   return NULL;
 }
 

@@ -31,8 +31,9 @@ typedef struct row_totals {
 
 static row_totals exponentiate(const ob_softmax *op, const double *inputs, double *out_powers) {
   row_totals totals = {-INFINITY};
-  for (size_t i = 0; i < op->depth; i++) totals.top = fmax(totals.top, op->beta * inputs[i]);
-  for (size_t i = 0; i < op->depth; i++) {
+  size_t end = op->depth * op->stride;
+  for (size_t i = 0; i < end; i += op->stride) totals.top = fmax(totals.top, op->beta * inputs[i]);
+  for (size_t i = 0; i < end; i += op->stride) {
     double logit = op->beta * inputs[i];
     totals.sum += out_powers[i] = exp(logit - totals.top);
     if (out_powers[i] == 0) continue;
@@ -74,9 +75,10 @@ static void define_rows(void *context, size_t first, size_t count) {
   const job *work = context;
   const ob_softmax *op = work->op;
   ob_result *result = work->result;
-  for (size_t start = first * op->depth; count > 0; count--, start += op->depth) {
+  for (size_t row = first; row < first + count; row++) {
+    size_t start = ob_softmax_index(op, row, 0);
     row_totals totals = exponentiate(op, work->inputs + start, result->reals + start);
-    for (size_t i = start; i < start + op->depth; i++) {
+    for (size_t i = start; i < start + op->depth * op->stride; i += op->stride) {
       ob_estimate element =
           estimate(op, &totals, op->beta * work->inputs[i], result->reals[i], result->terms);
       result->reals[i] = element.value;
@@ -91,36 +93,59 @@ static void define_rows(void *context, size_t first, size_t count) {
   }
 }
 
+ob_error *ob_softmax_lay_out(const ob_node *node, const ob_shape *shape, ob_softmax *op) {
+  int axis = 0;
+  OB_REQUIRE(shape->rank > 0, "the input is a scalar");
+  OB_TRY(ob_axis_of(node, shape, -1, &axis));
+  int end = ob_node_integer(node, "flattens", 0) ? shape->rank : axis + 1;
+  op->depth = ob_shape_span(shape, axis, end);
+  op->stride = ob_shape_span(shape, end, shape->rank);
+  op->rows = op->depth ? ob_shape_count(shape) / op->depth : 0;
+  return NULL;
+}
+
+static ob_error *read_logits(ob_call *call, const double **out_logits) {
+  const ob_shape *shape = &call->inputs[0].array.shape;
+  double *logits = ob_read_reals(call, 0, shape);
+  *out_logits = logits;
+  if (!ob_call_optional(call, 1)) return NULL;
+  ob_shape joint;
+  OB_TRY(ob_check_elements(call, 2));
+  OB_TRY(ob_broadcast_inputs(call, 2, &joint));
+  OB_REQUIRE(ob_shape_equal(&joint, shape), "the bias is larger than the input");
+  const double *bias = ob_read_reals(call, 1, shape);
+  for (size_t i = 0, count = ob_shape_count(shape); i < count; i++) logits[i] += bias[i];
+  return NULL;
+}
+
 static ob_error *compute(ob_call *call, float beta, bool is_logarithm) {
   OB_TRY(ob_check_elements(call, 1));
   const ob_operand *input = &call->inputs[0];
   const ob_tensor *output = call->outputs[0].tensor;
   const ob_shape *shape = &input->array.shape;
-  OB_REQUIRE(shape->rank > 0, "the input is a scalar");
   OB_REQUIRE(isfinite(beta), "beta is not finite");
   OB_REQUIRE((ob_dtype_is_float(input->array.dtype) && ob_dtype_is_float(output->dtype)) ||
                  (ob_is_quantised(input->array.dtype, &input->quant) &&
                   ob_is_quantised(output->dtype, &output->quant)),
              "the input and the output are not both float or both quantised");
   ob_softmax *op = call->memo = OB_NEW(call->arena, ob_softmax, 1);
-  size_t depth = (size_t)shape->dims[shape->rank - 1];
-  *op = (ob_softmax){.rows = depth ? ob_shape_count(shape) / depth : 0,
-                     .depth = depth,
-                     .beta = beta,
+  *op = (ob_softmax){.beta = beta,
                      .is_logarithm = is_logarithm,
                      .dtype = input->array.dtype,
                      .output_dtype = output->dtype,
                      .input = ob_input_grid(call, 0),
                      .output = ob_output_grid(call),
                      .is_quantised = ob_all_per_tensor(call, 1)};
+  OB_TRY(ob_softmax_lay_out(call->node, shape, op));
   OB_TRY(ob_result_real(call, 0, shape));
-  call->outputs[0].terms = (double)depth + TERMS_BESIDE_SUM;
+  call->outputs[0].terms = (double)op->depth + TERMS_BESIDE_SUM;
   if (call->wants_bounds) ob_result_slack(call, 0);
   job work = {
-      op, ob_read_reals(call, 0, shape), &call->outputs[0],
+      op, NULL, &call->outputs[0],
       ob_fp16_error_scale(fabsf(beta) * ob_rebuilding_error(input), call->outputs[0].terms)};
-  ob_parallel_for(op->rows, 64 * depth, define_rows, &work);
-  if (op->is_quantised && beta > 0) ob_softmax_offer(call, op);
+  OB_TRY(read_logits(call, &work.inputs));
+  ob_parallel_for(op->rows, 64 * op->depth, define_rows, &work);
+  if (op->is_quantised && beta > 0 && call->input_count == 1) ob_softmax_offer(call, op);
   return NULL;
 }
 
@@ -130,4 +155,28 @@ ob_error *ob_compute_softmax(ob_call *call) {
 
 ob_error *ob_compute_log_softmax(ob_call *call) {
   return compute(call, 1, true);
+}
+
+ob_error *ob_compute_hardmax(ob_call *call) {
+  const ob_shape *shape = &call->inputs[0].array.shape;
+  ob_softmax op = {0};
+  OB_TRY(ob_check_elements(call, 1));
+  OB_TRY(ob_softmax_lay_out(call->node, shape, &op));
+  if (!ob_dtype_is_float(call->outputs[0].tensor->dtype))
+    return ob_fail(OB_ERROR_UNSUPPORTED, "an output that is not a float");
+  const double *values = ob_read_reals(call, 0, shape);
+  OB_TRY(ob_result_exact(call, 0, shape));
+  for (size_t row = 0; row < op.rows; row++) {
+    size_t best = ob_softmax_index(&op, row, 0);
+    bool has_nan = false;
+    for (size_t place = 0; place < op.depth; place++) {
+      size_t i = ob_softmax_index(&op, row, place);
+      has_nan |= isnan(values[i]) != 0;
+      if (values[i] > values[best]) best = i;
+    }
+    ob_array_set_real(&call->outputs[0].array, best, 1);
+    for (size_t place = 0; has_nan && place < op.depth; place++)
+      ob_result_slack(call, 0)[ob_softmax_index(&op, row, place)] = INFINITY;
+  }
+  return NULL;
 }

@@ -1,4 +1,6 @@
 // How runtimes approximate a quantised SOFTMAX or LOG_SOFTMAX.
+#include <float.h>
+
 #include "oracle/pointwise/fixed_math.h"
 #include "oracle/pointwise/int16_tables.h"
 #include "oracle/pointwise/rule_names.h"
@@ -21,16 +23,40 @@ typedef struct method {
 static ob_error *apply(ob_call *call, const ob_rule *rule) {
   const ob_softmax *op = call->memo;
   const ob_shape *shape = &call->inputs[0].array.shape;
-  int64_t *values = ob_read_integers(call, 0, shape, 0);
+  int64_t *tensor = ob_read_integers(call, 0, shape, 0);
+  int64_t *values = OB_NEW(call->arena, int64_t, op->rows * op->depth);
   int64_t *tops = OB_NEW(call->arena, int64_t, op->rows);
   for (size_t row = 0; row < op->rows; row++) {
     int64_t *value = values + row * op->depth;
+    for (size_t i = 0; i < op->depth; i++) value[i] = tensor[ob_softmax_index(op, row, i)];
     tops[row] = value[0];
     for (size_t i = 1; i < op->depth; i++) tops[row] = value[i] > tops[row] ? value[i] : tops[row];
     for (size_t i = 0; i < op->depth; i++) value[i] = tops[row] - value[i];
   }
   ((const method *)rule->data)->run(&(rows){op, values, tops}, rule->variant);
-  return ob_write_steps(call, shape, values, op->output);
+  for (size_t row = 0; row < op->rows; row++)
+    for (size_t i = 0; i < op->depth; i++)
+      tensor[ob_softmax_index(op, row, i)] = values[row * op->depth + i];
+  return ob_write_steps(call, shape, tensor, op->output);
+}
+
+// even(e * floor(1 / so) / sum of e), in float32. The table is raised until a row's sum is e^5
+// below the largest float; lowering it again by a power of two keeps its roundings, and the product
+// in range.
+static void run_whole_reciprocal(const rows *all, int variant) {
+  (void)variant;
+  const ob_softmax *op = all->op;
+  double scale = op->input.scale, raised = (logf(FLT_MAX / (float)op->depth) - 5.0) / scale;
+  float powers[DISTANCES], levels = floorf(1 / op->output.scale);
+  for (int distance = 0; distance < DISTANCES; distance++)
+    powers[distance] = (float)exp((raised - distance) * scale) * 0x1p-64F;
+  for (size_t row = 0; row < op->rows; row++) {
+    int64_t *value = all->values + row * op->depth;
+    float sum = 0;
+    for (size_t i = 0; i < op->depth; i++) sum += powers[value[i]];
+    for (size_t i = 0; i < op->depth; i++)
+      value[i] = ob_divide_to_even(powers[value[i]] * levels, sum);
+  }
 }
 
 // Logits get 5 integer bits, and count as minus infinity past 31 (or its power of two). Their
@@ -151,6 +177,9 @@ static void run_interpolated(const rows *all, int variant) {
   { name, OB_APPROXIMATION, apply, variant, &(const method){run}, }
 #define NAME_FLOAT32 "float32-table", "sums a table of exponentials in float32"
 #define NAME_UINT16 "uint16-table", "sums a table of 16-bit exponentials"
+#define NAME_WHOLE_RECIPROCAL                                                                      \
+  "whole-reciprocal", "sums a table of exponentials, and cuts the reciprocal of the output's "     \
+                      "scale to a whole number"
 #define INTERPOLATES "interpolates in tables of 513 entries"
 #define NAME_INTERPOLATED "interpolated-table", INTERPOLATES
 #define NAME_INTERPOLATED_F32 "interpolated-f32-table", INTERPOLATES " made in float32"
@@ -161,6 +190,7 @@ static void run_interpolated(const rows *all, int variant) {
 static const ob_rule fixed_point = RULE(OB_NAME_FIXED_POINT, run_fixed_point, 0);
 static const ob_rule float32 = RULE(NAME_FLOAT32, run_float32, 0);
 static const ob_rule uint16_table = RULE(NAME_UINT16, run_uint16_table, 0);
+static const ob_rule whole_reciprocal = RULE(NAME_WHOLE_RECIPROCAL, run_whole_reciprocal, 0);
 static const ob_rule interpolated = RULE(NAME_INTERPOLATED, run_interpolated, 0);
 static const ob_rule interpolated_f32 =
     RULE(NAME_INTERPOLATED_F32, run_interpolated, FLOAT32_TABLES);
@@ -179,7 +209,9 @@ void ob_softmax_offer(ob_call *call, const ob_softmax *op) {
   if (ob_dtypes[op->dtype].size == 1) {
     if (has_standard_output(op)) ob_call_offer(call, &fixed_point, OB_REF | OB_TFLM);
     ob_call_offer(call, &float32, OB_CPU);
-    if (!op->is_logarithm && op->output_dtype == op->dtype) ob_call_offer(call, &uint16_table, 0);
+    if (op->is_logarithm || op->output_dtype != op->dtype) return;
+    ob_call_offer(call, &uint16_table, 0);
+    if (op->beta == 1) ob_call_offer(call, &whole_reciprocal, OB_ORT);
   } else if (op->dtype == OB_INT16 && !op->is_logarithm && has_standard_output(op)) {
     ob_call_offer(call, &interpolated, OB_REF | OB_CPU);
     ob_call_offer(call, &interpolated_f32, OB_TFLM);

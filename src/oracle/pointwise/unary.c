@@ -83,14 +83,19 @@ static const ob_rule tanh_gelu = {"tanh-gelu", "computes the exact GELU by its t
 
 ob_error *ob_unary_define(ob_call *call, const ob_unary_function *function) {
   ob_unary *op = call->memo = OB_NEW(call->arena, ob_unary, 1);
-  *op = (ob_unary){function,
-                   function->parameter ? ob_node_real(call->node, function->parameter, 0) : 0,
-                   call->inputs[0].array.dtype,
-                   ob_input_grid(call, 0),
-                   ob_output_grid(call),
-                   ob_all_per_tensor(call, 1),
-                   call->op->cause == OB_APPROXIMATION};
+  *op = (ob_unary){
+      function,
+      function->parameter ? ob_node_real(call->node, function->parameter, function->fallback) : 0,
+      call->inputs[0].array.dtype,
+      ob_input_grid(call, 0),
+      ob_output_grid(call),
+      ob_all_per_tensor(call, 1),
+      call->op->cause == OB_APPROXIMATION};
+  if (function->second_parameter)
+    op->second_parameter = ob_node_real(call->node, function->second_parameter, 0);
   OB_REQUIRE(isfinite(op->parameter), "the attribute %s is not finite", function->parameter);
+  OB_REQUIRE(isfinite(op->second_parameter), "the attribute %s is not finite",
+             function->second_parameter);
   OB_TRY(write_definition(call, op));
   if (op->is_quantised) {
     if (!op->is_curve) call->cause = OB_REQUANT_ROUNDING;
@@ -101,21 +106,73 @@ ob_error *ob_unary_define(ob_call *call, const ob_unary_function *function) {
   return NULL;
 }
 
+static ob_error *check_operand(const ob_call *call) {
+  const ob_operand *input = &call->inputs[0];
+  const ob_tensor *output = call->outputs[0].tensor;
+  OB_TRY(ob_check_elements(call, 1));
+  OB_REQUIRE(output->dtype == input->array.dtype ||
+                 (ob_is_quantised(input->array.dtype, &input->quant) &&
+                  ob_is_quantised(output->dtype, &output->quant)),
+             "the input and the output differ in type");
+  return NULL;
+}
+
+// Either limit may be NULL. Flipping the top bit gives unsigned values the order of signed ones.
+static ob_error *clamp_integers(ob_call *call, const int64_t *low, const int64_t *high) {
+  const ob_array *input = &call->inputs[0].array;
+  int64_t flip = input->dtype == OB_UINT64 ? INT64_MIN : 0;
+  int64_t *values = ob_read_integers(call, 0, &input->shape, 0);
+  for (size_t i = 0, count = ob_array_count(input); i < count; i++) {
+    if (low && (values[i] ^ flip) < (*low ^ flip)) values[i] = *low;
+    if (high && (values[i] ^ flip) > (*high ^ flip)) values[i] = *high;
+  }
+  return ob_write_integers(call, &input->shape, values);
+}
+
 ob_error *ob_compute_unary(ob_call *call) {
   const ob_unary_function *function = call->op->data;
   const ob_operand *input = &call->inputs[0];
   ob_dtype dtype = input->array.dtype;
-  OB_TRY(ob_check_elements(call, 1));
-  OB_REQUIRE(call->outputs[0].tensor->dtype == dtype, "the input and the output differ in type");
-  OB_REQUIRE(function->real || dtype == OB_BOOL, "the input is not of type bool");
-  if (ob_dtype_is_float(dtype) || ob_is_quantised(dtype, &input->quant))
+  OB_TRY(check_operand(call));
+  if (ob_holds_reals(input)) {
+    OB_REQUIRE(function->real, "it takes no real values");
     return ob_unary_define(call, function);
-  if (!function->integer || dtype == OB_UINT64)
+  }
+  if (function == &ob_unary_relu && !ob_has_scale(&input->quant))
+    return clamp_integers(call, &(int64_t){0}, NULL);
+  OB_REQUIRE(function != &ob_unary_not || dtype == OB_BOOL, "the input is not of type bool");
+  if (!function->integer)
     return ob_fail(OB_ERROR_UNSUPPORTED, "plain values of type %s", ob_dtypes[dtype].name);
   int64_t *values = ob_read_integers(call, 0, &input->array.shape, 0);
   size_t count = ob_array_count(&input->array);
-  for (size_t i = 0; i < count; i++) values[i] = function->integer(values[i]);
+  bool reads_sign = function == &ob_unary_absolute || function == &ob_unary_sign;
+  for (size_t i = 0; i < count; i++) {
+    if (dtype == OB_UINT64 && values[i] < 0 && reads_sign) // it is large, not negative
+      values[i] = function == &ob_unary_sign ? 1 : values[i];
+    else
+      values[i] = function->integer(values[i]);
+  }
   return ob_write_integers(call, &input->array.shape, values);
+}
+
+ob_error *ob_compute_clip(ob_call *call) {
+  OB_TRY(check_operand(call));
+  double reals[] = {-INFINITY, INFINITY};
+  const int64_t *integers[] = {NULL, NULL};
+  for (size_t i = 0; i < 2; i++) {
+    const ob_operand *limit = ob_call_optional(call, i + 1);
+    if (!limit) continue;
+    OB_REQUIRE(ob_dtype_is_numeric(limit->array.dtype) && ob_array_count(&limit->array) == 1,
+               "input %zu is not one number", i + 1);
+    reals[i] = *ob_read_reals(call, i + 1, &limit->array.shape);
+    integers[i] = ob_read_integers(call, i + 1, &limit->array.shape, 0);
+    if (isnan(reals[i])) return ob_fail(OB_ERROR_UNSUPPORTED, "a limit that is NaN");
+  }
+  if (!ob_holds_reals(&call->inputs[0])) return clamp_integers(call, integers[0], integers[1]);
+  ob_unary_function *function = ob_arena_copy(call->arena, &ob_unary_relu, sizeof *function);
+  ob_activation clamp = {fmin(reals[0], reals[1]), reals[1]};
+  function->clamp = ob_arena_copy(call->arena, &clamp, sizeof clamp);
+  return ob_unary_define(call, function);
 }
 
 static void map_range(const ob_call *call, ob_step_map *map, int variant, int64_t *steps,
@@ -142,7 +199,7 @@ ob_error *ob_apply_unary(ob_call *call, const ob_rule *rule) {
   map_range(call, method->map, rule->variant, steps, 0, grouped);
   if (grouped < count) map_range(call, method->map, 0, steps, grouped, count);
   ob_grid output = op->output;
-  if (op->function->clamp)
+  if (op->function->clamp && !method->clamps_itself)
     ob_activation_range(op->function->clamp, call->outputs[0].tensor, false, &output.low,
                         &output.high);
   return ob_write_steps(call, shape, steps, output);

@@ -65,7 +65,8 @@ static ob_estimate logarithm(double x, const ob_unary *op) {
 // Reducing the argument costs roundings of x itself, and from 2^22 on leaves nothing. Shaders:
 // 2^-11.
 static ob_estimate periodic(double value, double x) {
-  return (ob_estimate){value, fabs(value) + fabs(x), fabs(x) < 0x1p22 ? 0x1p-11 : INFINITY};
+  return (ob_estimate){value, fabs(value) + fabs(x),
+                       fabs(x) < 0x1p22 ? OB_SHADER_SINE_ERROR : INFINITY};
 }
 
 static ob_estimate sine(double x, const ob_unary *op) {
@@ -89,17 +90,15 @@ static ob_estimate logistic(double x, const ob_unary *op) {
   return (ob_estimate){value, value + 0.5, is_int16(op) ? LOGISTIC16_SLACK : 0};
 }
 
-#define SHADER_TANH_ERROR 1e-5
-
 static ob_estimate hyperbolic_tangent(double x, const ob_unary *op) {
   double value = tanh(x);
-  return (ob_estimate){value, fabs(value), is_int16(op) ? TANH16_SLACK : SHADER_TANH_ERROR};
+  return (ob_estimate){value, fabs(value), is_int16(op) ? TANH16_SLACK : OB_SHADER_TANH_ERROR};
 }
 
 // Computed as exp(x) - 1, its error is that of a value near 1.
 static ob_estimate elu(double x, const ob_unary *op) {
-  (void)op;
-  return x >= 0 ? (ob_estimate){x, x} : (ob_estimate){expm1(x), 1};
+  return x >= 0 ? (ob_estimate){x, x}
+                : (ob_estimate){op->parameter * expm1(x), fabs(op->parameter)};
 }
 
 static double exact_gelu(double x) {
@@ -116,7 +115,7 @@ static ob_estimate gelu(double x, const ob_unary *op) {
   double (*curve)(double) = approximate ? tanh_gelu : exact_gelu;
   return (ob_estimate){curve(x), fabs(x),
                        interpolation_slack(curve, x, op) +
-                           (approximate ? fabs(x) / 2 * SHADER_TANH_ERROR : 0)};
+                           (approximate ? fabs(x) / 2 * OB_SHADER_TANH_ERROR : 0)};
 }
 
 // The gate is good to roundings of 1. In 16-bit fixed point it is good to 2^-13, and x to 3/128 of
@@ -138,8 +137,7 @@ static float tanh32(float x, const ob_unary *op) {
 }
 
 static float elu32(float x, const ob_unary *op) {
-  (void)op;
-  return x < 0 ? expm1f(x) : x;
+  return x < 0 ? (float)op->parameter * expm1f(x) : x;
 }
 
 static float gelu32(float x, const ob_unary *op) {
@@ -181,6 +179,10 @@ static int64_t not_integer(int64_t x) {
   return !x;
 }
 
+static int64_t invert_bits(int64_t x) {
+  return ~x;
+}
+
 #define CLAMP(low, high)                                                                           \
   { identity, 1, .offer = ob_offer_unit_slope, .clamp = &(const ob_activation){low, high}, }
 
@@ -199,6 +201,7 @@ const ob_unary_function ob_unary_floor = {round_down, 1};
 const ob_unary_function ob_unary_round = {round_to_even, 1};
 const ob_unary_function ob_unary_square = {square, 3, square_integer};
 const ob_unary_function ob_unary_not = {.integer = not_integer};
+const ob_unary_function ob_unary_invert = {.integer = invert_bits};
 
 // One Newton step from a 12-bit estimate leaves 1.5 * (1.5 * 2^-12)^2, under 4 roundings, and takes
 // 4 itself. A shader's inverse root has 2 units, and its root adds a division's 2.5.
@@ -207,22 +210,22 @@ const ob_unary_function ob_unary_inverse_square_root = {inverse_square_root, 10,
                                                         .offer = ob_offer_inverse_square_root,
                                                         .in_float32 = inverse_square_root32};
 
-// A rational approximation is fitted to about 2 roundings; its two polynomials and their quotient
-// take about 6 more.
-enum { RATIONAL_TERMS = 8 };
-
 const ob_unary_function ob_unary_exponential = {
-    exponential, RATIONAL_TERMS, .offer = ob_offer_tables, .in_float32 = exponential32};
-const ob_unary_function ob_unary_logarithm = {logarithm, RATIONAL_TERMS, .offer = ob_offer_tables,
-                                              .in_float32 = logarithm32};
-const ob_unary_function ob_unary_sine = {sine, RATIONAL_TERMS};
-const ob_unary_function ob_unary_cosine = {cosine, RATIONAL_TERMS};
-const ob_unary_function ob_unary_logistic = {logistic, RATIONAL_TERMS, .offer = ob_offer_sigmoid,
+    exponential, OB_RATIONAL_TERMS, .offer = ob_offer_tables, .in_float32 = exponential32};
+const ob_unary_function ob_unary_logarithm = {logarithm, OB_RATIONAL_TERMS,
+                                              .offer = ob_offer_tables, .in_float32 = logarithm32};
+const ob_unary_function ob_unary_sine = {sine, OB_RATIONAL_TERMS};
+const ob_unary_function ob_unary_cosine = {cosine, OB_RATIONAL_TERMS};
+const ob_unary_function ob_unary_logistic = {logistic, OB_RATIONAL_TERMS, .offer = ob_offer_sigmoid,
                                              .in_float32 = logistic32};
-const ob_unary_function ob_unary_tanh = {hyperbolic_tangent, RATIONAL_TERMS,
+const ob_unary_function ob_unary_tanh = {hyperbolic_tangent, OB_RATIONAL_TERMS,
                                          .offer = ob_offer_sigmoid, .in_float32 = tanh32};
-const ob_unary_function ob_unary_elu = {elu, RATIONAL_TERMS, .offer = ob_offer_elu,
-                                        .in_float32 = elu32};
-const ob_unary_function ob_unary_gelu = {gelu, RATIONAL_TERMS, .offer = ob_offer_tables,
+const ob_unary_function ob_unary_elu = {elu,
+                                        OB_RATIONAL_TERMS,
+                                        .offer = ob_offer_elu,
+                                        .parameter = "alpha",
+                                        .in_float32 = elu32,
+                                        .fallback = 1};
+const ob_unary_function ob_unary_gelu = {gelu, OB_RATIONAL_TERMS, .offer = ob_offer_tables,
                                          .parameter = "approximate", .in_float32 = gelu32};
 const ob_unary_function ob_unary_hard_swish = {hard_swish, 6, .offer = ob_offer_hard_swish};

@@ -1,0 +1,40 @@
+// The definitions and bounds of the rarer functions of analysis. An error scale is |y| + |x dy/dx|,
+// plus 1 where the usual formula takes a logarithm or a difference of values near 1.
+#include "oracle/pointwise/unary.h"
+
+// y, its error scale in terms of x and y, and a slack.
+#define FUNCTION(name, formula, ...)                                                               \
+  static ob_estimate estimate_##name(double x, const ob_unary *op) {                               \
+    (void)op;                                                                                      \
+    double y = (formula);                                                                          \
+    return (ob_estimate){y, __VA_ARGS__};                                                          \
+  }                                                                                                \
+  const ob_unary_function ob_unary_##name = {estimate_##name, OB_RATIONAL_TERMS}
+
+// |x| / sqrt|1 - x^2|. At 1 itself a rounding u moves the result by sqrt(2 u), or 64 u in fp16.
+static double root_condition(double x) {
+  return fabs(x) == 1 ? 64 : fabs(x) / sqrt(fabs(1 - x * x));
+}
+
+// Shaders divide their sine by their cosine.
+static double tangent_slack(double x, double y) {
+  double least_cosine = fabs(cos(x)) - OB_SHADER_SINE_ERROR;
+  return least_cosine > 0 && fabs(x) < 0x1p22 ? OB_SHADER_SINE_ERROR * (1 + fabs(y)) / least_cosine
+                                              : INFINITY;
+}
+
+FUNCTION(reciprocal, 1 / x, fabs(y));
+FUNCTION(tangent, tan(x), fabs(y) + fabs(x) * (1 + y * y), tangent_slack(x, y));
+FUNCTION(arc_sine, asin(x), fabs(y) + root_condition(x) + 1);
+FUNCTION(arc_cosine, acos(x), y + root_condition(x) + 1);
+FUNCTION(arc_tangent, atan(x), 2 * fabs(y));
+FUNCTION(sinh, sinh(x), cosh(x) * (1 + fabs(x)));
+FUNCTION(cosh, cosh(x), (1 + fabs(x)) * y);
+FUNCTION(area_sinh, asinh(x), fabs(y) + 1);
+FUNCTION(area_cosh, acosh(x), y + root_condition(x) + 1);
+FUNCTION(area_tanh, atanh(x), fabs(y) + fabs(x) / (1 - x * x) + 1);
+FUNCTION(erf, erf(x), fabs(y) + 1);
+
+// These exist to be accurate near 0, so they get no allowance for the plain formula.
+FUNCTION(log1p, log1p(x), fabs(y) + fabs(x / (1 + x)));
+FUNCTION(expm1, expm1(x), fabs(y) + fabs(x) * (y + 1));

@@ -1,0 +1,110 @@
+// Ops of any number of operands that broadcast.
+#include "oracle/pointwise/binary.h"
+#include "oracle/pointwise/kernels.h"
+#include "oracle/requant.h"
+
+static ob_error *add_reals(ob_call *call, const ob_shape *shape, size_t divisor) {
+  size_t count = ob_shape_count(shape);
+  ob_estimate *sums = OB_NEW(call->arena, ob_estimate, count);
+  for (size_t input = 0; input < call->input_count; input++) {
+    const double *values = ob_read_reals(call, input, shape);
+    for (size_t i = 0; i < count; i++) {
+      sums[i].value += values[i];
+      sums[i].error_scale += fabs(values[i]);
+    }
+  }
+  for (size_t i = 0; divisor > 1 && i < count; i++) {
+    sums[i].value /= (double)divisor;
+    sums[i].error_scale /= (double)divisor;
+  }
+  // The divisor may become a rounded reciprocal.
+  double terms = (double)call->input_count + (divisor > 1 ? 2 : 0);
+  return ob_write_estimates(call, shape, terms, ob_estimate_at, sums);
+}
+
+// Each input less `zero` and times 2^headroom, summed with wrapping.
+static int64_t *add_integers(ob_call *call, const ob_shape *shape, int64_t zero, int headroom) {
+  size_t count = ob_shape_count(shape);
+  int64_t *sums = OB_NEW(call->arena, int64_t, count);
+  for (size_t input = 0; input < call->input_count; input++) {
+    const int64_t *values = ob_read_integers(call, input, shape, zero);
+    for (size_t i = 0; i < count; i++)
+      sums[i] = (int64_t)((uint64_t)sums[i] + ((uint64_t)values[i] << headroom));
+  }
+  return sums;
+}
+
+// TFLM sums 8-bit inputs with 19 more bits, which leaves room for 16 of them.
+static ob_error *add_steps(ob_call *call, const ob_shape *shape) {
+  static const float unit = 0x1p-19F;
+  ob_grid grid = ob_input_grid(call, 0);
+  OB_TRY(ob_requant_define(call, &(ob_accumulators){add_integers(call, shape, grid.zero, 19),
+                                                    *shape,
+                                                    grid.scale,
+                                                    &unit,
+                                                    1,
+                                                    {-INFINITY, INFINITY}}));
+  ob_requant_use(call, OB_DR_PD, OB_TFLM);
+  ob_requant_use(call, OB_SR_PD, OB_TFLM_SINGLE);
+  return NULL;
+}
+
+static ob_error *check_operands(const ob_call *call, ob_shape *out_shape) {
+  OB_TRY(ob_check_elements(call, call->input_count));
+  for (size_t i = 0; i < call->input_count; i++)
+    OB_REQUIRE(call->inputs[i].array.dtype == call->outputs[0].tensor->dtype,
+               "input %zu and the output differ in type", i);
+  return ob_broadcast_inputs(call, call->input_count, out_shape);
+}
+
+ob_error *ob_compute_add_n(ob_call *call) {
+  ob_shape shape;
+  OB_TRY(check_operands(call, &shape));
+  const ob_operand *first = &call->inputs[0];
+  ob_dtype dtype = call->outputs[0].tensor->dtype;
+  bool share_grid = ob_all_per_tensor(call, 1);
+  for (size_t i = 0; i < call->input_count; i++)
+    share_grid = share_grid && ob_quant_equal(&call->inputs[i].quant, &first->quant);
+  if (share_grid && ob_dtypes[dtype].size == 1 && call->input_count <= 16)
+    return add_steps(call, &shape);
+  if (ob_holds_reals(first)) return add_reals(call, &shape, 1);
+  return ob_write_integers(call, &shape, add_integers(call, &shape, 0, 0));
+}
+
+ob_error *ob_compute_mean_n(ob_call *call) {
+  ob_shape shape;
+  OB_TRY(check_operands(call, &shape));
+  OB_REQUIRE(ob_holds_reals(&call->inputs[0]), "it takes no plain integers");
+  return add_reals(call, &shape, call->input_count);
+}
+
+static ob_error *pick_integers(ob_call *call, const ob_binary_function *function,
+                               const ob_shape *shape) {
+  bool is_unsigned = call->inputs[0].array.dtype == OB_UINT64;
+  int64_t *picked = ob_read_integers(call, 0, shape, 0);
+  for (size_t input = 1; input < call->input_count; input++) {
+    const int64_t *values = ob_read_integers(call, input, shape, 0);
+    for (size_t i = 0, count = ob_shape_count(shape); i < count; i++)
+      picked[i] = (is_unsigned ? function->unsigned64 : function->integer)(picked[i], values[i]);
+  }
+  return ob_write_integers(call, shape, picked);
+}
+
+ob_error *ob_compute_extreme_n(ob_call *call) {
+  const ob_binary_function *function = call->op->data;
+  ob_shape shape;
+  OB_TRY(check_operands(call, &shape));
+  if (!ob_holds_reals(&call->inputs[0])) return pick_integers(call, function, &shape);
+  size_t count = ob_shape_count(&shape);
+  ob_estimate *picked = OB_NEW(call->arena, ob_estimate, count);
+  for (size_t input = 0; input < call->input_count; input++) {
+    const double *values = ob_read_reals(call, input, &shape);
+    for (size_t i = 0; i < count; i++) {
+      if (isnan(values[i]) || isnan(picked[i].value))
+        picked[i] = (ob_estimate){NAN, 0, INFINITY};
+      else
+        picked[i] = function->real(input ? picked[i].value : values[i], values[i], NULL);
+    }
+  }
+  return ob_write_estimates(call, &shape, 1, ob_estimate_at, picked);
+}
