@@ -243,4 +243,5 @@ const driver classic_driver = {"classic",
                                resize,
                                feed,
                                invoke,
-                               fetch};
+                               fetch,
+                               .default_variant = "xnnpack"};

@@ -27,12 +27,13 @@ tflite_delegate *probe_delegate(void) {
   return &probe;
 }
 
-// False past the end of the plan.
-static bool get_step(const seen_graph *graph, int step, tflite_node **out_node,
-                     tflite_registration **out_kernel) {
+// Returns the node's index, or -1 past the end of the plan.
+static int get_step(const seen_graph *graph, int position, tflite_node **out_node,
+                    tflite_registration **out_kernel) {
   tflite_integers *plan;
-  return graph->functions.get_plan(graph->context, &plan) == 0 && step < plan->size &&
-         graph->functions.get_node(graph->context, plan->data[step], out_node, out_kernel) == 0;
+  if (graph->functions.get_plan(graph->context, &plan) != 0 || position >= plan->size) return -1;
+  int index = plan->data[position];
+  return graph->functions.get_node(graph->context, index, out_node, out_kernel) == 0 ? index : -1;
 }
 
 static bool is_reached(const job *task, size_t graph) {
@@ -47,9 +48,15 @@ placement probe_placement(const job *task) {
     if (!is_reached(task, graph->index)) continue;
     tflite_node *node;
     tflite_registration *kernel;
-    for (int step = 0; get_step(graph, step, &node, &kernel); step++) {
+    for (int position = 0, index; (index = get_step(graph, position, &node, &kernel)) >= 0;
+         position++) {
       const tflite_partition *partition = node->delegate ? node->builtin_data : NULL;
       int count = partition ? partition->replaced_nodes->size : 1;
+      for (int i = 0; i < count; i++)
+        add_step(&where.steps, (step){(int64_t)graph->index,
+                                      partition ? partition->replaced_nodes->data[i] : index,
+                                      partition ? where.partitions : -1,
+                                      partition ? kernel->custom_name : "CPU"});
       where.nodes += count;
       where.delegated += partition ? count : 0;
       where.partitions += partition != NULL;
@@ -67,7 +74,7 @@ static const tflite_registration *find_kernel(int code, const char *name, int ve
   for (const seen_graph *graph = kept_graphs; graph; graph = graph->next) {
     tflite_node *node;
     tflite_registration *kernel;
-    for (int step = 0; get_step(graph, step, &node, &kernel); step++) {
+    for (int position = 0; get_step(graph, position, &node, &kernel) >= 0; position++) {
       bool is_named = name ? kernel->custom_name && strcmp(kernel->custom_name, name) == 0
                            : kernel->builtin_code == code;
       if (is_named && kernel->version == version) return kernel;

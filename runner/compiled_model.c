@@ -264,4 +264,4 @@ static bool fetch(job *task) {
 
 const driver compiled_model_driver = {
     "compiled-model", "LiteRT", "LiteRtCreateCompiledModel", litert_open, load, resize, feed,
-    invoke,           fetch};
+    invoke,           fetch,    .default_variant = "xnnpack"};

@@ -197,9 +197,10 @@ static bool read_placement(void *compiled, int hardware, placement *where) {
 // A compiler plugin has turned each of its partitions into one op before LiteRT counts.
 static void count_compiled_ops(const job *task, placement *where) {
   if (!where->delegated) {
-    where->note = "the NPU's plugin took no op, or did not load; --verbose tells which. Intel's "
-                  "needs the OpenVINO release that LiteRT was built with, and device=cpu runs it "
-                  "without an NPU";
+    where->fallback_reason = where->note =
+        "the NPU's plugin took no op, or did not load; --verbose tells which. Intel's "
+        "needs the OpenVINO release that LiteRT was built with, and device=cpu runs it "
+        "without an NPU";
   } else if (task->node_count > where->nodes) {
     where->delegated += task->node_count - where->nodes;
     where->nodes = task->node_count;

@@ -15,24 +15,47 @@ typedef struct element_type {
   const char *name;
   size_t size;
   int tflite_code; // TfLiteType, whose numbers LiteRtElementType shares
+  int onnx_code;
 } element_type;
+
+extern const element_type element_types[];
+extern const size_t element_type_count;
+const element_type *find_element_type(const char *name); // NULL if there is none
 
 typedef struct port {
   const char *name;
+  const char *tensor_name; // the same, unless a signature has its own
   const element_type *type;
   shape shape;
   const void *data;
 } port;
 
+// A node of the model, or a kernel that runs. Numbers are -1 and texts NULL where unknown.
+typedef struct step {
+  int64_t graph, index;
+  int64_t partition; // -1 if it is not delegated
+  const char *executor, *op, *name;
+} step;
+
+typedef struct step_list {
+  step *items;
+  size_t count;
+} step_list;
+
+void add_step(step_list *list, step item); // copies its texts
+
 typedef struct placement {
-  int64_t nodes, delegated, partitions;
-  const char *precision, *note; // or NULL
+  int64_t nodes, delegated, partitions;           // -1 if unknown
+  const char *precision, *note, *fallback_reason; // or NULL
+  step_list steps;
 } placement;
 
 // A `load` message, which stays alive. Ports are in the graph's order.
 typedef struct job {
   const void *model;
   size_t model_size;
+  const char *format;
+  const char *folder; // holds the files that the model refers to, while it loads; or NULL
   const char *variant;
   const char *signature; // NULL if the graph has none
   int threads;
@@ -58,9 +81,11 @@ typedef struct driver {
   bool (*feed)(const job *task);
   bool (*invoke)(const job *task);
   bool (*fetch)(job *task); // sets each output's shape and data, good until the next run
+  void (*list_kernels)(step_list *out_kernels); // called after the first run; may be NULL
+  const char *default_variant;
 } driver;
 
-extern const driver compiled_model_driver, classic_driver;
+extern const driver compiled_model_driver, classic_driver, ort_driver, openvino_driver;
 
 typedef enum failure_kind {
   FAILURE_MISSING,     // a library is absent or unusable
@@ -74,8 +99,15 @@ PRINTF(2) bool fail(failure_kind kind, const char *format, ...);
 bool fail_hint(const char *hint);
 bool fail_see_log(void); // the runtime has printed its reason
 
+const char *job_option(const job *task, const char *key, const char *fallback);
+
+// A new text, on one line.
+PRINTF(1) char *format_line(const char *format, ...);
+
 size_t port_size(const port *tensor); // in bytes
 bool shape_equal(const shape *a, const shape *b);
+bool set_shape(port *tensor, const int64_t *dims, size_t rank); // fails past our limits
+void widen_shape(const shape *narrow, int64_t out_dims[MAX_RANK]);
 
 typedef struct symbol {
   const char *name;

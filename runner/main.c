@@ -8,18 +8,12 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "driver.h"
+#include "scratch.h"
 
 enum { PROTOCOL_VERSION = 1 };
 
-static const driver *const drivers[] = {&compiled_model_driver, &classic_driver};
-
-static const element_type element_types[] = {
-    {"float32", 4, 1},   {"int32", 4, 2},   {"uint8", 1, 3},   {"int64", 8, 4},
-    {"bool", 1, 6},      {"int16", 2, 7},   {"int8", 1, 9},    {"float16", 2, 10},
-    {"float64", 8, 11},  {"uint64", 8, 13}, {"uint32", 4, 16}, {"uint16", 2, 17},
-    {"bfloat16", 2, 19},
-};
+static const driver *const drivers[] = {&compiled_model_driver, &classic_driver, &ort_driver,
+                                        &openvino_driver};
 
 static struct {
   failure_kind kind;
@@ -62,21 +56,21 @@ static void send_failure(void) {
 // "int8 1 49 40". The text is cut up.
 static bool parse_type(char *text, port *tensor) {
   const char *name = strsep(&text, " ");
-  tensor->type = NULL;
-  for (size_t i = 0; i < COUNT(element_types); i++)
-    if (strcmp(element_types[i].name, name) == 0) tensor->type = &element_types[i];
+  tensor->type = find_element_type(name);
   for (tensor->shape.rank = 0; text && tensor->shape.rank < MAX_RANK;)
     tensor->shape.dims[tensor->shape.rank++] = (int32_t)strtol(strsep(&text, " "), NULL, 10);
   return (tensor->type && !text) || fail(FAILURE_UNSUPPORTED, "can't pass a tensor of %s", name);
 }
 
-static bool parse_job(const message *request, job *task) {
+static bool parse_job(const driver *runtime, const message *request, job *task) {
   const field *model = message_find(request, "model");
   if (!model) return fail(FAILURE_RUNTIME, "the request has no model");
   *task = (job){
       .model = model->value,
       .model_size = model->size,
-      .variant = message_text(request, "variant", "xnnpack"),
+      .format = message_text(request, "format", ""),
+      .folder = message_text(request, "folder", NULL),
+      .variant = message_text(request, "variant", runtime->default_variant),
       .signature = message_text(request, "signature", NULL),
       .threads = (int)strtol(message_text(request, "threads", "1"), NULL, 10),
       .has_state = message_find(request, "stateful") != NULL,
@@ -96,10 +90,12 @@ static bool parse_job(const message *request, job *task) {
     if (strcmp(name, "input") == 0 || strcmp(name, "output") == 0) {
       latest =
           *name == 'i' ? &task->inputs[task->input_count++] : &task->outputs[task->output_count++];
-      latest->name = "";
+      latest->name = latest->tensor_name = "";
       if (!parse_type(value, latest)) return false;
     } else if (strcmp(name, "name") == 0 && latest) {
-      latest->name = value;
+      latest->name = latest->tensor_name = value;
+    } else if (strcmp(name, "tensor") == 0 && latest) {
+      latest->tensor_name = value;
     } else if (strcmp(name, "callee") == 0) {
       task->callees[task->callee_count++] = strtoul(value, NULL, 10);
     } else if (strcmp(name, "option") == 0) {
@@ -110,15 +106,41 @@ static bool parse_job(const message *request, job *task) {
   return true;
 }
 
-static bool load(const driver *runtime, const message *request, job *task) {
+static int64_t now_nanoseconds(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+static void put_count(const char *name, int64_t count) {
+  if (count >= 0) message_put_text(name, "%" PRId64, count);
+}
+
+static void put_steps(const char *name, const step_list *list) {
+  for (const step *item = list->items; item < list->items + list->count; item++)
+    message_put_text(name, "%" PRId64 " %" PRId64 " %" PRId64 "\t%s\t%s\t%s", item->graph,
+                     item->index, item->partition, item->executor ? item->executor : "",
+                     item->op ? item->op : "", item->name ? item->name : "");
+}
+
+static bool load(const driver *runtime, message *request, job *task) {
   placement where = {0};
-  if (!parse_job(request, task) || !runtime->load(task, &where)) return false;
+  scratch_set_parent(message_text(request, "scratch", NULL));
+  bool is_loaded = parse_job(runtime, request, task) && scratch_store_sidecars(request, task);
+  int64_t start = now_nanoseconds();
+  is_loaded = is_loaded && runtime->load(task, &where);
+  int64_t elapsed = now_nanoseconds() - start;
+  scratch_remove();
+  if (!is_loaded) return false;
   message_begin("loaded");
-  message_put_text("nodes", "%" PRId64, where.nodes);
-  message_put_text("delegated", "%" PRId64, where.delegated);
-  message_put_text("partitions", "%" PRId64, where.partitions);
+  put_count("nodes", where.nodes);
+  put_count("delegated", where.delegated);
+  put_count("partitions", where.partitions);
+  put_count("nanoseconds", elapsed);
   if (where.precision) message_put_text("precision", "%s", where.precision);
   if (where.note) message_put_text("note", "%s", where.note);
+  if (where.fallback_reason) message_put_text("fallback", "%s", where.fallback_reason);
+  put_steps("node", &where.steps);
   message_end();
   return true;
 }
@@ -128,7 +150,8 @@ static bool parse_inputs(const message *request, job *task, bool *out_resized) {
   for (size_t i = 0; i + 1 < request->count && count < task->input_count; i++) {
     if (strcmp(request->fields[i].name, "input") != 0) continue;
     port *input = &task->inputs[count++];
-    port sent = {.name = input->name, .data = request->fields[i + 1].value};
+    port sent = *input;
+    sent.data = request->fields[i + 1].value;
     if (!parse_type(request->fields[i].value, &sent)) return false;
     if (sent.type != input->type || request->fields[i + 1].size != port_size(&sent))
       return fail(FAILURE_RUNTIME, "input %zu has the wrong type or size", count - 1);
@@ -136,12 +159,6 @@ static bool parse_inputs(const message *request, job *task, bool *out_resized) {
     *input = sent;
   }
   return count == task->input_count || fail(FAILURE_RUNTIME, "an input is missing");
-}
-
-static int64_t now_nanoseconds(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
 static void put_output(const port *output) {
@@ -155,6 +172,8 @@ static void put_output(const port *output) {
 
 static bool run(const driver *runtime, const message *request, job *task) {
   static bool needs_resize; // stays set if a resize fails
+  static bool has_run;
+  static step_list kernels;
   if (!parse_inputs(request, task, &needs_resize) || (needs_resize && !runtime->resize(task)))
     return false;
   needs_resize = false;
@@ -163,9 +182,12 @@ static bool run(const driver *runtime, const message *request, job *task) {
   if (!runtime->invoke(task)) return false;
   int64_t elapsed = now_nanoseconds() - start;
   if (!runtime->fetch(task)) return false;
+  if (!has_run && runtime->list_kernels) runtime->list_kernels(&kernels);
   message_begin("outputs");
   for (size_t i = 0; i < task->output_count; i++) put_output(&task->outputs[i]);
-  message_put_text("nanoseconds", "%" PRId64, elapsed);
+  put_count("nanoseconds", elapsed);
+  if (!has_run) put_steps("kernel", &kernels);
+  has_run = true;
   message_end();
   return true;
 }

@@ -9,7 +9,7 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "values travel as they lie in memory");
 
-enum { ALIGNMENT = 64, MAX_TEXT = 4096 };
+enum { ALIGNMENT = 64 };
 
 static FILE *answers;
 
@@ -22,8 +22,8 @@ void *allocate(size_t count, size_t size) {
   // The slack holds a text's NUL, and lets XNNPACK read a little past the end, as it does.
   if (size && count > SIZE_MAX / 2 / size) give_up("out of memory");
   size_t padded = (count * size / ALIGNMENT + 2) * ALIGNMENT;
-  void *block = aligned_alloc(ALIGNMENT, padded);
-  if (!block) give_up("out of memory");
+  void *block;
+  if (posix_memalign(&block, ALIGNMENT, padded) != 0) give_up("out of memory");
   return memset(block, 0, padded);
 }
 
@@ -47,7 +47,9 @@ static bool read_field(field *out_field) {
   char *space = strchr(out_field->name, ' ');
   if (!space) give_up("a field has no size");
   *space = '\0';
-  out_field->size = strtoull(space + 1, NULL, 10);
+  unsigned long long size = strtoull(space + 1, NULL, 10);
+  if (size > SIZE_MAX / 2) give_up("a value is too large for this machine");
+  out_field->size = (size_t)size;
   out_field->value = allocate(out_field->size, 1);
   if (fread(out_field->value, 1, out_field->size, stdin) != out_field->size || getchar() != '\n')
     give_up("a value is cut short");

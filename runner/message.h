@@ -8,7 +8,7 @@
 #define PRINTF(at) __attribute__((format(printf, (at), (at) + 1)))
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
-enum { MAX_NAME = 64 };
+enum { MAX_NAME = 64, MAX_TEXT = 4096 };
 
 typedef struct field {
   char name[MAX_NAME];

@@ -3,23 +3,56 @@
 
 #include "graph/graph.h"
 
+// An option that sets how far a runtime rewrites the graph.
+typedef struct ob_backend_levels {
+  const char *key;           // NULL if the backend has none
+  const char *const *values; // from the least rewriting to the most
+  size_t count, current;
+} ob_backend_levels;
+
+// An option that may cure a cause. Only a run with it can tell whether it does.
+typedef struct ob_backend_cure {
+  const char *cause; // its code
+  const char *key, *value;
+  const char *in_code; // how the user's own program sets it
+} ob_backend_cure;
+
 // A parsed and checked NAME[:VARIANT][,key=value...][@PLACE]. Its strings live in an arena.
 typedef struct ob_backend_spec {
   const char *text;    // as the user typed it
   const char *label;   // NAME[:VARIANT], for sentences
   const char *profile; // the oracle profile that imitates it (or that it is), or NULL
   bool is_oracle;
-  const char *dump_path; // not NULL for `dump:`, which has no sessions (data/dump.h reads it)
-  bool is_accelerator;   // running nothing on it is a fallback
-  bool has_fixed_shapes; // it can't resize a model's inputs
+  const char *dump_path;   // not NULL for `dump:`, which has no sessions (data/dump.h reads it)
+  bool is_accelerator;     // running nothing on it is a fallback
+  bool has_fixed_shapes;   // it can't resize a model's inputs
+  bool folds_quantization; // an op between dequantize and quantize nodes may run in integers
+  ob_backend_levels levels;
+  const ob_backend_cure *cures; // the least costly first; without those that it has already
+  size_t cure_count;
+
+  // The rest is for src/backend.
   const struct ob_backend *backend;
   const char *variant;
-  const struct ob_backend_option *options;
+  const struct ob_backend_option *options; // as typed
   size_t option_count;
+  bool shares_files;          // its runner is ours, and sees this machine's files
+  const char *runner_variant; // in the runtime's own words, as are the settings; or NULL
+  struct ob_backend_option *settings;
+  size_t setting_count;
+  const ob_float_format *precision; // what the settings mean, if the runtime won't tell
 } ob_backend_spec;
 
 OB_MUST_USE ob_error *ob_backend_parse(ob_arena *arena, const char *text,
                                        ob_backend_spec *out_spec);
+
+// The same backend with one option added or replaced.
+OB_MUST_USE ob_error *ob_backend_with_option(ob_arena *arena, const ob_backend_spec *spec,
+                                             const char *key, const char *value,
+                                             ob_backend_spec *out_spec);
+
+// OB_ERROR_USAGE if the backend can't take the model's format. Opening a session checks it too.
+OB_MUST_USE ob_error *ob_backend_check_format(const ob_backend_spec *spec, const ob_model *model);
 
 typedef struct ob_session_options {
   size_t graph;                 // the one to run
@@ -31,6 +64,21 @@ typedef struct ob_session_options {
   const char *binding;          // `binding` of an earlier session, to get the same again; or NULL
 } ob_session_options;
 
+// Who runs one node. A runtime that first simplifies the graph lists the nodes that are left.
+typedef struct ob_placed_node {
+  size_t graph;
+  int32_t node;         // in the session's model; OB_ABSENT if it can't be matched to one
+  const char *name;     // "" if it has none
+  const char *op;       // as the runtime has it
+  const char *executor; // "CUDAExecutionProvider", "TfLiteXNNPackDelegate", "CPU"; or ""
+  int64_t partition;    // not negative if the backend that was asked for took it
+} ob_placed_node;
+
+typedef struct ob_kernel_count {
+  const char *op; // "QLinearConv"; with its implementation where told: "Convolution:jit_avx2_I8"
+  size_t count;
+} ob_kernel_count;
+
 typedef struct ob_session_info {
   const char *runtime;                  // "LiteRT"
   const char *version;                  // "2.4.1", or ""
@@ -38,9 +86,18 @@ typedef struct ob_session_info {
   const char *location;                 // the library, Python or program in use, or ""
   const char *note;                     // something that the report should say, or NULL
   size_t builds;                        // compilations spent on opening it
-  int64_t nodes, delegated, partitions; // -1 where the runtime does not tell
+  int64_t nodes, delegated, partitions; // -1 where not told; only delegated partitions count
   const ob_float_format *precision;     // a lower one that it declares for float32, or NULL
   int64_t run_nanoseconds;              // of the last run, inside the runtime; -1 if not told
+  int64_t load_nanoseconds;             // likewise, for reading and compiling the model
+  const char *fallback_reason; // why an accelerator ran nothing, if the runner knows; or NULL
+  const char *log; // the first 256 KiB that it printed up to the first run's end; never NULL
+
+  // Both are empty where the runtime does not tell, and some tell only after the first run.
+  const ob_placed_node *placed;
+  size_t placed_count;
+  const ob_kernel_count *kernels; // what runs after fusion, sorted by `op`
+  size_t kernel_count;
 } ob_session_info;
 
 // One model, built once on one backend. State carries over from run to run.

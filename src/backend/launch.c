@@ -67,6 +67,24 @@ static ob_error *find_runner(ob_arena *arena, const char *name, const char **out
                        "it belongs beside opblame: run `make`, or copy it along with the program");
 }
 
+// Where the binding's library is in a package folder, which may be a pattern; NULL if unclear.
+static const char *find_library(ob_arena *arena, const char *package, const ob_binding *binding) {
+  const char *pattern = ob_arena_format(arena, "%s/%s", package,
+                                        binding->in_wheel ? binding->in_wheel : binding->library);
+  glob_t matches = {0};
+  bool is_clear = glob(pattern, 0, NULL, &matches) == 0 && matches.gl_pathc == 1;
+  const char *path = is_clear ? ob_arena_format(arena, "%s", matches.gl_pathv[0]) : NULL;
+  globfree(&matches);
+  return path;
+}
+
+static const char *literal_pattern(ob_arena *arena, const char *path) {
+  ob_buffer pattern = {0};
+  for (; *path; path++)
+    ob_buffer_printf(&pattern, "%s%c", strchr("*?[\\", *path) ? "\\" : "", *path);
+  return ob_buffer_finish(&pattern, arena);
+}
+
 // A virtualenv's layout is known, which saves starting its Python.
 static const char *find_in_virtualenv(ob_arena *arena, const char *python,
                                       const ob_binding *binding) {
@@ -75,13 +93,10 @@ static const char *find_in_virtualenv(ob_arena *arena, const char *python,
   if ((search_path && *search_path) || !strchr(python, '/') || access(python, X_OK) != 0 ||
       access(ob_arena_format(arena, "%s/pyvenv.cfg", root), F_OK) != 0)
     return NULL;
-  const char *pattern = ob_arena_format(arena, "%s/lib/python3*/site-packages/%s/%s", root,
-                                        binding->module, binding->library);
-  glob_t matches = {0};
-  bool is_clear = glob(pattern, 0, NULL, &matches) == 0 && matches.gl_pathc == 1;
-  const char *path = is_clear ? ob_arena_format(arena, "%s", matches.gl_pathv[0]) : NULL;
-  globfree(&matches);
-  return path;
+  return find_library(arena,
+                      ob_arena_format(arena, "%s/lib/python3*/site-packages/%s",
+                                      literal_pattern(arena, root), binding->module),
+                      binding);
 }
 
 static const char *ask_python(ob_arena *arena, const char *python, const ob_binding *binding) {
@@ -90,11 +105,12 @@ static const char *ask_python(ob_arena *arena, const char *python, const ob_bind
   ob_error *error = find_runner(arena, "opblame_runner.py", &command[1]);
   if (!error) error = ob_runner_start(command, seconds_to_start, false, &runner);
   const char *path =
-      error ? NULL
-            : ob_arena_format(arena, "%s/%s", ob_runner_info(runner)->location, binding->library);
+      error
+          ? NULL
+          : find_library(arena, literal_pattern(arena, ob_runner_info(runner)->location), binding);
   ob_error_destroy(error);
   ob_runner_destroy(runner);
-  return path && access(path, F_OK) == 0 ? path : NULL;
+  return path;
 }
 
 // NULL if that Python's packages don't have the binding's library.
@@ -130,8 +146,10 @@ static ob_error *launch(ob_arena *arena, const ob_binding *binding, const char *
     error = ob_runner_start(command, seconds_to_start, verbose, out_runner);
   if (!error) return NULL;
   if (named_library)
-    return ob_error_hint(error, "lib= takes a libLiteRt.so or a libtensorflowlite_c.so that was "
-                                "built for this machine; without it, an installed one is used");
+    return ob_error_hint(
+        error,
+        "lib= takes a %s that was built for this machine; without it, an installed one is used",
+        binding->in_wheel ? binding->library : "libLiteRt.so or a libtensorflowlite_c.so");
   if (strchr(python, '/') && access(python, X_OK) != 0 && binding->module)
     return ob_error_hint(error, "there is no Python at %s: correct python= or OPBLAME_PYTHON",
                          python);

@@ -40,6 +40,18 @@ static void put_port(ob_wire *wire, const char *field, const ob_tensor *tensor,
                      const ob_shape *shape, const char *name) {
   ob_wire_put_type(wire, field, tensor->dtype, shape ? shape : &tensor->shape);
   ob_wire_put_text(wire, "name", "%s", name ? name : "");
+  ob_wire_put_text(wire, "tensor", "%s", tensor->name);
+}
+
+static void put_sidecars(ob_wire *wire, const ob_backend_spec *spec, const ob_model *model) {
+  if (!model->sidecar_count) return;
+  char *folder = spec->shares_files && model->folder ? realpath(model->folder, NULL) : NULL;
+  if (folder) ob_wire_put_text(wire, "folder", "%s", folder);
+  for (size_t i = 0; i < model->sidecar_count && !folder; i++) {
+    ob_wire_put_text(wire, "sidecar", "%s", model->sidecars[i].name);
+    ob_wire_put(wire, "data", model->sidecars[i].bytes.data, model->sidecars[i].bytes.size);
+  }
+  free(folder);
 }
 
 // A tensor can be both an input and an output, under two names.
@@ -53,10 +65,10 @@ void ob_put_load_request(ob_wire *wire, const ob_backend_spec *spec, const ob_mo
                          const ob_session_options *options) {
   ob_wire_put_text(wire, "format", "%s", model->format);
   ob_wire_put(wire, "model", model->bytes.data, model->bytes.size);
-  if (spec->backend->variant) ob_wire_put_text(wire, "variant", "%s", spec->backend->variant);
-  for (size_t i = 0; i < spec->option_count; i++)
-    if (ob_backend_forwards(spec, spec->options[i].key))
-      ob_wire_put_text(wire, "option", "%s=%s", spec->options[i].key, spec->options[i].value);
+  put_sidecars(wire, spec, model);
+  if (spec->runner_variant) ob_wire_put_text(wire, "variant", "%s", spec->runner_variant);
+  for (size_t i = 0; i < spec->setting_count; i++)
+    ob_wire_put_text(wire, "option", "%s=%s", spec->settings[i].key, spec->settings[i].value);
   ob_wire_put_text(wire, "threads", "%d", options->threads > 0 ? options->threads : 1);
   ob_wire_put_text(wire, "memory", "%zu", working_memory(model));
   size_t node_count = 0;

@@ -14,7 +14,12 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { INBOX_SIZE = 1 << 16, LOG_SIZE = 1 << 12, POLL_MILLISECONDS = 100 };
+enum {
+  INBOX_SIZE = 1 << 16,
+  LOG_SIZE = 1 << 12,
+  OPENING_LOG_SIZE = 1 << 18,
+  POLL_MILLISECONDS = 100
+};
 enum { REQUESTS, ANSWERS, CHATTER, LIFELINE, PIPE_COUNT };
 enum { READ_END, WRITE_END };
 static const double seconds_to_exit = 2;
@@ -29,6 +34,7 @@ struct ob_process {
   uint8_t inbox[INBOX_SIZE];
   size_t log_size, recent_log_size;
   char log[LOG_SIZE + 1];
+  ob_buffer opening_log;
 };
 
 static double now(void) {
@@ -113,6 +119,8 @@ void ob_process_add_log(ob_process *process, const char *text, size_t size) {
   process->log_size = kept + size;
   process->log[process->log_size] = '\0';
   process->recent_log_size += size;
+  size_t room = OPENING_LOG_SIZE - process->opening_log.size;
+  ob_buffer_append(&process->opening_log, process->log + kept, size < room ? size : room);
   if (process->echo_log) fwrite(process->log + kept, 1, size, stderr);
 }
 
@@ -133,6 +141,11 @@ const char *ob_process_log(ob_process *process) {
   const char *first_break = strchr(process->log, '\n');
   bool starts_in_mid_line = process->log_size == LOG_SIZE && first_break && first_break[1];
   return starts_in_mid_line ? first_break + 1 : process->log;
+}
+
+const char *ob_process_opening_log(ob_process *process) {
+  drain_log(process);
+  return ob_buffer_text(&process->opening_log);
 }
 
 const char *ob_process_recent_log(ob_process *process) {
@@ -256,5 +269,6 @@ void ob_process_destroy(ob_process *process) {
     close_end(&process->pipes[i][READ_END]);
     close_end(&process->pipes[i][WRITE_END]);
   }
+  ob_buffer_clear(&process->opening_log);
   free(process);
 }

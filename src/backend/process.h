@@ -28,4 +28,5 @@ void ob_process_kill(ob_process *process); // at once
 // The end of the child's stderr: all that is kept, or only what came during this exchange.
 const char *ob_process_log(ob_process *process);
 const char *ob_process_recent_log(ob_process *process);
+const char *ob_process_opening_log(ob_process *process); // its first 256 KiB instead
 void ob_process_add_log(ob_process *process, const char *text, size_t size);

@@ -4,6 +4,9 @@
 #include <string.h>
 
 #include "backend/load_request.h"
+#include "backend/scratch.h"
+#include "backend/steps.h"
+#include "backend/table.h"
 
 enum { PROTOCOL_VERSION = 1, MAX_TEXT_FIELDS = 64 };
 
@@ -11,10 +14,12 @@ struct ob_runner {
   ob_wire wire;
   ob_arena arena;
   ob_session_info info;
+  const ob_backend_spec *spec;
+  const ob_model *model;
+  size_t graph_index;
   const ob_graph *graph;
   double timeout;
   size_t run_count;
-  bool is_accelerator;
   bool is_lost;
 };
 
@@ -29,6 +34,7 @@ typedef struct answer {
   ob_arena *output_arena;
   ob_array *outputs;
   size_t output_count, output_capacity;
+  ob_steps nodes, kernels;
 } answer;
 
 static const char *text_of(const answer *message, const char *name, const char *fallback) {
@@ -52,6 +58,10 @@ static bool read_fields(ob_wire *wire, answer *message) {
         return ob_wire_reject(wire, "it sent more outputs than the model has");
       ob_array *output = &message->outputs[message->output_count++];
       if (!ob_wire_get_array(wire, text, message->output_arena, output)) return false;
+    } else if (strcmp(line.name, "node") == 0 || strcmp(line.name, "kernel") == 0) {
+      if (!ob_steps_add(*line.name == 'n' ? &message->nodes : &message->kernels, message->arena,
+                        text))
+        return ob_wire_reject(wire, "its list of nodes or kernels is malformed or too long");
     } else {
       if (message->field_count == MAX_TEXT_FIELDS)
         return ob_wire_reject(wire, "a message has too many fields");
@@ -152,7 +162,8 @@ static ob_error *fail_reported(ob_runner *runner, const answer *message) {
     hint = "`opblame backends` shows what is installed";
   } else if ((strcmp(kind, "unsupported") == 0 ||
               (runner->run_count == 1 && sounds_like_refusal(text))) &&
-             !(runner->is_accelerator && blames_delegate_node(runner, text))) {
+             !(runner->spec && runner->spec->is_accelerator &&
+               blames_delegate_node(runner, text))) {
     code = OB_ERROR_UNSUPPORTED;
     hint = strcasestr(text, "custom op") || strcasestr(text, "stub operation")
                ? "a custom op needs the delegate that implements it: try litert:xnnpack, or "
@@ -201,6 +212,7 @@ static ob_error *greet(ob_runner *runner) {
       .binding = text_of(&hello, "binding", "the runner protocol"),
       .location = text_of(&hello, "location", ""),
       .run_nanoseconds = -1,
+      .log = "",
   };
   return NULL;
 }
@@ -219,11 +231,17 @@ ob_error *ob_runner_start(const char *const *command, double timeout, bool verbo
   return error;
 }
 
+ob_arena ob_runner_retire(ob_runner *runner) {
+  ob_arena said = runner->arena;
+  ob_process_destroy(runner->wire.process);
+  free(runner);
+  return said;
+}
+
 void ob_runner_destroy(ob_runner *runner) {
   if (!runner) return;
-  ob_process_destroy(runner->wire.process);
-  ob_arena_clear(&runner->arena);
-  free(runner);
+  ob_arena said = ob_runner_retire(runner);
+  ob_arena_clear(&said);
 }
 
 ob_session_info *ob_runner_info(ob_runner *runner) {
@@ -233,13 +251,18 @@ ob_session_info *ob_runner_info(ob_runner *runner) {
 ob_error *ob_runner_load(ob_runner *runner, const ob_backend_spec *spec, const ob_model *model,
                          const ob_session_options *options) {
   runner->graph = &model->graphs[options->graph];
-  runner->is_accelerator = spec->is_accelerator;
+  runner->graph_index = options->graph;
+  runner->model = model;
+  runner->spec = spec;
   runner->timeout = options->timeout;
   ob_wire_begin(&runner->wire, "load", runner->timeout);
   ob_put_load_request(&runner->wire, spec, model, options);
+  const char *scratch = spec->shares_files ? ob_scratch_create(&runner->arena) : NULL;
+  if (scratch) ob_wire_put_text(&runner->wire, "scratch", "%s", scratch);
   ob_wire_end(&runner->wire);
   answer loaded = {.arena = &runner->arena};
   ob_error *error = receive(runner, "loaded", "while loading the model", &loaded);
+  if (scratch) ob_scratch_remove(scratch);
   runner->is_lost = error != NULL;
   if (error) return error;
 
@@ -248,10 +271,52 @@ ob_error *ob_runner_load(ob_runner *runner, const ob_backend_spec *spec, const o
   info->nodes = count_of(&loaded, "nodes");
   info->delegated = count_of(&loaded, "delegated");
   info->partitions = count_of(&loaded, "partitions");
-  static const ob_float_format *const lower[] = {&ob_tf32, &ob_fp16, &ob_bf16};
-  for (size_t i = 0; i < OB_COUNT(lower); i++)
-    if (strcmp(text_of(&loaded, "precision", ""), lower[i]->name) == 0) info->precision = lower[i];
+  info->load_nanoseconds = count_of(&loaded, "nanoseconds");
+  info->fallback_reason = text_of(&loaded, "fallback", NULL);
+  info->log = ob_arena_format(&runner->arena, "%s", ob_process_opening_log(runner->wire.process));
+  ob_steps_place(&loaded.nodes, model, options->graph, &runner->arena, info);
+  info->precision = ob_lower_precision(text_of(&loaded, "precision", ""));
+  if (!info->precision && !(spec->is_accelerator && info->delegated == 0))
+    info->precision = spec->precision;
   return NULL;
+}
+
+// Only where no value changes, or where a float is rounded to the file's type.
+static ob_error *restore_type(ob_arena *arena, const ob_tensor *tensor, ob_array *output) {
+  ob_array restored = ob_array_create(arena, tensor->dtype, &output->shape);
+  bool is_float = ob_dtype_is_float(output->dtype),
+       rounds = is_float && ob_dtype_is_float(tensor->dtype);
+  bool is_kept = !tensor->quant.count;
+  for (size_t i = 0, count = ob_array_count(output); i < count && is_kept; i++) {
+    if (is_float)
+      ob_array_set_real(&restored, i, ob_array_real(output, i));
+    else
+      ob_array_set_integer(&restored, i, ob_array_integer(output, i));
+    is_kept = rounds || ob_array_real(&restored, i) == ob_array_real(output, i);
+  }
+  if (!is_kept)
+    return ob_error_hint(ob_fail(OB_ERROR_UNSUPPORTED, "the runtime gives '%s' as %s, not %s",
+                                 tensor->name, ob_dtypes[output->dtype].name,
+                                 ob_dtypes[tensor->dtype].name),
+                         "pick another of `opblame backends`");
+  *output = restored;
+  return NULL;
+}
+
+static ob_error *restore_types(const ob_graph *graph, const answer *result) {
+  for (size_t i = 0; i < result->output_count; i++) {
+    const ob_tensor *tensor = &graph->tensors[graph->outputs[i]];
+    if (result->outputs[i].dtype != tensor->dtype)
+      OB_TRY(restore_type(result->output_arena, tensor, &result->outputs[i]));
+  }
+  return NULL;
+}
+
+static void note_first_run(ob_runner *runner, const answer *result) {
+  ob_session_info *info = &runner->info;
+  info->log = ob_arena_format(&runner->arena, "%s", ob_process_opening_log(runner->wire.process));
+  ob_steps_count_kernels(&result->kernels, runner->model, runner->graph_index, &runner->arena,
+                         info);
 }
 
 static bool check_outputs(ob_runner *runner, const answer *result) {
@@ -281,15 +346,18 @@ ob_error *ob_runner_run(ob_runner *runner, const ob_array *inputs, ob_arena *are
   ob_wire_end(&runner->wire);
 
   ob_arena texts = {0};
+  bool is_first = !runner->run_count;
   const char *activity =
       ob_arena_format(&texts, "while running the model (run %zu)", ++runner->run_count);
-  answer result = {.arena = &texts,
+  answer result = {.arena = is_first ? &runner->arena : &texts,
                    .output_arena = arena,
                    .outputs = out_outputs,
                    .output_capacity = runner->graph->output_count};
   ob_error *error = receive(runner, "outputs", activity, &result);
+  if (!error && runner->spec->backend->changes_types) error = restore_types(runner->graph, &result);
   if (!error && !check_outputs(runner, &result)) error = fail_lost(runner, activity);
   runner->info.run_nanoseconds = count_of(&result, "nanoseconds");
+  if (is_first) note_first_run(runner, &result);
   ob_arena_clear(&texts);
   return error;
 }

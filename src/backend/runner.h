@@ -10,6 +10,9 @@ OB_MUST_USE ob_error *ob_runner_start(const char *const *command, double timeout
                                       ob_runner **out_runner);
 void ob_runner_destroy(ob_runner *runner); // accepts NULL
 
+// Ends the runner too, but what it has said stays good until the result is cleared.
+ob_arena ob_runner_retire(ob_runner *runner);
+
 // What it has said so far. The strings die with the runner.
 ob_session_info *ob_runner_info(ob_runner *runner);
 

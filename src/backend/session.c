@@ -14,6 +14,8 @@ struct ob_session {
   ob_runner *runner;
   const char *obstacle; // known to stand in the way of the runner's binding, or NULL
   bool has_run;
+  ob_arena retired[2 * OB_MAX_BINDINGS]; // what earlier runners said: the caller may hold on to it
+  size_t retired_count;
 
   const ob_binding *bindings[OB_MAX_BINDINGS]; // to try, the most promising first
   size_t binding_count, tried_count;
@@ -32,13 +34,17 @@ static void open_oracle(ob_session *session) {
                                     .nodes = -1,
                                     .delegated = -1,
                                     .partitions = -1,
-                                    .run_nanoseconds = -1};
+                                    .run_nanoseconds = -1,
+                                    .load_nanoseconds = -1,
+                                    .log = ""};
 }
 
 static ob_error *check_ports(const ob_graph *graph, const int32_t *ports, size_t count) {
   for (size_t i = 0; i < count; i++) {
     const ob_tensor *tensor = &graph->tensors[ports[i]];
-    if (ob_dtype_is_numeric(tensor->dtype) && !tensor->bits) continue;
+    if (ob_dtype_is_numeric(tensor->dtype) && !tensor->bits &&
+        !ob_dtype_is_tiny_float(tensor->dtype))
+      continue;
     return ob_error_hint(
         ob_fail(OB_ERROR_UNSUPPORTED, "the type of '%s' can't be passed to or from a runtime",
                 tensor->name),
@@ -55,20 +61,25 @@ static ob_error *explain_obstacle(const ob_session *session, ob_error *error) {
                        ob_runner_info(session->runner)->binding, session->obstacle);
 }
 
+static void update_info(ob_session *session) {
+  size_t builds = session->info.builds;
+  session->info = *ob_runner_info(session->runner);
+  session->info.builds = builds;
+  if (!session->info.note) session->info.note = session->first_refusal;
+}
+
 static ob_error *load(ob_session *session) {
-  size_t builds = ++session->info.builds;
+  session->info.builds++;
   OB_TRY(explain_obstacle(
       session, ob_runner_load(session->runner, session->spec, session->model, &session->options)));
-  ob_session_info *info = &session->info;
-  *info = *ob_runner_info(session->runner);
-  info->builds = builds;
-  if (!info->note) info->note = session->first_refusal;
-  // The caller may keep these, and the runner may yet be replaced.
-  const char **texts[] = {&info->runtime, &info->version, &info->binding, &info->location,
-                          &info->note};
-  for (size_t i = 0; i < OB_COUNT(texts); i++)
-    if (*texts[i]) *texts[i] = ob_arena_format(&session->arena, "%s", *texts[i]);
+  update_info(session);
   return NULL;
+}
+
+static void retire_runner(ob_session *session) {
+  if (session->runner)
+    session->retired[session->retired_count++] = ob_runner_retire(session->runner);
+  session->runner = NULL;
 }
 
 static const char *find_obstacle(const ob_session *session, const ob_binding *binding) {
@@ -106,7 +117,8 @@ static int weigh_failure(const ob_session *session, const ob_binding *binding) {
   return session->obstacle ? 4 : 5 + (binding->library == NULL);
 }
 
-static bool another_binding_may_help(const ob_error *error) {
+static bool another_binding_may_help(const ob_session *session, const ob_error *error) {
+  if (session->runner && session->spec->backend->bindings_agree) return false;
   return error && (error->code == OB_ERROR_MISSING || error->code == OB_ERROR_UNSUPPORTED);
 }
 
@@ -124,8 +136,7 @@ static void drop_binding(ob_session *session, ob_error *error) {
   } else {
     ob_error_destroy(error);
   }
-  ob_runner_destroy(session->runner);
-  session->runner = NULL;
+  retire_runner(session);
 }
 
 static ob_error *open_binding(ob_session *session, const ob_binding *binding) {
@@ -137,14 +148,17 @@ static ob_error *open_binding(ob_session *session, const ob_binding *binding) {
 
 static ob_error *open_with_witness(ob_session *session, const ob_binding *binding) {
   OB_TRY(open_binding(session, binding->witness));
-  ob_session_info seen = session->info, *info = &session->info;
-  ob_runner_destroy(session->runner);
+  ob_session_info seen = session->info;
+  retire_runner(session);
   OB_TRY(open_binding(session, binding));
+  ob_session_info *info = ob_runner_info(session->runner);
   info->nodes = seen.nodes;
   info->delegated = seen.delegated;
   info->partitions = seen.partitions;
   info->precision = seen.precision;
   info->note = seen.note;
+  info->fallback_reason = seen.fallback_reason;
+  update_info(session);
   return NULL;
 }
 
@@ -154,7 +168,7 @@ static ob_error *open_next_binding(ob_session *session) {
     session->obstacle = find_obstacle(session, binding);
     ob_error *error =
         binding->witness ? open_with_witness(session, binding) : open_binding(session, binding);
-    if (!another_binding_may_help(error)) return error;
+    if (!another_binding_may_help(session, error)) return error;
     drop_binding(session, error);
   }
   ob_error *failure = session->failure;
@@ -181,6 +195,8 @@ static ob_error *open_runner(ob_session *session) {
 
 ob_error *ob_session_open(const ob_backend_spec *spec, const ob_model *model,
                           const ob_session_options *options, ob_session **out_session) {
+  *out_session = NULL;
+  OB_TRY(ob_backend_check_format(spec, model));
   ob_session *session = ob_alloc(1, sizeof *session);
   *session = (ob_session){.spec = spec, .model = model, .options = *options};
   ob_error *error = NULL;
@@ -198,6 +214,7 @@ void ob_session_close(ob_session *session) {
   ob_machine_destroy(session->machine);
   ob_runner_destroy(session->runner);
   ob_error_destroy(session->failure);
+  for (size_t i = 0; i < session->retired_count; i++) ob_arena_clear(&session->retired[i]);
   ob_arena_clear(&session->arena);
   free(session);
 }
@@ -213,9 +230,9 @@ static ob_error *run_on_runner(ob_session *session, const ob_array *inputs, ob_a
     if (!session->runner) OB_TRY(open_next_binding(session));
     ob_error *error =
         explain_obstacle(session, ob_runner_run(session->runner, inputs, arena, out_outputs));
-    if (session->has_run || !session->binding_count || !another_binding_may_help(error)) {
+    if (session->has_run || !session->binding_count || !another_binding_may_help(session, error)) {
       session->has_run = true;
-      session->info.run_nanoseconds = ob_runner_info(session->runner)->run_nanoseconds;
+      update_info(session);
       return error;
     }
     drop_binding(session, error);

@@ -1,72 +1,22 @@
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "backend/choices.h"
 #include "backend/table.h"
 #include "oracle/profile.h"
 
 static const char *const choosing_keys[] = {"via", "lib", "python"};
 
-// The names that were possible, and the one nearest to what was typed.
-typedef struct choices {
-  const char *typed;
-  const char *nearest;
-  size_t distance;
-  ob_buffer list;
-} choices;
-
-static size_t edit_distance(const char *typed, const char *name) {
-  size_t length = strlen(name);
-  size_t *row = ob_alloc(length + 1, sizeof *row);
-  for (size_t i = 0; i <= length; i++) row[i] = i;
-  for (; *typed; typed++) {
-    size_t diagonal = row[0]++;
-    for (size_t i = 1; i <= length; i++) {
-      size_t replaced = diagonal + (tolower((unsigned char)*typed) != name[i - 1]);
-      size_t shifted = 1 + (row[i] < row[i - 1] ? row[i] : row[i - 1]);
-      diagonal = row[i];
-      row[i] = replaced < shifted ? replaced : shifted;
-    }
-  }
-  size_t distance = row[length];
-  free(row);
-  return distance;
-}
-
-static void consider(choices *known, const char *name, const char *suggestion) {
-  bool extends = strlen(name) > 2 && strcasestr(known->typed, name);
-  size_t distance = extends ? 1 : edit_distance(known->typed, name);
-  if (distance > (strlen(name) + 2) / 3 || (known->nearest && distance >= known->distance)) return;
-  known->nearest = suggestion;
-  known->distance = distance;
-}
-
-static void offer(choices *known, const char *name, const char *suggestion) {
-  consider(known, name, suggestion);
-  ob_buffer_printf(&known->list, "%s%s", known->list.size ? ", " : "", suggestion);
-}
-
-static ob_error *fail_unknown(const char *what, choices *known) {
-  ob_error *error = ob_fail(OB_ERROR_USAGE, "unknown %s '%s'", what, known->typed);
-  const char *list = ob_buffer_text(&known->list);
-  if (known->nearest)
-    error = ob_error_hint(error, "did you mean %s? The choices are %s", known->nearest, list);
-  else
-    error = ob_error_hint(error, "the choices are %s", list);
-  ob_buffer_clear(&known->list);
-  return error;
-}
-
 static ob_error *fail_unknown_backend(const char *name, const char *variant) {
-  choices known = {.typed = variant ? variant : name};
+  ob_choices known = {.typed = variant ? variant : name};
   for (const ob_backend *row = ob_backends; row < ob_backends + ob_backend_count; row++) {
     if (row->kind == OB_BACKEND_PLANNED || (variant && strcmp(row->name, name) != 0)) continue;
-    if (row->variant) consider(&known, row->variant, row->usage);
-    offer(&known, row->name, row->usage);
+    if (row->variant) ob_choices_consider(&known, row->variant, row->usage);
+    ob_choices_offer(&known, row->name, row->usage);
   }
-  if (variant) return ob_error_context(fail_unknown("variant", &known), "%s", name);
-  ob_error *error = fail_unknown("backend", &known);
+  if (variant) return ob_error_context(ob_choices_fail("variant", &known), "%s", name);
+  ob_error *error = ob_choices_fail("backend", &known);
   return ob_error_hint(error, "%s; `opblame backends` shows which are installed", error->hint);
 }
 
@@ -75,7 +25,7 @@ static ob_error *find_backend(const char *name, const char *variant, const ob_ba
   for (const ob_backend *row = ob_backends; row < ob_backends + ob_backend_count; row++) {
     if (strcmp(row->name, name) != 0) continue;
     name_is_known = true;
-    bool has_fixed_variant = row->variant || row->kind == OB_BACKEND_RUNTIME;
+    bool has_fixed_variant = row->variant || (row->kind == OB_BACKEND_RUNTIME && !row->resolve);
     if (variant && has_fixed_variant && !(row->variant && strcmp(row->variant, variant) == 0))
       continue;
     *out_row = row;
@@ -119,10 +69,23 @@ static const char *prefer_local_file(ob_arena *arena, const char *name) {
                                                        : name;
 }
 
+static bool is_for_runner(const ob_backend_spec *spec, const char *key) {
+  for (size_t i = 0; i < OB_COUNT(choosing_keys); i++)
+    if (strcmp(key, choosing_keys[i]) == 0) return spec->backend->kind == OB_BACKEND_PROGRAM;
+  return true;
+}
+
+static bool names_library(const ob_backend *backend, const char *name) {
+  for (const ob_backend_key *key = backend->keys; key && key->name; key++)
+    if (key->is_library && strcmp(key->name, name) == 0) return true;
+  return strcmp(name, "lib") == 0 ||
+         (backend->plugin_key && strcmp(name, backend->plugin_key) == 0);
+}
+
 static ob_error *parse_options(ob_arena *arena, const char *text, ob_backend_spec *spec) {
   ob_backend_option *options = OB_NEW(arena, ob_backend_option, strlen(text));
-  const char *plugin_key = spec->backend->plugin_key;
   spec->options = options;
+  spec->settings = OB_NEW(arena, ob_backend_option, strlen(text));
   while (*text++ == ',') {
     const char *key = take(arena, &text, strcspn(text, "=,"));
     const char *value = "";
@@ -135,9 +98,10 @@ static ob_error *parse_options(ob_arena *arena, const char *text, ob_backend_spe
                            "a backend is NAME[:VARIANT][,key=value...], as in litert:cpu,via=c");
     if (ob_backend_value(spec, key))
       return ob_error_hint(ob_fail(OB_ERROR_USAGE, "%s= is given twice", key), "keep one of them");
-    if (strcmp(key, "lib") == 0 || (plugin_key && strcmp(key, plugin_key) == 0))
-      value = prefer_local_file(arena, value);
+    if (names_library(spec->backend, key)) value = prefer_local_file(arena, value);
     options[spec->option_count++] = (ob_backend_option){key, value};
+    if (is_for_runner(spec, key))
+      spec->settings[spec->setting_count++] = (ob_backend_option){key, value};
   }
   return NULL;
 }
@@ -149,44 +113,37 @@ static ob_error *check_oracle(ob_backend_spec *spec) {
   spec->is_oracle = true;
   spec->profile = spec->variant;
   if (!spec->variant || ob_profile_find(spec->variant)) return NULL;
-  choices known = {.typed = spec->variant};
+  ob_choices known = {.typed = spec->variant};
   for (size_t i = 0; i < ob_profile_count; i++)
-    offer(&known, ob_profiles[i].name, ob_profiles[i].name);
-  return fail_unknown("profile", &known);
+    ob_choices_offer(&known, ob_profiles[i].name, ob_profiles[i].name);
+  return ob_choices_fail("profile", &known);
 }
 
-static ob_error *check_value(const ob_backend *backend, const char *value) {
-  choices known = {.typed = value};
-  for (const char *const *choice = backend->values; *choice; choice++)
-    if (strcmp(*choice, value) == 0) return NULL;
-  for (const char *const *choice = backend->values; *choice; choice++)
-    offer(&known, *choice, *choice);
-  return fail_unknown(backend->key, &known);
-}
-
-static ob_error *check_runtime(const ob_backend_spec *spec) {
+static ob_error *check_setting(const ob_backend_spec *spec, const ob_backend_option *setting) {
   const ob_backend *backend = spec->backend;
-  if (backend->plugin_key && !ob_backend_value(spec, backend->plugin_key))
-    return ob_error_hint(ob_fail(OB_ERROR_USAGE, "%s= is missing", backend->plugin_key), "write %s",
-                         backend->usage);
-  for (size_t i = 0; i < spec->option_count && !backend->plugin_key; i++) {
-    if (!ob_backend_forwards(spec, spec->options[i].key)) continue;
-    if (backend->key && strcmp(backend->key, spec->options[i].key) == 0) {
-      OB_TRY(check_value(backend, spec->options[i].value));
-      continue;
-    }
-    choices known = {.typed = spec->options[i].key};
-    if (backend->key) offer(&known, backend->key, backend->key);
-    for (size_t j = 0; j < OB_COUNT(choosing_keys); j++)
-      offer(&known, choosing_keys[j], choosing_keys[j]);
-    return fail_unknown("option", &known);
-  }
+  size_t index;
+  for (const ob_backend_key *key = backend->keys; key && key->name; key++)
+    if (strcmp(key->name, setting->key) == 0)
+      return key->values[0] ? ob_choices_find(key->name, setting->value, key->values, &index)
+                            : NULL;
+  if (backend->plugin_key || (backend->passes_on && backend->passes_on(spec, setting->key)))
+    return NULL;
+  ob_choices known = {.typed = setting->key};
+  for (const ob_backend_key *key = backend->keys; key && key->name; key++)
+    ob_choices_offer(&known, key->name, key->name);
+  for (size_t i = 0; i < OB_COUNT(choosing_keys); i++)
+    ob_choices_offer(&known, choosing_keys[i], choosing_keys[i]);
+  return ob_choices_fail("option", &known);
+}
+
+static ob_error *check_bindings(const ob_backend_spec *spec) {
+  const ob_backend *backend = spec->backend;
   const char *via = ob_backend_value(spec, "via");
   if (via && strcmp(via, "c") != 0 && strcmp(via, "python") != 0) {
-    choices known = {.typed = via};
-    offer(&known, "c", "via=c");
-    offer(&known, "python", "via=python");
-    return fail_unknown("binding", &known);
+    ob_choices known = {.typed = via};
+    ob_choices_offer(&known, "c", "via=c");
+    ob_choices_offer(&known, "python", "via=python");
+    return ob_choices_fail("binding", &known);
   }
   bool has_c_binding = false;
   for (const ob_binding *const *binding = backend->bindings; *binding; binding++) {
@@ -200,6 +157,30 @@ static ob_error *check_runtime(const ob_backend_spec *spec) {
                        "use lib= with via=c, and python= with via=python");
 }
 
+static void drop_applied_cures(ob_arena *arena, ob_backend_spec *spec) {
+  ob_backend_cure *open = OB_NEW(arena, ob_backend_cure, spec->cure_count);
+  size_t count = 0;
+  for (size_t i = 0; i < spec->cure_count; i++) {
+    const char *value = ob_backend_value(spec, spec->cures[i].key);
+    if (!value || strcmp(value, spec->cures[i].value) != 0) open[count++] = spec->cures[i];
+  }
+  spec->cures = open;
+  spec->cure_count = count;
+}
+
+static ob_error *resolve_runtime(ob_arena *arena, ob_backend_spec *spec) {
+  const ob_backend *backend = spec->backend;
+  if (backend->plugin_key && !ob_backend_value(spec, backend->plugin_key))
+    return ob_error_hint(ob_fail(OB_ERROR_USAGE, "%s= is missing", backend->plugin_key), "write %s",
+                         backend->usage);
+  for (size_t i = 0; i < spec->setting_count; i++) OB_TRY(check_setting(spec, &spec->settings[i]));
+  OB_TRY(check_bindings(spec));
+  if (backend->resolve) OB_TRY(backend->resolve(arena, spec));
+  if (backend->fp32_in_code) ob_backend_add_precision_cures(arena, backend->fp32_in_code, spec);
+  drop_applied_cures(arena, spec);
+  return NULL;
+}
+
 // What follows the colon. `text` is left at the options.
 static const char *take_variant(ob_arena *arena, const char *name, const char **text) {
   if (**text != ':') return NULL;
@@ -207,7 +188,9 @@ static const char *take_variant(ob_arena *arena, const char *name, const char **
   bool is_program = strcmp(name, "exec") == 0;
   if (strcmp(name, "dump") == 0 || (is_program && access(rest, F_OK) == 0))
     return take(arena, text, strlen(rest));
-  return take(arena, text, is_program ? value_length(rest) : strcspn(rest, ",@"));
+  // A list of devices follows a second colon, as in openvino:HETERO:GPU,CPU.
+  bool is_list = rest[strcspn(rest, ":,@")] == ':';
+  return take(arena, text, is_program || is_list ? value_length(rest) : strcspn(rest, ",@"));
 }
 
 ob_error *ob_backend_parse(ob_arena *arena, const char *text, ob_backend_spec *out_spec) {
@@ -227,11 +210,13 @@ ob_error *ob_backend_parse(ob_arena *arena, const char *text, ob_backend_spec *o
   spec->profile = backend->profile;
   spec->is_accelerator = backend->is_accelerator;
   spec->has_fixed_shapes = backend->has_fixed_shapes;
+  spec->shares_files = backend->kind == OB_BACKEND_RUNTIME;
+  spec->runner_variant = backend->variant;
   ob_error *error = parse_options(arena, text, spec);
   if (error) return ob_error_context(error, "%s", spec->label);
   if (backend->kind == OB_BACKEND_ORACLE) return ob_error_context(check_oracle(spec), "oracle");
   if (backend->kind == OB_BACKEND_RUNTIME)
-    return ob_error_context(check_runtime(spec), "%s", spec->label);
+    return ob_error_context(resolve_runtime(arena, spec), "%s", spec->label);
 
   if (!variant || !*variant)
     return ob_error_hint(ob_fail(OB_ERROR_USAGE, "the backend %s needs a path", name), "write %s",
@@ -243,16 +228,21 @@ ob_error *ob_backend_parse(ob_arena *arena, const char *text, ob_backend_spec *o
   return NULL;
 }
 
+ob_error *ob_backend_with_option(ob_arena *arena, const ob_backend_spec *spec, const char *key,
+                                 const char *value, ob_backend_spec *out_spec) {
+  ob_buffer text = {0};
+  ob_buffer_printf(&text, "%s", spec->label);
+  for (size_t i = 0; i < spec->option_count; i++)
+    if (strcmp(spec->options[i].key, key) != 0)
+      ob_buffer_printf(&text, ",%s=%s", spec->options[i].key, spec->options[i].value);
+  ob_buffer_printf(&text, ",%s=%s", key, value);
+  return ob_backend_parse(arena, ob_buffer_finish(&text, arena), out_spec);
+}
+
 const char *ob_backend_value(const ob_backend_spec *spec, const char *key) {
   for (size_t i = 0; i < spec->option_count; i++)
     if (strcmp(spec->options[i].key, key) == 0) return spec->options[i].value;
   return NULL;
-}
-
-bool ob_backend_forwards(const ob_backend_spec *spec, const char *key) {
-  for (size_t i = 0; i < OB_COUNT(choosing_keys); i++)
-    if (strcmp(key, choosing_keys[i]) == 0) return spec->backend->kind == OB_BACKEND_PROGRAM;
-  return true;
 }
 
 bool ob_backend_allows(const ob_backend_spec *spec, const ob_binding *binding) {
