@@ -1,6 +1,7 @@
 #include "message.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,8 +23,8 @@ void *allocate(size_t count, size_t size) {
   // The slack holds a text's NUL, and lets XNNPACK read a little past the end, as it does.
   if (size && count > SIZE_MAX / 2 / size) give_up("out of memory");
   size_t padded = (count * size / ALIGNMENT + 2) * ALIGNMENT;
-  void *block;
-  if (posix_memalign(&block, ALIGNMENT, padded) != 0) give_up("out of memory");
+  void *block = memalign(ALIGNMENT, padded); // older Androids lack aligned_alloc
+  if (!block) give_up("out of memory");
   return memset(block, 0, padded);
 }
 

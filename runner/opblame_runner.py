@@ -1,6 +1,7 @@
 """Runs models for opblame on runtimes that are driven from Python. See docs/runner-protocol.md.
 
-Usage: python opblame_runner.py [interpreter | compiled-model | tflm | locate PACKAGE]
+Usage: python opblame_runner.py [DRIVER | locate PACKAGE]
+Drivers: interpreter, compiled-model, tflm, ort, openvino
 """
 
 from __future__ import annotations
@@ -9,11 +10,14 @@ import contextlib
 import ctypes
 import importlib
 import importlib.util
+import json
 import math
 import os
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 PROTOCOL = 1
@@ -57,6 +61,14 @@ def parse_type(text: bytes) -> tuple[str, list[int]]:
     return dtype, [int(dim) for dim in dims]
 
 
+def numpy_type(name: str) -> Any:
+    import numpy as np
+
+    if name == "bfloat16":
+        importlib.import_module("ml_dtypes")
+    return np.dtype(name)
+
+
 def decode_arrays(fields: Fields, name: str) -> list[Array]:
     import numpy as np
 
@@ -64,9 +76,7 @@ def decode_arrays(fields: Fields, name: str) -> list[Array]:
     for index, (field, value) in enumerate(fields):
         if field == name:
             dtype, shape = parse_type(value)
-            if dtype == "bfloat16":
-                importlib.import_module("ml_dtypes")
-            values = np.frombuffer(fields[index + 1][1], np.dtype(dtype).newbyteorder("<"))
+            values = np.frombuffer(fields[index + 1][1], numpy_type(dtype).newbyteorder("<"))
             arrays.append(values.reshape(shape).astype(dtype))
     return arrays
 
@@ -83,17 +93,33 @@ def encode_arrays(arrays: list[Array], name: str) -> Fields:
 
 class Port(NamedTuple):
     name: str
+    tensor: str
     dtype: str
     shape: list[int]
+
+
+def step(
+    partition: int, executor: str, op: str, name: str, graph: int = -1, index: int = -1
+) -> str:
+    """The value of a `node` or `kernel` field."""
+    return f"{graph} {index} {partition}\t{executor}\t{op}\t{name}"
 
 
 class Request:
     """A `load` message."""
 
-    def __init__(self, fields: Fields) -> None:
+    def __init__(self, fields: Fields, scratch: Path) -> None:
         single = dict(fields)
+        self.scratch = scratch  # lasts while the model loads
+        self.folder = os.fsdecode(single.get("folder", b""))
+        for index, (name, value) in enumerate(fields):
+            if name == "sidecar":
+                self.store(os.fsdecode(value), fields[index + 1][1])
+                self.folder = str(scratch)
+        self.format = os.fsdecode(single.get("format", b""))
+        self.nodes = int(single["nodes"])
         self.model: bytes = single["model"]
-        self.variant = os.fsdecode(single.get("variant", b"xnnpack"))
+        self.variant = os.fsdecode(single.get("variant", b""))
         self.threads = int(single["threads"])
         self.memory = int(single["memory"])
         self.graph = int(single["graph"])
@@ -103,12 +129,35 @@ class Request:
         self.options = {key: value for key, _, value in pairs}
         self.inputs, self.outputs = (
             [
-                Port(os.fsdecode(fields[index + 1][1]), *parse_type(value))
+                Port(
+                    os.fsdecode(fields[index + 1][1]),
+                    os.fsdecode(fields[index + 2][1]),
+                    *parse_type(value),
+                )
                 for index, (name, value) in enumerate(fields)
                 if name == side
             ]
             for side in ("input", "output")
         )
+
+    def store(self, name: str, data: bytes) -> str:
+        path = self.scratch / name
+        if self.scratch not in path.parents or ".." in Path(name).parts:
+            raise RunnerError("unsupported", f"the file '{name}' is outside the model's folder")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+        return str(path)
+
+    @contextlib.contextmanager
+    def in_folder(self) -> Iterator[None]:
+        """Runtimes look for the sidecars of a model in memory in the working folder."""
+        back = os.open(".", os.O_PATH)
+        os.chdir(self.folder or ".")
+        try:
+            yield
+        finally:
+            os.chdir(back)
+            os.close(back)
 
 
 class PlacementProbe:
@@ -118,6 +167,7 @@ class PlacementProbe:
     """
 
     GET_PLAN, GET_NODE, NODE_PARAMETERS, NODE_DELEGATE, REPLACED_NODES = 1, 7, 5, 8, 1
+    KERNEL_NAME = 6
 
     class Delegate(ctypes.Structure):
         _fields_ = (
@@ -160,22 +210,23 @@ class PlacementProbe:
         return 0
 
     def placement(self, wanted: set[int]) -> Fields:
-        kept, partitions = 0, []
-        for index, (context, (get_plan, get_node)) in enumerate(self.graphs.items()):
-            plan, node, registration = ctypes.c_size_t(), ctypes.c_size_t(), ctypes.c_size_t()
-            if index not in wanted or get_plan(context, ctypes.byref(plan)):
+        kept, taken, partitions = [], [], 0
+        for graph, (context, (get_plan, get_node)) in enumerate(self.graphs.items()):
+            plan, node, kernel = ctypes.c_size_t(), ctypes.c_size_t(), ctypes.c_size_t()
+            if graph not in wanted or get_plan(context, ctypes.byref(plan)):
                 continue
-            for step in self.integers(plan.value):
-                get_node(context, step, ctypes.byref(node), ctypes.byref(registration))
-                if self.slot(node.value, self.NODE_DELEGATE):
-                    parameters = self.slot(node.value, self.NODE_PARAMETERS)
-                    partitions.append(
-                        len(self.integers(self.slot(parameters, self.REPLACED_NODES)))
-                    )
-                else:
-                    kept += 1
-        taken = sum(partitions)
-        return [("nodes", kept + taken), ("delegated", taken), ("partitions", len(partitions))]
+            for index in self.integers(plan.value):
+                get_node(context, index, ctypes.byref(node), ctypes.byref(kernel))
+                if not self.slot(node.value, self.NODE_DELEGATE):
+                    kept.append(step(-1, "CPU", "", "", graph, index))
+                    continue
+                name = ctypes.c_char_p(self.slot(kernel.value, self.KERNEL_NAME)).value or b""
+                parameters = self.slot(node.value, self.NODE_PARAMETERS)
+                for replaced in self.integers(self.slot(parameters, self.REPLACED_NODES)):
+                    taken.append(step(partitions, os.fsdecode(name), "", "", graph, replaced))
+                partitions += 1
+        counts = {"nodes": len(kept + taken), "delegated": len(taken), "partitions": partitions}
+        return [*counts.items(), *(("node", text) for text in taken + kept)]
 
 
 class Interpreter:
@@ -359,6 +410,244 @@ class Micro:
         return [self.interpreter.get_output(index) for index in range(self.output_count)]
 
 
+class OnnxRuntime:
+    runtime = "ONNX Runtime"
+    CPU = "CPUExecutionProvider"
+    LEVELS = (("none", "DISABLE_ALL"), ("basic", "ENABLE_BASIC"), ("extended", "ENABLE_EXTENDED"))
+
+    def __init__(self) -> None:
+        self.api = importlib.import_module("onnxruntime")
+        self.api.disable_telemetry_events()
+        self.version: str = self.api.__version__
+
+    def create(self, level: str) -> Any:
+        request, options = self.request, self.api.SessionOptions()
+        name = dict(self.LEVELS).get(level, "ENABLE_ALL")
+        options.graph_optimization_level = getattr(self.api.GraphOptimizationLevel, f"ORT_{name}")
+        options.intra_op_num_threads = request.threads
+        # The kernels that are left after fusion show only in a profile.
+        options.enable_profiling = True
+        self.profiles = Path(tempfile.mkdtemp(dir=request.scratch))
+        options.profile_file_prefix = str(self.profiles / "profile")
+        settings = {"session.record_ep_graph_assignment_info": "1", **request.options}
+        if request.folder:
+            settings["session.model_external_initializers_file_folder_path"] = request.folder
+        settings.pop("opt", None)
+        if "custom_ops" in settings:
+            options.register_custom_ops_library(settings.pop("custom_ops"))
+        for key in [key for key in settings if "." in key]:
+            options.add_session_config_entry(key, settings.pop(key))
+        providers: Any = [self.CPU] if self.absence or self.provider == self.CPU else None
+        if not providers and settings.pop("plugin", None):
+            options.add_provider_for_devices(self.plugin_devices()[:1], settings)
+        elif not providers:
+            providers = [(self.provider, settings), self.CPU]
+        is_old = [int(part) for part in self.version.split(".")[:2]] < [1, 22]
+        with request.in_folder() if is_old else contextlib.nullcontext():
+            session = self.api.InferenceSession(request.model, options, providers=providers)
+        session.disable_fallback()
+        return session
+
+    def plugin_devices(self) -> list[Any]:
+        return [device for device in self.api.get_ep_devices() if device.ep_name == self.provider]
+
+    def find_absence(self) -> str:
+        if plugin := self.request.options.get("plugin"):
+            try:
+                self.api.register_execution_provider_library(self.provider, plugin)
+            except Exception as error:
+                return f"the plugin does not load: {tidy(error)}"
+            return (
+                "" if self.plugin_devices() else f"the plugin finds no device for {self.provider}"
+            )
+        if self.provider not in (present := self.api.get_available_providers()):
+            return f"this build of ONNX Runtime has no {self.provider}, only {', '.join(present)}"
+        if self.provider.startswith(("CUDA", "Tensorrt")) and hasattr(self.api, "preload_dlls"):
+            self.api.preload_dlls()
+        return ""
+
+    def load(self, request: Request) -> Fields:
+        self.request, self.provider = request, request.variant or self.CPU
+        self.absence = self.find_absence()
+        try:
+            self.session = self.create(request.options.get("opt", "all"))
+        except Exception as error:
+            self.create("none")
+            message = f"ONNX Runtime fails to optimise the model: {tidy(error)}"
+            hint = "it loads with opt=none; try opt=basic and opt=extended too"
+            raise RunnerError("failed", message, hint) from error
+        self.profile = [path.open("rb") for path in self.profiles.iterdir()]
+        if not self.absence and self.provider not in self.session.get_providers():
+            self.absence = f"{self.provider} does not start; --verbose shows why"
+        fields: Fields = [("fallback", self.absence), ("delegated", 0)] if self.absence else []
+        if not hasattr(self.session, "get_provider_graph_assignment_info"):
+            return fields
+        nodes, delegated, partitions = [], 0, 0
+        for share in self.session.get_provider_graph_assignment_info():
+            partition = -1 if share.ep_name == self.CPU else partitions
+            taken = [step(partition, share.ep_name, n.op_type, n.name) for n in share.get_nodes()]
+            nodes += taken
+            if partition >= 0:
+                delegated, partitions = delegated + len(taken), partitions + 1
+        fields += [("nodes", len(nodes)), ("delegated", delegated)]
+        # A provider with a kernel for each op is given its nodes one by one, which says nothing.
+        if not 1 < partitions == delegated:
+            fields.append(("partitions", partitions))
+        return fields + [("node", text) for text in nodes]
+
+    def wrap(self, array: Array) -> Any:
+        if array.dtype.name == "bfloat16":
+            return self.api.OrtValue.ortvalue_from_numpy_with_onnx_type(array, 16)
+        return self.api.OrtValue.ortvalue_from_numpy(array)
+
+    @staticmethod
+    def unwrap(value: Any) -> Array:
+        import numpy as np
+
+        if value.data_type() != "tensor(bfloat16)":
+            return value.numpy()
+        data = ctypes.string_at(value.data_ptr(), 2 * math.prod(value.shape()))
+        return np.frombuffer(data, numpy_type("bfloat16")).reshape(value.shape())
+
+    def run(self, inputs: list[Array], stopwatch: Stopwatch) -> list[Array]:
+        feed = {port.tensor: self.wrap(inputs[i]) for i, port in enumerate(self.request.inputs)}
+        names = list(dict.fromkeys(port.tensor for port in self.request.outputs))
+        with stopwatch.running():
+            values = self.session.run_with_ort_values(names, feed)
+        results = {name: self.unwrap(values[index]) for index, name in enumerate(names)}
+        return [results[port.tensor] for port in self.request.outputs]
+
+    def kernels(self) -> Iterator[str]:
+        self.session.end_profiling()
+        for line in (line for file in self.profile for line in file if b'_kernel_time"' in line):
+            with contextlib.suppress(ValueError):  # names are written unescaped
+                event = json.loads(line.rstrip(b",\n"))
+                provider, op = event["args"]["provider"], event["args"]["op_name"]
+                name = event["name"].rpartition("_kernel_time")[0]
+                yield step(-1 if provider == self.CPU else 0, provider, op, name)
+
+
+class OpenVino:
+    runtime = "OpenVINO"
+    PRECISION = "INFERENCE_PRECISION_HINT"
+
+    def __init__(self) -> None:
+        self.api = importlib.import_module("openvino")
+        self.version: str = self.api.__version__.partition("-")[0]
+        self.core = self.api.Core()
+
+    def load(self, request: Request) -> Fields:
+        if request.graph:
+            hint = "export this signature as a model of its own"
+            raise RunnerError("unsupported", "OpenVINO runs only a model's first graph", hint)
+        self.request, self.device = request, request.variant or "CPU"
+        if request.format == "tflite":  # its frontend reads only files
+            self.model = self.core.read_model(request.store("model.tflite", request.model))
+        else:
+            with request.in_folder():
+                self.model = self.core.read_model(request.model)
+        # OpenVINO moves and merges names, so order decides wherever it has kept all ports.
+        self.sources = list(range(len(request.inputs)))
+        if len(self.model.inputs) != len(request.inputs):
+            order = [port.tensor for port in request.inputs]
+            self.sources = [
+                min(order.index(name) for name in port.names if name in order)
+                for port in self.model.inputs
+            ]
+        shapes = [request.inputs[source].shape for source in self.sources]
+        if self.takes(shapes) and "NPU" not in self.device:
+            with contextlib.suppress(RuntimeError):
+                return self.build()
+        self.model.reshape(dict(enumerate(map(self.api.PartialShape, shapes))))
+        return self.build()
+
+    def takes(self, shapes: list[list[int]]) -> bool:
+        return all(
+            port.partial_shape.compatible(self.api.PartialShape(shapes[index]))
+            for index, port in enumerate(self.model.inputs)
+        )
+
+    def compile(self, device: str, options: dict[str, str]) -> Any:
+        defaults = {
+            "CPU": {"INFERENCE_NUM_THREADS": str(self.request.threads)},
+            "AUTO": {"ENABLE_STARTUP_FALLBACK": "NO"},
+        }
+        return self.core.compile_model(
+            self.model, device, {**defaults.get(device.partition(":")[0], {}), **options}
+        )
+
+    def build(self) -> Fields:
+        options, fields = self.request.options, []
+        wanted = self.device.rpartition(":")[2].partition(",")[0].partition("(")[0]
+
+        def is_wanted(name: str) -> bool:
+            return wanted in ("AUTO", name, f"{name}.0") or name == f"{wanted}.0"
+
+        try:
+            compiled = self.compile(self.device, options)
+        except RuntimeError as error:
+            present = self.core.available_devices
+            if not any(map(is_wanted, present)):
+                reason = (
+                    f"OpenVINO finds no {wanted} here, only {', '.join(present)}: {tidy(error)}"
+                )
+                fields.append(("fallback", reason))
+            elif options and "property" in str(error).lower():
+                hint = "check the backend's options against the device's properties"
+                raise RunnerError(
+                    "missing", f"OpenVINO refuses an option: {tidy(error)}", hint
+                ) from error
+            else:
+                raise
+            compiled = self.compile(
+                "CPU", {k: v for k, v in options.items() if k == self.PRECISION}
+            )
+        self.session = compiled.create_infer_request()
+        devices = compiled.get_property("EXECUTION_DEVICES")
+        devices = [devices] if isinstance(devices, str) else devices
+        used = [name for name in devices if name != "CPU" and is_wanted(name)]
+        try:
+            precision = compiled.get_property(self.PRECISION).get_type_name()
+        except RuntimeError:  # AUTO and HETERO don't tell, and leave the device at its default
+            default = self.core.get_property((used or devices)[0], self.PRECISION)
+            precision = options.get(self.PRECISION, default.get_type_name())
+        counts: Fields = [("nodes", self.request.nodes)]
+        if len(used) in (0, len(devices)):
+            counts += [
+                ("delegated", self.request.nodes * bool(used)),
+                ("partitions", len(used[:1])),
+            ]
+        return [*fields, *counts, ("precision", {"f16": "fp16"}.get(precision, precision))]
+
+    def run(self, inputs: list[Array], stopwatch: Stopwatch) -> list[Array]:
+        inputs = [inputs[source] for source in self.sources]
+        if not self.takes(shapes := [list(array.shape) for array in inputs]):
+            self.model.reshape(dict(enumerate(map(self.api.PartialShape, shapes))))
+            self.build()
+        for index, array in enumerate(inputs):
+            if array.dtype.name == "bfloat16":  # it holds these in arrays of float16
+                tensor = self.api.Tensor(self.api.Type.bf16, array.shape)
+                tensor.data[...] = array.view(tensor.data.dtype)
+            else:
+                tensor = self.api.Tensor(array)
+            self.session.set_input_tensor(index, tensor)
+        with stopwatch.running():
+            self.session.infer(share_outputs=True)
+        tensors = self.session.output_tensors
+        if len(tensors) != len(self.request.outputs):
+            tensors = [self.session.get_tensor(port.tensor) for port in self.request.outputs]
+        return [
+            t.data.view(numpy_type("bfloat16")) if t.element_type == self.api.Type.bf16 else t.data
+            for t in tensors
+        ]
+
+    def kernels(self) -> Iterator[str]:
+        with contextlib.suppress(RuntimeError):
+            for node in self.session.profiling_info:
+                if not node.exec_type.startswith(("undef", "unknown")):
+                    yield step(-1, "", f"{node.node_type}:{node.exec_type}", node.node_name)
+
+
 class Stopwatch:
     nanoseconds = 0
 
@@ -373,20 +662,33 @@ DRIVERS: dict[str, Callable[[], Any]] = {
     "interpreter": Interpreter,
     "compiled-model": CompiledModel,
     "tflm": Micro,
+    "ort": OnnxRuntime,
+    "openvino": OpenVino,
 }
 
 
 def tidy(error: Exception) -> str:
-    return " ".join(str(error).split())[:1000]
+    """On one line, and without OpenVINO's trail of source files."""
+    lines = str(error).rpartition("\nSummary:")[2].splitlines()
+    text = " ".join(line for line in lines if not line.startswith("Exception from "))
+    return " ".join(text.split())[:1000]
 
 
 def answer(driver: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
+    stopwatch = Stopwatch()
     try:
         if kind == "load":
-            return "loaded", driver.load(Request(fields))
+            parent = os.fsdecode(dict(fields).get("scratch", b"")) or None
+            with tempfile.TemporaryDirectory(prefix="opblame-", dir=parent) as scratch:
+                request = Request(fields, Path(scratch))
+                with stopwatch.running():
+                    loaded = driver.load(request)
+            return "loaded", [*loaded, ("nanoseconds", stopwatch.nanoseconds)]
         if kind == "run":
-            stopwatch = Stopwatch()
             outputs = encode_arrays(driver.run(decode_arrays(fields, "input"), stopwatch), "output")
+            if hasattr(driver, "kernels") and not hasattr(driver, "has_run"):
+                outputs += [("kernel", text) for text in dict.fromkeys(driver.kernels())]
+            driver.has_run = True
             return "outputs", [*outputs, ("nanoseconds", stopwatch.nanoseconds)]
         raise RunnerError("failed", f"unknown request '{kind}'")
     except RunnerError as error:
@@ -395,6 +697,8 @@ def answer(driver: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
         failure, verb = (
             ("unsupported", "refuses") if kind == "load" else ("failed", "failed to run")
         )
+        if type(error).__name__ == "NotImplemented":
+            failure = "unsupported"
         message = ": ".join(filter(None, [f"{driver.runtime} {verb} the model", tidy(error)]))
         return "error", RunnerError(failure, message, in_log=not tidy(error)).fields
 

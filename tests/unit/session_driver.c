@@ -58,6 +58,20 @@ static json_t *describe(const ob_session_info *info) {
                    (json_int_t)info->run_nanoseconds);
 }
 
+static json_t *describe_execution(const ob_session_info *info) {
+  json_t *placed = json_array(), *kernels = json_object();
+  for (const ob_placed_node *node = info->placed; node < info->placed + info->placed_count; node++)
+    json_array_append_new(placed, json_pack("[ioooI]", node->node, ob_json_text(node->name),
+                                            ob_json_text(node->op), ob_json_text(node->executor),
+                                            (json_int_t)node->partition));
+  for (size_t i = 0; i < info->kernel_count; i++)
+    json_object_set_new(kernels, info->kernels[i].op,
+                        json_integer((json_int_t)info->kernels[i].count));
+  return json_pack("{so so so so sI}", "placed", placed, "kernels", kernels, "fallback",
+                   ob_json_text(info->fallback_reason), "chatter", ob_json_text(info->log),
+                   "load_nanoseconds", (json_int_t)info->load_nanoseconds);
+}
+
 static ob_error *converse(ob_arena *arena, const ob_model *model, const char *backend,
                           const json_t *request, json_t *result) {
   ob_backend_spec spec;
@@ -82,6 +96,7 @@ static ob_error *converse(ob_arena *arena, const ob_model *model, const char *ba
   for (size_t i = 0; i < json_array_size(runs) && !error; i++)
     error = run(arena, session, graph, json_array_get(runs, i), json_object_get(result, "runs"));
   json_object_update_new(result, describe(ob_session_describe(session)));
+  json_object_update_new(result, describe_execution(ob_session_describe(session)));
   ob_session_close(session);
   return error;
 }
