@@ -2,7 +2,9 @@
 
 #include <math.h>
 
+#include "analysis/groups.h"
 #include "analysis/pieces.h"
+#include "analysis/regroup.h"
 #include "analysis/screen.h"
 #include "analysis/solo.h"
 #include "analysis/untouched.h"
@@ -78,6 +80,11 @@ static const ob_array *judge_side(const ob_comparison *comparison, ob_side *side
                                          : capture_first(comparison, side, sample);
   if (!side->judge) return NULL;
   if (captured) ob_judge_sample(side->judge, sample->index, captured);
+  if (captured && side->is_exposed && side->spec.folds_quantization) {
+    if (sample->index < comparison->sample_count)
+      ob_regroup(comparison, side, sample->index, captured);
+    if (comparison->folds) ob_groups_judge(comparison, side, sample->index, captured);
+  }
   if (side->is_exposed && side->session) ob_check_untouched(comparison, side, sample, captured);
   return captured;
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analysis/groups.h"
 #include "analysis/pieces.h"
 #include "analysis/shapes.h"
 #include "analysis/solo.h"
@@ -143,6 +144,7 @@ ob_error *ob_side_build(const ob_comparison *comparison, ob_side *side, const ob
   OB_TRY(ob_model_rewrite(comparison->model, rewrite, out_model));
   const ob_graph *graph = comparison->graph;
   bool is_dynamic =
+      rewrite->lane_count ||
       any_shape_changes(comparison, rewrite->exposed, rewrite->exposed_count) ||
       (rewrite->nodes ? any_shape_changes(comparison, rewrite->outputs, rewrite->output_count)
                       : any_shape_changes(comparison, graph->outputs, graph->output_count));
@@ -196,6 +198,7 @@ void ob_comparison_close(ob_comparison *comparison) {
     ob_judge_destroy(side->whole);
     ob_judge_destroy(side->judge);
     ob_judge_destroy(side->shared);
+    if (side->groups) ob_groups_close(side->groups);
     if (side->pieces) ob_pieces_close(side->pieces);
     ob_session_close(side->failed_session);
     ob_session_close(side->session);

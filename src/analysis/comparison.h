@@ -31,7 +31,8 @@ typedef struct ob_side {
   ob_judge *whole;    // of the model as one region
   ob_judge **windows; // of the smallest groups of ops whose results change
   size_t window_count;
-  bool is_localised; // the windows hold every change
+  struct ob_groups *groups; // NULL unless the side folds quantised groups
+  bool is_localised;        // the windows hold every change
 
   // The first output that only repeats an input, a constant or another output, and got that wrong.
   const char *miscopied;
@@ -141,6 +142,13 @@ static inline bool ob_side_is_standard(const ob_side *side) {
 
 // The profile that imitates the side best, so far; NULL for the plain oracle.
 const ob_profile *ob_side_profile(const ob_side *side);
+
+// Whether a node of the ledger's core stands for a whole group.
+static inline bool ob_ledger_is_folded(const ob_comparison *comparison, const ob_ledger *ledger,
+                                       int32_t node) {
+  return ledger->model->graphs[comparison->graph_index].nodes[node].inputs !=
+         comparison->graph->nodes[node].inputs;
+}
 
 // A judge of some of the side's tensors; `included` may be NULL.
 ob_judge *ob_side_judge(const ob_comparison *comparison, const ob_side *side, const bool *captured,

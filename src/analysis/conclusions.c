@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analysis/findings.h"
+#include "analysis/groups.h"
 #include "analysis/pieces.h"
 #include "analysis/summary.h"
 #include "base/text.h"
@@ -93,6 +94,11 @@ static void record_ops(ob_comparison *comparison) {
     const ob_profile *profile = ob_side_profile(side);
     for (size_t i = 0; side->judge && i < side->judge->ledger_count; i++)
       record_ledger(comparison, side->role, &side->judge->ledgers[i], profile);
+    const ob_judge *groups = ob_groups_judge_of(side);
+    for (size_t i = 0; groups && i < groups->ledger_count; i++)
+      if (ob_ledger_is_folded(comparison, &groups->ledgers[i],
+                              ob_unit_head(&groups->ledgers[i].unit)))
+        record_ledger(comparison, side->role, &groups->ledgers[i], profile);
   }
 }
 
@@ -132,6 +138,13 @@ static void note_circumstances(ob_comparison *comparison, const ob_side *side) {
                error->message);
     ob_add_note(comparison, side->role, message, NULL)->log = kept(comparison, error->log);
   }
+  if (side->groups && side->groups->error)
+    ob_add_note(comparison, side->role,
+                OB_SAY(comparison,
+                       "%s does not run the model's quantised groups side by side, so they were "
+                       "judged together: %s",
+                       label, side->groups->error->message),
+                NULL);
   if (side->changed_by_looking)
     ob_add_note(comparison, side->role,
                 OB_SAY(comparison,

@@ -1,7 +1,7 @@
 // Some ops of the model, built alone on a side and fed with known tensors.
 #pragma once
 
-#include "analysis/comparison.h"
+#include "analysis/frame.h"
 
 typedef enum ob_cut_mode {
   OB_CUT_WINDOW,  // gives the results that other ops read, or that none does; fusions survive
@@ -15,6 +15,8 @@ typedef struct ob_cut {
   bool *ends;       // per tensor: it is fed or given
   int32_t *results; // the tensors that it gives
   size_t result_count;
+  ob_frame frame; // its nodes are in the model, but not `included`
+  const ob_shape *input_shapes;
   ob_model *model;
   ob_session *session; // NULL if it gives nothing
   ob_arena arena;
@@ -31,8 +33,21 @@ void ob_cut_close(ob_cut *cut);
 OB_MUST_USE ob_error *ob_cut_run(const ob_comparison *comparison, ob_cut *cut,
                                  const ob_array *values, ob_arena *arena, ob_array **out_values);
 
+// The steps of those two, for cuts that are built together: all but the build, the model's inputs
+// from a value per tensor, and its outputs into such values.
+OB_MUST_USE ob_error *ob_cut_plan(const ob_comparison *comparison, const ob_side *side,
+                                  const ob_unit *nodes, ob_cut_mode mode, const ob_array *values,
+                                  ob_cut *out_cut);
+OB_MUST_USE ob_error *ob_cut_feed(const ob_comparison *comparison, const ob_cut *cut,
+                                  const ob_array *values, ob_arena *arena, ob_array *out_inputs);
+OB_MUST_USE ob_error *ob_cut_take(const ob_comparison *comparison, const ob_cut *cut,
+                                  const ob_array *outputs, ob_arena *arena, ob_array *values);
+
 // Whether two sets of values agree on every result of the cut.
 bool ob_cut_agrees(const ob_cut *cut, const ob_array *a, const ob_array *b);
+
+// The marked nodes.
+ob_unit ob_unit_of(const ob_comparison *comparison, const bool *members, ob_arena *arena);
 
 // The nodes first..last.
 ob_unit ob_span(const ob_comparison *comparison, size_t first, size_t last);

@@ -16,6 +16,17 @@ void ob_experiment_end(ob_experiment *experiment) {
   ob_cut_close(&experiment->cut);
 }
 
+ob_exhibit ob_experiment_exhibit(const ob_experiment *experiment, const ob_array *values,
+                                 ob_arena *arena) {
+  size_t count = experiment->comparison->graph->tensor_count;
+  ob_exhibit exhibit = {ob_arena_copy(arena, values, count * sizeof *values),
+                        OB_NEW(arena, ob_array, count)};
+  const ob_node *head = head_of(experiment);
+  for (size_t i = 0; i < head->output_count; i++)
+    exhibit.actual[head->outputs[i]] = values[head->outputs[i]];
+  return exhibit;
+}
+
 bool ob_experiment_run(void *context, ob_arena *arena, ob_exhibit *exhibit) {
   ob_experiment *experiment = context;
   if (experiment->has_failed) return false;

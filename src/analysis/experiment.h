@@ -15,6 +15,10 @@ ob_experiment ob_experiment_begin(const ob_comparison *comparison, ob_side *side
                                   const ob_unit *unit);
 void ob_experiment_end(ob_experiment *experiment);
 
+// The unit's part of a run that has a value per tensor.
+ob_exhibit ob_experiment_exhibit(const ob_experiment *experiment, const ob_array *values,
+                                 ob_arena *arena);
+
 // Runs the unit on `exhibit->values` and sets `exhibit->actual`. False if it can't be run.
 bool ob_experiment_run(void *experiment, ob_arena *arena, ob_exhibit *exhibit);
 

@@ -1,9 +1,11 @@
 // Findings for faulty units, and for backends that fail outright.
 #include "analysis/excuses.h"
 #include "analysis/findings.h"
+#include "analysis/groups.h"
 #include "analysis/naming.h"
 #include "analysis/pieces.h"
 #include "analysis/screen.h"
+#include "analysis/switches.h"
 #include "base/text.h"
 
 static bool is_frozen_output(const ob_comparison *comparison, ob_role role, int32_t tensor) {
@@ -17,11 +19,17 @@ static bool is_window(const ob_side *side, const ob_judge *judge) {
   return judge != side->judge && judge != side->shared && judge != side->whole;
 }
 
+// Its ops are known to be right one by one.
+static bool is_group(const ob_side *side, const ob_judge *judge, const ob_ledger *ledger) {
+  return is_window(side, judge) || ledger->is_regrouped;
+}
+
 // For a fault that no hypothesis and no experiment names.
 static ob_diagnosis last_resort(const ob_side *side, const ob_judge *judge, const ob_ledger *ledger,
                                 size_t op_count) {
   if (ledger->has_wrong_shape) return (ob_diagnosis){&ob_cause_shape, OB_PROVEN};
-  if (is_window(side, judge) && op_count > 1) return (ob_diagnosis){&ob_cause_fusion, OB_PROVEN};
+  if (is_group(side, judge, ledger) && op_count > 1)
+    return (ob_diagnosis){&ob_cause_fusion, OB_PROVEN};
   return (ob_diagnosis){&ob_cause_unknown, OB_UNKNOWN};
 }
 
@@ -30,6 +38,7 @@ static const char *describe(ob_comparison *comparison, const ob_side *side, cons
   ob_buffer text = {0};
   if (diagnosis->mechanism) ob_buffer_printf(&text, "%s. ", diagnosis->mechanism);
   if (is_window(side, judge)) ob_buffer_printf(&text, "Exposing the tensors hides the fault. ");
+  if (ledger->is_regrouped) ob_buffer_printf(&text, "Each of these ops is right alone. ");
   ob_buffer_printf(&text, "%s beyond rounding on %zu of %zu judged run%s; in %s, %s",
                    text.size ? "Wrong" : "wrong", ledger->suspect_samples, ledger->samples,
                    ob_plural(ledger->samples), ob_sample_label(comparison, ledger->worst.sample),
@@ -40,16 +49,28 @@ static const char *describe(ob_comparison *comparison, const ob_side *side, cons
   return ob_buffer_finish(&text, comparison->arena);
 }
 
+// Other groups have the same node in them, and are none the worse for that.
+static bool is_shared_decoder(const ob_comparison *comparison, const ob_finding *finding,
+                              int32_t node) {
+  return node != finding->main_op && ob_node_decodes(&comparison->graph->nodes[node]);
+}
+
 static void blame_unit(ob_comparison *comparison, ob_side *side, const ob_judge *judge,
                        const ob_ledger *ledger, ob_naming naming) {
   // Where tensors are merely missing, a proven defect of one op clears the rest of the region.
   ob_diagnosis diagnosis = naming.diagnosis;
   bool is_pinned = diagnosis.cause && diagnosis.confidence == OB_PROVEN && diagnosis.is_one_op &&
-                   !is_window(side, judge);
+                   !is_group(side, judge, ledger) &&
+                   !ob_ledger_is_folded(comparison, ledger, diagnosis.node);
   ob_unit blamed = is_pinned ? (ob_unit){&diagnosis.node, 1} : ledger->unit;
   ob_finding *finding =
-      ob_finding_for_unit(comparison, OB_SEVERITY_FAULT, side->role, &blamed, OB_STATUS_FAULT);
-  for (size_t i = 0; i < finding->op_count; i++) side->blamed[finding->ops[i]] = true;
+      is_pinned
+          ? ob_finding_for_unit(comparison, OB_SEVERITY_FAULT, side->role, &blamed, OB_STATUS_FAULT)
+          : ob_finding_for_ledger(comparison, OB_SEVERITY_FAULT, side, ledger, OB_STATUS_FAULT);
+  if (diagnosis.cause && diagnosis.is_one_op)
+    ob_finding_centre(comparison, ledger, diagnosis.node, finding);
+  for (size_t i = 0; i < finding->op_count; i++)
+    side->blamed[finding->ops[i]] = !is_shared_decoder(comparison, finding, finding->ops[i]);
   if (!diagnosis.cause) diagnosis = last_resort(side, judge, ledger, finding->op_count);
   finding->cause = diagnosis.cause->code;
   finding->remedy = diagnosis.cause->remedy;
@@ -59,13 +80,15 @@ static void blame_unit(ob_comparison *comparison, ob_side *side, const ob_judge 
   finding->has_trigger = diagnosis.has_trigger;
   finding->trigger = diagnosis.trigger;
   finding->is_captured = judge == side->judge && blamed.node_count == ledger->unit.node_count;
-  if (judge != side->judge) // the exposed run shows what the outputs are without it
+  if (judge != side->judge &&
+      judge != ob_groups_judge_of(side)) // the exposed run shows what the outputs are without it
     finding->effect = (ob_effect){comparison->record->samples_judged, side->changed_by_looking,
                                   side->flipped_by_looking};
   finding->message = describe(comparison, side, judge, ledger, &diagnosis);
   if (!is_pinned) finding->tensor = ob_tensor_label(comparison, ledger->worst.tensor);
-  if (is_window(side, judge) && diagnosis.cause != &ob_cause_fusion && finding->op_count > 1)
+  if (is_group(side, judge, ledger) && diagnosis.cause != &ob_cause_fusion && finding->op_count > 1)
     finding->remedy = ob_cause_fusion.remedy;
+  ob_switches_try(comparison, side, ledger, finding);
   if (ledger->has_wrong_shape) return;
   ob_error_shape *error = ob_arena_copy(comparison->arena, &ledger->worst, sizeof *error);
   error->description = NULL; // the judge owns it
@@ -149,6 +172,7 @@ void ob_find_faults(ob_comparison *comparison, ob_side *side) {
   side->blamed = OB_NEW(comparison->arena, bool, comparison->graph->node_count);
   size_t found = blame(comparison, side, side->judge);
   found += blame(comparison, side, side->shared);
+  found += blame(comparison, side, ob_groups_judge_of(side));
   for (size_t i = 0; i < side->window_count && !side->repeats_differ; i++)
     found += blame(comparison, side, side->windows[i]);
   if (side->miscopied) {

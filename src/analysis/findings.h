@@ -14,6 +14,15 @@ void ob_find_rounding(ob_comparison *comparison);
 ob_finding *ob_finding_for_unit(ob_comparison *comparison, ob_severity severity, ob_role side,
                                 const ob_unit *unit, ob_status status);
 
+// The same for a judge's unit. A group that its runtime folds has the decoders of its weights too,
+// and its main op is the one in the middle.
+ob_finding *ob_finding_for_ledger(ob_comparison *comparison, ob_severity severity,
+                                  const ob_side *side, const ob_ledger *ledger, ob_status status);
+
+// Makes a node of the ledger's core the finding's main op.
+void ob_finding_centre(const ob_comparison *comparison, const ob_ledger *ledger, int32_t node,
+                       ob_finding *finding);
+
 // Adds a note about no op in particular.
 ob_finding *ob_add_note(ob_comparison *comparison, ob_role side, const char *message,
                         const char *remedy);

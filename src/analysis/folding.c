@@ -8,6 +8,9 @@
 
 enum { MOST_OPERANDS = 64, MOST_CLAMPS = 3 };
 
+static const char *const kinds_that_clamp[] = {"conv_2d", "transpose_conv", "batch_matmul", "add",
+                                               "mul"};
+
 typedef struct ob_folder {
   const ob_graph *graph;
   const int32_t *producers;
@@ -86,23 +89,44 @@ static bool read_limit(const ob_operand *operand, double *limit) {
   return true;
 }
 
-// Whether the node clamps so wide that quantising clamps as much.
-static bool is_idle_clamp(const ob_folder *folder, const ob_node *node, const ob_tensor *result) {
+// Narrows `limits` to those of a node that only clamps.
+static bool add_clamp(const ob_folder *folder, const ob_node *node, double limits[2]) {
   ob_bound_node bound;
   ob_error *error = ob_bind(folder->graph, node, folder->values, folder->arena, &bound);
   bool is_clamp = !error;
   ob_error_destroy(error);
-  double limits[2] = {-INFINITY, INFINITY};
+  double own[2] = {-INFINITY, INFINITY};
   if (strcmp(node->kind, "relu") == 0)
-    limits[0] = 0;
+    own[0] = 0;
   else if (strcmp(node->kind, "clip") == 0)
     for (size_t i = 1; is_clamp && i < bound.operand_count && i <= 2; i++)
-      is_clamp = read_limit(&bound.operands[i], &limits[i - 1]);
+      is_clamp = read_limit(&bound.operands[i], &own[i - 1]);
   else
     return false;
+  limits[0] = fmax(limits[0], own[0]);
+  limits[1] = fmin(limits[1], own[1]);
+  return is_clamp && limits[0] <= limits[1];
+}
+
+// Mostly quantising clamps as much. Otherwise the op must be one that has an activation.
+static bool fuse_clamp(const ob_folder *folder, const double limits[2], const ob_tensor *result,
+                       ob_node *node) {
   double scale = ob_scale(&result->quant), zero = (double)ob_zero_point(&result->quant);
-  return is_clamp && limits[0] / scale + zero < (double)ob_dtypes[result->dtype].min + 0.5 &&
-         limits[1] / scale + zero > (double)ob_dtypes[result->dtype].max - 0.5;
+  if (limits[0] / scale + zero < (double)ob_dtypes[result->dtype].min + 0.5 &&
+      limits[1] / scale + zero > (double)ob_dtypes[result->dtype].max - 0.5)
+    return true;
+  bool can_clamp = false;
+  for (size_t i = 0; i < OB_COUNT(kinds_that_clamp); i++)
+    can_clamp |= strcmp(node->kind, kinds_that_clamp[i]) == 0;
+  if (!can_clamp || strcmp(ob_node_text(node, "activation", "none"), "none") != 0) return false;
+  ob_attribute *attributes = OB_NEW(folder->arena, ob_attribute, node->attribute_count + 3);
+  attributes[0] = (ob_attribute){"activation", OB_ATTRIBUTE_TEXT, .text = "clamp"};
+  attributes[1] = (ob_attribute){"activation_low", OB_ATTRIBUTE_REAL, .real = limits[0]};
+  attributes[2] = (ob_attribute){"activation_high", OB_ATTRIBUTE_REAL, .real = limits[1]};
+  for (size_t i = 0; i < node->attribute_count; i++) attributes[3 + i] = node->attributes[i];
+  node->attributes = attributes;
+  node->attribute_count += 3;
+  return true;
 }
 
 static ob_fold finish(const ob_folder *folder, const ob_node *op, const ob_draft *draft) {
@@ -124,12 +148,14 @@ static const ob_tensor *byte_result(const ob_folder *folder, const ob_node *enco
 static ob_fold fold_at_encoder(const ob_folder *folder, const ob_node *encoder) {
   const ob_tensor *result = byte_result(folder, encoder);
   int32_t between[MOST_CLAMPS + 1], tensor = ob_operand_tensor(encoder, 0);
+  double limits[2] = {-INFINITY, INFINITY};
   for (size_t count = 0; result && count <= MOST_CLAMPS;) {
     const ob_node *op = source_of(folder, tensor);
     if (!op || folder->readers[tensor] != 1) break;
     between[count++] = tensor;
     ob_draft draft;
     if (take_operands(folder, op, &draft)) {
+      if (!fuse_clamp(folder, limits, result, &draft.node)) break;
       ob_link link = encoder->results[0];
       link.input = OB_ABSENT;
       link = adopt_link(&draft, encoder, link);
@@ -138,7 +164,7 @@ static ob_fold fold_at_encoder(const ob_folder *folder, const ob_node *encoder) 
       for (size_t i = 0; i < count; i++) draft.inner[draft.inner_count++] = between[i];
       return finish(folder, op, &draft);
     }
-    if (!is_idle_clamp(folder, op, result)) break;
+    if (!add_clamp(folder, op, limits)) break;
     tensor = ob_operand_tensor(op, 0);
   }
   return (ob_fold){0};

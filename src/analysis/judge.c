@@ -113,8 +113,8 @@ static void hear_unit(ob_hearing *hearing, ob_ledger *ledger) {
   }
 }
 
-void ob_judge_apart(ob_judge *judge, size_t sample, const ob_array *inputs,
-                    const ob_array *results) {
+static ob_hearing begin_hearing(ob_judge *judge, size_t sample, const ob_array *inputs,
+                                const ob_array *results) {
   const ob_graph *graph = &judge->options.model->graphs[judge->options.graph];
   ob_hearing hearing = {judge, graph, sample, results, inputs == results};
   hearing.values = ob_machine_values(judge->machine, judge->options.graph, &hearing.arena);
@@ -125,6 +125,23 @@ void ob_judge_apart(ob_judge *judge, size_t sample, const ob_array *inputs,
   for (size_t i = 0; i < graph->input_count; i++) // even one that the file marks as state
     if (judge->options.captured[graph->inputs[i]])
       hearing.values[graph->inputs[i]] = inputs[graph->inputs[i]];
+  return hearing;
+}
+
+void ob_judge_regroup(ob_judge *judge, ob_ledger *ledger, const ob_unit *unit, size_t sample,
+                      const ob_array *captured) {
+  judge->exhibited -= ledger->exhibits.count > 0;
+  ob_exhibits_clear(&ledger->exhibits);
+  *ledger = (ob_ledger){*unit, judge->options.model, *unit, true};
+  ob_hearing hearing = begin_hearing(judge, sample, captured, captured);
+
+  hear_unit(&hearing, ledger);
+  ob_arena_clear(&hearing.arena);
+}
+
+void ob_judge_apart(ob_judge *judge, size_t sample, const ob_array *inputs,
+                    const ob_array *results) {
+  ob_hearing hearing = begin_hearing(judge, sample, inputs, results);
   for (size_t i = 0; i < judge->ledger_count; i++) hear_unit(&hearing, &judge->ledgers[i]);
   ob_machine_keep_state(judge->machine, judge->options.graph, hearing.values);
   ob_arena_clear(&hearing.arena);

@@ -36,6 +36,10 @@ void ob_judge_sample(ob_judge *judge, size_t sample, const ob_array *captured);
 void ob_judge_apart(ob_judge *judge, size_t sample, const ob_array *inputs,
                     const ob_array *results);
 
+// Starts a ledger anew, on this sample, for a larger unit with the same head.
+void ob_judge_regroup(ob_judge *judge, ob_ledger *ledger, const ob_unit *unit, size_t sample,
+                      const ob_array *captured);
+
 ob_status ob_judge_status(const ob_judge *judge); // the worst of its units
 
 // The profile that gives the bytes of the most units; `expected` wins ties, and may be NULL.

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "analysis/findings.h"
+#include "analysis/groups.h"
 
 // Fewer values than this, zeros and saturated ones aside, could fit a wrong rule by chance.
 enum { FEWEST_VALUES_FOR_PROOF = 8 };
@@ -66,15 +67,15 @@ static ob_confidence confidence_of(const ob_comparison *comparison, const ob_acc
              : OB_LIKELY;
 }
 
-static void report(ob_comparison *comparison, const ob_unit *unit,
+static void report(ob_comparison *comparison, const ob_ledger *ledger,
                    const ob_account accounts[OB_ROLES]) {
   const ob_account *target = &accounts[OB_ROLE_TARGET], *ref = &accounts[OB_ROLE_REF];
   bool is_refs =
       (is_definition(target) && target->gives_bytes) ||
       (cause_of(ref) == OB_REDUCED_PRECISION && cause_of(target) != OB_REDUCED_PRECISION);
   ob_role side = is_refs ? OB_ROLE_REF : OB_ROLE_TARGET;
-  ob_finding *finding =
-      ob_finding_for_unit(comparison, OB_SEVERITY_ROUNDING, side, unit, OB_STATUS_ROUNDING);
+  ob_finding *finding = ob_finding_for_ledger(comparison, OB_SEVERITY_ROUNDING,
+                                              &comparison->sides[side], ledger, OB_STATUS_ROUNDING);
   const ob_cause *cause = &ob_arithmetic_causes[cause_of(&accounts[side])];
   finding->cause = cause->code;
   finding->remedy = cause->remedy;
@@ -141,10 +142,36 @@ static bool counterpart(const ob_comparison *comparison, const ob_ledger *ledger
   return true;
 }
 
+// A folded group is what really runs, so it answers for its ops. Marks them. It is compared with
+// the exact result, since the other side's groups were fed other values.
+static void report_groups(ob_comparison *comparison, const ob_side *side, bool *is_reported) {
+  const ob_judge *judge = ob_groups_judge_of(side);
+  const ob_profile *profile = ob_side_profile(side);
+  for (size_t i = 0; judge && i < judge->ledger_count; i++) {
+    const ob_ledger *ledger = &judge->ledgers[i];
+    int32_t head = ob_unit_head(&ledger->unit);
+    if (!ob_ledger_is_folded(comparison, ledger, head)) continue;
+    for (size_t member = 0; member < ledger->unit.node_count; member++)
+      is_reported[ledger->unit.nodes[member]] = true;
+    if (ob_ledger_status(ledger) != OB_STATUS_ROUNDING ||
+        comparison->record->ops[head].status == OB_STATUS_FAULT)
+      continue;
+    ob_account accounts[OB_ROLES];
+    accounts[side->role] = account_from(ledger, profile);
+    accounts[ob_other_role(side->role)] = (ob_account){NULL, ob_ledger_way_of(ledger, NULL), true};
+    report(comparison, ledger, accounts);
+  }
+}
+
 void ob_find_rounding(ob_comparison *comparison) {
   const ob_side *target = &comparison->sides[OB_ROLE_TARGET],
                 *ref = &comparison->sides[OB_ROLE_REF];
   if (!target->judge || (!ref->judge && !ob_side_is_standard(ref))) return;
+  bool *is_reported = OB_NEW(comparison->arena, bool, comparison->graph->node_count);
+  if (comparison->record->samples_differing || ob_side_is_standard(ref)) {
+    report_groups(comparison, target, is_reported);
+    if (!ob_groups_judge_of(target)) report_groups(comparison, ref, is_reported);
+  }
   // The side with fewer tensors decides the units.
   ob_role lead = ref->judge && ref->judge->ledger_count < target->judge->ledger_count
                      ? OB_ROLE_REF
@@ -155,7 +182,7 @@ void ob_find_rounding(ob_comparison *comparison) {
   const ob_ledger *const *others = other->judge ? index_ledgers(comparison, other->judge) : NULL;
   for (size_t i = 0; i < leader->judge->ledger_count; i++) {
     const ob_ledger *ledger = &leader->judge->ledgers[i];
-    if (!is_sound(ledger) ||
+    if (!is_sound(ledger) || is_reported[ob_unit_head(&ledger->unit)] ||
         comparison->record->ops[ob_unit_head(&ledger->unit)].status == OB_STATUS_FAULT)
       continue;
     ob_account accounts[OB_ROLES];
@@ -166,6 +193,6 @@ void ob_find_rounding(ob_comparison *comparison) {
       if (ob_ledger_profiles(ledger) & ob_profile_bit(other_profile)) continue;
       accounts[other->role] = (ob_account){NULL, ob_ledger_way_of(ledger, other_profile), true};
     }
-    report(comparison, &ledger->unit, accounts);
+    report(comparison, ledger, accounts);
   }
 }

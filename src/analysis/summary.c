@@ -103,7 +103,7 @@ static const char *headline(ob_comparison *comparison) {
         ob_ops_text(comparison->arena, record->findings[0].ops, record->findings[0].op_count));
   else if (faults)
     ob_buffer_printf(&text, "%zu faults, the first in op %d on %s; ", faults,
-                     record->findings[0].ops[0], first_label);
+                     record->findings[0].main_op, first_label);
   else if (unchecked)
     ob_buffer_printf(&text, "%zu of %zu op%s could not be checked; ", unchecked, record->op_count,
                      ob_plural(record->op_count));

@@ -172,7 +172,11 @@ static ob_outcome compare(ob_trial *trial, const ob_call *call, const ob_result 
     outcome.worst_tolerance = tolerance;
   }
   trial->used = outcome.match.used;
-  if (outcome.match.wrong_shape) return outcome;
+  if (outcome.match.wrong_shape) {
+    // A tie can also change how many results a selection has.
+    if (!(call->op->flags & OB_OP_DATA_SHAPED) || !accepts(trial, call)) return outcome;
+    return (ob_outcome){OB_FIT_BOUND, {.checked = 1, .differing = 1}, .is_tie = true};
+  }
   if (outcome.match.outside) {
     outcome.is_tie = accepts(trial, call);
     outcome.fit = outcome.is_tie ? OB_FIT_BOUND : OB_FIT_NONE;

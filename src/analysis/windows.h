@@ -5,7 +5,8 @@
 #include "analysis/comparison.h"
 
 // `captured` is the exposed run of a sample whose untouched outputs differ, a value per tensor.
-// With `only_faults` a window must be wrong, not just different. Adds a judge per window to the
-// side, and sets `is_localised`.
-void ob_windows_search(const ob_comparison *comparison, ob_side *side, size_t sample,
-                       const ob_array *captured, bool only_faults);
+// A window's results must change by more than the share `threshold`; with OB_ONLY_FAULTS they must
+// be wrong. Adds a judge per window to the side, and sets `is_localised`. True if one is wrong.
+bool ob_windows_search(const ob_comparison *comparison, ob_side *side, size_t sample,
+                       const ob_array *captured, double threshold);
+#define OB_ONLY_FAULTS (-1.0)

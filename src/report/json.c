@@ -109,7 +109,7 @@ static void fill_finding(json_t *json, const ob_finding *finding) {
   set_text(json, "cause", finding->cause);
   set_text(json, "confidence", ob_confidence_names[finding->confidence]);
   set_text(json, "side", ob_role_names[finding->side]);
-  set_index(json, "op_index", finding->op_count ? finding->ops[0] : -1);
+  set_index(json, "op_index", finding->op_count ? finding->main_op : -1);
   if (finding->op_count > 1) {
     json_t *indices = set_container(json, "op_indices", json_array());
     for (size_t i = 0; i < finding->op_count; i++)
@@ -123,6 +123,8 @@ static void fill_finding(json_t *json, const ob_finding *finding) {
   for (size_t i = 0; i < finding->also_fits_count; i++)
     json_array_append_new(also_fits, json_string(finding->also_fits[i]));
   if (finding->has_trigger) set_index(json, "trigger_op_index", finding->trigger);
+  if (finding->lowest_level) set_text(json, "lowest_level", finding->lowest_level);
+  if (finding->cure) set_text(json, "cure", finding->cure);
   if (finding->log) set_text(json, "log", finding->log);
   if (finding->severity == OB_SEVERITY_ROUNDING) {
     json_t *rules = set_container(json, "rules", json_object());

@@ -35,8 +35,8 @@ size_t ob_record_count(const ob_record *record, ob_severity severity) {
 static int compare_findings(const void *left, const void *right) {
   const ob_finding *a = *(const ob_finding *const *)left, *b = *(const ob_finding *const *)right;
   if (a->severity != b->severity) return a->severity < b->severity ? -1 : 1;
-  int32_t first_a = a->op_count ? a->ops[0] : INT32_MAX,
-          first_b = b->op_count ? b->ops[0] : INT32_MAX;
+  int32_t first_a = a->op_count ? a->main_op : INT32_MAX,
+          first_b = b->op_count ? b->main_op : INT32_MAX;
   if (first_a != first_b) return first_a < first_b ? -1 : 1;
   return (a > b) - (a < b);
 }
@@ -51,8 +51,10 @@ void ob_record_sort(ob_record *record, ob_arena *arena) {
 }
 
 const char *ob_ops_text(ob_arena *arena, const int32_t *ops, size_t count) {
-  if (count > MOST_OPS_LISTED)
+  if (count > MOST_OPS_LISTED && (size_t)(ops[count - 1] - ops[0]) + 1 == count)
     return ob_arena_format(arena, "ops %d to %d", ops[0], ops[count - 1]);
+  if (count > MOST_OPS_LISTED + 2)
+    return ob_arena_format(arena, "%zu ops from %d to %d", count, ops[0], ops[count - 1]);
   ob_buffer text = {0};
   ob_buffer_printf(&text, "op%s", ob_plural(count));
   for (size_t i = 0; i < count; i++) ob_buffer_printf(&text, "%s %d", i ? "," : "", ops[i]);

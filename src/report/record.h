@@ -99,6 +99,7 @@ typedef struct ob_finding {
   ob_role side;
   const int32_t *ops; // in execution order; none if it is not about an op
   size_t op_count;
+  int32_t main_op; // the one that has the defect, or else the first
   const char *op;
   const char *tensor;
   const char *message;
@@ -110,8 +111,11 @@ typedef struct ob_finding {
   const char *mechanism;       // rounding: what each side does, the same words for the same rules
   const ob_error_shape *error; // or NULL
   bool has_trigger;
-  int32_t trigger;  // an op without which the fault does not show
-  bool is_captured; // the fault is in the tensors that were judged op by op
+  int32_t trigger;          // an op without which the fault does not show
+  const char *lowest_level; // of optimisation that shows the fault, or NULL
+  const char *cure;         // a backend's key=value that was seen to end it, or NULL
+  bool is_cured_by_option;  // it was seen on these very ops, and is no level
+  bool is_captured;         // the fault is in the tensors that were judged op by op
   ob_effect effect;
 } ob_finding;
 

@@ -64,9 +64,10 @@ static void print_faults(ob_page *page) {
     if (fault->confidence != OB_UNKNOWN)
       ob_buffer_printf(&place, ", %s", ob_confidence_names[fault->confidence]);
     if (fault->op_count)
-      ob_buffer_printf(&place, ", in %s (%s%s)",
-                       ob_ops_text(&page->arena, fault->ops, fault->op_count), fault->op,
-                       fault->op_count > 1 ? " first" : "");
+      ob_buffer_printf(&place, ", in %s (%s",
+                       ob_ops_text(&page->arena, fault->ops, fault->op_count), fault->op);
+    if (fault->op_count)
+      ob_buffer_printf(&place, fault->op_count > 1 ? " at %d)" : ")", fault->main_op);
     line(page, "cause", "%s%s, on %s", fault->cause, ob_buffer_finish(&place, &page->arena),
          record->sides[fault->side].label);
     line(page, "", "%s", fault->message);

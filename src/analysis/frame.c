@@ -1,0 +1,106 @@
+#include "analysis/frame.h"
+
+#include "oracle/binding.h"
+
+// Whether the integers come back from their real values.
+static bool is_round_trip(const ob_graph *graph, const ob_node *encoder, const ob_node *decoder,
+                          const ob_array *values) {
+  ob_arena scratch = {0};
+  ob_bound_node encoding, decoding;
+  ob_error *error = ob_bind(graph, encoder, values, &scratch, &encoding);
+  if (!error) error = ob_bind(graph, decoder, values, &scratch, &decoding);
+  const ob_quant *quant = error ? NULL : &encoding.results[0]->quant;
+  bool holds = quant && quant->count == 1 && quant->scales[0] > 0 &&
+               ob_quant_equal(quant, &decoding.operands[0].quant) &&
+               graph->tensors[ob_operand_tensor(encoder, 0)].dtype == OB_FLOAT32 &&
+               decoding.results[0]->dtype == OB_FLOAT32;
+  ob_error_destroy(error);
+  ob_arena_clear(&scratch);
+  return holds;
+}
+
+static bool has_constant_parameters(const ob_graph *graph, const ob_node *node) {
+  for (size_t i = 0; i < node->input_count; i++)
+    if (node->inputs[i] != OB_ABSENT && node->inputs[i] != ob_operand_tensor(node, 0) &&
+        !graph->tensors[node->inputs[i]].data)
+      return false;
+  return true;
+}
+
+static bool is_pair(const ob_comparison *comparison, int32_t encoder_index, const ob_node *decoder,
+                    const ob_array *values) {
+  if (encoder_index == OB_ABSENT || comparison->constants[encoder_index]) return false;
+  const ob_graph *graph = comparison->graph;
+  const ob_node *encoder = &graph->nodes[encoder_index];
+  return ob_node_encodes(encoder) && ob_operand_tensor(encoder, 0) != OB_ABSENT &&
+         comparison->readers[encoder->outputs[0]] == 1 &&
+         comparison->readers[decoder->outputs[0]] == 1 && has_constant_parameters(graph, encoder) &&
+         has_constant_parameters(graph, decoder) && is_round_trip(graph, encoder, decoder, values);
+}
+
+// Per tensor: some member reads or writes it.
+static bool *find_used(const ob_graph *graph, const bool *members, ob_arena *arena) {
+  bool *used = OB_NEW(arena, bool, graph->tensor_count);
+  for (size_t n = 0; n < graph->node_count; n++) {
+    const ob_node *node = &graph->nodes[n];
+    for (size_t i = 0; members[n] && i < node->input_count; i++)
+      if (node->inputs[i] != OB_ABSENT) used[node->inputs[i]] = true;
+    for (size_t i = 0; members[n] && i < node->output_count; i++) used[node->outputs[i]] = true;
+  }
+  return used;
+}
+
+ob_frame ob_frame_around(const ob_comparison *comparison, const ob_array *values, bool *members,
+                         ob_arena *arena) {
+  const ob_graph *graph = comparison->graph;
+  ob_arena scratch = {0};
+  bool *used = find_used(graph, members, &scratch);
+  ob_frame frame = {OB_NEW(&scratch, ob_pair, graph->node_count)};
+  for (size_t n = 0; n < graph->node_count; n++) {
+    const ob_node *decoder = &graph->nodes[n];
+    int32_t integers = ob_node_decodes(decoder) ? ob_operand_tensor(decoder, 0) : OB_ABSENT;
+    int32_t encoder = integers == OB_ABSENT ? OB_ABSENT : comparison->producers[integers];
+    if (encoder == OB_ABSENT || members[encoder] == members[n] ||
+        !is_pair(comparison, encoder, decoder, values))
+      continue;
+    int32_t outer = members[n] ? ob_operand_tensor(&graph->nodes[encoder], 0) : decoder->outputs[0];
+    if (used[outer]) continue;
+    used[outer] = true;
+    frame.pairs[frame.count++] = (ob_pair){encoder, (int32_t)n, members[n]};
+    members[encoder] = members[n] = true;
+  }
+  frame.pairs = ob_arena_copy(arena, frame.pairs, frame.count * sizeof *frame.pairs);
+  ob_arena_clear(&scratch);
+  return frame;
+}
+
+static ob_error *step(const ob_comparison *comparison, int32_t node, ob_array *values,
+                      ob_arena *arena) {
+  ob_machine *machine = ob_machine_create(comparison->model, NULL);
+  ob_error *error = ob_machine_step(machine, comparison->graph_index, (size_t)node, (ob_choice){0},
+                                    NULL, values, arena);
+  ob_machine_destroy(machine);
+  return error;
+}
+
+static ob_error *convert(const ob_comparison *comparison, const ob_frame *frame, bool is_entry,
+                         ob_array *values, ob_arena *arena) {
+  const ob_node *nodes = comparison->graph->nodes;
+  for (const ob_pair *pair = frame->pairs; pair < frame->pairs + frame->count; pair++) {
+    if (pair->is_entry != is_entry) continue;
+    if (is_entry) OB_TRY(step(comparison, pair->decoder, values, arena));
+    values[ob_operand_tensor(&nodes[pair->encoder], 0)] = values[nodes[pair->decoder].outputs[0]];
+    if (!is_entry) OB_TRY(step(comparison, pair->encoder, values, arena));
+  }
+  return NULL;
+}
+
+ob_error *ob_frame_enter(const ob_comparison *comparison, const ob_frame *frame, ob_array *values,
+                         ob_arena *arena) {
+  return convert(comparison, frame, true, values, arena);
+}
+
+ob_error *ob_frame_leave(const ob_comparison *comparison, const ob_frame *frame, ob_array *values,
+                         ob_arena *arena) {
+  return convert(comparison, frame, false, values, arena);
+}

@@ -1,0 +1,106 @@
+#include "analysis/switches.h"
+
+#include <string.h>
+
+#include "analysis/experiment.h"
+#include "analysis/findings.h"
+
+enum { MOST_FINDINGS_TRIED = 32 };
+
+bool ob_side_vary(const ob_comparison *comparison, const ob_side *side, const char *key,
+                  const char *value, ob_side *out_variant) {
+  *out_variant = *side;
+  out_variant->builds = 0;
+  ob_error *error =
+      ob_backend_with_option(comparison->arena, &side->spec, key, value, &out_variant->spec);
+  bool is_taken = !error;
+  ob_error_destroy(error);
+  return is_taken;
+}
+
+void ob_side_variant_close(const ob_side *variant, ob_side *side) {
+  side->builds += variant->builds;
+}
+
+// The worst status of the unit, run alone with that option on the samples that showed the fault.
+static ob_status status_with(const ob_comparison *comparison, ob_side *side,
+                             const ob_ledger *ledger, const char *key, const char *value) {
+  ob_side variant;
+  if (!ob_side_vary(comparison, side, key, value, &variant)) return OB_STATUS_UNCHECKED;
+  ob_arena arena = {0};
+  ob_experiment experiment = ob_experiment_begin(comparison, &variant, &ledger->unit);
+  ob_status worst = OB_STATUS_EXACT;
+  for (size_t i = 0; i < ledger->exhibits.count && worst <= OB_STATUS_ROUNDING; i++) {
+    ob_exhibit exhibit = ledger->exhibits.items[i];
+    ob_status status = ob_experiment_run(&experiment, &arena, &exhibit)
+                           ? ob_experiment_judge(&experiment, &exhibit)
+                           : OB_STATUS_UNCHECKED;
+    if (status > worst) worst = status;
+  }
+  ob_experiment_end(&experiment);
+  ob_arena_clear(&arena);
+  ob_side_variant_close(&variant, side);
+  return worst;
+}
+
+// Gives the highest level at which the unit is seen to be right, or NULL.
+static const char *try_levels(ob_comparison *comparison, ob_side *side, const ob_ledger *ledger,
+                              ob_finding *finding) {
+  const ob_backend_levels *levels = &side->spec.levels;
+  for (size_t level = 0; levels->key && level <= levels->current; level++) {
+    ob_status status = levels->current == 0 ? OB_STATUS_FAULT
+                                            : status_with(comparison, side, ledger, levels->key,
+                                                          levels->values[level]);
+    if (status == OB_STATUS_UNCHECKED) return NULL;
+    if (status != OB_STATUS_FAULT) continue;
+    finding->lowest_level = levels->values[level];
+    finding->message = OB_SAY(comparison, "%s. The lowest level that shows it is %s=%s%s",
+                              finding->message, levels->key, finding->lowest_level,
+                              level ? "" : ", so the optimiser is not to blame");
+    return level ? levels->values[level - 1] : NULL;
+  }
+  return NULL;
+}
+
+// One test stands for all of a side's findings with that cause.
+static const ob_finding *cured_before(const ob_record *record, const ob_finding *finding) {
+  for (const ob_finding *other = record->findings; other < finding; other++)
+    if (other->is_cured_by_option && other->side == finding->side &&
+        strcmp(other->cause, finding->cause) == 0)
+      return other;
+  return NULL;
+}
+
+static bool try_cures(ob_comparison *comparison, ob_side *side, const ob_ledger *ledger,
+                      ob_finding *finding) {
+  for (const ob_backend_cure *cure = side->spec.cures;
+       cure < side->spec.cures + side->spec.cure_count; cure++) {
+    if (strcmp(cure->cause, finding->cause) != 0 ||
+        status_with(comparison, side, ledger, cure->key, cure->value) > OB_STATUS_ROUNDING)
+      continue;
+    finding->is_cured_by_option = true;
+    finding->cure = OB_SAY(comparison, "%s=%s", cure->key, cure->value);
+    finding->remedy =
+        OB_SAY(comparison, "run it with %s, which was seen to cure op %d; in code: %s",
+               finding->cure, finding->main_op, cure->in_code);
+    return true;
+  }
+  return false;
+}
+
+void ob_switches_try(ob_comparison *comparison, ob_side *side, const ob_ledger *ledger,
+                     ob_finding *finding) {
+  const ob_finding *like = cured_before(comparison->record, finding);
+  if (like) {
+    finding->cure = like->cure;
+    finding->remedy = like->remedy;
+  }
+  if (!side->session || !ledger->exhibits.count ||
+      comparison->record->finding_count > MOST_FINDINGS_TRIED)
+    return;
+  const char *sound_level = try_levels(comparison, side, ledger, finding);
+  if (like || try_cures(comparison, side, ledger, finding) || !sound_level) return;
+  finding->cure = OB_SAY(comparison, "%s=%s", side->spec.levels.key, sound_level);
+  finding->remedy = OB_SAY(comparison, "run it with %s, at which these ops are right; or %s",
+                           finding->cure, finding->remedy);
+}
