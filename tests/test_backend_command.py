@@ -30,7 +30,7 @@ def test_installed_runtimes_are_listed_with_versions():
     report, statuses, runtimes = listing()
     assert report["python"] == sys.executable
     assert {statuses[name] for name in ("oracle", "litert:ref", "tflm", "exec")} == {"ready"}
-    assert (statuses["litert:gpu"], statuses["ort"]) == ("untried", "not built yet")
+    assert (statuses["litert:gpu"], statuses["ort"]) == ("untried", "ready")
     for binding in ("CompiledModel from C", "Interpreter from Python"):
         assert (runtimes[binding]["version"], runtimes[binding]["install"]) == (__version__, None)
 

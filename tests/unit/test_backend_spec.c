@@ -39,8 +39,67 @@ static void paths_may_hold_commas_and_at_signs(void **state) {
   ob_backend_spec spec = parse("litert:external,delegate=/a,b/c=d@e.so,units=1,2,via=c");
   assert_string_equal(ob_backend_value(&spec, "delegate"), "/a,b/c=d@e.so");
   assert_string_equal(ob_backend_value(&spec, "units"), "1,2");
-  assert_true(ob_backend_forwards(&spec, "units"));
-  assert_false(ob_backend_forwards(&spec, "via"));
+  assert_int_equal(spec.setting_count, 2);
+  assert_string_equal(spec.settings[1].key, "units");
+}
+
+static const char *settings_text(const ob_backend_spec *spec) {
+  ob_buffer text = {0};
+  ob_buffer_printf(&text, "%s", spec->runner_variant);
+  for (size_t i = 0; i < spec->setting_count; i++)
+    ob_buffer_printf(&text, " %s=%s", spec->settings[i].key, spec->settings[i].value);
+  if (spec->precision) ob_buffer_printf(&text, " (%s)", spec->precision->name);
+  if (spec->is_accelerator) ob_buffer_printf(&text, " accelerator");
+  return ob_buffer_finish(&text, &arena);
+}
+
+static void specs_are_put_in_the_runtimes_words(void **state) {
+  (void)state;
+  static const char *const cases[][2] = {
+      {"ort", "CPUExecutionProvider"},
+      {"ort:CPU,precision=fp32,session.a=1,via=c", "CPUExecutionProvider session.a=1"},
+      {"ort:cuda", "CUDAExecutionProvider (tf32) accelerator"},
+      {"ort:cuda,precision=fp32", "CUDAExecutionProvider use_tf32=0 accelerator"},
+      {"ort:CUDAExecutionProvider,use_tf32=False",
+       "CUDAExecutionProvider use_tf32=False accelerator"},
+      {"ort:trt,trt_fp16_enable=True",
+       "TensorrtExecutionProvider trt_fp16_enable=True (fp16) accelerator"},
+      {"ort:AcmeExecutionProvider,precision=low",
+       "AcmeExecutionProvider precision=low accelerator"},
+      {"openvino,precision=fp32", "CPU INFERENCE_PRECISION_HINT=f32"},
+      {"openvino:gpu.1,num_streams=2", "GPU.1 NUM_STREAMS=2 accelerator"},
+      {"openvino:hetero:npu,cpu,precision=bf16",
+       "HETERO:NPU,CPU INFERENCE_PRECISION_HINT=bf16 accelerator"},
+      {"openvino:auto", "AUTO"},
+  };
+  for (size_t i = 0; i < OB_COUNT(cases); i++) {
+    ob_backend_spec spec = parse(cases[i][0]);
+    assert_string_equal(settings_text(&spec), cases[i][1]);
+  }
+  assert_string_equal(parse("ort,opt=none").profile, "ort");
+  assert_null(parse("ort:cuda").profile);
+}
+
+static void levels_and_cures_can_be_applied(void **state) {
+  (void)state;
+  ob_backend_spec spec = parse("ort,opt=extended,lib=/a,b.so"), changed;
+  assert_true(spec.folds_quantization && spec.levels.count == 4 && spec.levels.current == 2);
+  assert_null(
+      ob_backend_with_option(&arena, &spec, spec.levels.key, spec.levels.values[0], &changed));
+  assert_string_equal(changed.text, "ort,lib=/a,b.so,opt=none");
+  assert_false(changed.folds_quantization);
+  assert_int_equal(parse("ort").levels.current, 3);
+  assert_null(parse("openvino").levels.key);
+
+  static const char *const curable[] = {"ort", "ort:cuda", "openvino:AUTO:GPU,CPU", "litert:gpu"};
+  for (size_t i = 0; i < OB_COUNT(curable); i++) {
+    spec = parse(curable[i]);
+    assert_true(spec.cure_count > 0);
+    for (const ob_backend_cure *cure = spec.cures; cure < spec.cures + spec.cure_count; cure++) {
+      assert_null(ob_backend_with_option(&arena, &spec, cure->key, cure->value, &changed));
+      assert_true(changed.cure_count < spec.cure_count);
+    }
+  }
 }
 
 static void mistakes_are_named_with_a_way_out(void **state) {
@@ -67,7 +126,13 @@ static void mistakes_are_named_with_a_way_out(void **state) {
       {"litert:nnapi", "litert:nnapi is not built yet", "dump:PATH"},
       {"litert:gpu,precision=fp8", "unknown precision 'fp8'", "fp16, fp32"},
       {"litert:npu,devise=cpu", "unknown option", "did you mean device?"},
-      {"ort:cuda", "ort is not built yet", "opblame backends"},
+      {"ort:cudaa", "unknown provider 'cudaa'", "did you mean cuda?"},
+      {"ort:", "unknown provider ''", "cpu, cuda"},
+      {"ort,opt=3", "unknown opt '3'", "none, basic, extended, all"},
+      {"ort,otp=none", "unknown option 'otp'", "opt, precision"},
+      {"ort:cuda,precision=fp16", "unknown precision 'fp16'", "tf32, fp32"},
+      {"openvino:gpuu", "unknown device", "did you mean GPU?"},
+      {"openvino,precison=fp32", "unknown option", "did you mean precision?"},
       {"torch:model.py", "torch is not built yet", "opblame backends"},
       {"litert:cpu,via=c@ssh://board", "(@ssh) is not built yet", "exec:"},
       {"litert@adb", "(@adb) is not built yet", "exec:"},
@@ -87,6 +152,8 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(names_give_labels_and_profiles),
       cmocka_unit_test(paths_may_hold_commas_and_at_signs),
+      cmocka_unit_test(specs_are_put_in_the_runtimes_words),
+      cmocka_unit_test(levels_and_cures_can_be_applied),
       cmocka_unit_test(mistakes_are_named_with_a_way_out),
   };
   int failures = cmocka_run_group_tests(tests, NULL, NULL);
