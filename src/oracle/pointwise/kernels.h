@@ -37,3 +37,9 @@ ob_error *ob_compute_dequantize_float(ob_call *call);
 ob_error *ob_compute_softmax(ob_call *call);
 ob_error *ob_compute_log_softmax(ob_call *call);
 ob_error *ob_compute_hardmax(ob_call *call);
+
+ob_error *ob_compute_likelihood_loss(ob_call *call);
+ob_error *ob_compute_cross_entropy_loss(ob_call *call); // output 1, if any, is the log_softmax
+
+ob_error *ob_compute_pack_codes(ob_call *call);
+ob_error *ob_compute_unpack_codes(ob_call *call); // operand 1 is the count of codes in a row

@@ -117,5 +117,10 @@ const ob_op ob_pointwise_ops[] = {
     {"softmax", ob_compute_softmax, 1, 1, CURVE},
     {"log_softmax", ob_compute_log_softmax, 1, 1, CURVE},
     {"hardmax", ob_compute_hardmax, 1, 1, OB_SELECTION_TIE},
+    {"likelihood_loss", ob_compute_likelihood_loss, 2, 1, SIMPLE},
+    {"cross_entropy_loss", ob_compute_cross_entropy_loss, 2, 1, CURVE},
+
+    {"pack_codes", ob_compute_pack_codes, 1, 1, SIMPLE},
+    {"unpack_codes", ob_compute_unpack_codes, 2, 1, SIMPLE, .shape_inputs = 1 << 1},
     {0},
 };

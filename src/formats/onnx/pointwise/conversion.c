@@ -78,6 +78,20 @@ void ob_lower_dynamic_quantize(ob_lowering *lowering) {
   ob_lower_set_type(lowering, 2, OB_UINT8);
 }
 
+void ob_lower_packing(ob_lowering *lowering) {
+  enum { UINT8_CODE = 2 };
+  ob_lower_set_type_code(lowering, 0, ob_node_integer(lowering->node, "output_type", UINT8_CODE));
+  int64_t bits = ob_node_integer(lowering->node, "bits", 0);
+  if (bits < 1 || bits > 8) return;
+  ob_lower_set_integer(lowering, "radix", 1 << bits);
+  ob_lower_set_integer(lowering, "group_size", 1);
+}
+
+void ob_lower_dequantize_packed(ob_lowering *lowering) {
+  enum { FLOAT_CODE = 1 };
+  ob_lower_set_type_code(lowering, 0, ob_node_integer(lowering->node, "output_dtype", FLOAT_CODE));
+}
+
 // A value that its scale and its zero point follow.
 static ob_link triple(int input) {
   return ob_link_quantized(input, input + 1, input + 2, 0);

@@ -34,6 +34,8 @@ void ob_lower_bit_cast(ob_lowering *lowering);
 void ob_lower_quantize(ob_lowering *lowering);
 void ob_lower_dequantize(ob_lowering *lowering);
 void ob_lower_dynamic_quantize(ob_lowering *lowering);
+void ob_lower_packing(ob_lowering *lowering);
+void ob_lower_dequantize_packed(ob_lowering *lowering);
 void ob_lower_qlinear_unary(ob_lowering *lowering); // its data is a list of ob_default, or NULL
 void ob_lower_qlinear_binary(ob_lowering *lowering);
 void ob_lower_qlinear_where(ob_lowering *lowering);

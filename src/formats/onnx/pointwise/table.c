@@ -87,6 +87,8 @@ const ob_onnx_op ob_onnx_pointwise_ops[] = {
     {"Softmax", "softmax", ob_lower_softmax},
     {"LogSoftmax", "log_softmax", ob_lower_softmax},
     {"Hardmax", "hardmax", ob_lower_softmax},
+    {"NegativeLogLikelihoodLoss", "likelihood_loss"},
+    {"SoftmaxCrossEntropyLoss", "cross_entropy_loss"},
 
     {"Cast", "cast", ob_lower_cast},
     {"CastLike", "cast", ob_lower_cast_like},
@@ -94,6 +96,9 @@ const ob_onnx_op ob_onnx_pointwise_ops[] = {
     {"QuantizeLinear", "quantize", ob_lower_quantize},
     {"DequantizeLinear", "dequantize", ob_lower_dequantize},
     {"DynamicQuantizeLinear", "dynamic_quantize", ob_lower_dynamic_quantize},
+    {"Pack", "pack_codes", ob_lower_packing},
+    {"Unpack", "unpack_codes", ob_lower_packing},
+    {"DequantizePacked", "", ob_lower_dequantize_packed},
 
     {ORT "Gelu", "gelu", ob_lower_gelu},
     {ORT "BiasGelu", "bias_gelu", ob_lower_gelu},
