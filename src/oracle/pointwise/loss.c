@@ -86,7 +86,7 @@ ob_error *ob_compute_likelihood_loss(ob_call *call) {
 }
 
 ob_error *ob_compute_cross_entropy_loss(ob_call *call) {
-  static const ob_attribute classes = {"axis", OB_ATTRIBUTE_INTEGERS, (const int64_t[]){1}, 1};
+  const ob_attribute classes = {"axis", OB_ATTRIBUTE_INTEGERS, (const int64_t[]){1}, 1};
   loss op = {0};
   OB_TRY(read_operands(call, &op));
   op.scores.tensor = call->outputs[call->output_count > 1].tensor;
