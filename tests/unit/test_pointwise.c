@@ -41,16 +41,17 @@ static void test_fixed_point_follows_libm(void **state) {
   }
 }
 
-enum { MAX_INPUTS = 3 };
+enum { MAX_INPUTS = 3, MAX_OUTPUTS = 3 };
 
-// One call of an op, with everything that it points to. The last tensor is the output.
+// One call of an op, with everything that it points to. The outputs' tensors follow the inputs'.
 typedef struct trial {
   ob_arena arena;
   ob_random random;
-  ob_tensor tensors[MAX_INPUTS + 1];
+  ob_tensor tensors[MAX_INPUTS + MAX_OUTPUTS];
   ob_operand inputs[MAX_INPUTS];
-  ob_result output;
-  ob_attribute attributes[7];
+  ob_result outputs[MAX_OUTPUTS];
+  ob_attribute attributes[12];
+  bool holds_ones[MAX_INPUTS];
   ob_node node;
   ob_call call;
 } trial;
@@ -72,12 +73,15 @@ static ob_error *compute(trial *at, const ob_op *op, size_t input_count) {
     ob_array array = ob_array_create(&at->arena, tensor->dtype, &tensor->shape);
     uint8_t *bytes = array.data;
     for (size_t k = 0; k < ob_array_size(&array); k++) bytes[k] = (uint8_t)below(at, 256);
+    for (size_t k = 0; at->holds_ones[i] && k < ob_array_count(&array); k++)
+      ob_array_set_integer(&array, k, 1);
     at->inputs[i] = (ob_operand){array, tensor->quant, tensor};
   }
   at->node.attributes = at->attributes;
-  at->output.tensor = &at->tensors[MAX_INPUTS];
-  at->call = (ob_call){&at->node, op,         at->inputs,           input_count,       &at->output,
-                       1,         &at->arena, .wants_bounds = true, .cause = op->cause};
+  for (size_t i = 0; i < MAX_OUTPUTS; i++) at->outputs[i].tensor = &at->tensors[MAX_INPUTS + i];
+  at->call =
+      (ob_call){&at->node,       op,         at->inputs,           input_count,       at->outputs,
+                op->min_outputs, &at->arena, .wants_bounds = true, .cause = op->cause};
   return op->compute(&at->call);
 }
 
@@ -164,29 +168,67 @@ static ob_tensor extreme_tensor(trial *at, ob_dtype dtype, const ob_shape *shape
   return tensor;
 }
 
+static void add_integer(trial *at, const char *name, int64_t value) {
+  at->attributes[at->node.attribute_count++] =
+      (ob_attribute){name, .integers = ob_arena_copy(&at->arena, &value, sizeof value), 1};
+}
+
+static void add_text(trial *at, const char *name, const char *text) {
+  at->attributes[at->node.attribute_count++] =
+      (ob_attribute){name, OB_ATTRIBUTE_TEXT, .text = text};
+}
+
+// Chance alone would not give these ops operands that they take.
+static void suit_operands(trial *at, const char *kind) {
+  ob_tensor *inputs = at->tensors, *outputs = at->tensors + MAX_INPUTS;
+  if (strcmp(kind, "dynamic_quantize") == 0) {
+    outputs[0] = outputs[2] = (ob_tensor){"", OB_UINT8};
+    outputs[1] = (ob_tensor){"", OB_FLOAT32};
+  } else if (strcmp(kind, "quantize_float") == 0) {
+    outputs[0] =
+        (ob_tensor){"", OB_FLOAT8_E4M3FN + below(at, OB_FLOAT4_E2M1 - OB_FLOAT8_E4M3FN + 1)};
+    add_integer(at, "block_size", (int64_t)below(at, 3));
+  } else if (strstr(kind, "_loss")) {
+    inputs[1] = (ob_tensor){"", OB_INT64, {inputs[0].shape.rank == 3 ? 2 : 1, {2, 3}}};
+    at->holds_ones[1] = below(at, 4);
+  } else if (strstr(kind, "pack_codes")) {
+    inputs[0].dtype = outputs[0].dtype = OB_UINT8;
+    inputs[1] = (ob_tensor){"", OB_INT64};
+    at->holds_ones[0] = at->holds_ones[1] = below(at, 4);
+    add_integer(at, "radix", (int64_t)below(at, 12));
+    add_integer(at, "group_size", (int64_t)below(at, 8));
+  } else if (strcmp(kind, "dequantize_blocks") == 0) {
+    inputs[0] = (ob_tensor){"", OB_UINT8, {1, {24}}};
+    add_text(at, "format", "gguf:q5_1");
+    add_integer(at, "shape", 32 * (int64_t)below(at, 3));
+  }
+}
+
 // Most of what this proves is proved by the sanitizers.
 static void test_extreme_operands_give_a_result_or_an_error(void **state) {
   (void)state;
   static const ob_dtype common[] = {OB_INT8,  OB_INT8,  OB_UINT8,   OB_INT16, OB_INT16,
                                     OB_INT32, OB_INT64, OB_FLOAT32, OB_BOOL};
   static const char *const reals[] = {"alpha", "beta", "min", "max"};
-  static const int64_t yes = 1;
   for (const ob_op *op = ob_pointwise_ops; op->kind; op++) {
     size_t computed = 0;
     for (uint64_t seed = 0; seed < 1500; seed++) {
       trial at = {.random = {seed}};
       ob_shape shape = {(int)below(&at, 4), {2, (int64_t)below(&at, 20), 3}};
       ob_dtype dtype = common[below(&at, OB_COUNT(common))];
-      for (size_t i = 0; i <= MAX_INPUTS; i++) at.tensors[i] = extreme_tensor(&at, dtype, &shape);
+      for (size_t i = 0; i < OB_COUNT(at.tensors); i++)
+        at.tensors[i] = extreme_tensor(&at, dtype, &shape);
       if (below(&at, 3) == 0)
         at.tensors[below(&at, 2) * MAX_INPUTS] =
             (ob_tensor){"", below(&at, 2) ? OB_BOOL : OB_FLOAT32, shape};
       for (size_t i = 0; i < OB_COUNT(reals); i++)
         add_real(&at, reals[i], below(&at, 4) ? extreme_real(&at) : -extreme_real(&at));
-      at.attributes[at.node.attribute_count++] =
-          (ob_attribute){"pot_scale_int16", .integers = &yes, 1};
-      at.attributes[at.node.attribute_count++] =
-          (ob_attribute){"activation", OB_ATTRIBUTE_TEXT, .text = below(&at, 2) ? "none" : "relu6"};
+      add_integer(&at, "pot_scale_int16", 1);
+      add_text(&at, "activation", below(&at, 2) ? "none" : "relu6");
+      if (below(&at, 2)) add_integer(&at, "axis", (int64_t)below(&at, 7) - 3);
+      if (below(&at, 2)) add_text(&at, "ties", "even");
+      if (below(&at, 2)) add_text(&at, "overshift", "fill");
+      if (below(&at, 4)) suit_operands(&at, op->kind);
       ob_error *error =
           compute(&at, op, op->min_inputs + (op->min_inputs < MAX_INPUTS && below(&at, 2)));
       if (error) {
@@ -197,6 +239,7 @@ static void test_extreme_operands_give_a_result_or_an_error(void **state) {
         for (size_t i = 0; i < at.call.offer_count; i++)
           assert_true(ob_shape_equal(&result_under(&at, at.call.offers[i].rule)->array.shape,
                                      &defined->shape));
+        if (op->accepts && op->min_outputs == 1) op->accepts(&at.call, defined);
         computed++;
       }
       ob_arena_clear(&at.arena);

@@ -96,6 +96,27 @@ static bool share_one_grid(const ob_call *call) {
          ob_quant_equal(&call->inputs[1].quant, output);
 }
 
+static ob_error *apply_to_reals(ob_call *call, const ob_rule *rule) {
+  (void)rule;
+  const ob_binary *op = call->memo;
+  const double *a = ob_read_reals(call, 0, &op->shape), *b = ob_read_reals(call, 1, &op->shape);
+  ob_grid grid = ob_output_grid(call);
+  ob_activation_range(&op->activation, call->outputs[0].tensor, true, &grid.low, &grid.high);
+  int64_t *steps = OB_NEW(call->arena, int64_t, op->count);
+  for (size_t i = 0; i < op->count; i++)
+    steps[i] = ob_divide_to_even((float)op->function->real((float)a[i], (float)b[i], op).value,
+                                 grid.scale);
+  return ob_write_steps(call, &op->shape, steps, grid);
+}
+
+// An input is a float, a plain exponent, or has a scale per channel.
+static ob_error *define_mixed(ob_call *call, const ob_binary *op) {
+  static const ob_rule in_float = {OB_NAME_IN_FLOAT, OB_REQUANT_ROUNDING, apply_to_reals};
+  OB_TRY(ob_binary_define(call, op));
+  if (ob_all_per_tensor(call, 0)) ob_call_offer(call, &in_float, OB_ORT);
+  return NULL;
+}
+
 ob_error *ob_compute_binary(ob_call *call) {
   ob_binary op = {.function = call->op->data, .dtype = call->inputs[0].array.dtype};
   OB_TRY(ob_check_elements(call, 2));
@@ -111,7 +132,7 @@ ob_error *ob_compute_binary(ob_call *call) {
   if (!is_real || (op.function->picks_operand && share_one_grid(call)))
     return compute_integers(call, &op);
   bool has_whole_exponent = op.function == &ob_binary_power && !ob_holds_reals(&call->inputs[1]);
-  if (has_whole_exponent) return ob_binary_define(call, &op);
+  if (has_whole_exponent) return define_mixed(call, &op);
   OB_REQUIRE(ob_holds_reals(&call->inputs[1]),
              "input 0 holds real values, but input 1 plain %s ones",
              ob_dtypes[call->inputs[1].array.dtype].name);
@@ -121,7 +142,7 @@ ob_error *ob_compute_binary(ob_call *call) {
                    ob_dtype_is_float(call->inputs[i].array.dtype) ==
                        ob_dtype_is_float(call->outputs[0].tensor->dtype),
                "the file mixes float and quantised types in input %zu and the output", i);
-  if (!ob_all_per_tensor(call, 2)) return ob_binary_define(call, &op);
+  if (!ob_all_per_tensor(call, 2)) return define_mixed(call, &op);
   op.step = fmaxf(ob_input_grid(call, 0).scale, ob_input_grid(call, 1).scale);
   call->cause = OB_REQUANT_ROUNDING;
   if (op.function->quantised) return op.function->quantised(call, &op);

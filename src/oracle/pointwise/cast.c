@@ -14,7 +14,7 @@ static int64_t whole_part(double value, const ob_tensor *output) {
   if (output->dtype == OB_BOOL) return value != 0;
   if (output->dtype == OB_UINT64 && has_whole_part_in(value, output))
     return (int64_t)(uint64_t)value;
-  if (output->bits) return ob_whole(trunc(value));
+  if (output->bits) return has_whole_part_in(value, output) ? (int64_t)value : 0;
   return !(value < (double)type->max) ? type->max
          : value <= (double)type->min ? type->min
                                       : (int64_t)value;

@@ -43,3 +43,4 @@ ob_error *ob_compute_cross_entropy_loss(ob_call *call); // output 1, if any, is 
 
 ob_error *ob_compute_pack_codes(ob_call *call);
 ob_error *ob_compute_unpack_codes(ob_call *call); // operand 1 is the count of codes in a row
+ob_error *ob_compute_dequantize_blocks(ob_call *call);

@@ -26,20 +26,24 @@ typedef struct job {
 
 // What the bounds of a row's elements share. Means are weighted by probability.
 typedef struct row_totals {
-  double top, sum, mean_size, mean_distance;
+  double top, sum, log_sum, mean_size, mean_distance;
 } row_totals;
 
 static row_totals exponentiate(const ob_softmax *op, const double *inputs, double *out_powers) {
   row_totals totals = {-INFINITY};
   size_t end = op->depth * op->stride;
   for (size_t i = 0; i < end; i += op->stride) totals.top = fmax(totals.top, op->beta * inputs[i]);
+  double tops = 0, rest = 0;
   for (size_t i = 0; i < end; i += op->stride) {
     double logit = op->beta * inputs[i];
     totals.sum += out_powers[i] = exp(logit - totals.top);
     if (out_powers[i] == 0) continue;
+    *(logit == totals.top ? &tops : &rest) += out_powers[i];
     totals.mean_size += out_powers[i] * fabs(logit);
     totals.mean_distance += out_powers[i] * (totals.top - logit);
   }
+  // A float64 result shows what a sum next to 1 has lost.
+  totals.log_sum = op->dtype == OB_FLOAT64 ? log1p(tops - 1 + rest) : log(totals.sum);
   totals.mean_size /= totals.sum;
   totals.mean_distance /= totals.sum;
   return totals;
@@ -60,7 +64,7 @@ static ob_estimate estimate(const ob_softmax *op, const row_totals *totals, doub
   double sum_error = 6 * OB_FLOAT32_ROUNDOFF * totals->mean_distance;
   if (op->is_quantised) sum_error += (double)op->depth * FIXED_POINT_TERM_ERROR / totals->sum;
   if (op->is_logarithm) {
-    double value = -distance - log(totals->sum);
+    double value = -distance - totals->log_sum;
     return (ob_estimate){value, 1 + sizes + 3 * fabs(value) / least_growth, sum_error};
   }
   double value = power / totals->sum;

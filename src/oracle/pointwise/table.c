@@ -122,5 +122,6 @@ const ob_op ob_pointwise_ops[] = {
 
     {"pack_codes", ob_compute_pack_codes, 1, 1, SIMPLE},
     {"unpack_codes", ob_compute_unpack_codes, 2, 1, SIMPLE, .shape_inputs = 1 << 1},
+    {"dequantize_blocks", ob_compute_dequantize_blocks, 1, 1, SIMPLE},
     {0},
 };

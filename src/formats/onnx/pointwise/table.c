@@ -98,7 +98,7 @@ const ob_onnx_op ob_onnx_pointwise_ops[] = {
     {"DynamicQuantizeLinear", "dynamic_quantize", ob_lower_dynamic_quantize},
     {"Pack", "pack_codes", ob_lower_packing},
     {"Unpack", "unpack_codes", ob_lower_packing},
-    {"DequantizePacked", "", ob_lower_dequantize_packed},
+    {"DequantizePacked", "dequantize_blocks", ob_lower_dequantize_packed},
 
     {ORT "Gelu", "gelu", ob_lower_gelu},
     {ORT "BiasGelu", "bias_gelu", ob_lower_gelu},
