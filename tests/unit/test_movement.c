@@ -102,6 +102,7 @@ static bool try_op(const ob_op *op, ob_random *random) {
   }
   for (size_t i = 0; i < call.output_count; i++) {
     tensors[MAX_OPERANDS + i] = random_tensor(random, below(random, 16) ? dtype : OB_INT32);
+    tensors[MAX_OPERANDS + i].data = OB_NEW(&arena, int64_t, 1);
     outputs[i].tensor = &tensors[MAX_OPERANDS + i];
   }
   ob_error *error = op->compute(&call);

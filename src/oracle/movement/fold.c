@@ -90,20 +90,22 @@ static void multiply_reals(ob_call *call, const ob_fold *fold, const double *val
   bound_by_terms(result, count_terms(call, fold), 0);
 }
 
-// Kernels differ over NaN, and over whether they start from infinity or the largest finite value.
+// Kernels differ over NaN, and over whether they start from infinity or the largest finite value,
+// unless the node says so.
 static void select_reals(ob_call *call, const ob_fold *fold, const double *values) {
   ob_result *result = &call->outputs[0];
   double sign = fold->combiner == OB_MAXIMUM ? 1 : -1;
-  double identity = -sign * ob_dtypes[result->array.dtype].format->max;
+  bool is_unbounded = ob_call_says(call, "identity", "infinite");
+  double identity = -sign * (is_unbounded ? INFINITY : ob_dtypes[result->array.dtype].format->max);
   size_t output_count = ob_array_count(&result->array);
   for (size_t i = 0; i < output_count; i++) result->reals[i] = identity;
   for (size_t i = 0, count = ob_array_count(&fold->input->array); i < count; i++) {
     if (fold->targets[i] < 0) continue;
     double *best = &result->reals[fold->targets[i]];
-    if (sign * values[i] > sign * *best) *best = values[i];
+    if (sign * values[i] > sign * *best || (is_unbounded && isnan(values[i]))) *best = values[i];
     if (isnan(values[i])) ob_result_slack(call, 0)[fold->targets[i]] = INFINITY;
   }
-  for (size_t i = 0; i < output_count; i++)
+  for (size_t i = 0; !is_unbounded && i < output_count; i++)
     if (result->reals[i] == identity) ob_result_slack(call, 0)[i] = INFINITY;
 }
 

@@ -11,6 +11,15 @@ typedef enum ob_combiner {
   OB_MINIMUM,
 } ob_combiner;
 
+// Sums with a function before or after them.
+typedef enum ob_norm {
+  OB_NORM_L1,
+  OB_NORM_L2,
+  OB_SUM_OF_SQUARES,
+  OB_LOG_OF_SUM,
+  OB_LOG_SUM_EXP
+} ob_norm;
+
 // Element i of `input` goes into element targets[i] of output 0, or nowhere if that is negative.
 // Bools are 0 and 1, so "any" is a maximum and "all" a minimum.
 typedef struct ob_fold {
@@ -19,6 +28,11 @@ typedef struct ob_fold {
   const int32_t *targets;
   ob_shape shape; // the output's, checked
 } ob_fold;
+
+// Input 0 over the axes in input 1, with the number of terms per output. No axes mean all of them
+// if the node has `empty_axes` = `all`. In `out_axes`, bit i stands for axis i.
+OB_MUST_USE ob_error *ob_fold_over_axes(const ob_call *call, ob_fold *out_fold, size_t *out_terms,
+                                        unsigned *out_axes);
 
 // Works on stored values: integers wrap, and their mean is truncated.
 OB_MUST_USE ob_error *ob_fold_stored(ob_call *call, const ob_fold *fold);
@@ -31,3 +45,7 @@ OB_MUST_USE ob_error *ob_fold_quantized_product(ob_call *call, const ob_fold *fo
 
 // Whether input 0 and output 0 hold quantised values rather than plain numbers.
 OB_MUST_USE ob_error *ob_fold_is_quantized(const ob_call *call, bool *out_is_quantized);
+
+// log(exp(a) + exp(b)), and the bound of a result whose `reals` are `terms` values so added.
+double ob_log_add(double a, double b);
+void ob_bound_log_sum_exp(ob_result *result, size_t terms);

@@ -6,6 +6,16 @@
 #include "oracle/movement/operands.h"
 #include "oracle/movement/ops.h"
 
+// The output's tensor holds the values.
+ob_error *ob_constant(ob_call *call) {
+  ob_array value = ob_tensor_array(call->outputs[0].tensor);
+  OB_TRY(ob_result_exact(call, 0, &value.shape));
+  if (ob_array_count(&value) == 0) return NULL;
+  if (!value.data) return ob_fail(OB_ERROR_UNSUPPORTED, "a constant of this form");
+  ob_copy_elements(&call->outputs[0].array, 0, &value, 0, ob_array_count(&value));
+  return NULL;
+}
+
 ob_error *ob_fill(ob_call *call) {
   ob_shape shape;
   const void *value;

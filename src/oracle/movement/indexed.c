@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "oracle/movement/fold.h"
+#include "oracle/movement/on_reals.h"
 #include "oracle/movement/ops.h"
 #include "oracle/movement/remap.h"
 
@@ -11,11 +12,17 @@ static bool dims_match(const ob_shape *a, const ob_shape *b, int count) {
   return match;
 }
 
+static ob_error *resolve_index(bool wraps, int64_t size, int64_t *index) {
+  if (wraps && *index < 0 && *index >= -size) *index += size;
+  return ob_check_index(*index, size);
+}
+
 static ob_error *read_positions(const ob_call *call, size_t input, int64_t size,
                                 ob_indices *out_positions) {
   OB_TRY(ob_read_indices(call, input, out_positions));
+  bool wraps = ob_call_says(call, "negative_indices", "from_end");
   for (size_t i = 0; i < out_positions->count; i++)
-    OB_TRY(ob_check_index(out_positions->at[i], size));
+    OB_TRY(resolve_index(wraps, size, &out_positions->at[i]));
   return NULL;
 }
 
@@ -142,7 +149,7 @@ static ob_error *fold_slices(ob_call *call, ob_fold fold, const slices *chosen) 
 
 // Updates that share an index are added.
 ob_error *ob_scatter_nd(ob_call *call) {
-  ob_fold fold = {*(const ob_combiner *)call->op->data, &call->inputs[1]};
+  ob_fold fold = {ob_mover_variant(call), &call->inputs[1]};
   slices chosen = {0};
   OB_TRY(ob_read_dims(call, 2, &fold.shape));
   OB_TRY(ob_shape_check(&fold.shape));
@@ -162,7 +169,7 @@ ob_error *ob_segment_fold(ob_call *call) {
   const int64_t *segments = &needed;
   if (ob_call_optional(call, 2)) OB_TRY(ob_read_counted(call, 2, 1, &segments));
   OB_REQUIRE(*segments >= needed, "a segment id is past the number of segments");
-  ob_fold fold = {.combiner = *(const ob_combiner *)call->op->data,
+  ob_fold fold = {.combiner = ob_mover_variant(call),
                   .input = &call->inputs[0],
                   .shape = followed_by((ob_shape){1, {*segments}}, from, layout->rank)};
   OB_TRY(ob_shape_check(&fold.shape));

@@ -3,6 +3,7 @@
 
 #include "oracle/activation.h"
 #include "oracle/fixed_point.h"
+#include "oracle/movement/on_reals.h"
 #include "oracle/movement/operands.h"
 #include "oracle/movement/ops.h"
 
@@ -112,6 +113,10 @@ ob_error *ob_concatenation(ob_call *call) {
   }
   if (!is_linear) return NULL;
   ob_call_offer(call, &rescale_in_float, result->array.dtype == OB_UINT8 ? OB_REF | OB_CPU : 0);
+  if (ob_call_says(call, "moves", "reals")) {
+    ob_call_offer(call, &ob_rule_through_float32, OB_ORT);
+    return NULL;
+  }
   // No int16 kernel rescales or checks: the specification asks for equal scales.
   if (result->array.dtype == OB_INT16) ob_call_offer(call, &copy_stored, OB_REF | OB_CPU | OB_TFLM);
   return NULL;

@@ -1,9 +1,9 @@
 #include "oracle/movement/operands.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "oracle/fixed_point.h"
+#include "oracle/movement/on_reals.h"
 
 int64_t *ob_widen(ob_arena *arena, const ob_array *array) {
   size_t count = ob_array_count(array);
@@ -65,6 +65,28 @@ ob_error *ob_resolve_axis(int64_t axis, int rank, int *out_axis) {
   OB_REQUIRE(axis >= -rank && axis < rank, "there is no axis %" PRId64 " at rank %d", axis, rank);
   *out_axis = (int)(axis < 0 ? axis + rank : axis);
   return NULL;
+}
+
+bool ob_call_says(const ob_call *call, const char *attribute, const char *text) {
+  return strcmp(ob_node_text(call->node, attribute, ""), text) == 0;
+}
+
+ob_error *ob_resolve_axes(const int64_t *listed, size_t count, int rank, int *out_axes) {
+  OB_REQUIRE(count <= (size_t)rank && rank <= OB_MAX_RANK, "%zu axes are named at rank %d", count,
+             rank);
+  unsigned seen = 0;
+  for (size_t i = 0; i < count; i++) {
+    OB_TRY(ob_resolve_axis(listed ? listed[i] : (int64_t)i, rank, &out_axes[i]));
+    OB_REQUIRE(!(seen >> out_axes[i] & 1), "axis %d is named twice", out_axes[i]);
+    seen |= 1U << out_axes[i];
+  }
+  return NULL;
+}
+
+ob_error *ob_read_axes(const ob_call *call, size_t input, size_t count, int rank, int *out_axes) {
+  const int64_t *listed = NULL;
+  if (ob_call_optional(call, input)) OB_TRY(ob_read_counted(call, input, count, &listed));
+  return ob_resolve_axes(listed, count, rank, out_axes);
 }
 
 ob_error *ob_check_index(int64_t index, int64_t size) {
@@ -148,53 +170,6 @@ void ob_offer_real_zero(ob_call *call) {
   if (ob_has_one_scale(tensor->dtype, &tensor->quant) && ob_zero_point(&tensor->quant) != 0)
     ob_call_offer(call, &ob_rule_on_reals, 0);
 }
-
-// The same call with float64 in place of the first output's quantised type.
-static ob_call dequantised_call(const ob_call *call) {
-  static const ob_tensor real_tensor = {.name = "", .dtype = OB_FLOAT64};
-  ob_dtype dtype = call->outputs[0].tensor->dtype;
-  ob_operand *inputs = ob_arena_copy(call->arena, call->inputs, call->input_count * sizeof *inputs);
-  for (size_t i = 0; i < call->input_count; i++) {
-    if (!inputs[i].array.data || inputs[i].array.dtype != dtype || !inputs[i].quant.count) continue;
-    inputs[i].array.data = ob_call_reals(call, &inputs[i]);
-    inputs[i].array.dtype = OB_FLOAT64;
-    inputs[i].quant = (ob_quant){0};
-  }
-  ob_call real = *call;
-  real.inputs = inputs;
-  real.offer_count = 0;
-  real.outputs = OB_NEW(call->arena, ob_result, call->output_count);
-  for (size_t i = 0; i < call->output_count; i++) {
-    const ob_tensor *tensor = call->outputs[i].tensor;
-    real.outputs[i].tensor = tensor->dtype == dtype && tensor->quant.count ? &real_tensor : tensor;
-  }
-  return real;
-}
-
-static ob_error *apply_on_reals(ob_call *call, const ob_rule *rule) {
-  (void)rule;
-  ob_call real = dequantised_call(call);
-  OB_TRY(call->op->compute(&real));
-  for (size_t i = 0; i < call->output_count; i++) {
-    const ob_result *from = &real.outputs[i];
-    ob_result *to = &call->outputs[i];
-    if (from->tensor == to->tensor || !from->array.data) {
-      *to = *from;
-      continue;
-    }
-    OB_TRY(ob_result_real(call, i, &from->array.shape));
-    to->reals = from->reals ? from->reals : from->array.data;
-    to->slack = from->slack;
-    to->terms = 3; // dequantise, and divide by the output's scale
-    for (size_t k = 0, n = ob_array_count(&to->array); k < n; k++)
-      to->error_scale[k] = fabs(to->reals[k]);
-  }
-  return NULL;
-}
-
-const ob_rule ob_rule_on_reals = {"on-real-values",
-                                  "works on real values, where TFLite's kernels move stored ones",
-                                  OB_REQUANT_ROUNDING, apply_on_reals};
 
 bool ob_xnnpack_takes_geometry(const ob_call *call) {
   const ob_operand *input = &call->inputs[0], *geometry = &call->inputs[1];

@@ -5,6 +5,9 @@
 
 #include "oracle/kernel.h"
 
+// Whether a text attribute has this value.
+bool ob_call_says(const ob_call *call, const char *attribute, const char *text);
+
 // Stored values of an integer or bool array, widened.
 int64_t *ob_widen(ob_arena *arena, const ob_array *array);
 
@@ -27,6 +30,10 @@ OB_MUST_USE ob_error *ob_read_element(const ob_call *call, size_t input, const v
 
 // A negative axis counts from the end.
 OB_MUST_USE ob_error *ob_resolve_axis(int64_t axis, int rank, int *out_axis);
+// `count` distinct axes, at most OB_MAX_RANK. Without a list or an operand they are the first ones.
+OB_MUST_USE ob_error *ob_resolve_axes(const int64_t *listed, size_t count, int rank, int *out_axes);
+OB_MUST_USE ob_error *ob_read_axes(const ob_call *call, size_t input, size_t count, int rank,
+                                   int *out_axes);
 OB_MUST_USE ob_error *ob_check_index(int64_t index, int64_t size);
 
 // These let the rank pass OB_MAX_RANK, without the dimensions, for ob_shape_check to refuse.
@@ -52,10 +59,7 @@ bool ob_has_one_scale(ob_dtype dtype, const ob_quant *quant);
 OB_MUST_USE ob_error *ob_result_moved(ob_call *call, size_t output, const ob_operand *source,
                                       const ob_shape *shape);
 
-// The op on dequantised values, as a backend that works in float runs it.
-extern const ob_rule ob_rule_on_reals;
-
-// Offers it if an output's parameters differ from those of `source`.
+// Offers ob_rule_on_reals if an output's parameters differ from those of `source`.
 void ob_offer_rescale(ob_call *call, size_t output, const ob_operand *source);
 
 // For an op whose empty places hold stored 0: offers ob_rule_on_reals if that is not real 0.

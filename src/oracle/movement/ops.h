@@ -7,13 +7,17 @@
 ob_error *ob_reshape(ob_call *call);
 ob_error *ob_squeeze(ob_call *call);
 ob_error *ob_expand_dims(ob_call *call);
+ob_error *ob_flatten(ob_call *call);
 ob_error *ob_identity(ob_call *call);
+ob_error *ob_dropout(ob_call *call);
 ob_error *ob_bitcast(ob_call *call);
 ob_error *ob_shape_of(ob_call *call);
+ob_error *ob_size_of(ob_call *call);
 ob_error *ob_rank_of(ob_call *call);
 ob_error *ob_broadcast_args(ob_call *call);
 
 // generate.c
+ob_error *ob_constant(ob_call *call);
 ob_error *ob_fill(ob_call *call);
 ob_error *ob_zeros_like(ob_call *call);
 ob_error *ob_range(ob_call *call);
@@ -28,6 +32,9 @@ ob_error *ob_broadcast_to(ob_call *call);
 ob_error *ob_tile(ob_call *call);
 ob_error *ob_reverse(ob_call *call);
 ob_error *ob_reverse_sequence(ob_call *call);
+
+// pad.c
+ob_error *ob_center_crop_pad(ob_call *call);
 ob_error *ob_pad(ob_call *call);
 ob_error *ob_mirror_pad(ob_call *call);
 
@@ -60,6 +67,9 @@ ob_error *ob_sparse_to_dense(ob_call *call);
 // reduce.c
 ob_error *ob_reduce(ob_call *call);
 ob_error *ob_cumsum(ob_call *call);
+
+// norms.c
+ob_error *ob_reduce_norm(ob_call *call);
 
 // ranking.c
 ob_error *ob_arg_max(ob_call *call);

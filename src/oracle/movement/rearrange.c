@@ -1,20 +1,14 @@
-// Ops that reorder, repeat or surround a tensor's elements.
-#include <string.h>
-
+// Ops that reorder or repeat a tensor's elements.
 #include "oracle/movement/ops.h"
 #include "oracle/movement/remap.h"
 
+// Without a permutation the axes are reversed.
 ob_error *ob_transpose(ob_call *call) {
   const ob_shape *shape = &call->inputs[0].array.shape;
-  const int64_t *listed;
-  OB_TRY(ob_read_counted(call, 1, (size_t)shape->rank, &listed));
   int order[OB_MAX_RANK];
-  bool is_used[OB_MAX_RANK] = {0};
-  for (int axis = 0; axis < shape->rank; axis++) {
-    OB_TRY(ob_resolve_axis(listed[axis], shape->rank, &order[axis]));
-    OB_REQUIRE(!is_used[order[axis]], "the permutation names axis %d twice", order[axis]);
-    is_used[order[axis]] = true;
-  }
+  for (int axis = 0; axis < shape->rank; axis++) order[axis] = shape->rank - 1 - axis;
+  if (ob_call_optional(call, 1))
+    OB_TRY(ob_read_axes(call, 1, (size_t)shape->rank, shape->rank, order));
   ob_remap map = ob_remap_transpose(shape, order);
   return ob_result_remapped(call, 0, &map, NULL);
 }
@@ -23,6 +17,12 @@ ob_error *ob_broadcast_to(ob_call *call) {
   const ob_shape *from = &call->inputs[0].array.shape;
   ob_shape to;
   OB_TRY(ob_read_dims(call, 1, &to));
+  if (ob_call_says(call, "broadcast", "both_ways")) {
+    while (to.rank < from->rank) to = ob_shape_with_axis(&to, 0, 1);
+    int64_t *last = to.dims + to.rank - from->rank;
+    for (int axis = 0; axis < from->rank; axis++)
+      if (last[axis] == 1) last[axis] = from->dims[axis];
+  }
   bool fits = from->rank <= to.rank;
   for (int axis = 0; fits && axis < from->rank; axis++)
     fits = from->dims[axis] == 1 || from->dims[axis] == to.dims[to.rank - from->rank + axis];
@@ -75,41 +75,4 @@ ob_error *ob_reverse_sequence(ob_call *call) {
     ob_copy_elements(&call->outputs[0].array, (size_t)i, input, (size_t)from, 1);
   }
   return NULL;
-}
-
-static ob_error *read_padding(const ob_call *call, ob_edge edge, ob_remap *out_map) {
-  *out_map = ob_remap_identity(&call->inputs[0].array.shape);
-  const int64_t *pads;
-  OB_TRY(ob_read_counted(call, 1, 2 * (size_t)out_map->rank, &pads));
-  for (int i = 0; i < out_map->rank; i++) {
-    ob_axis_map *axis = &out_map->axes[i];
-    int64_t before = pads[2 * i], after = pads[2 * i + 1], wider = before > after ? before : after;
-    OB_REQUIRE(before >= 0 && after >= 0, "the padding of axis %d is negative", i);
-    OB_REQUIRE(edge == OB_EDGE_FILL || !wider || wider <= axis->size - (edge == OB_EDGE_REFLECT),
-               "axis %d is too short to mirror %" PRId64 " elements", i, wider);
-    axis->start = -before;
-    axis->count += before + after;
-    axis->edge = edge;
-  }
-  return NULL;
-}
-
-ob_error *ob_pad(ob_call *call) {
-  ob_remap map;
-  const void *value = NULL;
-  OB_TRY(read_padding(call, OB_EDGE_FILL, &map));
-  if (ob_call_optional(call, 2)) OB_TRY(ob_read_element(call, 2, &value));
-  ob_shape shape = ob_remap_shape(&map);
-  OB_TRY(ob_result_moved(call, 0, &call->inputs[0], &shape));
-  return ob_remap_padded(call, &map, value, &call->outputs[0].array);
-}
-
-ob_error *ob_mirror_pad(ob_call *call) {
-  const char *mode = ob_node_text(call->node, "mode", "reflect");
-  bool is_reflect = strcmp(mode, "reflect") == 0;
-  if (!is_reflect && strcmp(mode, "symmetric") != 0)
-    return ob_fail(OB_ERROR_UNSUPPORTED, "the padding mode %s", mode);
-  ob_remap map;
-  OB_TRY(read_padding(call, is_reflect ? OB_EDGE_REFLECT : OB_EDGE_SYMMETRIC, &map));
-  return ob_result_remapped(call, 0, &map, NULL);
 }

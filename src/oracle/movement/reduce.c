@@ -3,6 +3,7 @@
 
 #include "oracle/fixed_point.h"
 #include "oracle/movement/fold.h"
+#include "oracle/movement/on_reals.h"
 #include "oracle/movement/ops.h"
 #include "oracle/movement/remap.h"
 
@@ -11,7 +12,7 @@ static ob_error *read_reduced_axes(const ob_call *call, unsigned *out_axes) {
   int rank = call->inputs[0].array.shape.rank;
   ob_indices listed;
   OB_TRY(ob_read_indices(call, 1, &listed));
-  *out_axes = 0;
+  *out_axes = !listed.count && ob_call_says(call, "empty_axes", "all") ? (1U << rank) - 1 : 0;
   for (size_t i = 0; rank > 0 && i < listed.count; i++) {
     int axis;
     OB_TRY(ob_resolve_axis(listed.at[i], rank, &axis));
@@ -31,30 +32,40 @@ static const int32_t *targets_of(ob_arena *arena, const ob_shape *kept, const ob
   return targets.data;
 }
 
-ob_error *ob_reduce(ob_call *call) {
+ob_error *ob_fold_over_axes(const ob_call *call, ob_fold *out_fold, size_t *out_terms,
+                            unsigned *out_axes) {
   const ob_shape *from = &call->inputs[0].array.shape;
   bool keeps_dims = ob_node_integer(call->node, "keep_dims", 0);
-  unsigned axes;
-  OB_TRY(read_reduced_axes(call, &axes));
-  ob_fold fold = {*(const ob_combiner *)call->op->data, &call->inputs[0]};
+  OB_TRY(read_reduced_axes(call, out_axes));
+  *out_fold = (ob_fold){OB_SUM, &call->inputs[0]};
   ob_shape kept = *from;
-  size_t terms = 1;
+  *out_terms = 1;
   for (int axis = 0; axis < from->rank; axis++) {
-    bool is_reduced = axes >> axis & 1;
+    bool is_reduced = *out_axes >> axis & 1;
     if (is_reduced) {
-      terms *= (size_t)from->dims[axis];
+      *out_terms *= (size_t)from->dims[axis];
       kept.dims[axis] = 1;
     }
-    if (keeps_dims || !is_reduced) ob_shape_append(&fold.shape, kept.dims[axis]);
+    if (keeps_dims || !is_reduced) ob_shape_append(&out_fold->shape, kept.dims[axis]);
   }
-  fold.targets = targets_of(call->arena, &kept, from);
+  out_fold->targets = targets_of(call->arena, &kept, from);
+  return NULL;
+}
+
+ob_error *ob_reduce(ob_call *call) {
+  ob_fold fold;
+  size_t terms;
+  unsigned axes;
+  OB_TRY(ob_fold_over_axes(call, &fold, &terms, &axes));
+  fold.combiner = ob_mover_variant(call);
   if (fold.combiner == OB_MAXIMUM || fold.combiner == OB_MINIMUM)
     return ob_fold_stored(call, &fold);
   bool is_quantized;
   OB_TRY(ob_fold_is_quantized(call, &is_quantized));
   if (!is_quantized) return ob_fold_stored(call, &fold);
   if (fold.combiner == OB_PRODUCT) return ob_fold_quantized_product(call, &fold, terms);
-  bool is_spatial = keeps_dims && from->rank == 4 && axes == (1U << 1 | 1U << 2);
+  bool is_spatial =
+      fold.shape.rank == 4 && fold.input->array.shape.rank == 4 && axes == (1U << 1 | 1U << 2);
   return ob_fold_quantized_sum(call, &fold, terms, is_spatial);
 }
 

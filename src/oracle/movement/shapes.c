@@ -1,6 +1,8 @@
 // Ops that report a shape, or give the same elements another one.
+#include <math.h>
 #include <string.h>
 
+#include "oracle/fixed_point.h"
 #include "oracle/movement/operands.h"
 #include "oracle/movement/ops.h"
 
@@ -42,6 +44,12 @@ ob_error *ob_reshape(ob_call *call) {
   const ob_shape *from = &call->inputs[0].array.shape;
   ob_shape shape;
   OB_TRY(requested_shape(call, &shape));
+  for (int axis = 0;
+       ob_call_says(call, "zero_dims", "copied") && axis < shape.rank && axis < OB_MAX_RANK;
+       axis++) {
+    OB_REQUIRE(shape.dims[axis] || axis < from->rank, "there is no dimension %d to copy", axis);
+    if (!shape.dims[axis]) shape.dims[axis] = from->dims[axis];
+  }
   for (int axis = 0; axis < shape.rank && axis < OB_MAX_RANK; axis++) {
     if (shape.dims[axis] != -1) continue;
     shape.dims[axis] = 1;
@@ -54,12 +62,16 @@ ob_error *ob_reshape(ob_call *call) {
 
 ob_error *ob_squeeze(ob_call *call) {
   const ob_shape *from = &call->inputs[0].array.shape;
-  const ob_attribute *listed = ob_node_attribute(call->node, "squeeze_dims");
-  size_t listed_count = listed ? listed->count : 0;
+  const ob_attribute *attribute = ob_node_attribute(call->node, "squeeze_dims");
+  ob_indices operand = {0};
+  if (ob_call_optional(call, 1)) OB_TRY(ob_read_indices(call, 1, &operand));
+  bool is_stated = attribute && attribute->type == OB_ATTRIBUTE_INTEGERS;
+  const int64_t *listed = is_stated ? attribute->integers : operand.at;
+  size_t listed_count = is_stated ? attribute->count : operand.count;
   bool is_listed[OB_MAX_RANK] = {0};
   for (size_t i = 0; i < listed_count; i++) {
     int axis;
-    OB_TRY(ob_resolve_axis(listed->integers[i], from->rank, &axis));
+    OB_TRY(ob_resolve_axis(listed[i], from->rank, &axis));
     OB_REQUIRE(from->dims[axis] == 1, "axis %d can't be squeezed: its size is not 1", axis);
     is_listed[axis] = true;
   }
@@ -72,14 +84,51 @@ ob_error *ob_squeeze(ob_call *call) {
 
 ob_error *ob_expand_dims(ob_call *call) {
   const ob_shape *from = &call->inputs[0].array.shape;
-  int axis;
-  OB_TRY(ob_read_axis(call, 1, from->rank + 1, &axis));
-  ob_shape shape = ob_shape_with_axis(from, axis, 1);
+  size_t count = ob_array_count(&call->inputs[1].array);
+  OB_REQUIRE(count <= (size_t)(OB_MAX_RANK - from->rank), "the rank is past the limit of %d",
+             OB_MAX_RANK);
+  ob_shape shape = {from->rank + (int)count};
+  int added[OB_MAX_RANK];
+  OB_TRY(ob_read_axes(call, 1, count, shape.rank, added));
+  for (size_t i = 0; i < count; i++) shape.dims[added[i]] = 1;
+  for (int axis = 0, next = 0; axis < shape.rank; axis++)
+    if (!shape.dims[axis]) shape.dims[axis] = from->dims[next++];
   return copy_with_shape(call, &shape);
+}
+
+// A matrix, whose rows are the axes before `axis`.
+ob_error *ob_flatten(ob_call *call) {
+  const ob_shape *from = &call->inputs[0].array.shape;
+  int64_t stated = ob_node_integer(call->node, "axis", 1);
+  int axis = from->rank;
+  if (stated != axis) OB_TRY(ob_resolve_axis(stated, from->rank, &axis));
+  return copy_with_shape(call, &(ob_shape){2,
+                                           {(int64_t)ob_shape_span(from, 0, axis),
+                                            (int64_t)ob_shape_span(from, axis, from->rank)}});
 }
 
 ob_error *ob_identity(ob_call *call) {
   return copy_with_shape(call, &call->inputs[0].array.shape);
+}
+
+// Operands: the values, the share to drop, and whether it is training. The mask keeps everything.
+ob_error *ob_dropout(ob_call *call) {
+  const ob_operand *ratio = ob_call_optional(call, 1), *training = ob_call_optional(call, 2);
+  OB_REQUIRE((!ratio || ob_array_count(&ratio->array) == 1) &&
+                 (!training || ob_array_count(&training->array) == 1),
+             "the ratio and the mode must be single values");
+  if (training && ob_array_real(&training->array, 0) != 0 &&
+      (!ratio || ob_array_real(&ratio->array, 0) != 0))
+    return ob_fail(OB_ERROR_UNSUPPORTED, "dropping values at random");
+  OB_TRY(ob_identity(call));
+  if (call->output_count < 2) return NULL;
+  OB_TRY(ob_result_exact(call, 1, &call->inputs[0].array.shape));
+  double *slack = ob_call_says(call, "mask", "unspecified") ? ob_result_slack(call, 1) : NULL;
+  for (size_t i = 0, count = ob_array_count(&call->inputs[0].array); i < count; i++) {
+    ob_array_set_integer(&call->outputs[1].array, i, 1);
+    if (slack) slack[i] = INFINITY;
+  }
+  return NULL;
 }
 
 // A narrower type gains a last axis, and a wider one consumes it.
@@ -108,8 +157,24 @@ static ob_error *report_dims(ob_call *call, const ob_shape *dims) {
   return NULL;
 }
 
+static int clamped_axis(const ob_call *call, const char *name, int fallback) {
+  int rank = call->inputs[0].array.shape.rank;
+  int64_t axis = ob_node_integer(call->node, name, fallback);
+  return (int)ob_clamp(axis < 0 ? axis + rank : axis, 0, rank);
+}
+
 ob_error *ob_shape_of(ob_call *call) {
-  return report_dims(call, &call->inputs[0].array.shape);
+  const ob_shape *from = &call->inputs[0].array.shape;
+  ob_shape dims = {0};
+  ob_shape_extend(&dims, from, clamped_axis(call, "start", 0),
+                  clamped_axis(call, "end", from->rank));
+  return report_dims(call, &dims);
+}
+
+ob_error *ob_size_of(ob_call *call) {
+  OB_TRY(ob_result_exact(call, 0, &(ob_shape){0}));
+  ob_array_set_integer(&call->outputs[0].array, 0, (int64_t)ob_array_count(&call->inputs[0].array));
+  return NULL;
 }
 
 ob_error *ob_rank_of(ob_call *call) {

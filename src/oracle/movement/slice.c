@@ -24,6 +24,7 @@ typedef struct subscript {
   enum { RANGE, INDEX, NEW_AXIS, ELLIPSIS } kind;
   bool has_begin, has_end;
   bool end_is_length; // the end counts from the start
+  bool starts_inside; // going backward, a start before the first element is that element
 } subscript;
 
 enum { MAX_SUBSCRIPTS = 31 }; // the masks' bits
@@ -38,7 +39,8 @@ static ob_error *read_subscripts(const ob_call *call, subscript *out_entries, si
   const int64_t *begins, *ends, *steps;
   OB_TRY(ob_read_counted(call, 1, count, &begins));
   OB_TRY(ob_read_counted(call, 2, count, &ends));
-  OB_TRY(ob_read_counted(call, 3, count, &steps));
+  bool has_one_step = call->inputs[3].array.shape.rank == 0;
+  OB_TRY(ob_read_counted(call, 3, has_one_step ? 1 : count, &steps));
   for (size_t i = 0; i < count; i++)
     out_entries[i] = (subscript){.kind = mask_has(call, "ellipsis_mask", i)      ? ELLIPSIS
                                          : mask_has(call, "new_axis_mask", i)    ? NEW_AXIS
@@ -46,10 +48,23 @@ static ob_error *read_subscripts(const ob_call *call, subscript *out_entries, si
                                                                                  : RANGE,
                                  .begin = begins[i],
                                  .end = ends[i],
-                                 .step = steps[i],
+                                 .step = steps[has_one_step ? 0 : i],
                                  .has_begin = !mask_has(call, "begin_mask", i),
                                  .has_end = !mask_has(call, "end_mask", i),
-                                 .end_is_length = ob_node_integer(call->node, "offset", 0)};
+                                 .end_is_length = ob_node_integer(call->node, "offset", 0),
+                                 .starts_inside = ob_call_says(call, "backward_start", "inside")};
+  return NULL;
+}
+
+// Operand 4 names the axis of each subscript. The others are taken whole.
+static ob_error *spread_over_axes(const ob_call *call, subscript *entries, size_t *count) {
+  int rank = call->inputs[0].array.shape.rank, axes[OB_MAX_RANK];
+  OB_TRY(ob_read_axes(call, 4, *count, rank, axes));
+  subscript spread[OB_MAX_RANK];
+  for (int axis = 0; axis < rank; axis++) spread[axis] = (subscript){.step = 1};
+  for (size_t i = 0; i < *count; i++) spread[axes[i]] = entries[i];
+  for (int axis = 0; axis < rank; axis++) entries[axis] = spread[axis];
+  *count = (size_t)rank;
   return NULL;
 }
 
@@ -58,6 +73,7 @@ static ob_error *apply_subscript(const subscript *entry, ob_axis_map *axis) {
   bool is_forward = entry->step > 0;
   int64_t low = is_forward ? 0 : -1, high = axis->size + low;
   int64_t begin = entry->begin < 0 ? entry->begin + axis->size : entry->begin;
+  if (entry->starts_inside && begin < 0) begin = 0;
   axis->start = entry->has_begin ? ob_clamp(begin, low, high) : is_forward ? low : high;
   if (entry->kind == INDEX) {
     axis->count = 1;
@@ -78,6 +94,7 @@ ob_error *ob_strided_slice(ob_call *call) {
   subscript entries[MAX_SUBSCRIPTS] = {0};
   size_t count;
   OB_TRY(read_subscripts(call, entries, &count));
+  if (ob_call_optional(call, 4)) OB_TRY(spread_over_axes(call, entries, &count));
   int unnamed = from->rank, axis = 0; // axes left to an ellipsis, written or implied at the end
   for (size_t i = 0; i < count; i++)
     unnamed -= entries[i].kind == RANGE || entries[i].kind == INDEX;
@@ -115,7 +132,12 @@ static ob_error *cut(ob_call *call, int axis, const int64_t *sizes, const ob_sha
 ob_error *ob_split(ob_call *call) {
   int axis;
   OB_TRY(ob_read_axis(call, 1, call->inputs[0].array.shape.rank, &axis));
-  return cut(call, axis, NULL, NULL);
+  if (!ob_call_says(call, "last_piece", "smaller")) return cut(call, axis, NULL, NULL);
+  int64_t rest = call->inputs[0].array.shape.dims[axis], pieces = (int64_t)call->output_count;
+  int64_t usual = (rest + pieces - 1) / pieces,
+          *sizes = OB_NEW(call->arena, int64_t, call->output_count);
+  for (int64_t i = 0; i < pieces; rest -= sizes[i++]) sizes[i] = rest < usual ? rest : usual;
+  return cut(call, axis, sizes, NULL);
 }
 
 ob_error *ob_split_v(ob_call *call) {
