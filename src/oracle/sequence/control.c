@@ -2,10 +2,37 @@
 
 #include "oracle/machine.h"
 #include "oracle/sequence/sequence.h"
+#include "oracle/sequence/steady.h"
 
 ob_error *ob_callee_find(const ob_call *call, size_t callee, const ob_graph **out_graph) {
   OB_REQUIRE(callee < call->node->callee_count, "it names no graph to run");
   *out_graph = &ob_machine_model(call->machine)->graphs[call->node->callees[callee]];
+  return NULL;
+}
+
+static ob_error *run_jittered(const ob_call *call, size_t index, const ob_array *inputs,
+                              ob_arena *arena, ob_array *out_outputs) {
+  const ob_graph *graph = &ob_machine_model(call->machine)->graphs[index];
+  ob_array *values = ob_machine_values(call->machine, index, arena);
+  bool *is_constant = OB_NEW(arena, bool, graph->input_count);
+  // A graph's last inputs line up with the node's. One that a loop has replaced is no constant.
+  for (size_t i = 0; i < graph->input_count; i++) {
+    size_t from_end = graph->input_count - i;
+    const ob_tensor *source =
+        from_end <= call->input_count ? call->inputs[call->input_count - from_end].tensor : NULL;
+    is_constant[i] = source && source->data == inputs[i].data;
+    values[graph->inputs[i]] = inputs[i];
+  }
+  const bool *is_steady = ob_steady_nodes(graph, is_constant, arena);
+  ob_choice choice = {NULL, ob_machine_profile(call->machine)};
+  for (size_t n = 0; n < graph->node_count; n++)
+    OB_TRY(ob_machine_step(call->machine, index, n, choice, is_steady[n] ? NULL : call->jitter,
+                           values, arena));
+  ob_machine_keep_state(call->machine, index, values);
+  for (size_t i = 0; i < graph->output_count; i++) {
+    OB_REQUIRE(values[graph->outputs[i]].data, "nothing gives output %zu of its graph a value", i);
+    out_outputs[i] = ob_array_copy(arena, &values[graph->outputs[i]]);
+  }
   return NULL;
 }
 
@@ -17,10 +44,13 @@ ob_error *ob_callee_run(ob_call *call, size_t callee, const ob_array *inputs, si
   OB_REQUIRE(graph->input_count == input_count && graph->output_count == output_count,
              "graph %zu has %zu inputs and %zu outputs, where %zu and %zu are needed", index,
              graph->input_count, graph->output_count, input_count, output_count);
-  for (size_t i = 0; i < input_count; i++)
-    OB_REQUIRE(inputs[i].data && inputs[i].dtype == graph->tensors[graph->inputs[i]].dtype,
+  for (size_t i = 0; i < input_count; i++) {
+    ob_dtype dtype = graph->tensors[graph->inputs[i]].dtype; // opaque in place of an absent one
+    OB_REQUIRE((inputs[i].data || dtype == OB_OPAQUE) && inputs[i].dtype == dtype,
                "input %zu of graph %zu is absent or of another type", i, index);
-  return ob_machine_run(call->machine, index, inputs, call->jitter, arena, out_outputs);
+  }
+  if (call->jitter) return run_jittered(call, index, inputs, arena, out_outputs);
+  return ob_machine_run(call->machine, index, inputs, NULL, arena, out_outputs);
 }
 
 ob_array *ob_call_arrays(const ob_call *call) {
