@@ -1,8 +1,7 @@
 // TensorFlow Lite's classic C interface (TfLite*), as boards and older apps have it.
-#include <dlfcn.h>
-#include <stdio.h>
 #include <string.h>
 
+#include "classic_delegates.h"
 #include "classic_probe.h"
 
 #define FUNCTIONS(X)                                                                               \
@@ -41,75 +40,18 @@ static struct {
 } tflite;
 
 static void *library, *interpreter;
+static const char *library_path;
 static void *signature; // NULL for the first graph, which the interpreter runs itself
 
 static bool open_library(void *handle, const char *path, const char **out_version) {
   static const symbol symbols[] = {FUNCTIONS(SYMBOL)};
   library = handle;
+  library_path = path;
   const char *absent = bind_symbols(library, symbols, COUNT(symbols));
   if (absent) return fail(FAILURE_MISSING, "%s does not export %s", path, absent);
   *out_version = tflite.Version();
   return true;
 }
-
-static bool create_xnnpack(const job *task, tflite_delegate **out_delegate) {
-  // Larger than the real struct, which grows with each version and starts with the thread count.
-  typedef struct xnnpack_options {
-    int32_t threads;
-    int64_t rest[63];
-  } xnnpack_options;
-  xnnpack_options (*default_options)(void);
-  tflite_delegate *(*create)(const xnnpack_options *options);
-  const symbol symbols[] = {{"TfLiteXNNPackDelegateOptionsDefault", &default_options},
-                            {"TfLiteXNNPackDelegateCreate", &create}};
-  if (bind_symbols(library, symbols, COUNT(symbols)))
-    return fail(FAILURE_MISSING, "this library was built without XNNPACK") ||
-           fail_hint("use litert:cpu");
-  xnnpack_options options = default_options();
-  options.threads = task->threads;
-  *out_delegate = create(&options);
-  return *out_delegate || fail(FAILURE_MISSING, "XNNPACK does not start") || fail_see_log();
-}
-
-static void print_delegate_error(const char *text) {
-  fprintf(stderr, "%s\n", text);
-}
-
-static bool create_external(const job *task, tflite_delegate **out_delegate) {
-  static const char hint[] =
-      "check delegate= and its options; the library must be an external delegate";
-  static const char **keys, **values; // a delegate may keep them
-  keys = allocate(task->option_count, sizeof *keys);
-  values = allocate(task->option_count, sizeof *values);
-  const char *path = "";
-  size_t count = 0;
-  for (size_t i = 0; i < task->option_count; i++) {
-    if (strcmp(task->option_keys[i], "delegate") == 0) {
-      path = task->option_values[i];
-    } else {
-      keys[count] = task->option_keys[i];
-      values[count++] = task->option_values[i];
-    }
-  }
-  tflite_delegate *(*create)(const char **, const char **, size_t, void (*)(const char *));
-  void *plugin = dlopen(path, RTLD_NOW);
-  if (!plugin || bind_symbols(plugin, &(symbol){"tflite_plugin_create_delegate", &create}, 1))
-    return fail(FAILURE_MISSING, "can't load the delegate: %s", dlerror()) || fail_hint(hint);
-  *out_delegate = create(keys, values, count, print_delegate_error);
-  return *out_delegate || fail(FAILURE_MISSING, "the delegate %s does not start", path) ||
-         fail_hint(hint) || fail_see_log();
-}
-
-typedef struct variant {
-  const char *name;
-  bool (*create_delegate)(const job *task, tflite_delegate **out_delegate); // NULL for none
-} variant;
-
-static const variant variants[] = {
-    {"cpu", NULL},
-    {"xnnpack", create_xnnpack},
-    {"external", create_external},
-};
 
 static bool refuse(void) {
   return fail(FAILURE_UNSUPPORTED, "TensorFlow Lite refuses the model") || fail_see_log();
@@ -168,15 +110,9 @@ static bool avoid_default_delegates(const void *model, void *options) {
 }
 
 static bool load(job *task, placement *out_placement) {
-  const variant *chosen = NULL;
-  for (size_t i = 0; i < COUNT(variants); i++)
-    if (strcmp(variants[i].name, task->variant) == 0) chosen = &variants[i];
-  if (!chosen)
-    return fail(FAILURE_MISSING, "a classic library has no '%s' kernels", task->variant) ||
-           fail_hint("use litert:cpu with this library, or leave out lib= and install LiteRT as "
-                     "`opblame backends` says");
-  tflite_delegate *delegate = NULL;
-  if (chosen->create_delegate && !chosen->create_delegate(task, &delegate)) return false;
+  delegation plan = {library, library_path};
+  if (!create_delegate(task, &plan)) return false;
+  tflite_delegate *delegate = plan.delegate;
 
   void *model = tflite.ModelCreate(task->model, task->model_size);
   if (!model) return refuse();
@@ -184,14 +120,19 @@ static bool load(job *task, placement *out_placement) {
   tflite.InterpreterOptionsSetNumThreads(options, task->threads);
   tflite.InterpreterOptionsAddDelegate(options, probe_delegate());
   if (delegate) tflite.InterpreterOptionsAddDelegate(options, delegate);
-  if (!delegate && !avoid_default_delegates(model, options)) return false;
+  if (plan.is_plain && !avoid_default_delegates(model, options)) return false;
   interpreter = tflite.InterpreterCreate(model, options);
   if (!interpreter) return refuse();
 
   // A default XNNPACK delegate takes its share only when tensors are allocated.
   *out_placement = probe_placement(task);
+  out_placement->note = plan.note;
+  if (out_placement->delegated)
+    out_placement->precision = plan.precision;
+  else
+    out_placement->fallback_reason = plan.absence;
   if ((task->graph && !open_signature(task)) || !resize(task)) return false;
-  if (!delegate && probe_placement(task).delegated)
+  if (plan.is_plain && probe_placement(task).delegated)
     return fail(FAILURE_MISSING, "this library applies XNNPACK unasked") ||
            fail_hint("use litert:xnnpack with it, or another library for litert:cpu");
   return true;

@@ -1,5 +1,6 @@
 #include "compiled_model_build.h"
 
+#include <dlfcn.h>
 #include <glob.h>
 #include <limits.h>
 #include <stdio.h>
@@ -194,13 +195,33 @@ static bool read_placement(void *compiled, int hardware, placement *where) {
   return true;
 }
 
+// LiteRT goes on without a plugin that does not load, so this tries it again to learn why.
+static const char *find_plugin_problem(const char *kind, const char *prefix) {
+  char place[PATH_MAX + MAX_NAME], pattern[2 * PATH_MAX];
+  find_plugins(place, kind);
+  snprintf(pattern, sizeof pattern, "%s/%s*.so", place, prefix);
+  glob_t matches = {0};
+  glob(pattern, 0, NULL, &matches);
+  const char *problem =
+      format_line("the NPU's plugin did not load: %s has no %s*.so", place, prefix);
+  for (size_t i = 0; i < matches.gl_pathc && problem; i++)
+    problem = dlopen(matches.gl_pathv[i], RTLD_LAZY)
+                  ? NULL
+                  : format_line("the NPU's plugin did not load: %s", dlerror());
+  globfree(&matches);
+  return problem;
+}
+
 // A compiler plugin has turned each of its partitions into one op before LiteRT counts.
 static void count_compiled_ops(const job *task, placement *where) {
   if (!where->delegated) {
-    where->fallback_reason = where->note =
-        "the NPU's plugin took no op, or did not load; --verbose tells which. Intel's "
-        "needs the OpenVINO release that LiteRT was built with, and device=cpu runs it "
-        "without an NPU";
+    where->fallback_reason = find_plugin_problem("compiler", "libLiteRtCompilerPlugin");
+    if (!where->fallback_reason)
+      where->fallback_reason = find_plugin_problem("dispatch", "libLiteRtDispatch");
+    where->note = where->fallback_reason
+                      ? "Intel's plugin needs the OpenVINO release that LiteRT was built with"
+                      : "the NPU's plugin loads, and took no op or found no device; --verbose "
+                        "tells which. Intel's runs without an NPU with device=cpu";
   } else if (task->node_count > where->nodes) {
     where->delegated += task->node_count - where->nodes;
     where->nodes = task->node_count;

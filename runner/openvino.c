@@ -174,16 +174,19 @@ static bool invoke(const job *task) {
 static bool fetch_output(size_t index, port *output) {
   void **tensor = &results[index], *data = NULL;
   int code = 0;
+  size_t count = 0;
   ov_shape real = {0};
   int status = outputs_go_by_name
                    ? ov.infer_request_get_tensor(request, output->tensor_name, tensor)
                    : ov.infer_request_get_output_tensor_by_index(request, index, tensor);
   if (!status) status = ov.tensor_get_element_type(*tensor, &code);
-  if (!status) status = ov.tensor_get_shape(*tensor, &real);
+  if (!status) status = ov.tensor_get_size(*tensor, &count);
+  // It can't describe a scalar's shape.
+  if (!status && ov.tensor_get_shape(*tensor, &real) != 0 && count != 1) status = -1;
   if (!status) status = ov.tensor_data(*tensor, &data);
   if (!ov_check(status, FAILURE_RUNTIME, "gives no output")) return false;
   bool has_shape = set_shape(output, real.dims, (size_t)real.rank);
-  ov.shape_free(&real);
+  if (real.dims) ov.shape_free(&real);
   if (!ov_find_type(code))
     return fail(FAILURE_UNSUPPORTED, "OpenVINO gives '%s' in a packed type", output->name);
   output->type = ov_find_type(code);

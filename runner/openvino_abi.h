@@ -62,6 +62,7 @@ typedef struct ov_profile {
   X(int, tensor_create, int, ov_shape, void **)                                                    \
   X(int, tensor_get_element_type, const void *, int *)                                             \
   X(int, tensor_get_shape, const void *, ov_shape *)                                               \
+  X(int, tensor_get_size, const void *, size_t *)                                                  \
   X(int, tensor_get_byte_size, const void *, size_t *)                                             \
   X(int, tensor_data, const void *, void **)                                                       \
   X(int, shape_free, ov_shape *)                                                                   \

@@ -86,4 +86,4 @@ def test_an_npu_plugin_that_does_not_load_takes_nothing(sessions, tmp_path):
     library.symlink_to(f"{ai_edge_litert.__path__[0]}/libLiteRt.so")
     result = sessions.run(double_then_count(tmp_path), f"litert:npu,lib={library}", [[X]])
     assert (result["placement"], result["precision"]) == ([2, 0, 0], None)
-    assert "did not load" in result["note"]
+    assert "did not load" in result["fallback"] and str(tmp_path) in result["fallback"]

@@ -69,3 +69,17 @@ const char *ob_compiled_model_obstacle(const ob_model *model, const ob_session_o
     sized_late |= is_sized_late(graph, &graph->nodes[i]);
   return sized_late ? "needs the size of each output before the run" : NULL;
 }
+
+const char *ob_openvino_refusal(const ob_graph *graph) {
+  bool *is_listed = ob_alloc(graph->tensor_count, sizeof *is_listed);
+  int32_t *outputs = ob_alloc(graph->output_count, sizeof *outputs);
+  size_t count = 0;
+  for (size_t i = 0; i < graph->output_count; i++) {
+    if (!is_listed[graph->outputs[i]]) outputs[count++] = graph->outputs[i];
+    is_listed[graph->outputs[i]] = true;
+  }
+  bool is_clear = count < 2 || have_own_names(graph, NULL, outputs, count);
+  free(outputs);
+  free(is_listed);
+  return is_clear ? NULL : "OpenVINO needs a name of its own for each output";
+}

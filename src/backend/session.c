@@ -181,6 +181,11 @@ static ob_error *open_runner(ob_session *session) {
   const ob_graph *graph = &session->model->graphs[session->options.graph];
   OB_TRY(check_ports(graph, graph->inputs, graph->input_count));
   OB_TRY(check_ports(graph, graph->outputs, graph->output_count));
+  const char *(*find_refusal)(const ob_graph *) = session->spec->backend->refusal;
+  const char *refusal = find_refusal ? find_refusal(graph) : NULL;
+  if (refusal)
+    return ob_error_hint(ob_fail(OB_ERROR_UNSUPPORTED, "%s", refusal),
+                         "export the model with a name for each tensor");
   ob_session_options *options = &session->options;
   if (options->input_shapes)
     options->input_shapes = ob_arena_copy(&session->arena, options->input_shapes,

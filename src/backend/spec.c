@@ -119,13 +119,18 @@ static ob_error *check_oracle(ob_backend_spec *spec) {
   return ob_choices_fail("profile", &known);
 }
 
+static ob_error *check_value(const ob_backend_key *key, const char *value) {
+  if (key->is_count && (value[strspn(value, "0123456789")] || strlen(value) > 9))
+    return ob_error_hint(ob_fail(OB_ERROR_USAGE, "%s= takes a count, not '%s'", key->name, value),
+                         "write one such as %s=3", key->name);
+  size_t index;
+  return key->values[0] ? ob_choices_find(key->name, value, key->values, &index) : NULL;
+}
+
 static ob_error *check_setting(const ob_backend_spec *spec, const ob_backend_option *setting) {
   const ob_backend *backend = spec->backend;
-  size_t index;
   for (const ob_backend_key *key = backend->keys; key && key->name; key++)
-    if (strcmp(key->name, setting->key) == 0)
-      return key->values[0] ? ob_choices_find(key->name, setting->value, key->values, &index)
-                            : NULL;
+    if (strcmp(key->name, setting->key) == 0) return check_value(key, setting->value);
   if (backend->plugin_key || (backend->passes_on && backend->passes_on(spec, setting->key)))
     return NULL;
   ob_choices known = {.typed = setting->key};

@@ -83,6 +83,14 @@ const ob_binding *const ob_bindings[] = {
 const size_t ob_binding_count = OB_COUNT(ob_bindings);
 
 static const ob_backend_key gpu_keys[] = {{"precision", {"fp16", "fp32"}}, {NULL}};
+static const ob_backend_key nnapi_keys[] = {
+    {"accelerator"},
+    {"precision", {"fp32", "fp16"}},
+    {"cpu_fallback", {"no", "yes"}},
+    {"preference", {"low_power", "fast_single_answer", "sustained_speed"}},
+    {"max_partitions", .is_count = true},
+    {NULL},
+};
 static const ob_backend_key npu_keys[] = {{"device", {"npu", "gpu", "cpu"}}, {NULL}};
 
 const ob_backend ob_backends[] = {
@@ -103,7 +111,7 @@ const ob_backend ob_backends[] = {
      .is_accelerator = true, .plugin_key = "delegate"},
     {"litert", "gpu", OB_BACKEND_RUNTIME, .usage = "litert:gpu", .formats = {"tflite"},
      .summary = "LiteRT's GPU accelerator; precision=fp16 or fp32",
-     .bindings = {&compiled_model, &python_compiled_model}, .is_accelerator = true,
+     .bindings = {&compiled_model, &python_compiled_model, &classic}, .is_accelerator = true,
      .keys = gpu_keys, .fp32_in_code = "the GPU's precision option set to FP32",
      .needs = "a Vulkan driver; tools/setup_gpu.sh sets up a software one"},
     {"litert", "npu", OB_BACKEND_RUNTIME, .usage = "litert:npu", .formats = {"tflite"},
@@ -111,7 +119,11 @@ const ob_backend ob_backends[] = {
      .bindings = {&compiled_model, &python_compiled_model}, .is_accelerator = true,
      .keys = npu_keys,
      .needs = "the vendor's SDK; Intel's for LiteRT 2.4.1: pip install openvino==2026.5.0"},
-    {"litert", "nnapi"},
+    {"litert", "nnapi", OB_BACKEND_RUNTIME, .usage = "litert:nnapi", .formats = {"tflite"},
+     .summary = "Android's NNAPI; accelerator=, precision=, cpu_fallback=", .bindings = {&classic},
+     .is_accelerator = true, .keys = nnapi_keys,
+     .fp32_in_code = "the delegate's allow_fp16 set to false",
+     .needs = "Android 8.1 or later, or a board's libneuralnetworks.so"},
     {"tflm", NULL, OB_BACKEND_RUNTIME, .usage = "tflm", .formats = {"tflite"},
      .summary = "TensorFlow Lite Micro", .profile = "tflm", .has_fixed_shapes = true,
      .bindings = {&micro}},
@@ -122,7 +134,8 @@ const ob_backend ob_backends[] = {
     {"openvino", NULL, OB_BACKEND_RUNTIME, .usage = "openvino[:DEVICE]",
      .formats = {"onnx", "tflite"}, .summary = "OpenVINO; precision=fp32, fp16 or bf16",
      .bindings = {&openvino, &python_openvino}, .bindings_agree = true, .keys = ob_openvino_keys,
-     .passes_on = ob_openvino_passes_on, .resolve = ob_openvino_resolve, .changes_types = true,
+     .passes_on = ob_openvino_passes_on, .resolve = ob_openvino_resolve,
+     .refusal = ob_openvino_refusal, .changes_types = true,
      .fp32_in_code = "the property INFERENCE_PRECISION_HINT=f32"},
     {"exec", NULL, OB_BACKEND_PROGRAM, .usage = "exec:PROGRAM",
      .summary = "a program that speaks the runner protocol"},

@@ -32,7 +32,7 @@ enum { OB_MAX_BINDINGS = 3 };
 typedef struct ob_backend_key {
   const char *name;
   const char *values[6]; // that it can have; ends with NULL, and is empty if any will do
-  bool is_library;
+  bool is_library, is_count;
 } ob_backend_key;
 
 // The first row of a name is its default variant.
@@ -53,6 +53,8 @@ typedef struct ob_backend {
   const ob_backend_key *keys; // its own options, or NULL; ends with a NULL name
   // Whether another key is one of the runtime's own. May be NULL.
   bool (*passes_on)(const ob_backend_spec *spec, const char *key);
+  // Why the runtime would mix up this graph's ports, or NULL. The function itself may be NULL.
+  const char *(*refusal)(const ob_graph *graph);
   // Completes a spec whose variant is the user's text, and puts it in the runtime's words. Or NULL.
   ob_error *(*resolve)(ob_arena *arena, ob_backend_spec *spec);
   const char *fp32_in_code; // how a program does what its precision=fp32 does, or NULL

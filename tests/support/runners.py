@@ -58,6 +58,22 @@ def classic_library():
     return Path(spec.origin).parent / "lib" / "libtensorflowlite_c.so"
 
 
+def wheel_library(package, pattern):
+    return next(Path(importlib.util.find_spec(package).origin).parent.glob(pattern))
+
+
+def old_ort_folder():
+    """Holds the package of ONNX Runtime 1.20.1, for PYTHONPATH."""
+    folder = Path(sys.prefix) / "ort120"
+    if not folder.is_dir():
+        missing("ONNX Runtime 1.20.1 is not installed; run tools/setup.sh")
+    return folder
+
+
+def old_ort_library():
+    return old_ort_folder() / "onnxruntime" / "capi" / "libonnxruntime.so.1.20.1"
+
+
 class Sessions:
     """Opens sessions through the program's own code, installed with its runners in `folder`."""
 
