@@ -8,8 +8,8 @@ static bool counts_in_units(const ob_geometry *op) {
 }
 
 static size_t source_of(const ob_geometry *op, size_t entry) {
-  size_t channels = ob_contraction_channels(&op->contraction);
-  return ob_geometry_bias_index(op, (ob_place){0, entry / channels, entry % channels});
+  return ob_geometry_bias_index(op, op->bias_varies_by_row ? ob_geometry_locate(op, entry)
+                                                           : (ob_place){.channel = entry});
 }
 
 double ob_accumulator_unit(const ob_geometry *op, size_t channel) {
@@ -19,8 +19,8 @@ double ob_accumulator_unit(const ob_geometry *op, size_t channel) {
 }
 
 ob_bias ob_bias_of(ob_arena *arena, const ob_geometry *op) {
-  size_t period = ob_contraction_channels(&op->contraction);
-  if (op->bias_strides.pixel) period *= ob_window_output_count(&op->contraction.window);
+  size_t period = op->bias_varies_by_row ? ob_shape_count(&op->output_shape)
+                                         : ob_contraction_channels(&op->contraction);
   double *reals = OB_NEW(arena, double, period);
   if (!op->bias) return (ob_bias){reals, period};
   bool in_units = counts_in_units(op);

@@ -11,6 +11,7 @@ typedef enum scheme {
   ASYMMETRIC_BF16_SCALES,
   ASYMMETRIC_PER_PIXEL,
   ANY_SCHEME,
+  ASYMMETRIC_WHOLE,
 } scheme;
 
 // In steps. A value of up to 255 steps meets four float32 roundings before it is quantised.
@@ -21,7 +22,7 @@ enum { FLOAT_ROUNDINGS = 10 };
 
 typedef struct dynamic_op {
   ob_geometry op;
-  const double *input, *weights;
+  const double *input, *weights, *weight_magnitudes;
 } dynamic_op;
 
 typedef struct quantised_input {
@@ -57,6 +58,10 @@ static quantised_input quantise(ob_arena *arena, const dynamic_op *dynamic, sche
   size_t count = ob_array_count(&dynamic->op.input->array);
   quantised_input made = {OB_NEW(arena, double, count), OB_NEW(arena, double, count),
                           OB_NEW(arena, double, count)};
+  if (how == ASYMMETRIC_WHOLE) {
+    quantise_run(how, dynamic->input, 0, count, 1, &made);
+    return made;
+  }
   size_t pixels = ob_window_input_count(&shape->window);
   size_t channels = shape->groups * shape->group_inputs;
   for (size_t batch = 0; batch < count; batch += pixels * channels) {
@@ -95,15 +100,14 @@ static const double *weights_with_bf16_scales(ob_arena *arena, const ob_operand 
   return ob_dequantize(arena, &weights->array, &quant);
 }
 
-static ob_error *apply_scheme(ob_call *call, const ob_rule *rule) {
+static ob_error *compute_scheme(ob_call *call, scheme how) {
   const dynamic_op *dynamic = call->memo;
   const ob_geometry *op = &dynamic->op;
-  scheme how = (scheme)rule->variant;
   ob_arena scratch = {0};
   quantised_input input =
       how == ANY_SCHEME ? envelop(&scratch, dynamic) : quantise(&scratch, dynamic, how);
   ob_real_operands operands = {input.values, dynamic->weights, input.magnitudes,
-                               input.has_ties ? input.doubts : NULL};
+                               input.has_ties ? input.doubts : NULL, dynamic->weight_magnitudes};
   if (how == ASYMMETRIC_BF16_SCALES)
     operands.weights = weights_with_bf16_scales(&scratch, op->weights);
   ob_error *error = ob_weighted_real(call, op, &operands);
@@ -115,6 +119,10 @@ static ob_error *apply_scheme(ob_call *call, const ob_rule *rule) {
   size_t partial_sums = exact_run ? depth / exact_run : 0;
   call->outputs[0].terms = FLOAT_ROUNDINGS + (double)partial_sums;
   return error;
+}
+
+static ob_error *apply_scheme(ob_call *call, const ob_rule *rule) {
+  return compute_scheme(call, (scheme)rule->variant);
 }
 
 #define ON_THE_FLY "quantises its float input to 8 bits on the fly"
@@ -133,21 +141,51 @@ static const ob_rule rules[] = {
                     .is_envelope = true},
 };
 
+// Each row gets a symmetric step for every `size` values.
+static ob_error *compute_blocks(ob_call *call, const dynamic_op *dynamic, size_t size) {
+  const ob_geometry *op = &dynamic->op;
+  size_t count = ob_array_count(&op->input->array), depth = op->contraction.group_inputs;
+  quantised_input made = {OB_NEW(call->arena, double, count), OB_NEW(call->arena, double, count),
+                          OB_NEW(call->arena, double, count)};
+  for (size_t row = 0; row < count; row += depth)
+    for (size_t k = 0; k < depth; k += size)
+      quantise_run(SYMMETRIC, dynamic->input, row + k, depth - k < size ? depth - k : size, 1,
+                   &made);
+  ob_real_operands operands = {made.values, dynamic->weights, made.magnitudes, made.doubts,
+                               dynamic->weight_magnitudes};
+  return ob_weighted_real(call, op, &operands);
+}
+
+static ob_error *apply_blocks(ob_call *call, const ob_rule *rule) {
+  return compute_blocks(call, call->memo, (size_t)rule->variant);
+}
+
+#define BLOCKS_OF(size)                                                                            \
+  {                                                                                                \
+    "dynamic-blocks-of-" #size, ON_THE_FLY ", in blocks of " #size, OB_REDUCED_PRECISION,          \
+        apply_blocks, size                                                                         \
+  }
+
+void ob_weighted_offer_blocks(ob_call *call, const ob_geometry *op,
+                              const ob_real_operands *operands, size_t block_size) {
+  static const ob_rule blocks[] = {BLOCKS_OF(32), BLOCKS_OF(16), BLOCKS_OF(64), BLOCKS_OF(128),
+                                   BLOCKS_OF(256)};
+  if (op->form != OB_FORM_MATMUL || op->contraction.input_strides.channel != 1) return;
+  dynamic_op dynamic = {*op, operands->input, operands->weights, operands->weight_magnitudes};
+  call->memo = ob_arena_copy(call->arena, &dynamic, sizeof dynamic);
+  for (size_t i = 0; i < OB_COUNT(blocks); i++)
+    if ((size_t)blocks[i].variant == block_size) ob_call_offer(call, &blocks[i], OB_ORT);
+  for (size_t i = 0; !block_size && i < OB_COUNT(blocks); i++) ob_call_offer(call, &blocks[i], 0);
+  ob_call_offer(call, &blocks[0], 0);
+  ob_call_offer(call, &rules[ANY_SCHEME], 0);
+}
+
 // OpenVINO has no integer kernel for weights with a zero point, and treats them as compressed
 // floats.
 static ob_error *apply_groups(ob_call *call, const ob_rule *rule) {
   const ob_geometry *op = ob_requant_source(call);
-  size_t count = ob_array_count(&op->input->array), depth = op->contraction.group_inputs;
-  size_t group = (size_t)rule->variant;
-  const double *input = ob_call_reals(call, op->input);
-  quantised_input made = {OB_NEW(call->arena, double, count), OB_NEW(call->arena, double, count),
-                          OB_NEW(call->arena, double, count)};
-  for (size_t row = 0; row < count; row += depth)
-    for (size_t k = 0; k < depth; k += group)
-      quantise_run(SYMMETRIC, input, row + k, depth - k < group ? depth - k : group, 1, &made);
-  ob_real_operands operands = {made.values, ob_call_reals(call, op->weights), made.magnitudes,
-                               made.doubts};
-  OB_TRY(ob_weighted_real(call, op, &operands));
+  dynamic_op dynamic = {*op, ob_call_reals(call, op->input), ob_weighted_weights(call->arena, op)};
+  OB_TRY(compute_blocks(call, &dynamic, (size_t)rule->variant));
   call->outputs[0].steps = 0.5;
   return NULL;
 }
@@ -205,8 +243,15 @@ ob_error *ob_weighted_dynamic_range(ob_call *call, const ob_geometry *op) {
   *dynamic = (dynamic_op){*op, ob_call_reals(call, op->input),
                           ob_weighted_weights(call->arena, &relabelled)};
   call->memo = dynamic;
-  OB_TRY(ob_weighted_real(call, op, &(ob_real_operands){dynamic->input, dynamic->weights}));
+  if (ob_node_integer(call->node, "quantizes_input", 0))
+    return compute_scheme(call, ASYMMETRIC_WHOLE);
+  ob_real_operands operands = {dynamic->input, dynamic->weights};
+  OB_TRY(ob_weighted_real(call, op, &operands));
   ob_weighted_set_noise(call, op, dynamic->input, dynamic->weights);
+  if (op->takes_any_quantization) {
+    ob_weighted_offer_blocks(call, op, &operands, 0);
+    return NULL;
+  }
 
   ob_call_offer(call, &rules[ASYMMETRIC], 0);
   ob_call_offer(call, &rules[SYMMETRIC], 0);

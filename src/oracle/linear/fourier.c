@@ -1,8 +1,8 @@
 // The Fourier transform of real signals, and the ops that turn its result into real numbers again.
-#include <complex.h>
 #include <math.h>
 #include <string.h>
 
+#include "oracle/linear/fft.h"
 #include "oracle/linear/ops.h"
 #include "oracle/movement/operands.h"
 
@@ -10,38 +10,13 @@
 enum { STAGE_ROUNDINGS = 5, HYPOT_ROUNDINGS = 4 };
 
 typedef struct fourier_axis {
-  size_t given;            // values in the input, which is cropped or padded with zeros
-  size_t length;           // a power of two
-  double complex *factors; // exp(-2 pi i k / length) for k below length / 2
+  size_t given;  // values in the input, which is cropped or padded with zeros
+  size_t length; // a power of two
+  ob_fft *fft;
 } fourier_axis;
 
 static fourier_axis axis_of(ob_arena *arena, int64_t given, int64_t length) {
-  fourier_axis axis = {(size_t)given, (size_t)length,
-                       OB_NEW(arena, double complex, (size_t)length / 2)};
-  for (size_t k = 0; k < axis.length / 2; k++)
-    axis.factors[k] = cexp(-2 * M_PI * I * (double)k / (double)length);
-  return axis;
-}
-
-// Radix 2, in place, on values that lie `stride` apart.
-static void transform(const fourier_axis *axis, double complex *values, size_t stride) {
-  for (size_t i = 1, reversed = 0; i < axis->length; i++) {
-    size_t bit = axis->length / 2;
-    for (; reversed & bit; bit /= 2) reversed ^= bit;
-    reversed |= bit;
-    if (i >= reversed) continue;
-    double complex held = values[i * stride];
-    values[i * stride] = values[reversed * stride];
-    values[reversed * stride] = held;
-  }
-  for (size_t half = 1; half < axis->length; half *= 2)
-    for (size_t start = 0, step = axis->length / half / 2; start < axis->length; start += 2 * half)
-      for (size_t k = 0; k < half; k++) {
-        double complex *even = &values[(start + k) * stride], *odd = even + half * stride;
-        double complex turned = *odd * axis->factors[k * step];
-        *odd = *even - turned;
-        *even += turned;
-      }
+  return (fourier_axis){(size_t)given, (size_t)length, ob_fft_create(arena, (size_t)length)};
 }
 
 // Returns the sum of the magnitudes, which no partial sum of any stage exceeds.
@@ -84,8 +59,8 @@ ob_error *ob_rfft2d(ob_call *call) {
   float *parts = call->outputs[0].array.data;
   for (size_t index = 0; index < planes; index++) {
     double error = roundings * 0x1p-24 * load_plane(input, index, &rows, &columns, plane);
-    for (size_t y = 0; y < rows.length; y++) transform(&columns, &plane[y * columns.length], 1);
-    for (size_t x = 0; x < bins; x++) transform(&rows, &plane[x], columns.length);
+    for (size_t y = 0; y < rows.length; y++) ob_fft_run(columns.fft, &plane[y * columns.length], 1);
+    for (size_t x = 0; x < bins; x++) ob_fft_run(rows.fft, &plane[x], columns.length);
     for (size_t y = 0; y < rows.length; y++)
       for (size_t x = 0; x < bins; x++) {
         *parts++ = (float)ob_jitter(call, creal(plane[y * columns.length + x]), error);

@@ -45,18 +45,16 @@ static const ob_operand *present(const ob_operand *operands, size_t count, size_
   return index < count && operands[index].array.data ? &operands[index] : NULL;
 }
 
-// A matrix product's bias is broadcast to its rows and columns. Others have one per channel.
 static ob_error *decode_bias(ob_geometry *op) {
-  const ob_shape *shape = &op->bias->array.shape;
+  const ob_shape *shape = &op->bias->array.shape, *output = &op->output_shape;
   size_t count = ob_shape_count(shape), channels = ob_contraction_channels(&op->contraction);
-  size_t columns = op->form != OB_FORM_MATMUL ? channels
-                   : shape->rank              ? (size_t)shape->dims[shape->rank - 1]
-                                              : 1;
-  size_t rows = op->form == OB_FORM_MATMUL ? ob_window_output_count(&op->contraction.window) : 1;
-  OB_REQUIRE((columns == channels || columns == 1) && (count == columns || count == rows * columns),
-             "the bias has %zu values for %zu channels", count, channels);
-  op->bias_strides.pixel = count == columns ? 0 : columns;
-  op->bias_strides.channel = columns == channels;
+  bool fits = op->form == OB_FORM_MATMUL ? shape->rank <= output->rank : count == channels;
+  for (int back = 1; op->form == OB_FORM_MATMUL && fits && back <= shape->rank; back++) {
+    int64_t length = shape->dims[shape->rank - back];
+    fits = length == 1 || length == output->dims[output->rank - back];
+    op->bias_varies_by_row |= length != 1 && output->rank - back != op->output_channel_axis;
+  }
+  OB_REQUIRE(fits, "the bias has %zu values for %zu channels", count, channels);
   return NULL;
 }
 
@@ -89,9 +87,16 @@ ob_error *ob_geometry_decode(const ob_node *node, const ob_operand *operands, si
   return op->bias ? decode_bias(op) : NULL;
 }
 
+ob_error *ob_geometry_as(const char *kind, const ob_call *call, const ob_operand *operands,
+                         size_t operand_count, ob_geometry *out_geometry) {
+  ob_node node = *call->node;
+  node.kind = kind;
+  return ob_geometry_decode(&node, operands, operand_count, &call->outputs[0].tensor->shape,
+                            call->arena, out_geometry);
+}
+
 ob_error *ob_geometry_of_call(const ob_call *call, ob_geometry *out_geometry) {
-  return ob_geometry_decode(call->node, call->inputs, call->input_count,
-                            &call->outputs[0].tensor->shape, call->arena, out_geometry);
+  return ob_geometry_as(call->node->kind, call, call->inputs, call->input_count, out_geometry);
 }
 
 ob_place ob_geometry_locate(const ob_geometry *geometry, size_t result_index) {
@@ -117,6 +122,17 @@ size_t ob_geometry_weight_index(const ob_geometry *geometry, ob_place place, siz
 }
 
 size_t ob_geometry_bias_index(const ob_geometry *geometry, ob_place place) {
-  return place.pixel * geometry->bias_strides.pixel +
-         place.channel * geometry->bias_strides.channel;
+  const ob_shape *bias = &geometry->bias->array.shape, *output = &geometry->output_shape;
+  if (!geometry->bias_varies_by_row) return place.channel % ob_shape_count(bias);
+  const ob_contraction *shape = &geometry->contraction;
+  size_t row = place.batch * ob_window_output_count(&shape->window) + place.pixel;
+  size_t rest = row * ob_contraction_channels(shape) + place.channel, index = 0, stride = 1;
+  for (int back = 1; back <= bias->rank; back++) {
+    size_t length = (size_t)bias->dims[bias->rank - back],
+           full = (size_t)output->dims[output->rank - back];
+    index += rest % full % length * stride;
+    rest /= full;
+    stride *= length;
+  }
+  return index;
 }

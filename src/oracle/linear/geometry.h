@@ -38,9 +38,7 @@ typedef struct ob_geometry {
   // The axes of output channels. A product with a vector for weights has OB_NO_AXIS.
   int output_channel_axis, weight_channel_axis;
   double alpha, beta;
-  struct {
-    size_t pixel, channel;
-  } bias_strides; // 0 where it is broadcast
+  bool bias_varies_by_row; // a product's bias is broadcast to its result; others are per channel
   // Whether an integer bias means what its scale says. If not, it counts in accumulator units.
   bool bias_has_own_scale;
   // The op is defined on dequantised values, however its operands and its result are quantised.
@@ -64,6 +62,11 @@ OB_MUST_USE ob_error *ob_geometry_decode(const ob_node *node, const ob_operand *
 
 // The same for a kernel.
 OB_MUST_USE ob_error *ob_geometry_of_call(const ob_call *call, ob_geometry *out_geometry);
+
+// For a kernel that rearranges its operands into those of another kind.
+OB_MUST_USE ob_error *ob_geometry_as(const char *kind, const ob_call *call,
+                                     const ob_operand *operands, size_t operand_count,
+                                     ob_geometry *out_geometry);
 
 // A matrix's rows are its pixels. Pixels and taps are numbered in row-major order.
 typedef struct ob_place {

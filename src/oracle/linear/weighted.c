@@ -25,7 +25,8 @@ static void bound(ob_call *call, const ob_geometry *op, const ob_real_operands *
   const double *magnitudes = operands->magnitudes ? operands->magnitudes
                                                   : absolutes(&scratch, operands->input,
                                                               ob_array_count(&op->input->array));
-  ob_contract(&op->contraction, &ob_real_kernels, magnitudes, weights,
+  ob_contract(&op->contraction, &ob_real_kernels, magnitudes,
+              operands->weight_magnitudes ? operands->weight_magnitudes : weights,
               call->outputs[0].error_scale);
   if (operands->doubts)
     ob_contract(&op->contraction, &ob_real_kernels, operands->doubts, weights,
@@ -86,7 +87,7 @@ ob_error *ob_weighted_real(ob_call *call, const ob_geometry *op, const ob_real_o
   return ob_apply_curve(call);
 }
 
-static ob_error *check_operands(const ob_geometry *op) {
+ob_error *ob_weighted_check(const ob_geometry *op) {
   const ob_operand *operands[] = {op->input, op->weights, op->bias, op->residual};
   for (size_t i = 0; i < OB_COUNT(operands); i++) {
     if (!operands[i]) continue;
@@ -126,7 +127,7 @@ static ob_error *compute_floats(ob_call *call, const ob_geometry *op) {
 }
 
 ob_error *ob_weighted_run(ob_call *call, const ob_geometry *op) {
-  OB_TRY(check_operands(op));
+  OB_TRY(ob_weighted_check(op));
   const ob_tensor *result = call->outputs[0].tensor;
   ob_dtype input = op->input->array.dtype, weights = op->weights->array.dtype;
   if (ob_dtype_is_float(input) && ob_dtype_is_float(result->dtype))

@@ -3,6 +3,9 @@
 
 #include "oracle/linear/geometry.h"
 
+// Refuses operands that are not numbers, and an op that would take hours.
+OB_MUST_USE ob_error *ob_weighted_check(const ob_geometry *op);
+
 // Picks the arithmetic that the operands' types call for.
 OB_MUST_USE ob_error *ob_weighted_run(ob_call *call, const ob_geometry *op);
 
@@ -21,10 +24,16 @@ double *ob_weighted_weights(ob_arena *arena, const ob_geometry *op);
 typedef struct ob_real_operands {
   const double *input, *weights;
   const double *magnitudes, *doubts; // one per element of the input
+  const double *weight_magnitudes;   // NULL means |weight|
 } ob_real_operands;
 
 OB_MUST_USE ob_error *ob_weighted_real(ob_call *call, const ob_geometry *op,
                                        const ob_real_operands *operands);
+
+// For an op whose output 0 is defined: offers the rules that quantise each row of the input in
+// blocks. ONNX Runtime uses those of `block_size`, unless that is 0. It takes the call's memo.
+void ob_weighted_offer_blocks(ob_call *call, const ob_geometry *op,
+                              const ob_real_operands *operands, size_t block_size);
 
 // For a dense layer on bytes: the input is dequantised and then quantised afresh, in groups.
 // The accumulators' `source` is the ob_geometry.

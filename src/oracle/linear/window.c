@@ -142,6 +142,25 @@ size_t ob_window_output_count(const ob_window *window) {
   return (size_t)(window->axes[0].output * window->axes[1].output * window->axes[2].output);
 }
 
+void ob_window_tap(const ob_window *window, size_t output, size_t tap, int64_t *out_places) {
+  for (int a = OB_WINDOW_AXES - 1; a >= 0; a--) {
+    const ob_window_axis *axis = &window->axes[a];
+    out_places[a] = (int64_t)output % axis->output * axis->stride +
+                    (int64_t)tap % axis->size * axis->dilation - axis->pad;
+    output /= (size_t)axis->output;
+    tap /= (size_t)axis->size;
+  }
+}
+
+bool ob_window_pixel(const ob_window *window, const int64_t *places, size_t *out_pixel) {
+  *out_pixel = 0;
+  for (int a = 0; a < OB_WINDOW_AXES; a++) {
+    if (places[a] < 0 || places[a] >= window->axes[a].input) return false;
+    *out_pixel = *out_pixel * (size_t)window->axes[a].input + (size_t)places[a];
+  }
+  return true;
+}
+
 ob_error *ob_check_term_count(double terms) {
   OB_REQUIRE(terms <= 0x1p38, "the op has %.3g terms, past the limit of 2^38", terms);
   return NULL;

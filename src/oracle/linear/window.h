@@ -46,5 +46,11 @@ ob_shape ob_window_output_shape(const ob_window *window, const ob_shape *input, 
 size_t ob_window_input_count(const ob_window *window);
 size_t ob_window_output_count(const ob_window *window);
 
+// Where a tap of an output pixel lies along each axis of the input; not for a transposed window.
+void ob_window_tap(const ob_window *window, size_t output, size_t tap, int64_t *out_places);
+
+// The input pixel at those places. False in the padding.
+bool ob_window_pixel(const ob_window *window, const int64_t *places, size_t *out_pixel);
+
 // Refuses an op that would take hours.
 OB_MUST_USE ob_error *ob_check_term_count(double terms);

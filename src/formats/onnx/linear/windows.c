@@ -50,6 +50,20 @@ void ob_lower_fused_conv(ob_lowering *lowering) {
                     ob_link_input(OB_ABSENT), ob_link_input(3));
 }
 
+void ob_lower_deform_conv(ob_lowering *lowering) {
+  ob_lower_conv(lowering);
+  OB_LOWER_OPERANDS(lowering, ob_link_input(0), ob_link_input(1), ob_link_input(3),
+                    ob_link_input(2), ob_link_input(4));
+}
+
+void ob_lower_causal_conv(ob_lowering *lowering) {
+  ob_lower_set_integer(lowering, "channels_first", 1);
+  ob_lower_set_integer(lowering, "taps_last", 1);
+  ob_lower_set_text(lowering, "padding", "valid");
+  ob_lower_rename(lowering, "dilation", "dilations");
+  ob_lower_fused_activation(lowering);
+}
+
 void ob_lower_pool(ob_lowering *lowering) {
   const ob_node *node = lowering->node;
   lower_window(lowering);
