@@ -35,6 +35,7 @@ bench-faults: all
 lint:
 	@tools/setup.sh lint
 	@$(CONFIGURE_CHECKED) >/dev/null
+	@cmake --build build-san --target onnx_proto >/dev/null
 	@echo clang-format; clang-format --dry-run --Werror $(C_FILES)
 	$(VENV)/ruff format --check .
 	$(VENV)/ruff check .

@@ -29,29 +29,50 @@ static json_t *quant_json(const ob_quant *quant) {
                    "block_size", (json_int_t)quant->block_size);
 }
 
-static json_t *tensor_json(const ob_graph *graph, size_t index) {
-  const ob_tensor *tensor = &graph->tensors[index];
-  return json_pack("{sI so ss si so so so sb}", "index", (json_int_t)index, "name",
-                   ob_json_text(tensor->name), "type", ob_dtypes[tensor->dtype].name, "bits",
-                   tensor->bits ? tensor->bits : 8 * (int)ob_dtypes[tensor->dtype].size, "shape",
-                   dims_json(&tensor->shape), "shape_signature", dims_json(&tensor->signature),
-                   "quantization", quant_json(&tensor->quant), "constant", tensor->data != NULL);
+static json_t *dim_names_json(const ob_model *model, const ob_graph *graph, size_t index) {
+  json_t *names = json_array();
+  for (int axis = 0; axis < graph->tensors[index].signature.rank; axis++) {
+    const char *name =
+        graph == model->graphs ? ob_model_dim_name(model, (int32_t)index, axis) : NULL;
+    json_array_append_new(names, name ? ob_json_text(name) : json_null());
+  }
+  return names;
 }
 
-static json_t *tensors_json(const ob_graph *graph, const int32_t *indices, size_t count) {
+static json_t *tensor_json(const ob_model *model, const ob_graph *graph, size_t index) {
+  const ob_tensor *tensor = &graph->tensors[index];
+  return json_pack("{sI so ss si so so so so sb}", "index", (json_int_t)index, "name",
+                   ob_json_text(tensor->name), "type", ob_dtypes[tensor->dtype].name, "bits",
+                   tensor->bits ? tensor->bits : 8 * (int)ob_dtypes[tensor->dtype].size, "shape",
+                   tensor->is_shapeless ? json_null() : dims_json(&tensor->shape),
+                   "shape_signature",
+                   tensor->is_shapeless ? json_null() : dims_json(&tensor->signature), "dim_names",
+                   dim_names_json(model, graph, index), "quantization", quant_json(&tensor->quant),
+                   "constant", tensor->data != NULL);
+}
+
+static json_t *tensors_json(const ob_model *model, const ob_graph *graph, const int32_t *indices,
+                            size_t count) {
   json_t *list = json_array();
   for (size_t i = 0; i < count; i++)
-    json_array_append_new(list, tensor_json(graph, indices ? (size_t)indices[i] : i));
+    json_array_append_new(list, tensor_json(model, graph, indices ? (size_t)indices[i] : i));
   return list;
 }
 
 static json_t *attribute_json(const ob_attribute *attribute) {
   if (attribute->type == OB_ATTRIBUTE_TEXT) return ob_json_text(attribute->text);
   if (attribute->type == OB_ATTRIBUTE_REAL) return ob_json_real(attribute->real);
-  if (attribute->count == 1) return json_integer(attribute->integers[0]);
+  if (attribute->type == OB_ATTRIBUTE_TENSOR)
+    return json_pack("{ss so}", "type", ob_dtypes[attribute->tensor->dtype].name, "shape",
+                     dims_json(&attribute->tensor->shape));
+  if (attribute->type == OB_ATTRIBUTE_INTEGERS && attribute->count == 1)
+    return json_integer(attribute->integers[0]);
   json_t *list = json_array();
   for (size_t i = 0; i < attribute->count; i++)
-    json_array_append_new(list, json_integer(attribute->integers[i]));
+    json_array_append_new(
+        list, attribute->type == OB_ATTRIBUTE_REALS   ? ob_json_real(attribute->reals[i])
+              : attribute->type == OB_ATTRIBUTE_TEXTS ? ob_json_text(attribute->texts[i])
+                                                      : json_integer(attribute->integers[i]));
   return list;
 }
 
@@ -60,30 +81,31 @@ static json_t *node_json(ob_arena *arena, const ob_node *node, size_t index) {
   for (size_t i = 0; i < node->attribute_count; i++)
     json_object_set_new(attributes, ob_text_utf8(arena, node->attributes[i].name),
                         attribute_json(&node->attributes[i]));
-  return json_pack("{sI so ss so so so so}", "index", (json_int_t)index, "op",
+  return json_pack("{sI so so ss so so so so}", "index", (json_int_t)index, "name",
+                   node->name ? ob_json_text(node->name) : json_null(), "op",
                    ob_json_text(node->op), "kind", node->kind, "inputs",
                    indices_json(node->inputs, node->input_count), "outputs",
                    indices_json(node->outputs, node->output_count), "callees",
                    indices_json(node->callees, node->callee_count), "attributes", attributes);
 }
 
-static json_t *graph_json(const ob_options *options, const ob_graph *graph) {
+static json_t *graph_json(const ob_options *options, const ob_model *model, const ob_graph *graph) {
   json_t *state = json_array();
   for (size_t t = 0; t < graph->tensor_count; t++)
     if (graph->tensors[t].is_state || graph->tensors[t].dtype == OB_RESOURCE)
-      json_array_append_new(state, tensor_json(graph, t));
+      json_array_append_new(state, tensor_json(model, graph, t));
   json_t *json =
       json_pack("{so sI sI so so so}", "name", ob_json_text(graph->name), "op_count",
                 (json_int_t)graph->node_count, "tensor_count", (json_int_t)graph->tensor_count,
-                "inputs", tensors_json(graph, graph->inputs, graph->input_count), "outputs",
-                tensors_json(graph, graph->outputs, graph->output_count), "state", state);
+                "inputs", tensors_json(model, graph, graph->inputs, graph->input_count), "outputs",
+                tensors_json(model, graph, graph->outputs, graph->output_count), "state", state);
   json_object_set_new(json, "entry", json_false());
   if (!options->verbose) return json;
   json_t *ops = json_array();
   for (size_t n = 0; n < graph->node_count; n++)
     json_array_append_new(ops, node_json(options->arena, &graph->nodes[n], n));
   json_object_set_new(json, "ops", ops);
-  json_object_set_new(json, "tensors", tensors_json(graph, NULL, graph->tensor_count));
+  json_object_set_new(json, "tensors", tensors_json(model, graph, NULL, graph->tensor_count));
   return json;
 }
 
@@ -107,11 +129,25 @@ static void count_op(json_t *counts, const char *op) {
                       json_integer(json_integer_value(json_object_get(counts, op)) + 1));
 }
 
+static json_t *versions_json(const ob_model *model) {
+  size_t count;
+  const ob_version *versions = ob_model_versions(model, &count);
+  json_t *list = json_array();
+  for (size_t i = 0; i < count; i++)
+    json_array_append_new(list, json_pack("{so sI}", "name", ob_json_text(versions[i].name),
+                                          "version", (json_int_t)versions[i].number));
+  return list;
+}
+
+static json_t *sized_json(const char *name, ob_bytes bytes) {
+  return json_pack("{so sI}", "name", ob_json_text(name), "bytes", (json_int_t)bytes.size);
+}
+
 static json_t *model_json(const ob_options *options, const ob_model *model) {
   json_t *graphs = json_array(), *signatures = json_array(), *metadata = json_array();
   json_t *counts = json_object(), *lacking = json_object();
   for (const ob_graph *graph = model->graphs; graph < model->graphs + model->graph_count; graph++) {
-    json_array_append_new(graphs, graph_json(options, graph));
+    json_array_append_new(graphs, graph_json(options, model, graph));
     for (size_t n = 0; n < graph->node_count; n++) {
       const char *op = ob_text_utf8(options->arena, graph->nodes[n].op);
       count_op(counts, op);
@@ -124,14 +160,16 @@ static json_t *model_json(const ob_options *options, const ob_model *model) {
     json_object_set_new(json_array_get(graphs, model->signatures[i].graph), "entry", json_true());
   }
   for (size_t i = 0; i < model->metadata_count; i++)
-    json_array_append_new(metadata,
-                          json_pack("{so sI}", "name", ob_json_text(model->metadata[i].name),
-                                    "bytes", (json_int_t)model->metadata[i].value.size));
-  return json_pack("{si ss so ss sI so so so so so so}", "schema", 1, "command", "inspect", "model",
-                   ob_json_text(options->model), "format", model->format, "bytes",
+    json_array_append_new(metadata, sized_json(model->metadata[i].name, model->metadata[i].value));
+  json_t *sidecars = json_array();
+  for (size_t i = 0; i < model->sidecar_count; i++)
+    json_array_append_new(sidecars, sized_json(model->sidecars[i].name, model->sidecars[i].bytes));
+  return json_pack("{si ss so ss sI so so so so so so so so}", "schema", 1, "command", "inspect",
+                   "model", ob_json_text(options->model), "format", model->format, "bytes",
                    (json_int_t)model->bytes.size, "description", ob_json_text(model->description),
-                   "graphs", graphs, "signatures", signatures, "metadata", metadata, "op_counts",
-                   counts, "oracle_lacks", lacking);
+                   "versions", versions_json(model), "external_data", sidecars, "graphs", graphs,
+                   "signatures", signatures, "metadata", metadata, "op_counts", counts,
+                   "oracle_lacks", lacking);
 }
 
 static const char *text_of(ob_arena *arena, const json_t *object, const char *key) {
@@ -147,7 +185,16 @@ static void print_type(ob_arena *arena, const json_t *tensor) {
   ob_shape shape = {(int)json_array_size(dims)};
   for (int axis = 0; axis < shape.rank; axis++)
     shape.dims[axis] = json_integer_value(json_array_get(dims, (size_t)axis));
-  printf("%s %s", text_of(arena, tensor, "type"), ob_shape_text(arena, &shape));
+  printf("%s %s", text_of(arena, tensor, "type"),
+         json_is_null(dims) ? "of no stated shape" : ob_shape_text(arena, &shape));
+  const char *separator = " (";
+  for (int axis = 0; axis < shape.rank; axis++) {
+    const json_t *name = json_array_get(json_object_get(tensor, "dim_names"), (size_t)axis);
+    if (!json_is_string(name)) continue;
+    printf("%saxis %d: %s", separator, axis, ob_text_printable(arena, json_string_value(name)));
+    separator = ", ";
+  }
+  if (*separator == ',') putchar(')');
 }
 
 static void print_tensors(ob_arena *arena, const char *label, const json_t *tensors) {
@@ -237,6 +284,14 @@ static void print_model(ob_arena *arena, const json_t *json) {
   if (*description) printf("description %s\n", description);
   size_t i;
   const json_t *item;
+  const json_t *versions = json_object_get(json, "versions");
+  json_array_foreach(versions, i, item) {
+    printf("%s%s %lld%s", i ? ", " : "versions    ", text_of(arena, item, "name"),
+           number_of(item, "version"), i + 1 == json_array_size(versions) ? "\n" : "");
+  }
+  json_array_foreach(json_object_get(json, "external_data"), i, item) {
+    printf("data file   %s: %lld bytes\n", text_of(arena, item, "name"), number_of(item, "bytes"));
+  }
   json_array_foreach(json_object_get(json, "graphs"), i, item) print_graph(arena, item, i);
   json_array_foreach(json_object_get(json, "signatures"), i, item) {
     printf("signature   %s: graph %lld\n", text_of(arena, item, "name"), number_of(item, "graph"));

@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "data/names.h"
+#include "data/pb.h"
+#include "data/sizes.h"
 
 #define NO_INPUT SIZE_MAX
 
@@ -12,6 +14,7 @@ typedef struct assigner {
   const ob_names *names;
   ob_feed *feeds;
   ob_arena *arena;
+  const char *index_prefix;
   const ob_entry *unclaimed; // an array or image that is named after no input
   // For the -i at hand:
   ob_tally ignored;
@@ -31,10 +34,13 @@ static ob_error *find_input(const assigner *job, const char *name, size_t *out_i
   ob_match match = ob_names_find(job->names, name, false);
   int32_t tensor = match.named != OB_ABSENT ? match.named : match.numbered;
   *out_input = NO_INPUT;
-  if (match.rival != OB_ABSENT)
-    return ob_error_hint(ob_fail(OB_ERROR_USAGE, "the name %s fits two inputs: tensors %d and %d",
-                                 name, match.named, match.rival),
-                         "call it by its tensor index, as in t%d", match.named);
+  if (match.rival != OB_ABSENT) {
+    ob_error *error = ob_fail(OB_ERROR_USAGE, "the name %s fits two inputs: tensors %d and %d",
+                              name, match.named, match.rival);
+    if (!job->index_prefix) return ob_error_hint(error, "use its exact name: %s", input_list(job));
+    return ob_error_hint(error, "call it by its tensor index, as in %s%d", job->index_prefix,
+                         match.named);
+  }
   for (size_t i = job->graph->input_count; i-- > 0;)
     if (job->graph->inputs[i] == tensor) *out_input = i;
   return NULL;
@@ -59,13 +65,18 @@ static ob_error *split_name(const assigner *job, const char *option, const char 
                        "its inputs are %s", input_list(job));
 }
 
-// The one input that an unnamed shape can mean: the only one, or the only dynamic one.
+// The one input that an unnamed shape can mean: the only one, or the only dynamic one, or the
+// first if the others' dynamic dimensions have the names of its own.
 static size_t sole_resizable(const assigner *job) {
   size_t found = NO_INPUT;
   for (size_t i = 0; i < job->graph->input_count; i++) {
-    if (job->graph->input_count > 1 && !ob_tensor_is_dynamic(job->feeds[i].tensor)) continue;
-    if (found != NO_INPUT) return NO_INPUT;
-    found = i;
+    const ob_feed *feed = &job->feeds[i];
+    bool is_open = ob_tensor_is_dynamic(feed->tensor) || feed->tensor->is_shapeless;
+    if (job->graph->input_count > 1 && !is_open) continue;
+    if (found == NO_INPUT)
+      found = i;
+    else if (!ob_sizes_follow(feed, &job->feeds[found]))
+      return NO_INPUT;
   }
   return found;
 }
@@ -87,7 +98,7 @@ static ob_error *assign_shape(const assigner *job, const char *argument) {
     return ob_error_hint(ob_fail(OB_ERROR_USAGE, "--shape %s does not say which input", argument),
                          "write --shape NAME=%s; the inputs are %s", text, input_list(job));
   ob_feed *feed = &job->feeds[input];
-  if (!ob_shape_matches(&shape, &feed->pattern))
+  if (!feed->lacks_rank && !ob_shape_matches(&shape, &feed->pattern))
     return ob_error_hint(
         ob_fail(OB_ERROR_USAGE, "--shape %s does not fit input %s, whose shape is %s",
                 ob_shape_text(job->arena, &shape), feed->name,
@@ -97,6 +108,7 @@ static ob_error *assign_shape(const assigner *job, const char *argument) {
         : ob_tensor_is_dynamic(feed->tensor) ? "keep the fixed sizes, and choose one for each ?"
                                              : "this input has no dynamic size: leave --shape out");
   feed->pattern = shape;
+  feed->lacks_rank = false;
   feed->shaped_by = "--shape";
   return NULL;
 }
@@ -154,13 +166,17 @@ static ob_error *assign_contents(assigner *job, const ob_entry *container, size_
   ob_entry *entries;
   size_t count;
   OB_TRY(ob_entry_list(container, job->arena, &entries, &count));
+  bool is_test_set;
+  OB_TRY(ob_pb_name_entries(job->graph, job->names, entries, count, job->arena, &is_test_set));
+  for (size_t i = 0; is_test_set && i < count; i++)
+    if (ob_pb_is_output(&entries[i])) entries[i].kind = OB_ENTRY_STRAY;
   size_t *named = OB_NEW(job->arena, size_t, count);
   claim *claims = OB_NEW(job->arena, claim, count);
   size_t claim_count = 0;
   ob_tally keys = {0};
   // In the folder that the user named for an input every file is a sample, whatever its name.
-  bool is_all_samples =
-      container->kind == OB_ENTRY_FOLDER && !container->parent && target != NO_INPUT;
+  bool is_all_samples = container->kind == OB_ENTRY_FOLDER && !container->parent &&
+                        target != NO_INPUT && !is_test_set;
   for (size_t i = 0; i < count; i++) {
     claim found = {NO_INPUT};
     if (entries[i].kind != OB_ENTRY_STRAY && !is_all_samples)
@@ -204,9 +220,14 @@ static ob_error *assign_entry(assigner *job, const ob_entry *entry, size_t targe
   if (entry->kind == OB_ENTRY_STRAY)
     return ob_error_hint(
         ob_fail(OB_ERROR_USAGE, "%s is not a kind of file that inputs come from", entry->path),
-        "give an .npy, an .npz, raw values (.bin), or a PNG, JPEG or BMP image");
+        "give an .npy, an .npz, an ONNX .pb, raw values (.bin), or a PNG, JPEG or BMP image");
   if (!holds_values(entry)) return assign_contents(job, entry, target);
-  if (target == NO_INPUT) OB_TRY(find_input(job, entry->key, &target));
+  ob_entry named = *entry;
+  if (target == NO_INPUT) {
+    OB_TRY(ob_pb_name_entry(job->graph, job->names, ob_pb_has_first_input_beside(entry), job->arena,
+                            &named));
+    OB_TRY(find_input(job, named.key, &target));
+  }
   if (target == NO_INPUT) return unclaimed(job, entry);
   return ob_feed_add(&job->feeds[target], entry, job->arena);
 }
@@ -239,14 +260,14 @@ static ob_error *assign_path(assigner *job, const char *argument) {
   return ob_error_hint(ob_fail(OB_ERROR_DATA, "%s holds no samples%s%s", entry->path,
                                job->ignored.count ? ", only " : "",
                                ob_tally_text(&job->ignored, job->arena)),
-                       "put .npy, .npz, .bin or image files in it");
+                       "put .npy, .npz, .pb, .bin or image files in it");
 }
 
 ob_error *ob_assign_inputs(const ob_model *model, size_t graph, const ob_sample_options *options,
                            ob_arena *arena, ob_feed *feeds) {
   const ob_graph *entry = &model->graphs[graph];
   assigner job = {entry, ob_names_create(model, graph, entry->inputs, entry->input_count, arena),
-                  feeds, arena};
+                  feeds, arena, model->index_prefix};
   for (size_t i = 0; i < options->shape_count; i++) OB_TRY(assign_shape(&job, options->shapes[i]));
   for (size_t i = 0; i < options->input_count; i++) OB_TRY(assign_path(&job, options->inputs[i]));
   // An array left over while an input goes without is most likely a misspelt name.

@@ -3,6 +3,8 @@
 
 #include "graph/graph.h"
 
+enum { OB_SPEECH_RATE = 16000 };
+
 typedef enum ob_role {
   OB_ROLE_VALUES,
   OB_ROLE_MASK,     // ones and zeros
@@ -20,8 +22,10 @@ typedef struct ob_domain {
   bool is_expected;  // the model itself shows that it was made for this range
   bool is_unbounded; // floats beyond the range are valid too
   bool is_complete;  // the whole numbers in the range are all the values worth feeding
+  bool counts_trips; // of a loop, which may not work for all of the range
   int64_t setting[2 * OB_MAX_RANK];
-  const char *reader; // the op that decided the role or narrowed the range, or NULL
+  const char *meaning; // why the setting is one number, if it is
+  const char *reader;  // the op that decided the role or narrowed the range, or NULL
 } ob_domain;
 
 // `shapes` has the shape of each input of the graph.

@@ -5,8 +5,10 @@
 
 #include "base/text.h"
 #include "data/convert.h"
+#include "data/inner_shapes.h"
 #include "data/names.h"
 #include "data/npy.h"
+#include "data/pb.h"
 #include "data/shapes.h"
 
 enum { MAX_PREFIX_DEPTH = 4 };
@@ -34,6 +36,8 @@ struct ob_dump {
   size_t graph_index;
   const ob_graph *graph;
   ob_arena arena;
+  const ob_names *names;
+  ob_inner_shapes inner; // for the inputs of some sample
   ob_entry root;
   ob_buffer found; // items
   group *groups;
@@ -53,11 +57,13 @@ static ob_error *collect(ob_dump *dump, const ob_entry *container, const char *p
   ob_entry *entries;
   size_t count;
   OB_TRY(ob_entry_list(container, &dump->arena, &entries, &count));
+  bool is_test_set;
+  OB_TRY(ob_pb_name_entries(dump->graph, dump->names, entries, count, &dump->arena, &is_test_set));
   for (const ob_entry *entry = entries; entry < entries + count; entry++) {
     const char *path = ob_arena_format(&dump->arena, "%s%s", prefix, entry->key);
     if (entry->kind == OB_ENTRY_FOLDER || entry->kind == OB_ENTRY_NPZ)
       OB_TRY(collect(dump, entry, ob_arena_format(&dump->arena, "%s/", path)));
-    else if (entry->kind == OB_ENTRY_NPY)
+    else if (entry->kind == OB_ENTRY_NPY || entry->kind == OB_ENTRY_TENSOR)
       ob_buffer_append(&dump->found, &(item){entry, path}, sizeof(item));
     else
       ob_tally_add(&dump->unmatched, entry->name);
@@ -76,7 +82,8 @@ static const char *after_prefix(const char *path, int depth) {
 static ob_match match_at(const ob_names *names, const item *candidate, int depth) {
   const char *name = after_prefix(candidate->path, depth);
   if (!name) return (ob_match){OB_ABSENT, OB_ABSENT, OB_ABSENT};
-  return ob_names_find(names, name, !candidate->entry->is_member);
+  return ob_names_find(names, name,
+                       !candidate->entry->is_member && candidate->entry->kind != OB_ENTRY_TENSOR);
 }
 
 static bool is_match(ob_match match) {
@@ -132,10 +139,7 @@ static int compare_items(const void *a, const void *b) {
 
 // Leaves only the items that are tensors of the model, sorted by sample.
 static ob_error *match_items(ob_dump *dump, item *items, size_t *count) {
-  int32_t *tensors = OB_NEW(&dump->arena, int32_t, dump->graph->tensor_count);
-  for (size_t t = 0; t < dump->graph->tensor_count; t++) tensors[t] = (int32_t)t;
-  const ob_names *names = ob_names_create(dump->model, dump->graph_index, tensors,
-                                          dump->graph->tensor_count, &dump->arena);
+  const ob_names *names = dump->names;
   int depth = prefix_depth(names, items, *count);
   for (size_t i = 0; i < *count; i++) items[i].match = match_at(names, &items[i], depth);
   OB_TRY(resolve(dump, items, *count));
@@ -203,9 +207,9 @@ static bool fit_item(const ob_tensor *tensor, const ob_shape *array, bool is_dou
   return ob_shape_fit(array, &pattern, into->samples, out_fit);
 }
 
-static ob_error *wrong_shape(ob_dump *dump, const item *entry, const group *into) {
+static ob_error *wrong_shape(ob_dump *dump, const item *entry, const group *into,
+                             const ob_shape *expected) {
   ob_arena *arena = &dump->arena;
-  const ob_tensor *tensor = &dump->graph->tensors[entry->tensor];
   const char *context =
       into->samples ? ob_arena_format(arena, ", and the entries before it hold %zu sample%s",
                                       into->samples, ob_plural(into->samples))
@@ -213,8 +217,7 @@ static ob_error *wrong_shape(ob_dump *dump, const item *entry, const group *into
   return ob_error_hint(
       ob_fail(OB_ERROR_DATA, "%s has the shape %s, but tensor %s has %s%s",
               ob_entry_place(entry->entry, arena), ob_shape_text(arena, &entry->npy.shape),
-              name_of(dump, entry->tensor, arena), ob_shape_text(arena, &tensor->signature),
-              context),
+              name_of(dump, entry->tensor, arena), ob_shape_text(arena, expected), context),
       "check that the dump is of this model, and save each tensor in the model's layout");
 }
 
@@ -224,9 +227,67 @@ static bool is_input(const ob_graph *graph, int32_t tensor) {
   return false;
 }
 
+static ob_error *convert(const ob_tensor *tensor, const ob_array *from, ob_array *to) {
+  if (tensor->quant.count && ob_dtype_is_float(from->dtype))
+    return ob_error_hint(ob_convert_from_grid(from, &tensor->quant, to),
+                         "dump the stored integers, or exactly scale * (stored - zero point)");
+  return ob_error_hint(ob_convert_exactly(from, to), "dump the tensor in its own type");
+}
+
+static ob_error *read_item(ob_dump *dump, const group *holder, const item *entry, size_t sample,
+                           ob_arena *scratch, ob_array *out_value) {
+  bool is_own_type = entry->npy.dtype == out_value->dtype;
+  ob_array values =
+      is_own_type ? *out_value : ob_array_create(scratch, entry->npy.dtype, &entry->shape);
+  ob_npy_window *window = &dump->windows[entry->tensor];
+  OB_TRY(ob_npy_read(&dump->reader, window, &entry->npy, sample - holder->first, holder->samples,
+                     values.data));
+  if (is_own_type) return NULL;
+  return ob_error_context(convert(&dump->graph->tensors[entry->tensor], &values, out_value), "%s",
+                          ob_entry_place(entry->entry, scratch));
+}
+
+static ob_error *infer_shapes(ob_dump *dump, const group *from) {
+  ob_arena scratch = {0};
+  ob_array *values = OB_NEW(&scratch, ob_array, dump->graph->tensor_count);
+  ob_error *error = NULL;
+  for (const item *at = from->items; !error && at < from->items + from->item_count; at++) {
+    if (!is_input(dump->graph, at->tensor)) continue;
+    values[at->tensor] =
+        ob_array_create(&scratch, dump->graph->tensors[at->tensor].dtype, &at->shape);
+    error = read_item(dump, from, at, from->first, &scratch, &values[at->tensor]);
+  }
+  if (!error) ob_inner_shapes_infer(dump->model, dump->graph_index, values, &dump->inner);
+  ob_arena_clear(&scratch);
+  return error;
+}
+
+static bool fits_inferred(const ob_dump *dump, const item *entry, const group *into,
+                          ob_fit *out_fit) {
+  const ob_shape *shape = dump->inner.shapes ? &dump->inner.shapes[entry->tensor] : NULL;
+  return shape && shape->rank >= 0 &&
+         ob_shape_fit(&entry->npy.shape, shape, into->samples, out_fit);
+}
+
+// Where the file states no shape the oracle tells it, so that flat or reordered entries are
+// noticed.
+static ob_error *fit_shapeless(ob_dump *dump, const item *entry, const group *into, bool is_stacked,
+                               bool *is_inferred, ob_fit *out_fit) {
+  if (!*is_inferred && !fits_inferred(dump, entry, into, out_fit)) {
+    OB_TRY(infer_shapes(dump, into));
+    *is_inferred = true;
+  }
+  if (fits_inferred(dump, entry, into, out_fit)) return NULL;
+  const ob_tensor *tensor = &dump->graph->tensors[entry->tensor];
+  if (!dump->inner.is_unsure[entry->tensor])
+    return wrong_shape(dump, entry, into, &dump->inner.shapes[entry->tensor]);
+  if (fit_item(tensor, &entry->npy.shape, true, into, is_stacked, out_fit)) return NULL;
+  return wrong_shape(dump, entry, into, &tensor->signature);
+}
+
 // Inputs go first: they tell how many samples the arrays hold, and whether the model was resized.
 static ob_error *fit_group(ob_dump *dump, group *into, bool *is_doubtful) {
-  bool is_stacked = false;
+  bool is_stacked = false, is_inferred = false;
   for (int wants_inputs = 1; wants_inputs >= 0; wants_inputs--) {
     for (item *at = into->items; at < into->items + into->item_count; at++) {
       if (is_input(dump->graph, at->tensor) != wants_inputs) continue;
@@ -234,9 +295,13 @@ static ob_error *fit_group(ob_dump *dump, group *into, bool *is_doubtful) {
       OB_TRY(ob_npy_open(&dump->reader, at->entry, &at->npy));
       OB_TRY(check_type(dump, at));
       ob_fit fit;
-      if (!fit_item(tensor, &at->npy.shape, is_doubtful[at->tensor], into, is_stacked, &fit) ||
-          fit.samples == 0 || (!into->samples && fit.samples > at->entry->size))
-        return wrong_shape(dump, at, into);
+      if (tensor->is_shapeless && !wants_inputs)
+        OB_TRY(fit_shapeless(dump, at, into, is_stacked, &is_inferred, &fit));
+      else if (!fit_item(tensor, &at->npy.shape, is_doubtful[at->tensor] || tensor->is_shapeless,
+                         into, is_stacked, &fit))
+        return wrong_shape(dump, at, into, &tensor->signature);
+      if (fit.samples == 0 || (!into->samples && fit.samples > at->entry->size))
+        return wrong_shape(dump, at, into, &tensor->signature);
       ob_error *error = ob_sample_shape_check(&fit.shape);
       if (error) return ob_error_context(error, "%s", ob_entry_place(at->entry, &dump->arena));
       if (!into->samples) is_stacked = at->npy.shape.rank > fit.shape.rank;
@@ -264,11 +329,11 @@ static ob_error *form_groups(ob_dump *dump, item *items, size_t count) {
     dump->presence[at->tensor]++;
   }
   for (group *each = dump->groups; each < dump->groups + dump->group_count; each++) {
+    each->first = dump->samples;
     bool *is_doubtful = ob_alloc(dump->graph->tensor_count, sizeof *is_doubtful);
     ob_error *error = fit_group(dump, each, is_doubtful);
     free(is_doubtful);
     if (error) return error;
-    each->first = dump->samples;
     dump->samples += each->samples;
   }
   return NULL;
@@ -288,7 +353,11 @@ static ob_error *load(ob_dump *dump, const char *path) {
   OB_TRY(ob_entry_at(path, &dump->arena, &dump->root));
   if (dump->root.kind != OB_ENTRY_FOLDER && dump->root.kind != OB_ENTRY_NPZ)
     return ob_error_hint(ob_fail(OB_ERROR_USAGE, "the dump %s is no .npz and no folder", path),
-                         "give an .npz, or the folder that holds the .npy files");
+                         "give an .npz, or the folder that holds the .npy or .pb files");
+  int32_t *tensors = OB_NEW(&dump->arena, int32_t, dump->graph->tensor_count);
+  for (size_t t = 0; t < dump->graph->tensor_count; t++) tensors[t] = (int32_t)t;
+  dump->names = ob_names_create(dump->model, dump->graph_index, tensors, dump->graph->tensor_count,
+                                &dump->arena);
   OB_TRY(collect(dump, &dump->root, ""));
   item *items = (item *)dump->found.data;
   size_t count = dump->found.size / sizeof *items;
@@ -310,6 +379,7 @@ ob_error *ob_dump_open(const char *path, const ob_model *model, size_t graph, ob
 
 void ob_dump_close(ob_dump *dump) {
   if (!dump) return;
+  ob_inner_shapes_clear(&dump->inner);
   for (size_t t = 0; t < dump->graph->tensor_count; t++) ob_npy_window_clear(&dump->windows[t]);
   ob_reader_close(&dump->reader);
   ob_buffer_clear(&dump->found);
@@ -340,26 +410,6 @@ const char *ob_dump_label(const ob_dump *dump, size_t sample, ob_arena *arena) {
   const char *name = *holder->items->prefix ? holder->items->prefix : dump->root.name;
   if (holder->samples == 1) return ob_arena_format(arena, "%s", name);
   return ob_arena_format(arena, "%s[%zu]", name, sample - holder->first);
-}
-
-static ob_error *convert(const ob_tensor *tensor, const ob_array *from, ob_array *to) {
-  if (tensor->quant.count && ob_dtype_is_float(from->dtype))
-    return ob_error_hint(ob_convert_from_grid(from, &tensor->quant, to),
-                         "dump the stored integers, or exactly scale * (stored - zero point)");
-  return ob_error_hint(ob_convert_exactly(from, to), "dump the tensor in its own type");
-}
-
-static ob_error *read_item(ob_dump *dump, const group *holder, const item *entry, size_t sample,
-                           ob_arena *scratch, ob_array *out_value) {
-  bool is_own_type = entry->npy.dtype == out_value->dtype;
-  ob_array values =
-      is_own_type ? *out_value : ob_array_create(scratch, entry->npy.dtype, &entry->shape);
-  ob_npy_window *window = &dump->windows[entry->tensor];
-  OB_TRY(ob_npy_read(&dump->reader, window, &entry->npy, sample - holder->first, holder->samples,
-                     values.data));
-  if (is_own_type) return NULL;
-  return ob_error_context(convert(&dump->graph->tensors[entry->tensor], &values, out_value), "%s",
-                          ob_entry_place(entry->entry, scratch));
 }
 
 ob_error *ob_dump_read(ob_dump *dump, size_t sample, ob_arena *arena, ob_array *out_values) {

@@ -1,4 +1,4 @@
-// Tensors that someone else captured: an .npz, or a folder of .npy files.
+// Tensors that someone else captured: an .npz, or a folder of .npy or .pb files.
 #pragma once
 
 #include "graph/graph.h"

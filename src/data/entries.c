@@ -22,7 +22,7 @@ static const struct {
     {"csv", OB_ENTRY_STRAY},  {"tsv", OB_ENTRY_STRAY},  {"json", OB_ENTRY_STRAY},
     {"wav", OB_ENTRY_STRAY},  {"mp3", OB_ENTRY_STRAY},  {"flac", OB_ENTRY_STRAY},
     {"webp", OB_ENTRY_STRAY}, {"tif", OB_ENTRY_STRAY},  {"tiff", OB_ENTRY_STRAY},
-    {"heic", OB_ENTRY_STRAY}, {"pb", OB_ENTRY_STRAY},   {"pt", OB_ENTRY_STRAY},
+    {"heic", OB_ENTRY_STRAY}, {"pb", OB_ENTRY_TENSOR},  {"pt", OB_ENTRY_STRAY},
     {"pkl", OB_ENTRY_STRAY},  {"h5", OB_ENTRY_STRAY},   {"mat", OB_ENTRY_STRAY},
     {"zip", OB_ENTRY_STRAY},  {"gz", OB_ENTRY_STRAY},   {"tflite", OB_ENTRY_STRAY},
     {"onnx", OB_ENTRY_STRAY},

@@ -8,6 +8,7 @@ typedef enum ob_entry_kind {
   OB_ENTRY_FOLDER,
   OB_ENTRY_NPZ,
   OB_ENTRY_NPY,
+  OB_ENTRY_TENSOR, // ONNX's .pb
   OB_ENTRY_IMAGE,
   OB_ENTRY_RAW,
 } ob_entry_kind;

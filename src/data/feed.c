@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "data/convert.h"
+#include "data/sizes.h"
 
 typedef enum treatment { UNCHANGED, RAW, RAW_FLOATS, QUANTISED, CAST, BATCH } treatment;
 
@@ -53,13 +54,15 @@ static ob_error *wrong_shape(const ob_feed *feed, const ob_npy *npy, ob_arena *a
   ob_error *error =
       ob_fail(OB_ERROR_DATA, "%s has the shape %s, but %s", ob_entry_place(npy->entry, arena),
               ob_shape_text(arena, &npy->shape), expectation(feed, arena));
-  ob_shape moved = npy->shape; // with its channels last
+  static const char *const moves[] = {"its channels come first: save numpy.moveaxis(x, -3, -1)",
+                                      "its channels come last: save numpy.moveaxis(x, -1, -3)"};
+  ob_shape moved = npy->shape;
   ob_fit fit;
-  if (moved.rank >= 3) {
-    int64_t *last = moved.dims + moved.rank - 3, channels = last[0];
-    last[0] = last[1], last[1] = last[2], last[2] = channels;
+  for (size_t turn = 0; moved.rank >= 3 && turn < OB_COUNT(moves); turn++) {
+    int64_t *last = moved.dims + moved.rank - 3, first = last[0];
+    last[0] = last[1], last[1] = last[2], last[2] = first;
     if (ob_shape_fit(&moved, &feed->pattern, 0, &fit))
-      return ob_error_hint(error, "its channels come first: save numpy.moveaxis(x, -3, -1)");
+      return ob_error_hint(error, "%s", moves[turn]);
   }
   if (feed->shaped_by && ob_shape_fit(&npy->shape, &feed->tensor->signature, 0, &fit))
     return ob_error_hint(error, "the samples of one run share a shape: give this one its own run");
@@ -80,13 +83,24 @@ static ob_error *check_type(ob_feed *feed, const ob_npy *npy, ob_arena *arena) {
   return NULL;
 }
 
+// The model may fix an empty shape; and a named length may be 0, as that of a cache is at first.
+static bool is_needlessly_empty(const ob_feed *feed, const ob_fit *fit) {
+  for (int axis = 0; fit->samples && axis < fit->shape.rank; axis++)
+    if (fit->shape.dims[axis] == 0)
+      return fit->samples != 1 || (!feed->dim_names[axis] && !feed->tensor->is_shapeless &&
+                                   !ob_shape_equal(&fit->shape, &feed->tensor->shape));
+  return fit->samples == 0;
+}
+
 static ob_error *add_array(ob_feed *feed, const ob_entry *entry, ob_arena *arena, file *added) {
   OB_TRY(ob_npy_open(&feed->reader, entry, &added->npy));
+  for (int axis = 0; feed->lacks_rank && axis < added->npy.shape.rank; axis++)
+    feed->pattern.dims[feed->pattern.rank++] = -1;
+  feed->lacks_rank = false;
   ob_fit fit;
   if (!ob_shape_fit(&added->npy.shape, &feed->pattern, 0, &fit))
     return wrong_shape(feed, &added->npy, arena);
-  if (entry->size == added->npy.data_offset &&
-      (fit.samples != 1 || !ob_shape_equal(&fit.shape, &feed->tensor->shape)))
+  if (is_needlessly_empty(feed, &fit))
     return ob_error_hint(ob_fail(OB_ERROR_DATA, "%s is empty: its shape is %s",
                                  ob_entry_place(entry, arena),
                                  ob_shape_text(arena, &added->npy.shape)),
@@ -152,6 +166,9 @@ static ob_error *add_raw(ob_feed *feed, const ob_entry *entry, ob_arena *arena, 
 }
 
 static ob_error *add_image(ob_feed *feed, const ob_entry *entry, ob_arena *arena) {
+  for (int axis = 1; axis < feed->pattern.rank; axis++)
+    if (feed->pattern.dims[axis] < 0 && ob_sizes_are_colours(feed, axis))
+      feed->pattern.dims[axis] = 3;
   if (!feed->image_count++ && !ob_image_layout_of(&feed->pattern, &feed->layout))
     return ob_error_hint(
         ob_fail(OB_ERROR_DATA, "%s is an image, but %s", entry->path, expectation(feed, arena)),
@@ -167,10 +184,17 @@ static ob_error *add_image(ob_feed *feed, const ob_entry *entry, ob_arena *arena
   return adopt_shape(feed, &shape, entry, arena);
 }
 
+ob_error *ob_feed_needs_shape(const ob_feed *feed) {
+  return ob_error_hint(
+      ob_fail(OB_ERROR_USAGE, "the model states no shape for input %s", feed->name),
+      "give one, as in --shape %s=1x3x224x224, or an .npy with -i", feed->name);
+}
+
 ob_error *ob_feed_add(ob_feed *feed, const ob_entry *entry, ob_arena *arena) {
   file added = {.npy.entry = entry, .first = feed->samples, .samples = 1};
-  bool is_array = entry->kind == OB_ENTRY_NPY;
+  bool is_array = entry->kind == OB_ENTRY_NPY || entry->kind == OB_ENTRY_TENSOR;
   if (entry->kind == OB_ENTRY_RAW) OB_TRY(ob_npy_has_magic(&feed->reader, entry, &is_array));
+  if (!is_array && feed->lacks_rank) return ob_feed_needs_shape(feed);
   if (is_array)
     OB_TRY(add_array(feed, entry, arena, &added));
   else if (entry->kind == OB_ENTRY_RAW)

@@ -8,8 +8,10 @@
 typedef struct ob_feed {
   const ob_tensor *tensor;
   const char *name;
-  ob_shape pattern;      // -1 until --shape or the first file decides a dimension
-  const char *shaped_by; // what decided, or NULL
+  ob_shape pattern;                   // -1 until --shape or the first file decides a dimension
+  const char *shaped_by;              // what decided, or NULL
+  bool lacks_rank;                    // the model states no shape, and nothing has decided one yet
+  const char *dim_names[OB_MAX_RANK]; // the model's, or NULL
   size_t samples;
   ob_buffer files;
   ob_tally sources; // the paths that the user named
@@ -25,8 +27,9 @@ typedef struct ob_feed {
   size_t last_index;
 } ob_feed;
 
-// An .npy, a raw file or an image. Checks its type and shape. `entry` must outlive the feed.
+// An .npy, a .pb, a raw file or an image. Checks its type and shape. `entry` must outlive the feed.
 OB_MUST_USE ob_error *ob_feed_add(ob_feed *feed, const ob_entry *entry, ob_arena *arena);
+OB_MUST_USE ob_error *ob_feed_needs_shape(const ob_feed *feed); // the error, if it lacks a rank
 void ob_feed_clear(ob_feed *feed);
 
 OB_MUST_USE ob_error *ob_feed_read(ob_feed *feed, size_t index, ob_arena *arena,

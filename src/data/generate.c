@@ -247,6 +247,8 @@ const char *ob_generate_describe(const ob_domain *domain, ob_arena *arena) {
   switch (domain->role) {
     case OB_ROLE_MASK: return "masks of ones and zeros";
     case OB_ROLE_SETTING:
+      if (domain->meaning)
+        return ob_arena_format(arena, "%lld, %s", (long long)domain->setting[0], domain->meaning);
       return ob_arena_format(arena, "the setting that gives %s its stored shape", domain->reader);
     case OB_ROLE_INDICES:
     case OB_ROLE_SEGMENTS:

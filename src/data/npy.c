@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "data/pb.h"
+
 enum {
   MAX_HEADER = 1 << 16,
   WINDOW_BYTES = 16 << 20,
@@ -127,6 +129,7 @@ static ob_error *read_header(ob_reader *reader, ob_npy *npy, ob_error **out_prob
 }
 
 ob_error *ob_npy_open(ob_reader *reader, const ob_entry *entry, ob_npy *out_npy) {
+  if (entry->kind == OB_ENTRY_TENSOR) return ob_pb_open(entry, out_npy);
   *out_npy = (ob_npy){.entry = entry};
   ob_error *problem = NULL;
   OB_TRY(read_header(reader, out_npy, &problem));
@@ -190,7 +193,9 @@ ob_error *ob_npy_read(ob_reader *reader, ob_npy_window *window, const ob_npy *np
   uint8_t *data = out_data;
   size_t size = ob_dtypes[npy->dtype].size, count = ob_shape_count(&npy->shape) / parts;
   if (count == 0) return NULL;
-  if (npy->is_fortran)
+  if (npy->entry->kind == OB_ENTRY_TENSOR)
+    OB_TRY(ob_pb_read(window, npy, part, parts, data));
+  else if (npy->is_fortran)
     OB_TRY(read_fortran(reader, window, npy, part, parts, count, data));
   else
     OB_TRY(ob_reader_read(reader, npy->entry, npy->data_offset + part * count * size, data,

@@ -1,4 +1,5 @@
 // NumPy's .npy format, read one sample at a time. A raw file is the same without a header.
+// ONNX's .pb tensors are read through the same calls.
 #pragma once
 
 #include "data/entries.h"

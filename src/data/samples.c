@@ -8,11 +8,15 @@
 #include "data/assign.h"
 #include "data/generate.h"
 #include "data/names.h"
+#include "data/sizes.h"
+#include "formats/model.h"
 #include "oracle/machine.h"
 
 enum {
-  DEFAULT_ENUMERATED = 256,      // an input space up to this size is run whole by default
-  MAX_NUMBERED = 1 << 24,        // up to this size, no sample comes twice before all have come
+  DEFAULT_ENUMERATED = 256, // an input space up to this size is run whole by default
+  MAX_NUMBERED = 1 << 24,   // up to this size, no sample comes twice before all have come
+  MAX_TRIED_TRIPS = 8,
+  INNER_PER_INPUT = 20, // elements of inner tensors for each of the inputs', where none is stated
   MAX_CHOSEN_ELEMENTS = 1 << 18, // in an input whose size nobody gave
 };
 
@@ -38,6 +42,9 @@ static ob_error *start_feeds(ob_samples *samples) {
     feed->tensor = tensor;
     feed->name = ob_names_call(samples->model, samples->graph, graph->inputs[i], &samples->arena);
     feed->pattern = ob_tensor_is_dynamic(tensor) ? tensor->signature : tensor->shape;
+    feed->lacks_rank = tensor->is_shapeless;
+    for (int axis = 0; !samples->graph && axis < feed->pattern.rank; axis++)
+      feed->dim_names[axis] = ob_model_dim_name(samples->model, graph->inputs[i], axis);
     if (!ob_dtype_is_numeric(tensor->dtype))
       return ob_error_hint(
           ob_fail(OB_ERROR_UNSUPPORTED, "input %s does not hold real numbers", feed->name),
@@ -47,36 +54,8 @@ static ob_error *start_feeds(ob_samples *samples) {
   return NULL;
 }
 
-// Inputs usually share their batch and their length, so an open size follows one that is decided.
-static int64_t size_elsewhere(const ob_samples *samples, const ob_feed *open, int axis) {
-  for (size_t i = 0; i < samples->input_count; i++) {
-    const ob_feed *feed = &samples->feeds[i];
-    const ob_shape *signature = &feed->tensor->signature;
-    if (axis < signature->rank && signature->dims[axis] < 0 && feed->pattern.dims[axis] >= 0 &&
-        (axis == 0 || signature->rank == open->pattern.rank))
-      return feed->pattern.dims[axis];
-  }
-  return -1;
-}
-
-// Fills in every open size, with `length` where it is no batch and the file has only a stand-in.
-// Returns whether `length` was used.
-static bool fill_shapes(ob_samples *samples, int64_t length) {
-  bool is_used = false;
-  for (size_t i = 0; i < samples->input_count; i++) {
-    const ob_feed *feed = &samples->feeds[i];
-    ob_shape *shape = &samples->shapes[i];
-    *shape = feed->pattern;
-    for (int axis = 0; axis < shape->rank; axis++) {
-      if (shape->dims[axis] < 0) shape->dims[axis] = size_elsewhere(samples, feed, axis);
-      if (shape->dims[axis] >= 0) continue;
-      int64_t stored = feed->tensor->shape.dims[axis];
-      bool is_batch = axis == 0 && shape->rank > 1;
-      shape->dims[axis] = stored > 1 ? stored : is_batch ? 1 : length;
-      is_used |= stored <= 1 && !is_batch;
-    }
-  }
-  return is_used;
+static bool fill_shapes(ob_samples *samples, int64_t length, bool is_for_all) {
+  return ob_sizes_fill(samples->feeds, samples->input_count, length, is_for_all, samples->shapes);
 }
 
 static ob_error *find_domains(ob_samples *samples) {
@@ -99,8 +78,7 @@ static bool is_small(const ob_samples *samples) {
   return true;
 }
 
-static ob_error *try_shapes(ob_samples *samples, bool *out_is_empty) {
-  OB_TRY(find_domains(samples));
+static ob_error *try_run(ob_samples *samples, bool *out_is_empty) {
   ob_arena scratch = {0};
   ob_array *inputs = OB_NEW(&scratch, ob_array, samples->input_count);
   ob_array *outputs =
@@ -115,20 +93,91 @@ static ob_error *try_shapes(ob_samples *samples, bool *out_is_empty) {
   return error;
 }
 
-// At 1x1 most of a convolution's weights meet only padding, so take a size that the oracle can run.
-static ob_error *settle_shapes(ob_samples *samples, bool may_grow) {
-  static const int64_t lengths[] = {32, 64, 128, 224, 256, 1024, 16, 8, 4, 2, 16000};
-  for (size_t i = 0; may_grow && i < OB_COUNT(lengths) && fill_shapes(samples, lengths[i]); i++) {
-    if (!is_small(samples)) continue;
-    bool is_empty = false;
-    ob_error *error = try_shapes(samples, &is_empty);
-    if (!error && !is_empty) return NULL;
-    bool is_hopeless = error && error->code == OB_ERROR_UNSUPPORTED;
-    ob_error_destroy(error);
-    if (is_hopeless) break;
+static ob_error *try_shapes(ob_samples *samples, bool *out_is_empty) {
+  OB_TRY(find_domains(samples));
+  for (size_t i = 0; i < samples->input_count; i++) { // sizes must go with the user's settings
+    ob_feed *feed = &samples->feeds[i];
+    if (!feed->samples || feed->image_count || samples->domains[i].role != OB_ROLE_SETTING)
+      continue;
+    ob_array first;
+    OB_TRY(ob_feed_read(feed, 0, &samples->arena, &first));
   }
+  return try_run(samples, out_is_empty);
+}
+
+typedef enum outcome { RUNS, FAILS, UNKNOWN } outcome;
+
+static outcome outcome_of(ob_error *error, bool is_empty) {
+  outcome result = error && error->code == OB_ERROR_UNSUPPORTED ? UNKNOWN
+                   : error || is_empty                          ? FAILS
+                                                                : RUNS;
+  ob_error_destroy(error);
+  return result;
+}
+
+static bool takes_sample_rate(ob_samples *samples) {
+  fill_shapes(samples, 1, true);
+  if (outcome_of(find_domains(samples), false) != RUNS) return false;
+  for (size_t i = 0; i < samples->input_count; i++)
+    if (samples->domains[i].meaning && samples->domains[i].setting[0] == OB_SPEECH_RATE)
+      return true;
+  return false;
+}
+
+// At 1x1 most of a convolution's weights meet only padding, so take a size that the oracle can run.
+static outcome search_lengths(ob_samples *samples) {
+  static const int64_t lengths[] = {512, 32, 64, 128, 224, 256, 1024, 16, 8, 4, 2, 16000, 384, 512};
+  if (!fill_shapes(samples, 1, true)) return FAILS;
+  ob_shape *tried = OB_NEW(&samples->arena, ob_shape, samples->input_count);
+  // The first is for speech, which comes in windows of 32 ms.
+  for (size_t i = !takes_sample_rate(samples); i < OB_COUNT(lengths); i++)
+    for (int is_for_all = 1; is_for_all >= 0; is_for_all--) {
+      fill_shapes(samples, lengths[i], is_for_all);
+      bool is_new = false, is_empty = false;
+      for (size_t k = 0; k < samples->input_count; k++) {
+        is_new |= !ob_shape_equal(&tried[k], &samples->shapes[k]);
+        tried[k] = samples->shapes[k];
+      }
+      if (!is_new || !is_small(samples)) continue;
+      ob_error *error = try_shapes(samples, &is_empty);
+      outcome result = outcome_of(error, is_empty);
+      if (result != FAILS) return result;
+    }
+  return FAILS;
+}
+
+// Without the oracle's word, a named dimension gets a usual size. Others have the one stored.
+static bool guess_lengths(ob_samples *samples) {
+  int64_t length = 0;
+  for (const ob_feed *feed = samples->feeds; feed < samples->feeds + samples->input_count; feed++)
+    for (int axis = 1; axis < feed->pattern.rank; axis++)
+      if (feed->dim_names[axis] && feed->pattern.dims[axis] < 0 && !length)
+        length = feed->pattern.rank == 4 ? 224 : 32;
+  return length && fill_shapes(samples, length, true) && is_small(samples);
+}
+
+// A loop's body may fail past some trip, as when it walks along a table.
+static void limit_trips(ob_samples *samples, ob_domain *domain) {
+  double low = domain->low, high = domain->high;
+  for (int trips = (int)fmin(high, MAX_TRIED_TRIPS); trips >= low && trips > 0; trips--) {
+    bool is_empty = false;
+    domain->low = domain->high = trips;
+    ob_error *error = try_run(samples, &is_empty);
+    outcome result = outcome_of(error, is_empty);
+    if (result == RUNS) high = trips;
+    if (result != FAILS) break;
+  }
+  domain->low = low, domain->high = high;
+}
+
+static ob_error *settle_shapes(ob_samples *samples, bool may_grow) {
+  for (const ob_feed *feed = samples->feeds; feed < samples->feeds + samples->input_count; feed++)
+    if (feed->lacks_rank) return ob_feed_needs_shape(feed);
+  outcome searched = may_grow ? search_lengths(samples) : FAILS;
+  if (searched == RUNS) return NULL;
+  if (searched == UNKNOWN && guess_lengths(samples)) return find_domains(samples);
   bool is_empty = false;
-  if (fill_shapes(samples, 1) && !may_grow) ob_error_destroy(try_shapes(samples, &is_empty));
+  if (fill_shapes(samples, 1, true) && !may_grow) ob_error_destroy(try_shapes(samples, &is_empty));
   if (is_empty)
     return ob_error_hint(
         ob_fail(OB_ERROR_UNSUPPORTED,
@@ -176,16 +225,21 @@ static ob_error *count_given(ob_samples *samples, const ob_feed *longest, size_t
 }
 
 static size_t default_count(const ob_samples *samples) {
-  double elements = 0;
+  double elements = 0, fed = 0;
+  bool lacks_shapes = false;
   for (size_t i = 0; i < samples->input_count; i++) {
+    fed += (double)ob_shape_count(&samples->shapes[i]);
     const ob_shape *stored = &samples->feeds[i].tensor->shape;
     if (ob_shape_count(&samples->shapes[i]) > ob_shape_count(stored)) return 8; // sizes are stale
   }
   for (size_t g = 0; g < samples->model->graph_count; g++) {
     const ob_graph *graph = &samples->model->graphs[g];
-    for (size_t t = 0; t < graph->tensor_count; t++)
+    for (size_t t = 0; t < graph->tensor_count; t++) {
       elements += (double)ob_shape_count(&graph->tensors[t].shape);
+      lacks_shapes |= graph->tensors[t].is_shapeless;
+    }
   }
+  if (lacks_shapes) elements += INNER_PER_INPUT * fed;
   return elements <= 250e3 ? 32 : elements <= 1e6 ? 16 : 8;
 }
 
@@ -213,6 +267,9 @@ static ob_error *prepare(ob_samples *samples, const ob_sample_options *options) 
   OB_TRY(
       ob_assign_inputs(samples->model, samples->graph, options, &samples->arena, samples->feeds));
   OB_TRY(settle_shapes(samples, !options->keeps_stored_shapes));
+  for (size_t i = 0; i < samples->input_count; i++)
+    if (samples->domains[i].counts_trips && !samples->feeds[i].samples)
+      limit_trips(samples, &samples->domains[i]);
   OB_TRY(plan_images(samples, options));
   const ob_feed *longest = longest_feed(samples);
   if (!longest) {

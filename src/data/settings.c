@@ -130,14 +130,14 @@ static const struct {
 
 bool ob_setting_infer(const ob_graph *graph, const ob_node *node, size_t operand,
                       int64_t out_values[2 * OB_MAX_RANK]) {
-  if (!node->output_count || node->inputs[0] == OB_ABSENT || node->outputs[0] == OB_ABSENT)
-    return false;
+  int32_t first = ob_operand_tensor(node, 0);
+  if (!node->output_count || first == OB_ABSENT || node->outputs[0] == OB_ABSENT) return false;
   for (size_t i = 0; i < OB_COUNT(settings); i++) {
     if (settings[i].operand != operand || strcmp(settings[i].kind, node->kind) != 0) continue;
     memset(out_values, 0, sizeof *out_values * 2 * OB_MAX_RANK);
     if (settings[i].infer)
-      settings[i].infer(&graph->tensors[node->inputs[0]].shape,
-                        &graph->tensors[node->outputs[0]].shape, out_values);
+      settings[i].infer(&graph->tensors[first].shape, &graph->tensors[node->outputs[0]].shape,
+                        out_values);
     return true;
   }
   return false;

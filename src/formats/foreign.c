@@ -3,7 +3,7 @@
 
 #include "formats/format.h"
 
-static const char convert[] = "convert the model to a .tflite file, and pass that";
+static const char convert[] = "convert the model to a .tflite or .onnx file, and pass that";
 
 static const struct foreign_file {
   size_t at;
@@ -13,18 +13,20 @@ static const struct foreign_file {
 } foreign_files[] = {
     {0, "version https://git-lfs", "a Git LFS pointer, not the model itself",
      "run `git lfs pull` in its repository"},
-    {0, "<", "a web page or XML, not a TFLite model",
+    {0, "<", "a web page or XML, not a TFLite or ONNX model",
      "if it was downloaded, fetch the raw file instead of the page that shows it"},
-    {0, "PK\3\4", "a zip archive, not a TFLite model",
-     "unzip it and pass the .tflite file inside; convert a Keras or PyTorch model first"},
-    {0, "\x1f\x8b", "a gzip archive, not a TFLite model", "unpack it and pass the .tflite file"},
-    {0, "\x89HDF", "an HDF5 (Keras) file, not a TFLite model", convert},
+    {0, "PK\3\4", "a zip archive, not a TFLite or ONNX model",
+     "unzip it and pass the model inside; convert a Keras or PyTorch model first"},
+    {0, "\x1f\x8b", "a gzip archive, not a TFLite or ONNX model", "unpack it and pass the model"},
+    {0, "\x89HDF", "an HDF5 (Keras) file, not a TFLite or ONNX model", convert},
     {0, "\x93NUMPY", "a NumPy array, not a model", "name the model first, and inputs with -i"},
     {0, "LITERTLM", "a LiteRT-LM bundle, not a single model", "extract the .tflite file from it"},
-    {4, "ORTM", "an ONNX Runtime model, and only TFLite models can be read", convert},
-    // Protocol buffers have no magic; ONNX files start with the tag of their version number.
-    {0, "\x08", "probably an ONNX or TensorFlow model, and only TFLite models can be read",
-     convert},
+    {4, "ORTM", "in ONNX Runtime's own .ort format", "pass the .onnx file that it was made from"},
+    {0, "GGUF", "a GGUF file, not a TFLite or ONNX model", convert},
+    {8, "{\"", "probably a safetensors file, which has weights but no graph", convert},
+    // The tags that these protocol buffers start with.
+    {0, "\x08", "a protocol buffer with no ONNX graph: a tensor, TensorFlow's model, or cut short",
+     "pass a whole .tflite or .onnx file; name the model first, and inputs with -i"},
 };
 
 ob_error *ob_foreign_file_error(ob_bytes file) {
@@ -40,6 +42,6 @@ ob_error *ob_foreign_file_error(ob_bytes file) {
       return ob_error_hint(ob_fail(OB_ERROR_DATA, "it is %s", kind->what), "%s", kind->hint);
   }
   return ob_error_hint(
-      ob_fail(OB_ERROR_DATA, "it is not a TFLite model: bytes 4 to 7 are not TFL3"),
-      "pass a .tflite file; an encrypted or embedded model must be extracted first");
+      ob_fail(OB_ERROR_DATA, "it is not a TFLite or ONNX model"),
+      "pass a .tflite or .onnx file; an encrypted or embedded model must be extracted first");
 }

@@ -176,6 +176,8 @@ static ob_error *read_parts(ob_onnx_scope *scope, const Onnx__NodeProto *proto, 
   const char *domain = ob_onnx_domain(proto->domain);
   const ob_onnx_op *row = find_op(domain, node->op);
   const ob_onnx_function *function = row ? NULL : ob_onnx_function_find(reader, proto);
+  int64_t opset = opset_of(scope, domain);
+  node->version = opset > 0 && opset <= INT32_MAX ? (int)opset : 0;
   OB_TRY(read_inputs(scope, proto, captures, node));
   OB_TRY(read_attributes(scope, proto, node));
   OB_TRY(read_outputs(scope, proto, node));
@@ -192,7 +194,7 @@ static ob_error *read_parts(ob_onnx_scope *scope, const Onnx__NodeProto *proto, 
   }
   if (row) node->kind = row->kind;
   if (row && row->lower)
-    row->lower(&(ob_lowering){reader->arena, node, opset_of(scope, domain), scope->tensors,
+    row->lower(&(ob_lowering){reader->arena, node, opset, scope->tensors,
                               (const ob_graph *)reader->graphs.data, capture_count, row->data});
   settle_types(scope, node, row != NULL);
   return NULL;

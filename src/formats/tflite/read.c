@@ -52,8 +52,11 @@ static void read_buffers(ob_tflite_reader *reader, ob_flat_list list) {
 
 static void read_opcodes(ob_tflite_reader *reader, ob_flat_list list) {
   ob_tflite_opcode *opcodes = OB_NEW(reader->arena, ob_tflite_opcode, list.count);
-  for (size_t i = 0; i < list.count; i++)
-    opcodes[i] = ob_tflite_read_opcode(reader->arena, ob_flat_table_at(list, i));
+  for (size_t i = 0; i < list.count; i++) {
+    ob_flat_table opcode = ob_flat_table_at(list, i);
+    opcodes[i] = ob_tflite_read_opcode(reader->arena, opcode);
+    opcodes[i].version = (int)ob_flat_integer(opcode, TFL_OPCODE_VERSION, OB_INT32, 1);
+  }
   reader->opcodes = opcodes;
   reader->opcode_count = list.count;
 }

@@ -148,7 +148,7 @@ ob_error *ob_tflite_read_node(ob_tflite_reader *reader, ob_flat_table op, const 
   const ob_tflite_opcode *opcode = &reader->opcodes[index];
   const lowering *row = opcode->lowering;
   if (!ob_flat_charge(&reader->file, strlen(opcode->op))) return ob_flat_error(&reader->file);
-  ob_node node = {opcode->kind, opcode->op};
+  ob_node node = {opcode->kind, opcode->op, .version = opcode->version};
   OB_TRY(ob_tflite_read_indices(reader, op, TFL_OP_INPUTS, graph->tensor_count, true, &node.inputs,
                                 &node.input_count));
   OB_TRY(ob_tflite_read_indices(reader, op, TFL_OP_OUTPUTS, graph->tensor_count, false,

@@ -16,6 +16,7 @@ typedef struct ob_tflite_opcode {
   const char *op;
   const char *kind;
   const struct ob_tflite_lowering *lowering; // never NULL
+  int version;
 } ob_tflite_opcode;
 
 typedef struct ob_tflite_reader {
