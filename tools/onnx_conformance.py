@@ -99,6 +99,8 @@ def difference(output: dict[str, Any], expected: Any, rtol: float, atol: float) 
     # Integers narrower than a byte are held in one.
     if output["type"] != re.sub(r"int[24]$", "int8", expected.dtype.name):
         return f"type {output['type']}, not {expected.dtype.name}"
+    if expected.dtype.name == "bfloat16":
+        rtol = max(rtol, 2**-6)  # as in onnx's own test runner
     if "float" in expected.dtype.name:
         actual, wanted = np.array(output["values"].split(), float), expected.astype(float).ravel()
         close = np.isclose(actual, wanted, rtol, atol, equal_nan=True)

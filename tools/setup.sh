@@ -50,3 +50,9 @@ if ! pip_install --no-index -r "$wheels" >/dev/null 2>&1; then
   echo "Installing the wheels of $wheels in .venv"
   pip_install -r "$wheels"
 fi
+
+# An older ONNX Runtime, whose defects the tests find.
+if [ "$1" = test ] && [ ! -d .venv/ort120/onnxruntime ]; then
+  echo "Installing ONNX Runtime 1.20 in .venv/ort120"
+  pip_install --target .venv/ort120 onnxruntime==1.20.1
+fi

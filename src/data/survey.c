@@ -85,6 +85,7 @@ static void note_arithmetic(ob_survey *found, const ob_use *at, const ob_trace *
 static void enter_callees(ob_survey *found, const ob_use *at) {
   found->is_looped |=
       ob_is_kind(at->node, "while") || (ob_is_kind(at->node, "loop") && at->operand == 0);
+  if (ob_is_kind(at->node, "loop") && at->operand < 2) return; // the body gets its own counter
   for (size_t i = 0; i < at->node->callee_count && found->calls < MAX_CALLS; i++) {
     const ob_graph *callee = &found->model->graphs[at->node->callees[i]];
     size_t from_end = at->node->input_count - at->input; // a condition comes before the arguments

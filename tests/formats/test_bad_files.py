@@ -31,7 +31,7 @@ def refusal(tmp_path, data):
         (b"<!DOCTYPE html>", "web page"),
         (b"PK\3\4\x14\0\0\0\0\0", "zip archive"),
         (b"\x08\x07\x12\x07pytorch", "ONNX"),
-        (b"just some words", "not a TFLite model"),
+        (b"just some words", "not a TFLite or ONNX model"),
     ],
 )
 def test_other_files_are_named(tmp_path, data, words):

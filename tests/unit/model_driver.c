@@ -42,14 +42,24 @@ static const ob_shape *shapes(ob_arena *arena, json_t *list) {
   return values;
 }
 
-static ob_error *write_rewritten(ob_arena *arena, const ob_model *model, const char *path) {
-  json_t *request = json_loadf(stdin, 0, NULL);
+static ob_rewrite rewrite_of(ob_arena *arena, json_t *request) {
   ob_rewrite rewrite = {(size_t)json_integer_value(json_object_get(request, "graph"))};
   rewrite.nodes = indices(arena, request, "nodes", &rewrite.node_count);
   rewrite.inputs = indices(arena, request, "inputs", &rewrite.input_count);
   rewrite.outputs = indices(arena, request, "outputs", &rewrite.output_count);
   rewrite.exposed = indices(arena, request, "exposed", &rewrite.exposed_count);
   rewrite.shapes = shapes(arena, json_object_get(request, "shapes"));
+  json_t *list = json_object_get(request, "lanes");
+  ob_rewrite *lanes = OB_NEW(arena, ob_rewrite, json_array_size(list));
+  for (; rewrite.lane_count < json_array_size(list); rewrite.lane_count++)
+    lanes[rewrite.lane_count] = rewrite_of(arena, json_array_get(list, rewrite.lane_count));
+  rewrite.lanes = lanes;
+  return rewrite;
+}
+
+static ob_error *write_rewritten(ob_arena *arena, const ob_model *model, const char *path) {
+  json_t *request = json_loadf(stdin, 0, NULL);
+  ob_rewrite rewrite = rewrite_of(arena, request);
   json_decref(request);
   ob_model *rewritten;
   OB_TRY(ob_model_rewrite(model, &rewrite, &rewritten));

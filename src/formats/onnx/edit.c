@@ -54,10 +54,10 @@ char *ob_onnx_edit_name(ob_onnx_edit *edit, const char *like) {
   return ob_arena_format(&edit->arena, "%s%zu_%s", edit->prefix, edit->name_count++, like);
 }
 
-static int32_t type_code(const ob_tensor *tensor) {
+static int32_t type_code(ob_dtype dtype, int bits) {
   for (int32_t code = 1; code <= LAST_TYPE_CODE; code++) {
-    int bits;
-    if (ob_onnx_dtype(code, &bits) == tensor->dtype && bits == tensor->bits) return code;
+    int its_bits;
+    if (ob_onnx_dtype(code, &its_bits) == dtype && its_bits == bits) return code;
   }
   return 0;
 }
@@ -88,7 +88,7 @@ Onnx__ValueInfoProto *ob_onnx_edit_port(ob_onnx_edit *edit, int32_t index, const
   Onnx__TypeProto__Tensor *type =
       NEW_MESSAGE(edit, Onnx__TypeProto__Tensor, ONNX__TYPE_PROTO__TENSOR__INIT);
   type->has_elem_type = true;
-  type->elem_type = type_code(tensor);
+  type->elem_type = type_code(tensor->dtype, ob_onnx_is_widened(tensor) ? 0 : tensor->bits);
   if (shapes && shapes[index].rank >= 0)
     type->shape = new_shape(edit, &shapes[index]);
   else if (tensor->data)
@@ -101,19 +101,42 @@ Onnx__ValueInfoProto *ob_onnx_edit_port(ob_onnx_edit *edit, int32_t index, const
   return port;
 }
 
-void ob_onnx_edit_expose(ob_onnx_edit *edit, int32_t tensor, const char *name,
-                         const ob_shape *shapes) {
+// An Identity, or with a type's code a Cast.
+static void add_copy(ob_onnx_edit *edit, const char *from, const char *to, int32_t cast_to) {
   char **ends = OB_NEW(&edit->arena, char *, 2);
-  ends[0] = (char *)name;
-  ends[1] = ob_onnx_edit_name(edit, edit->graph->tensors[tensor].name);
+  ends[0] = (char *)from;
+  ends[1] = (char *)to;
   Onnx__NodeProto *copy = NEW_MESSAGE(edit, Onnx__NodeProto, ONNX__NODE_PROTO__INIT);
-  copy->op_type = (char *)"Identity";
+  copy->op_type = (char *)(cast_to ? "Cast" : "Identity");
   copy->name = ob_onnx_edit_name(edit, "copy");
   copy->input = ends;
   copy->output = ends + 1;
   copy->n_input = copy->n_output = 1;
   ob_onnx_list_add(&edit->nodes, copy);
-  ob_onnx_list_add(&edit->outputs, ob_onnx_edit_port(edit, tensor, ends[1], shapes));
+  if (!cast_to) return;
+  Onnx__AttributeProto *type = NEW_MESSAGE(edit, Onnx__AttributeProto, ONNX__ATTRIBUTE_PROTO__INIT);
+  type->name = (char *)"to";
+  type->has_type = type->has_i = true;
+  type->type = ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INT;
+  type->i = cast_to;
+  copy->attribute = OB_NEW(&edit->arena, Onnx__AttributeProto *, 1);
+  copy->attribute[copy->n_attribute++] = type;
+}
+
+void ob_onnx_edit_expose(ob_onnx_edit *edit, int32_t index, const char *name,
+                         const ob_shape *shapes) {
+  const ob_tensor *tensor = &edit->graph->tensors[index];
+  const char *port = ob_onnx_edit_name(edit, tensor->name);
+  add_copy(edit, name, port, ob_onnx_is_widened(tensor) ? type_code(tensor->dtype, 0) : 0);
+  ob_onnx_list_add(&edit->outputs, ob_onnx_edit_port(edit, index, port, shapes));
+}
+
+void ob_onnx_edit_feed(ob_onnx_edit *edit, int32_t index, const char *name,
+                       const ob_shape *shapes) {
+  const ob_tensor *tensor = &edit->graph->tensors[index];
+  const char *port = ob_onnx_is_widened(tensor) ? ob_onnx_edit_name(edit, tensor->name) : name;
+  if (port != name) add_copy(edit, port, name, type_code(tensor->dtype, tensor->bits));
+  ob_onnx_list_add(&edit->inputs, ob_onnx_edit_port(edit, index, port, shapes));
 }
 
 // A model may use only other domains' ops, but copies are ONNX's own.

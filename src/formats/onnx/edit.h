@@ -20,9 +20,17 @@ OB_MUST_USE ob_error *ob_onnx_edit_write(ob_onnx_edit *edit, bool is_cut, ob_buf
 void ob_onnx_list_add(ob_buffer *list, const void *message);
 char *ob_onnx_edit_name(ob_onnx_edit *edit, const char *like); // one that is not in use
 
+// Runners pass whole bytes, so int4 and the like are cast on their way in and out.
+static inline bool ob_onnx_is_widened(const ob_tensor *tensor) {
+  return tensor->bits && ob_dtype_is_integer(tensor->dtype);
+}
+
 // An entry for a list of inputs or outputs, of a tensor's type. `shapes` is as in ob_rewrite.
 Onnx__ValueInfoProto *ob_onnx_edit_port(ob_onnx_edit *edit, int32_t tensor, const char *name,
                                         const ob_shape *shapes);
+// Gives the value of this name a new input.
+void ob_onnx_edit_feed(ob_onnx_edit *edit, int32_t tensor, const char *name,
+                       const ob_shape *shapes);
 // Copies the value of this name to a new output.
 void ob_onnx_edit_expose(ob_onnx_edit *edit, int32_t tensor, const char *name,
                          const ob_shape *shapes);

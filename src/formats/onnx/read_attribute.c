@@ -76,6 +76,9 @@ ob_error *ob_onnx_read_attribute(ob_onnx_reader *reader, const char *name,
     case TYPE(STRINGS): return read_texts(reader, proto, out_attribute);
     case TYPE(TENSOR):
     case TYPE(SPARSE_TENSOR): return read_tensor(reader, proto, out_attribute);
+    case TYPE(GRAPH): // so that a lowering can tell which of the optional ones are there
+      *out_attribute = (ob_attribute){name, OB_ATTRIBUTE_TEXT, .text = "graph"};
+      return NULL;
     default: out_attribute->name = NULL; return NULL;
   }
 }

@@ -1,5 +1,7 @@
 // Constants and types.
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "formats/onnx/lower.h"
 #include "formats/onnx/reader.h"
@@ -91,6 +93,20 @@ static ob_error *read_list(ob_onnx_reader *reader, const Onnx__TensorProto *prot
   return error;
 }
 
+// Once they have been copied, mapped bytes need not take up memory too.
+static void release_pages(ob_bytes mapped, const ob_tensor *tensor) {
+  size_t page = (size_t)sysconf(_SC_PAGESIZE),
+         skipped = (page - (uintptr_t)mapped.data % page) % page;
+  if (tensor->data != mapped.data && mapped.size >= skipped + page)
+    madvise((void *)(mapped.data + skipped), (mapped.size - skipped) / page * page, MADV_DONTNEED);
+}
+
+static bool is_in_mapped_file(const ob_onnx_reader *reader, ob_bytes bytes) {
+  const ob_model_file *file = reader->file;
+  return file && file->path &&
+         (uintptr_t)bytes.data - (uintptr_t)file->model.bytes.data < file->model.bytes.size;
+}
+
 static ob_error *read_values(ob_onnx_reader *reader, Onnx__TensorProto *proto, ob_tensor *tensor) {
   if (proto->data_location == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL) {
     ob_bytes bytes;
@@ -98,10 +114,14 @@ static ob_error *read_values(ob_onnx_reader *reader, Onnx__TensorProto *proto, o
     size_t bits = tensor->bits ? (size_t)tensor->bits : 8 * ob_dtypes[tensor->dtype].size;
     size_t needed = (ob_shape_count(&tensor->shape) * bits + 7) / 8;
     if (bytes.size > needed) bytes.size = needed; // the length is optional
-    return read_bytes(reader, bytes, tensor);
+    OB_TRY(read_bytes(reader, bytes, tensor));
+    release_pages(bytes, tensor);
+    return NULL;
   }
   if (!proto->has_raw_data) return read_list(reader, proto, tensor);
-  OB_TRY(read_bytes(reader, (ob_bytes){proto->raw_data.data, proto->raw_data.len}, tensor));
+  ob_bytes raw = {proto->raw_data.data, proto->raw_data.len};
+  OB_TRY(read_bytes(reader, raw, tensor));
+  if (is_in_mapped_file(reader, raw)) release_pages(raw, tensor);
   if (!tensor->bits) proto->raw_data.data = (uint8_t *)tensor->data; // one copy serves all readers
   return NULL;
 }

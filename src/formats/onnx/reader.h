@@ -67,7 +67,7 @@ OB_MUST_USE ob_error *ob_onnx_read_external(ob_onnx_reader *reader, const Onnx__
 
 // read_attribute.c
 Onnx__AttributeProto__AttributeType ob_onnx_attribute_type(const Onnx__AttributeProto *proto);
-// Leaves the name NULL for what is no value, such as a graph.
+// Leaves the name NULL for what is no value, such as a type.
 OB_MUST_USE ob_error *ob_onnx_read_attribute(ob_onnx_reader *reader, const char *name,
                                              const Onnx__AttributeProto *proto,
                                              ob_attribute *out_attribute);

@@ -93,7 +93,8 @@ static ob_error *add_output(cutter *cut, int32_t tensor, bool wants_copy, ob_buf
   ob_onnx_edit *edit = cut->edit;
   OB_TRY(need(cut, tensor, defaults));
   const ob_tensor *output = &edit->graph->tensors[tensor];
-  if (wants_copy || cut->is_listed[tensor] || output->data || output->is_unnamed_result) {
+  if (wants_copy || cut->is_listed[tensor] || output->data || output->is_unnamed_result ||
+      ob_onnx_is_widened(output)) {
     OB_TRY(check_copyable(edit->graph, tensor));
     ob_onnx_edit_expose(edit, tensor, cut->names[tensor], cut->shapes);
     return NULL;
@@ -126,9 +127,8 @@ static ob_error *add_lane(cutter *cut, const ob_rewrite *lane, ob_buffer *defaul
   for (size_t i = 0; i < lane->input_count; i++) {
     int32_t tensor = lane->inputs[i];
     if (edit->graph->tensors[tensor].is_unnamed_result) return check_copyable(edit->graph, tensor);
-    const char *name = name_value(cut, tensor);
     cut->is_listed[tensor] = true;
-    ob_onnx_list_add(&edit->inputs, ob_onnx_edit_port(edit, tensor, name, cut->shapes));
+    ob_onnx_edit_feed(edit, tensor, name_value(cut, tensor), cut->shapes);
   }
   for (size_t n = 0; n < lane->node_count; n++) OB_TRY(add_node(cut, lane->nodes[n], defaults));
   for (size_t i = 0; i < lane->output_count; i++)
