@@ -18,7 +18,38 @@ static ob_error *swap_blocks(ob_call *call, const ob_shape *view, const ob_shape
   return ob_result_remapped(call, 0, &map, shape);
 }
 
+// With `layout` = `channels_first`. A pixel's place in its block is the outer part of the channel
+// index, or with `mode` = `CRD` the inner part.
+static ob_error *move_planar_blocks(ob_call *call, bool to_depth) {
+  const int64_t *dims = call->inputs[0].array.shape.dims;
+  int64_t block;
+  int is_inner;
+  OB_TRY(read_block_size(call, &block));
+  OB_TRY(ob_read_choice(call, "mode", (const char *const[]){"DCR", "CRD", NULL}, &is_inner));
+  OB_REQUIRE(to_depth ? dims[2] % block == 0 && dims[3] % block == 0
+                      : dims[1] % (block * block) == 0,
+             "blocks do not divide the input");
+  int64_t depth = to_depth ? dims[1] : dims[1] / (block * block);
+  int64_t rows = to_depth ? dims[2] / block : dims[2],
+          columns = to_depth ? dims[3] / block : dims[3];
+  // Axis i of the deep view is axis order[i] of the wide one.
+  static const int orders[2][6] = {{0, 3, 5, 1, 2, 4}, {0, 1, 3, 5, 2, 4}};
+  ob_shape wide = {6, {dims[0], depth, rows, block, columns, block}}, deep = {6};
+  int inverse[6];
+  for (int axis = 0; axis < 6; axis++) {
+    deep.dims[axis] = wide.dims[orders[is_inner][axis]];
+    inverse[orders[is_inner][axis]] = axis;
+  }
+  OB_TRY(ob_shape_check(&wide));
+  ob_remap map =
+      to_depth ? ob_remap_transpose(&wide, orders[is_inner]) : ob_remap_transpose(&deep, inverse);
+  ob_shape shape = to_depth ? (ob_shape){4, {dims[0], depth * block * block, rows, columns}}
+                            : (ob_shape){4, {dims[0], depth, rows * block, columns * block}};
+  return ob_result_remapped(call, 0, &map, &shape);
+}
+
 ob_error *ob_space_to_depth(ob_call *call) {
+  if (ob_call_says(call, "layout", "channels_first")) return move_planar_blocks(call, true);
   const int64_t *dims = call->inputs[0].array.shape.dims;
   int64_t block;
   OB_TRY(read_block_size(call, &block));
@@ -29,6 +60,7 @@ ob_error *ob_space_to_depth(ob_call *call) {
 }
 
 ob_error *ob_depth_to_space(ob_call *call) {
+  if (ob_call_says(call, "layout", "channels_first")) return move_planar_blocks(call, false);
   const int64_t *dims = call->inputs[0].array.shape.dims;
   int64_t block;
   OB_TRY(read_block_size(call, &block));

@@ -35,8 +35,11 @@ static ob_error *fold_integers(ob_call *call, const ob_fold *fold) {
     if (target >= 0) totals[target] = combine_integers(fold->combiner, totals[target], values[i]);
   }
   const int64_t *counts = fold->combiner == OB_MEAN ? count_terms(call, fold) : NULL;
-  for (size_t i = 0; i < output_count; i++)
-    ob_array_set_integer(output, i, counts && counts[i] ? totals[i] / counts[i] : totals[i]);
+  for (size_t i = 0; i < output_count; i++) {
+    int64_t divisor = counts && counts[i] ? counts[i] : 1;
+    ob_array_set_integer(output, i,
+                         totals[i] / divisor - (fold->rounds_down && totals[i] % divisor < 0));
+  }
   return NULL;
 }
 

@@ -35,6 +35,8 @@ static ob_error *integer_range(ob_call *call) {
   int64_t start = ob_array_integer(&call->inputs[0].array, 0);
   int64_t limit = ob_array_integer(&call->inputs[1].array, 0);
   int64_t delta = ob_array_integer(&call->inputs[2].array, 0);
+  if (ob_call_says(call, "wrong_way", "empty") && (delta > 0 ? start > limit : start < limit))
+    limit = start;
   OB_REQUIRE(delta > 0 ? start <= limit : delta < 0 && start >= limit,
              "the step does not lead from the start to the limit");
   uint64_t distance =
@@ -54,8 +56,11 @@ static ob_error *real_range(ob_call *call) {
   double start = ob_array_real(&call->inputs[0].array, 0);
   double limit = ob_array_real(&call->inputs[1].array, 0);
   double delta = ob_array_real(&call->inputs[2].array, 0);
-  // The length is defined by arithmetic in the operands' own type.
+  // The length is defined by arithmetic in the operands' own type, unless the node widens it.
+  if (ob_call_says(call, "short_floats", "widened") && format->digits < ob_fp32.digits)
+    format = &ob_fp32;
   double length = ob_float_round(format, ob_float_round(format, limit - start) / delta);
+  if (ob_call_says(call, "wrong_way", "empty") && length < 0) length = 0;
   OB_REQUIRE(delta != 0 && length >= 0, "the step does not lead from the start to the limit");
   int64_t count = ob_whole(ceil(length));
   OB_TRY(ob_result_real(call, 0, &(ob_shape){1, {count}}));
@@ -74,43 +79,64 @@ ob_error *ob_range(ob_call *call) {
   return ob_dtype_is_float(call->inputs[0].array.dtype) ? real_range(call) : integer_range(call);
 }
 
-// An index outside the depth gives a row without the `on` value.
+static ob_error *read_on_and_off(const ob_call *call, const void **out_on, const void **out_off) {
+  if (ob_call_optional(call, 3)) {
+    OB_TRY(ob_read_element(call, 2, out_on));
+    return ob_read_element(call, 3, out_off);
+  }
+  const ob_array *both = &call->inputs[2].array;
+  OB_REQUIRE(ob_array_count(both) == 2, "operand 2 must have two values");
+  *out_off = both->data;
+  *out_on = (const char *)both->data + ob_dtypes[both->dtype].size;
+  return NULL;
+}
+
+// Operands: indices, the depth, then `on` and `off`, or one that holds `off` and `on`. Floats are
+// truncated. An index outside the depth gives a row without the `on` value.
 ob_error *ob_one_hot(ob_call *call) {
   const ob_shape *from = &call->inputs[0].array.shape;
-  ob_indices indices;
-  const int64_t *depth;
-  const void *on, *off;
+  const ob_array *picks = &call->inputs[0].array;
+  const void *on = NULL, *off = NULL;
   int axis;
-  OB_TRY(ob_read_indices(call, 0, &indices));
-  OB_TRY(ob_read_counted(call, 1, 1, &depth));
-  OB_TRY(ob_read_element(call, 2, &on));
-  OB_TRY(ob_read_element(call, 3, &off));
+  OB_REQUIRE(ob_dtype_is_numeric(picks->dtype) &&
+                 ob_dtype_is_numeric(call->inputs[1].array.dtype) &&
+                 ob_array_count(&call->inputs[1].array) == 1,
+             "it needs indices and one depth");
+  ob_indices indices = {ob_widen(call->arena, picks), ob_array_count(picks)};
+  int64_t depth = ob_array_integer(&call->inputs[1].array, 0);
+  OB_TRY(read_on_and_off(call, &on, &off));
   OB_TRY(ob_resolve_axis(ob_node_integer(call->node, "axis", -1), from->rank + 1, &axis));
-  ob_shape shape = ob_shape_with_axis(from, axis, *depth);
+  ob_shape shape = ob_shape_with_axis(from, axis, depth);
   OB_TRY(ob_result_moved(call, 0, &call->inputs[2], &shape));
   ob_array *output = &call->outputs[0].array;
   ob_fill_elements(output, off);
   size_t inner = ob_shape_span(from, axis, from->rank), size = ob_dtypes[output->dtype].size;
+  bool wraps = ob_call_says(call, "negative_indices", "from_end");
   for (size_t i = 0; i < indices.count; i++) {
-    if (indices.at[i] < 0 || indices.at[i] >= *depth) continue;
-    size_t at = (i / inner * (size_t)*depth + (size_t)indices.at[i]) * inner + i % inner;
+    if (wraps && indices.at[i] < 0) indices.at[i] += depth;
+    if (indices.at[i] < 0 || indices.at[i] >= depth) continue;
+    size_t at = (i / inner * (size_t)depth + (size_t)indices.at[i]) * inner + i % inner;
     memcpy((char *)output->data + at * size, on, size);
   }
   return NULL;
 }
 
-// The coordinates of the elements that are not 0.
+// The coordinates of the elements that are not 0: a row for each, or with `coordinates` =
+// `in_columns` a column.
 ob_error *ob_where(ob_call *call) {
   const ob_array *input = &call->inputs[0].array;
   size_t count = ob_array_count(input), rank = (size_t)input->shape.rank;
   int64_t found = 0;
   for (size_t i = 0; i < count; i++) found += ob_array_real(input, i) != 0;
-  OB_TRY(ob_result_exact(call, 0, &(ob_shape){2, {found, (int64_t)rank}}));
+  bool in_columns = ob_call_says(call, "coordinates", "in_columns");
+  ob_shape shape = ob_shape_with_axis(&(ob_shape){1, {(int64_t)rank}}, in_columns, found);
+  OB_TRY(ob_result_exact(call, 0, &shape));
   for (size_t i = 0, row = 0; i < count; i++) {
     if (ob_array_real(input, i) == 0) continue;
     int64_t rest = (int64_t)i;
     for (size_t axis = rank; axis-- > 0; rest /= input->shape.dims[axis])
-      ob_array_set_integer(&call->outputs[0].array, row * rank + axis,
+      ob_array_set_integer(&call->outputs[0].array,
+                           in_columns ? axis * (size_t)found + row : row * rank + axis,
                            rest % input->shape.dims[axis]);
     row++;
   }
@@ -147,5 +173,36 @@ ob_error *ob_matrix_set_diag(ob_call *call) {
   OB_TRY(ob_check_same_type(call, 0, &call->inputs[1]));
   OB_TRY(ob_identity(call));
   write_diagonals(&call->outputs[0].array, &call->inputs[1].array);
+  return NULL;
+}
+
+// Ones on the diagonal that lies `k` columns right of the main one.
+ob_error *ob_eye_like(ob_call *call) {
+  const ob_shape *shape = &call->inputs[0].array.shape;
+  OB_REQUIRE(shape->rank == 2, "the input must have rank 2");
+  OB_TRY(ob_result_exact(call, 0, shape));
+  int64_t offset = ob_clamp(ob_node_integer(call->node, "k", 0), -shape->dims[0], shape->dims[1]);
+  for (int64_t row = offset < 0 ? -offset : 0;
+       row < shape->dims[0] && row + offset < shape->dims[1]; row++)
+    ob_array_set_integer(&call->outputs[0].array, (size_t)(row * shape->dims[1] + row + offset), 1);
+  return NULL;
+}
+
+// Keeps each matrix on and above, or on and below, the diagonal that operand 1 names.
+ob_error *ob_triangle(ob_call *call) {
+  const ob_array *input = &call->inputs[0].array;
+  const int64_t main_diagonal = 0, *offset = &main_diagonal;
+  OB_REQUIRE(input->shape.rank >= 2, "the input must hold matrices");
+  if (ob_call_optional(call, 1)) OB_TRY(ob_read_counted(call, 1, 1, &offset));
+  OB_TRY(ob_result_moved(call, 0, &call->inputs[0], &input->shape));
+  bool is_upper = ob_node_integer(call->node, "upper", 1);
+  int64_t rows = input->shape.dims[input->shape.rank - 2],
+          columns = input->shape.dims[input->shape.rank - 1];
+  for (int64_t at = 0, count = (int64_t)ob_array_count(input); at < count; at += columns) {
+    int64_t border = ob_clamp(at / columns % rows + *offset + !is_upper, 0, columns);
+    size_t first = (size_t)(at + (is_upper ? border : 0));
+    ob_copy_elements(&call->outputs[0].array, first, input, first,
+                     (size_t)(is_upper ? columns - border : border));
+  }
   return NULL;
 }

@@ -12,20 +12,6 @@ static bool dims_match(const ob_shape *a, const ob_shape *b, int count) {
   return match;
 }
 
-static ob_error *resolve_index(bool wraps, int64_t size, int64_t *index) {
-  if (wraps && *index < 0 && *index >= -size) *index += size;
-  return ob_check_index(*index, size);
-}
-
-static ob_error *read_positions(const ob_call *call, size_t input, int64_t size,
-                                ob_indices *out_positions) {
-  OB_TRY(ob_read_indices(call, input, out_positions));
-  bool wraps = ob_call_says(call, "negative_indices", "from_end");
-  for (size_t i = 0; i < out_positions->count; i++)
-    OB_TRY(resolve_index(wraps, size, &out_positions->at[i]));
-  return NULL;
-}
-
 // `first`, then the dimensions of `rest` from `axis` on.
 static ob_shape followed_by(ob_shape first, const ob_shape *rest, int axis) {
   ob_shape_extend(&first, rest, axis, rest->rank);
@@ -43,7 +29,7 @@ ob_error *ob_gather(ob_call *call) {
              "the input and the indices do not share %" PRId64 " batch dimensions", batch_dims);
   int batch_rank = (int)batch_dims;
   ob_indices positions;
-  OB_TRY(read_positions(call, 1, from->dims[axis], &positions));
+  OB_TRY(ob_read_positions(call, 1, from->dims[axis], &positions));
   ob_shape shape = {0};
   ob_shape_extend(&shape, from, 0, axis);
   shape = followed_by(followed_by(shape, picks, batch_rank), from, axis + 1);
@@ -71,17 +57,28 @@ typedef struct slices {
 // The operand holds `depth` coordinates for each element of `layout`.
 static ob_error *read_slices(const ob_call *call, size_t input, const ob_shape *layout,
                              int64_t depth, const ob_shape *array, slices *out_slices) {
-  OB_REQUIRE(depth <= array->rank, "an index has more coordinates than there are axes");
+  int64_t batch_rank = ob_node_integer(call->node, "batch_dims", 0);
+  OB_REQUIRE(batch_rank >= 0 && batch_rank <= array->rank &&
+                 dims_match(layout, array, (int)batch_rank),
+             "the input and the indices do not share %" PRId64 " batch dimensions", batch_rank);
+  OB_REQUIRE(depth <= array->rank - batch_rank,
+             "an index has more coordinates than there are axes");
+  int first = (int)batch_rank, end = first + (int)depth;
   ob_indices coordinates;
   OB_TRY(ob_read_indices(call, input, &coordinates));
-  *out_slices = (slices){.run = ob_shape_span(array, (int)depth, array->rank),
-                         .shape = followed_by(*layout, array, (int)depth)};
+  *out_slices = (slices){.run = ob_shape_span(array, end, array->rank),
+                         .shape = followed_by(*layout, array, end)};
   OB_TRY(ob_shape_check(&out_slices->shape));
   out_slices->starts = OB_NEW(call->arena, int64_t, ob_shape_count(layout));
   ob_remap map = ob_remap_identity(array);
+  size_t per_batch = ob_shape_span(layout, first, layout->rank),
+         batch_size = ob_shape_span(array, first, array->rank);
+  for (size_t i = 0, count = ob_shape_count(layout); i < count; i++)
+    out_slices->starts[i] = (int64_t)(i / per_batch * batch_size);
+  bool wraps = ob_call_says(call, "negative_indices", "from_end");
   for (size_t i = 0; depth > 0 && i < coordinates.count; i++) {
-    const ob_axis_map *axis = &map.axes[i % (size_t)depth];
-    OB_TRY(ob_check_index(coordinates.at[i], axis->size));
+    const ob_axis_map *axis = &map.axes[(size_t)first + i % (size_t)depth];
+    OB_TRY(ob_resolve_index(wraps, axis->size, &coordinates.at[i]));
     out_slices->starts[i / (size_t)depth] += coordinates.at[i] * axis->stride;
   }
   return NULL;
@@ -135,14 +132,29 @@ ob_error *ob_embedding_lookup(ob_call *call) {
   return NULL;
 }
 
-static ob_error *fold_slices(ob_call *call, ob_fold fold, const slices *chosen) {
-  OB_REQUIRE(ob_shape_equal(&chosen->shape, &fold.input->array.shape),
+static ob_error *target_slices(const ob_call *call, const ob_operand *values, const slices *chosen,
+                               const int32_t **out_targets) {
+  OB_REQUIRE(ob_shape_equal(&chosen->shape, &values->array.shape),
              "the values must have the shape %s", ob_shape_text(call->arena, &chosen->shape));
   size_t count = ob_shape_count(&chosen->shape);
   int32_t *targets = OB_NEW(call->arena, int32_t, count);
   for (size_t i = 0; i < count; i++)
     targets[i] = chosen->starts[i / chosen->run] < 0 ? -1 : (int32_t)element_of(chosen, i);
-  fold.targets = targets;
+  *out_targets = targets;
+  return NULL;
+}
+
+// Operands: the values, coordinates along their first axes, and the updates.
+ob_error *ob_scatter_slices(ob_call *call) {
+  slices chosen = {0};
+  const int32_t *targets = NULL;
+  OB_TRY(read_nd_slices(call, 1, &call->inputs[0].array.shape, &chosen));
+  OB_TRY(target_slices(call, &call->inputs[2], &chosen, &targets));
+  return ob_fold_updates(call, &call->inputs[2], targets);
+}
+
+static ob_error *fold_slices(ob_call *call, ob_fold fold, const slices *chosen) {
+  OB_TRY(target_slices(call, fold.input, chosen, &fold.targets));
   ob_offer_real_zero(call);
   return ob_fold_stored(call, &fold);
 }

@@ -69,12 +69,6 @@ static void take_logarithms(ob_call *call, size_t terms) {
   }
 }
 
-double ob_log_add(double a, double b) {
-  if (isnan(a) || isnan(b)) return NAN;
-  double high = fmax(a, b);
-  return isinf(high) ? high : high + log1p(exp(fmin(a, b) - high));
-}
-
 // The sum errs by a rounding per term. The exponents that matter, and the result, are about as
 // large as |y| + log N, and the two functions err in proportion.
 void ob_bound_log_sum_exp(ob_result *result, size_t terms) {

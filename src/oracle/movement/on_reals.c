@@ -8,10 +8,10 @@
 // As opposed to indices, or to numbers that set the geometry.
 static bool holds_values(const ob_call *call, size_t input) {
   const ob_operand *operand = &call->inputs[input];
-  bool sets_shape = input < 32 && call->op->shape_inputs >> input & 1;
-  if (!operand->array.data) return false;
+  bool sets_shape = input > 0 && input < 32 && call->op->shape_inputs >> input & 1;
+  if (!operand->array.data || sets_shape) return false;
   if (ob_call_says(call, "moves", "reals"))
-    return operand->quant.count || (ob_dtype_is_float(operand->array.dtype) && !sets_shape);
+    return operand->quant.count || ob_dtype_is_float(operand->array.dtype);
   return operand->quant.count && operand->array.dtype == call->outputs[0].tensor->dtype;
 }
 

@@ -1,5 +1,6 @@
 #include "oracle/movement/operands.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "oracle/fixed_point.h"
@@ -15,6 +16,24 @@ int64_t *ob_widen(ob_arena *arena, const ob_array *array) {
   else
     for (size_t i = 0; i < count; i++) values[i] = ob_array_integer(array, i);
   return values;
+}
+
+int64_t *ob_order_keys(ob_arena *arena, const ob_array *array) {
+  size_t count = ob_array_count(array);
+  if (array->dtype == OB_UINT64) {
+    int64_t *keys = ob_arena_copy(arena, array->data, count * sizeof *keys);
+    for (size_t i = 0; i < count; i++) keys[i] ^= INT64_MIN;
+    return keys;
+  }
+  if (!ob_dtype_is_float(array->dtype)) return ob_widen(arena, array);
+  const double *values = ob_dequantize(arena, array, &(ob_quant){0});
+  int64_t *keys = OB_NEW(arena, int64_t, count);
+  for (size_t i = 0; i < count; i++) {
+    double magnitude = fabs(values[i]);
+    memcpy(&keys[i], &magnitude, sizeof magnitude);
+    keys[i] = isnan(magnitude) ? INT64_MAX : values[i] < 0 ? -keys[i] : keys[i];
+  }
+  return keys;
 }
 
 ob_error *ob_read_indices(const ob_call *call, size_t input, ob_indices *out_indices) {
@@ -53,6 +72,14 @@ ob_error *ob_read_axis(const ob_call *call, size_t input, int rank, int *out_axi
   return ob_resolve_axis(list.at[0], rank, out_axis);
 }
 
+ob_error *ob_read_axis_or_flatten(const ob_call *call, ob_shape *out_shape, int *out_axis) {
+  const ob_array *input = &call->inputs[0].array;
+  *out_shape = ob_node_attribute(call->node, "axis")
+                   ? input->shape
+                   : (ob_shape){1, {(int64_t)ob_array_count(input)}};
+  return ob_resolve_axis(ob_node_integer(call->node, "axis", 0), out_shape->rank, out_axis);
+}
+
 ob_error *ob_read_element(const ob_call *call, size_t input, const void **out_value) {
   const ob_operand *operand = &call->inputs[input];
   OB_TRY(ob_check_same_type(call, 0, operand));
@@ -69,6 +96,14 @@ ob_error *ob_resolve_axis(int64_t axis, int rank, int *out_axis) {
 
 bool ob_call_says(const ob_call *call, const char *attribute, const char *text) {
   return strcmp(ob_node_text(call->node, attribute, ""), text) == 0;
+}
+
+ob_error *ob_read_choice(const ob_call *call, const char *attribute, const char *const *names,
+                         int *out_choice) {
+  const char *text = ob_node_text(call->node, attribute, names[0]);
+  for (*out_choice = 0; names[*out_choice]; ++*out_choice)
+    if (strcmp(text, names[*out_choice]) == 0) return NULL;
+  return ob_fail(OB_ERROR_UNSUPPORTED, "the %s %s", attribute, text);
 }
 
 ob_error *ob_resolve_axes(const int64_t *listed, size_t count, int rank, int *out_axes) {
@@ -92,6 +127,20 @@ ob_error *ob_read_axes(const ob_call *call, size_t input, size_t count, int rank
 ob_error *ob_check_index(int64_t index, int64_t size) {
   OB_REQUIRE(index >= 0 && index < size, "index %" PRId64 " is outside a dimension of %" PRId64,
              index, size);
+  return NULL;
+}
+
+ob_error *ob_resolve_index(bool wraps, int64_t size, int64_t *index) {
+  if (wraps && *index < 0 && *index >= -size) *index += size;
+  return ob_check_index(*index, size);
+}
+
+ob_error *ob_read_positions(const ob_call *call, size_t input, int64_t size,
+                            ob_indices *out_positions) {
+  OB_TRY(ob_read_indices(call, input, out_positions));
+  bool wraps = ob_call_says(call, "negative_indices", "from_end");
+  for (size_t i = 0; i < out_positions->count; i++)
+    OB_TRY(ob_resolve_index(wraps, size, &out_positions->at[i]));
   return NULL;
 }
 

@@ -8,8 +8,15 @@
 // Whether a text attribute has this value.
 bool ob_call_says(const ob_call *call, const char *attribute, const char *text);
 
+// Which of `names` a text attribute is; the first if the node lacks it. NULL ends the list.
+OB_MUST_USE ob_error *ob_read_choice(const ob_call *call, const char *attribute,
+                                     const char *const *names, int *out_choice);
+
 // Stored values of an integer or bool array, widened.
 int64_t *ob_widen(ob_arena *arena, const ob_array *array);
+
+// Integers that order as the elements do, with -0 equal to 0, and NaN as INT64_MAX.
+int64_t *ob_order_keys(ob_arena *arena, const ob_array *array);
 
 // Indices, axes or sizes. A value too large to be any of these is cut to just past
 // OB_MAX_ELEMENTS, so that the product of two cannot overflow.
@@ -25,6 +32,9 @@ OB_MUST_USE ob_error *ob_read_counted(const ob_call *call, size_t input, size_t 
 // A list of dimensions, which is not yet a checked shape.
 OB_MUST_USE ob_error *ob_read_dims(const ob_call *call, size_t input, ob_shape *out_dims);
 OB_MUST_USE ob_error *ob_read_axis(const ob_call *call, size_t input, int rank, int *out_axis);
+// Input 0's shape and the attribute `axis`. Without that, the input counts as one long axis.
+OB_MUST_USE ob_error *ob_read_axis_or_flatten(const ob_call *call, ob_shape *out_shape,
+                                              int *out_axis);
 // The one value of an operand that must have the first output's type.
 OB_MUST_USE ob_error *ob_read_element(const ob_call *call, size_t input, const void **out_value);
 
@@ -35,6 +45,11 @@ OB_MUST_USE ob_error *ob_resolve_axes(const int64_t *listed, size_t count, int r
 OB_MUST_USE ob_error *ob_read_axes(const ob_call *call, size_t input, size_t count, int rank,
                                    int *out_axes);
 OB_MUST_USE ob_error *ob_check_index(int64_t index, int64_t size);
+// The same after a negative index has been counted from the end, if `wraps`.
+OB_MUST_USE ob_error *ob_resolve_index(bool wraps, int64_t size, int64_t *index);
+// Indices into one axis. They wrap if the node has `negative_indices` = `from_end`.
+OB_MUST_USE ob_error *ob_read_positions(const ob_call *call, size_t input, int64_t size,
+                                        ob_indices *out_positions);
 
 // These let the rank pass OB_MAX_RANK, without the dimensions, for ob_shape_check to refuse.
 void ob_shape_append(ob_shape *shape, int64_t dim);

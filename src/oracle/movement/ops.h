@@ -25,6 +25,8 @@ ob_error *ob_one_hot(ob_call *call);
 ob_error *ob_where(ob_call *call);
 ob_error *ob_matrix_diag(ob_call *call);
 ob_error *ob_matrix_set_diag(ob_call *call);
+ob_error *ob_eye_like(ob_call *call);
+ob_error *ob_triangle(ob_call *call);
 
 // rearrange.c
 ob_error *ob_transpose(ob_call *call);
@@ -63,10 +65,24 @@ ob_error *ob_embedding_lookup(ob_call *call);
 ob_error *ob_scatter_nd(ob_call *call);
 ob_error *ob_segment_fold(ob_call *call);
 ob_error *ob_sparse_to_dense(ob_call *call);
+ob_error *ob_scatter_slices(ob_call *call);
+
+// updates.c
+ob_error *ob_gather_elements(ob_call *call);
+ob_error *ob_scatter_elements(ob_call *call);
+ob_error *ob_cache_update(ob_call *call);
+ob_error *ob_compress(ob_call *call);
+
+// gather_blocks.c
+ob_error *ob_gather_blocks(ob_call *call);
 
 // reduce.c
 ob_error *ob_reduce(ob_call *call);
+
+// scan.c
 ob_error *ob_cumsum(ob_call *call);
+ob_error *ob_cumprod(ob_call *call);
+ob_error *ob_log_cumsum_exp(ob_call *call);
 
 // norms.c
 ob_error *ob_reduce_norm(ob_call *call);
@@ -77,6 +93,8 @@ ob_error *ob_arg_min(ob_call *call);
 bool ob_arg_extreme_accepts(const ob_call *call, const ob_array *actual);
 ob_error *ob_top_k(ob_call *call);
 bool ob_top_k_accepts(const ob_call *call, const ob_array *actual);
+
+// unique.c
 ob_error *ob_unique(ob_call *call);
 
 // resize_nearest.c
@@ -85,3 +103,14 @@ bool ob_resize_nearest_accepts(const ob_call *call, const ob_array *actual);
 
 // resize_bilinear.c
 ob_error *ob_resize_bilinear(ob_call *call);
+
+// resample.c, resample_nearest.c
+ob_error *ob_resize_axes(ob_call *call);
+bool ob_resize_axes_accepts(const ob_call *call, const ob_array *actual);
+
+// grid.c
+ob_error *ob_grid_sample(ob_call *call);
+ob_error *ob_affine_grid(ob_call *call);
+
+// roi_align.c
+ob_error *ob_roi_align(ob_call *call);

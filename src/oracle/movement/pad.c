@@ -22,7 +22,7 @@ ob_error *ob_read_pad_pairs(const ob_call *call, int64_t *out_pairs) {
   return NULL;
 }
 
-typedef enum border { CONSTANT, REFLECT, SYMMETRIC, EDGE, WRAP, BORDER_COUNT } border;
+typedef enum border { REFLECT, SYMMETRIC, EDGE, WRAP, CONSTANT } border;
 
 static int64_t fold_inside(border mode, int64_t position, int64_t size) {
   if (mode == EDGE || size == 1) return ob_clamp(position, 0, size - 1);
@@ -82,12 +82,9 @@ ob_error *ob_pad(ob_call *call) {
 }
 
 ob_error *ob_mirror_pad(ob_call *call) {
-  static const char *const names[] = {
-      [REFLECT] = "reflect", [SYMMETRIC] = "symmetric", [EDGE] = "edge", [WRAP] = "wrap"};
-  const char *name = ob_node_text(call->node, "mode", "reflect");
-  border mode = REFLECT;
-  while (mode < BORDER_COUNT && strcmp(name, names[mode]) != 0) mode++;
-  if (mode == BORDER_COUNT) return ob_fail(OB_ERROR_UNSUPPORTED, "the padding mode %s", name);
+  int mode;
+  OB_TRY(ob_read_choice(
+      call, "mode", (const char *const[]){"reflect", "symmetric", "edge", "wrap", NULL}, &mode));
   ob_remap map;
   OB_TRY(read_padding(call, mode, &map));
   return ob_result_remapped(call, 0, &map, NULL);

@@ -109,6 +109,19 @@ void ob_remap_apply(const ob_remap *map, const ob_array *from, ob_array *to) {
   for (int axis = 0; axis < steps.rank; axis++) free(steps.offsets[axis]);
 }
 
+ob_array ob_move_axis(ob_arena *arena, const ob_array *array, int from, int to) {
+  int order[OB_MAX_RANK];
+  for (int axis = 0; axis < array->shape.rank; axis++) {
+    int among_rest = axis - (axis > to);
+    order[axis] = axis == to ? from : among_rest + (among_rest >= from);
+  }
+  ob_remap map = ob_remap_transpose(&array->shape, order);
+  ob_shape shape = ob_remap_shape(&map);
+  ob_array moved = ob_array_create(arena, array->dtype, &shape);
+  ob_remap_apply(&map, array, &moved);
+  return moved;
+}
+
 ob_error *ob_result_remapped(ob_call *call, size_t output, const ob_remap *map,
                              const ob_shape *shape) {
   ob_shape natural = ob_remap_shape(map);

@@ -35,6 +35,9 @@ ob_shape ob_remap_shape(const ob_remap *map);
 // `to` has the source's type and as many elements as ob_remap_shape, in any shape.
 void ob_remap_apply(const ob_remap *map, const ob_array *from, ob_array *to);
 
+// A copy in which axis `from` has become axis `to`.
+ob_array ob_move_axis(ob_arena *arena, const ob_array *array, int from, int to);
+
 // Sets an output to input 0, rearranged. With a NULL `shape` it is ob_remap_shape.
 OB_MUST_USE ob_error *ob_result_remapped(ob_call *call, size_t output, const ob_remap *map,
                                          const ob_shape *shape);

@@ -15,6 +15,14 @@ void ob_lower_reshape(ob_lowering *lowering);
 void ob_lower_with_axes(ob_lowering *lowering);
 void ob_lower_transpose(ob_lowering *lowering);
 void ob_lower_expand(ob_lowering *lowering);
+void ob_lower_non_zero(ob_lowering *lowering);
+void ob_lower_one_hot(ob_lowering *lowering);
+void ob_lower_range(ob_lowering *lowering);
+void ob_lower_typed(ob_lowering *lowering);
+void ob_lower_random(ob_lowering *lowering);
+void ob_lower_random_choice(ob_lowering *lowering);
+void ob_lower_blocks(ob_lowering *lowering);
+void ob_lower_reverse_sequence(ob_lowering *lowering);
 
 // pieces.c
 void ob_lower_split(ob_lowering *lowering);
@@ -22,8 +30,19 @@ void ob_lower_slice(ob_lowering *lowering);
 void ob_lower_pad(ob_lowering *lowering);
 void ob_lower_center_crop_pad(ob_lowering *lowering);
 void ob_lower_indexed(ob_lowering *lowering);
+void ob_lower_gather_blocks(ob_lowering *lowering);
 void ob_lower_quantized_concat(ob_lowering *lowering);
 
 // reductions.c
 void ob_lower_reduction(ob_lowering *lowering);
 void ob_lower_quantized_mean(ob_lowering *lowering);
+void ob_lower_scan(ob_lowering *lowering);
+void ob_lower_arg_extreme(ob_lowering *lowering);
+void ob_lower_top_k(ob_lowering *lowering);
+void ob_lower_unique(ob_lowering *lowering);
+
+// sampling.c
+void ob_lower_resize(ob_lowering *lowering);
+void ob_lower_upsample(ob_lowering *lowering);
+void ob_lower_grid_sample(ob_lowering *lowering);
+void ob_lower_roi_align(ob_lowering *lowering);

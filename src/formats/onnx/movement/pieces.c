@@ -63,6 +63,11 @@ void ob_lower_center_crop_pad(ob_lowering *lowering) {
 
 void ob_lower_indexed(ob_lowering *lowering) {
   ob_lower_set_text(lowering, "negative_indices", "from_end");
+  ob_lower_set_text(lowering, "identity", "infinite");
+}
+
+void ob_lower_gather_blocks(ob_lowering *lowering) {
+  ob_lower_set_type_like(lowering, 0, 2);
 }
 
 // The result's scale and zero point, then the values, scale and zero point of each part.

@@ -1,6 +1,8 @@
 // Ops that make a tensor, report its shape or give it another.
 #include "formats/onnx/movement/lowerings.h"
 
+enum { FLOAT32_CODE = 1 };
+
 ob_link ob_link_list(ob_lowering *lowering, int input, const char *attribute) {
   const ob_attribute *list = ob_node_attribute(lowering->node, attribute);
   if (list && list->type == OB_ATTRIBUTE_INTEGERS)
@@ -49,4 +51,47 @@ void ob_lower_transpose(ob_lowering *lowering) {
 
 void ob_lower_expand(ob_lowering *lowering) {
   ob_lower_set_text(lowering, "broadcast", "both_ways");
+}
+
+void ob_lower_non_zero(ob_lowering *lowering) {
+  ob_lower_to_int64(lowering);
+  ob_lower_set_text(lowering, "coordinates", "in_columns");
+}
+
+void ob_lower_one_hot(ob_lowering *lowering) {
+  ob_lower_set_type_like(lowering, 0, 2);
+  if (lowering->opset >= 11) ob_lower_indexed(lowering);
+}
+
+void ob_lower_range(ob_lowering *lowering) {
+  ob_lower_set_text(lowering, "wrong_way", "empty");
+  if (ob_node_integer(lowering->node, "stash_type", FLOAT32_CODE) == FLOAT32_CODE)
+    ob_lower_set_text(lowering, "short_floats", "widened");
+}
+
+// The result has the type `dtype`, or else the input's.
+void ob_lower_typed(ob_lowering *lowering) {
+  if (ob_node_attribute(lowering->node, "dtype"))
+    ob_lower_set_type_code(lowering, 0, ob_node_integer(lowering->node, "dtype", 0));
+}
+
+void ob_lower_random(ob_lowering *lowering) {
+  ob_lower_set_type(lowering, 0, OB_FLOAT32);
+  ob_lower_typed(lowering);
+}
+
+void ob_lower_random_choice(ob_lowering *lowering) {
+  ob_lower_set_type(lowering, 0, OB_INT32);
+  ob_lower_typed(lowering);
+}
+
+void ob_lower_blocks(ob_lowering *lowering) {
+  ob_lower_rename(lowering, "blocksize", "block_size");
+  ob_lower_set_text(lowering, "layout", "channels_first");
+  ob_lower_set_text(lowering, "mode", ob_node_text(lowering->node, "mode", "DCR"));
+}
+
+void ob_lower_reverse_sequence(ob_lowering *lowering) {
+  ob_lower_set_integer(lowering, "seq_dim", ob_node_integer(lowering->node, "time_axis", 0));
+  ob_lower_set_integer(lowering, "batch_dim", ob_node_integer(lowering->node, "batch_axis", 1));
 }

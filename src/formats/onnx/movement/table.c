@@ -11,6 +11,14 @@ static void lower_row(ob_lowering *lowering) {
   if (own->lower) own->lower(lowering);
 }
 
+static void lower_typed_as(ob_lowering *lowering) {
+  ob_lower_set_type(lowering, 0, *(const ob_dtype *)lowering->data);
+}
+
+static void lower_string_split(ob_lowering *lowering) {
+  ob_lower_set_type(lowering, 1, OB_INT64);
+}
+
 #define ROW(name, kind, lower)                                                                     \
   {                                                                                                \
     name, kind, lower_row, &(const row) {                                                          \
@@ -32,6 +40,15 @@ const ob_onnx_op ob_onnx_movement_ops[] = {
     ROW("Transpose", "transpose", ob_lower_transpose),
     ROW("Expand", "broadcast_to", ob_lower_expand),
     ROW("Tile", "tile", NULL),
+    ROW("ReverseSequence", "reverse_sequence", ob_lower_reverse_sequence),
+    ROW("DepthToSpace", "depth_to_space", ob_lower_blocks),
+    ROW("SpaceToDepth", "space_to_depth", ob_lower_blocks),
+    ROW("NonZero", "where", ob_lower_non_zero),
+    ROW("OneHot", "one_hot", ob_lower_one_hot),
+    ROW("Range", "range", ob_lower_range),
+    ROW("EyeLike", "eye_like", ob_lower_typed),
+    ROW("Trilu", "trilu", NULL),
+    ROW("com.microsoft:Trilu", "trilu", NULL),
 
     ROW("Concat", "concatenation", NULL),
     ROW("com.microsoft:QLinearConcat", "concatenation", ob_lower_quantized_concat),
@@ -40,6 +57,15 @@ const ob_onnx_op ob_onnx_movement_ops[] = {
     ROW("Pad", "pad", ob_lower_pad),
     ROW("CenterCropPad", "center_crop_pad", ob_lower_center_crop_pad),
     ROW("Gather", "gather", ob_lower_indexed),
+    ROW("GatherElements", "gather_elements", ob_lower_indexed),
+    ROW("GatherND", "gather_nd", ob_lower_indexed),
+    ROW("com.microsoft:GatherND", "gather_nd", ob_lower_indexed),
+    ROW("com.microsoft:GatherBlockQuantized", "gather_blocks", ob_lower_gather_blocks),
+    ROW("Scatter", "scatter_elements", ob_lower_indexed),
+    ROW("ScatterElements", "scatter_elements", ob_lower_indexed),
+    ROW("ScatterND", "scatter_slices", ob_lower_indexed),
+    ROW("TensorScatter", "cache_update", NULL),
+    ROW("Compress", "compress", NULL),
 
     ROW("ReduceMean", "mean", ob_lower_reduction),
     ROW("ReduceSum", "sum", ob_lower_reduction),
@@ -52,5 +78,37 @@ const ob_onnx_op ob_onnx_movement_ops[] = {
     ROW("ReduceLogSum", "reduce_log_sum", ob_lower_reduction),
     ROW("ReduceLogSumExp", "reduce_log_sum_exp", ob_lower_reduction),
     ROW("com.microsoft:QLinearReduceMean", "mean", ob_lower_quantized_mean),
+    ROW("CumSum", "cumsum", NULL),
+    ROW("CumProd", "cumprod", NULL),
+    ROW("LogCumSumExp", "log_cumsum_exp", ob_lower_scan),
+    ROW("ArgMax", "arg_max", ob_lower_arg_extreme),
+    ROW("ArgMin", "arg_min", ob_lower_arg_extreme),
+    ROW("TopK", "topk_v2", ob_lower_top_k),
+    ROW("Unique", "unique", ob_lower_unique),
+
+    ROW("Resize", "resize", ob_lower_resize),
+    ROW("Upsample", "resize", ob_lower_upsample),
+    ROW("GridSample", "grid_sample", ob_lower_grid_sample),
+    ROW("com.microsoft:GridSample", "grid_sample", ob_lower_grid_sample),
+    ROW("AffineGrid", "affine_grid", NULL),
+    ROW("RoiAlign", "roi_align", ob_lower_roi_align),
+
+    // The oracle lacks these; later ops need their types.
+    ROW("RandomNormal", "", ob_lower_random),
+    ROW("RandomUniform", "", ob_lower_random),
+    ROW("RandomNormalLike", "", ob_lower_typed),
+    ROW("RandomUniformLike", "", ob_lower_typed),
+    ROW("Bernoulli", "", ob_lower_typed),
+    ROW("Multinomial", "", ob_lower_random_choice),
+    {"SequenceEmpty", "", lower_typed_as, &(const ob_dtype){OB_OPAQUE}},
+    {"SequenceConstruct", "", lower_typed_as, &(const ob_dtype){OB_OPAQUE}},
+    {"SplitToSequence", "", lower_typed_as, &(const ob_dtype){OB_OPAQUE}},
+    {"Optional", "", lower_typed_as, &(const ob_dtype){OB_OPAQUE}},
+    {"SequenceLength", "", lower_typed_as, &(const ob_dtype){OB_INT64}},
+    {"OptionalHasElement", "", lower_typed_as, &(const ob_dtype){OB_BOOL}},
+    {"RegexFullMatch", "", lower_typed_as, &(const ob_dtype){OB_BOOL}},
+    {"TfIdfVectorizer", "", lower_typed_as, &(const ob_dtype){OB_FLOAT32}},
+    {"ImageDecoder", "", lower_typed_as, &(const ob_dtype){OB_UINT8}},
+    ROW("StringSplit", "", lower_string_split),
     {0},
 };
