@@ -80,8 +80,8 @@ static void blame_unit(ob_comparison *comparison, ob_side *side, const ob_judge 
   finding->has_trigger = diagnosis.has_trigger;
   finding->trigger = diagnosis.trigger;
   finding->is_captured = judge == side->judge && blamed.node_count == ledger->unit.node_count;
-  if (judge != side->judge &&
-      judge != ob_groups_judge_of(side)) // the exposed run shows what the outputs are without it
+  finding->is_grouped = judge == ob_groups_judge_of(side);
+ if (judge != side->judge && !finding->is_grouped) // the exposed run shows what the outputs are without it
     finding->effect = (ob_effect){comparison->record->samples_judged, side->changed_by_looking,
                                   side->flipped_by_looking};
   finding->message = describe(comparison, side, judge, ledger, &diagnosis);

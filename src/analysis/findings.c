@@ -47,7 +47,8 @@ ob_finding *ob_finding_for_ledger(ob_comparison *comparison, ob_severity severit
     ops += !comparison->decoders[ledger->unit.nodes[i]];
   ob_finding *finding =
       add_finding(comparison, severity, side->role, &ledger->unit, status, ops > 1);
-  if (is_folded) ob_finding_centre(comparison, ledger, head, finding);
+  finding->is_folded = is_folded;
+ if (is_folded) ob_finding_centre(comparison, ledger, head, finding);
   return finding;
 }
 

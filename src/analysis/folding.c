@@ -8,6 +8,11 @@
 
 enum { MOST_OPERANDS = 64, MOST_CLAMPS = 3 };
 
+static const struct {
+  const char *kind;
+  double limits[2];
+} rectifiers[] = {{"relu", {0, INFINITY}}, {"relu6", {0, 6}}, {"relu_n1_to_1", {-1, 1}}, {"relu_0_to_1", {0, 1}}};
+
 static const char *const kinds_that_clamp[] = {"conv_2d", "transpose_conv", "batch_matmul", "add",
                                                "mul"};
 
@@ -96,8 +101,10 @@ static bool add_clamp(const ob_folder *folder, const ob_node *node, double limit
   bool is_clamp = !error;
   ob_error_destroy(error);
   double own[2] = {-INFINITY, INFINITY};
-  if (strcmp(node->kind, "relu") == 0)
-    own[0] = 0;
+  size_t row = 0;
+  while (row < OB_COUNT(rectifiers) && strcmp(node->kind, rectifiers[row].kind) != 0) row++;
+  if (row < OB_COUNT(rectifiers))
+    memcpy(own, rectifiers[row].limits, sizeof own);
   else if (strcmp(node->kind, "clip") == 0)
     for (size_t i = 1; is_clamp && i < bound.operand_count && i <= 2; i++)
       is_clamp = read_limit(&bound.operands[i], &own[i - 1]);

@@ -41,6 +41,8 @@ static void draw_up_hypotheses(ob_ledger *ledger, const ob_trial *trial, ob_aren
       const ob_rule *rule = ob_call_choose(&trial->call, choice);
       for (size_t i = 0; i < count; i++)
         if (list[i].choice.rule == rule) list[i].profiles |= profile->bit;
+    } else if (!trial->ways[profile - ob_profiles].is_special) {
+      list[0].profiles |= profile->bit;
     } else {
       const char *phrase = ob_arena_format(arena, "rounds like %s", profile->description);
       list[count++] =

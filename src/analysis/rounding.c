@@ -7,16 +7,20 @@
 // Fewer values than this, zeros and saturated ones aside, could fit a wrong rule by chance.
 enum { FEWEST_VALUES_FOR_PROOF = 8 };
 
+// Among many rules one will happen to round a value or two the odd way, as a float sum may have.
+enum { FEWEST_WITNESSES_FOR_A_FOREIGN_RULE = 4 };
+
 // How one side computes a unit.
 typedef struct ob_account {
   const ob_ledger *ledger;          // NULL for the oracle as the reference
   const ob_hypothesis *explanation; // NULL if no one hypothesis holds on every sample
   bool gives_bytes;
+  bool is_foreign; // the side has a profile, which does not use that rule
 } ob_account;
 
 static ob_account account_from(const ob_ledger *ledger, const ob_profile *profile) {
   const ob_hypothesis *explanation = ob_ledger_explain(ledger, profile);
-  return (ob_account){ledger, explanation, explanation && explanation->fit == OB_FIT_BITS};
+  return (ob_account){ledger, explanation, explanation && explanation->fit == OB_FIT_BITS, profile && explanation != ob_ledger_way_of(ledger, profile)};
 }
 
 static bool share_a_rule(const ob_ledger *a, const ob_ledger *b) {
@@ -55,6 +59,7 @@ static ob_confidence confidence_of(const ob_comparison *comparison, const ob_acc
   if (!account->ledger) return OB_PROVEN;
   const ob_ledger *ledger = account->ledger;
   if (!account->explanation || account->explanation->is_envelope) return OB_LIKELY;
+  if (account->is_foreign && account->gives_bytes && !is_definition(account) && ledger->total.differing < FEWEST_WITNESSES_FOR_A_FOREIGN_RULE) return OB_LIKELY;
   if (!is_only_bounded(account))
     return ledger->total.informative >= FEWEST_VALUES_FOR_PROOF ? OB_PROVEN : OB_LIKELY;
   // Integers need every byte, and a region's bound does not tell which of its ops is the source.
@@ -67,7 +72,7 @@ static ob_confidence confidence_of(const ob_comparison *comparison, const ob_acc
              : OB_LIKELY;
 }
 
-static void report(ob_comparison *comparison, const ob_ledger *ledger,
+static ob_finding *report(ob_comparison *comparison, const ob_ledger *ledger,
                    const ob_account accounts[OB_ROLES]) {
   const ob_account *target = &accounts[OB_ROLE_TARGET], *ref = &accounts[OB_ROLE_REF];
   bool is_refs =
@@ -98,6 +103,7 @@ static void report(ob_comparison *comparison, const ob_ledger *ledger,
     finding->mechanism = OB_SAY(comparison, "%s %s; %s %s", labels[OB_ROLE_TARGET],
                                 phrases[OB_ROLE_TARGET], labels[OB_ROLE_REF], phrases[OB_ROLE_REF]);
   finding->message = finding->mechanism;
+ return finding;
 }
 
 // Per node: the ledger that it heads, or else the last one that holds it.
@@ -159,7 +165,7 @@ static void report_groups(ob_comparison *comparison, const ob_side *side, bool *
     ob_account accounts[OB_ROLES];
     accounts[side->role] = account_from(ledger, profile);
     accounts[ob_other_role(side->role)] = (ob_account){NULL, ob_ledger_way_of(ledger, NULL), true};
-    report(comparison, ledger, accounts);
+    report(comparison, ledger, accounts)->is_grouped = side->role == OB_ROLE_TARGET;
   }
 }
 

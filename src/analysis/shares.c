@@ -1,6 +1,7 @@
 #include "analysis/shares.h"
 
 #include "analysis/capture.h"
+#include "analysis/groups.h"
 #include "analysis/replay.h"
 #include "analysis/screen.h"
 
@@ -11,6 +12,7 @@ typedef struct ob_measure {
   ob_comparison *comparison;
   ob_sample *sample;
   const ob_array *captured;
+  const ob_array *grouped; // what the side's groups give on those values, or NULL
   const ob_choice *choices; // the other side's way of rounding
 } ob_measure;
 
@@ -21,16 +23,18 @@ static bool is_known(const ob_node *node, const ob_array *values) {
 }
 
 // The outputs when the oracle takes over at node `start`; NULL if it can't.
-static const ob_array *finish_from(const ob_measure *measure, size_t start) {
+static const ob_array *finish_from(const ob_measure *measure, size_t start, bool is_grouped) {
   const ob_comparison *comparison = measure->comparison;
   const ob_graph *graph = comparison->graph;
   ob_arena scratch = {0};
   ob_machine *machine = ob_machine_create(comparison->model, NULL);
   ob_array *values =
       ob_arena_copy(&scratch, measure->captured, graph->tensor_count * sizeof *values);
+  const ob_node *last = is_grouped ? &graph->nodes[start - 1] : NULL;
+  for (size_t i = 0; last && i < last->output_count; i++) values[last->outputs[i]] = measure->grouped[last->outputs[i]];
   ob_error *error = NULL;
   for (size_t n = 0; !error && n < graph->node_count; n++)
-    if (n >= start || !is_known(&graph->nodes[n], values))
+ if (n >= start || !is_known(&graph->nodes[n], values))
       error = ob_machine_step(machine, comparison->graph_index, n, measure->choices[n], NULL,
                               values, &scratch);
   ob_array *outputs = error ? NULL : OB_NEW(&measure->sample->arena, ob_array, graph->output_count);
@@ -62,7 +66,7 @@ static bool differ(const ob_comparison *comparison, const ob_array *a, const ob_
 static bool is_measured(const ob_comparison *comparison, const ob_finding *finding, ob_role role) {
   if (comparison->record->verdict == OB_VERDICT_ROUNDING)
     return finding->severity == OB_SEVERITY_ROUNDING && role == OB_ROLE_TARGET;
-  return finding->severity == OB_SEVERITY_FAULT && finding->side == role && finding->is_captured;
+  return finding->severity == OB_SEVERITY_FAULT && finding->side == role && (finding->is_captured || finding->is_grouped);
 }
 
 static void measure_findings(const ob_measure *measure, ob_role role) {
@@ -76,10 +80,13 @@ static void measure_findings(const ob_measure *measure, ob_role role) {
   for (ob_finding *finding = record->findings; finding < record->findings + record->finding_count;
        finding++) {
     if (!is_measured(comparison, finding, role)) continue;
-    size_t first = (size_t)finding->ops[0];
-    const ob_array *before = first == after_start ? after : finish_from(measure, first);
-    after_start = (size_t)finding->ops[finding->op_count - 1] + 1;
-    after = finish_from(measure, after_start);
+    size_t first = (size_t)finding->ops[0], end = (size_t)finding->ops[finding->op_count - 1] + 1;
+    bool is_grouped = finding->is_grouped && measure->grouped;
+    if (finding->is_grouped && !is_grouped) continue;
+    if (is_grouped) first = end; // the exposed run has its ops right
+    const ob_array *before = first == after_start ? after : finish_from(measure, first, false);
+    after_start = is_grouped ? SIZE_MAX : end;
+    after = finish_from(measure, end, is_grouped);
     if (!before || !after) continue;
     ob_effect *effect = &finding->effect;
     effect->samples_tried++;
@@ -116,7 +123,8 @@ static ob_error *measure_side(ob_comparison *comparison, ob_role role, const siz
     if (!error && !side->is_exposed) error = ob_sample_run(comparison, &sample);
     ob_measure measure = {
         comparison, &sample,
-        error || comparison->failure ? NULL : ob_capture_again(comparison, side, &sample), choices};
+        error || comparison->failure ? NULL : ob_capture_again(comparison, side, &sample), NULL, choices};
+ if (measure.captured && side->groups) measure.grouped = ob_groups_run(comparison, side->groups, measure.captured, &sample.arena);
     if (measure.captured) measure_findings(&measure, role);
     ob_arena_clear(&sample.arena);
     OB_TRY(error);

@@ -91,7 +91,8 @@ static bool take_stock(ob_trial *trial, const ob_call *call) {
   assert(ob_profile_count <= OB_MAX_PROFILES);
   for (size_t i = 0; i < ob_profile_count; i++) {
     const ob_rule *rule = ob_call_choose(call, (ob_choice){NULL, &ob_profiles[i]});
-    uint64_t own = call->node->callee_count ? i : (uintptr_t)rule;
+    trial->ways[i].is_special |= rule != &ob_rule_definition || call->node->callee_count;
+ uint64_t own = call->node->callee_count ? i : (uintptr_t)rule;
     trial->ways[i].rules = (trial->ways[i].rules ^ own) * UINT64_C(0x9e3779b97f4a7c15) + 1;
   }
   for (size_t i = 0; i < call->input_count; i++)

@@ -18,7 +18,8 @@ enum { OB_MAX_TRIAL_RULES = 96, OB_MAX_PROFILES = 16 };
 // How one profile computes a unit. Those that choose the same rules share one computation.
 typedef struct ob_way {
   uint64_t rules; // a hash of them
-  bool is_tried;
+  bool is_special; // some rule is not the definition
+ bool is_tried;
   ob_fit fit;
   double used;
 } ob_way;

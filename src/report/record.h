@@ -99,7 +99,8 @@ typedef struct ob_finding {
   ob_role side;
   const int32_t *ops; // in execution order; none if it is not about an op
   size_t op_count;
-  int32_t main_op; // the one that has the defect, or else the first
+  bool is_folded; // they run as one integer op
+ int32_t main_op; // the one that has the defect, or else the first
   const char *op;
   const char *tensor;
   const char *message;
@@ -116,7 +117,8 @@ typedef struct ob_finding {
   const char *cure;         // a backend's key=value that was seen to end it, or NULL
   bool is_cured_by_option;  // it was seen on these very ops, and is no level
   bool is_captured;         // the fault is in the tensors that were judged op by op
-  ob_effect effect;
+  bool is_grouped; // or in those of the side's quantised groups
+ ob_effect effect;
 } ob_finding;
 
 typedef struct ob_op_side_record {

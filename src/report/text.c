@@ -103,7 +103,7 @@ static const char *count_op_types(ob_page *page, size_t first, bool *told) {
     told[i] = true;
     for (size_t j = 0; j < finding->op_count; j++) {
       int32_t op = finding->ops[j];
-      if (counted[op]) continue;
+      if (counted[op] || (finding->is_folded && op != finding->main_op)) continue;
       counted[op] = true;
       size_t type = 0;
       while (type < type_count && strcmp(types[type], record->ops[op].op) != 0) type++;
@@ -113,7 +113,7 @@ static const char *count_op_types(ob_page *page, size_t first, bool *told) {
     }
   }
   if (total == 1)
-    return ob_arena_format(&page->arena, "op %d (%s)", record->findings[first].ops[0], types[0]);
+    return ob_arena_format(&page->arena, "op %d (%s)", record->findings[first].main_op, types[0]);
   ob_buffer text = {0};
   for (size_t type = 0; type < type_count; type++)
     ob_buffer_printf(&text, "%s%zu %s",
