@@ -1,6 +1,8 @@
 // Pooling. Cells in the padding take no part, though they may count toward an average's divisor.
 #include "oracle/linear/pool.h"
 
+#include <string.h>
+
 #include "base/parallel.h"
 #include "oracle/bounds.h"
 #include "oracle/fixed_point.h"
@@ -105,6 +107,19 @@ static double *slide(ob_arena *arena, const ob_pool *pool, const double *input) 
   return output;
 }
 
+// ONNX's text leaves these open, and its runtimes and its own tests disagree.
+static ob_error *check_is_defined(const ob_node *node, const ob_geometry *op) {
+  bool is_same = strncmp(ob_node_text(node, "padding", ""), "same", 4) == 0;
+  for (int a = 0; op->takes_any_quantization && a < OB_WINDOW_AXES; a++) {
+    const ob_window_axis *axis = &op->contraction.window.axes[a];
+    if (is_same && ob_window_excess(axis) < -1)
+      return ob_fail(OB_ERROR_UNSUPPORTED, "a pool whose padding would be negative");
+    if (op->counts_padding && axis->dilation > 1 && ob_window_excess(axis) > 0)
+      return ob_fail(OB_ERROR_UNSUPPORTED, "a dilated average that counts its padding and overhangs it");
+  }
+  return NULL;
+}
+
 static ob_error *decode(const ob_call *call, ob_pool *pool) {
   ob_geometry *op = &pool->geometry;
   OB_TRY(ob_geometry_of_call(call, op));
@@ -122,6 +137,7 @@ static ob_error *decode(const ob_call *call, ob_pool *pool) {
   OB_REQUIRE(ob_scale(&output->quant) > 0, "the output's scale is zero");
   OB_REQUIRE(op->power > 0, "its power is not above zero");
   if (op->activation.is_tanh) return ob_fail(OB_ERROR_UNSUPPORTED, "a fused tanh");
+  OB_TRY(check_is_defined(call->node, op));
   pool->cells = 1;
   for (int a = 0; a < OB_WINDOW_AXES; a++) {
     const ob_window_axis *axis = &op->contraction.window.axes[a];

@@ -106,7 +106,7 @@ ob_error *ob_window_decode_spread(const ob_node *node, const ob_shape *input, co
     else if (!states_extra && stored->rank == input->rank &&
              positions(axis, mode, stored->dims[at]) == axis->input)
       axis->output = stored->dims[at];
-    else if (mode >= SAME)
+    else if (mode >= SAME && (!states_extra || extra + reach(axis) >= axis->stride))
       axis->output = axis->input * axis->stride;
     else
       axis->output =
@@ -140,6 +140,10 @@ size_t ob_window_input_count(const ob_window *window) {
 
 size_t ob_window_output_count(const ob_window *window) {
   return (size_t)(window->axes[0].output * window->axes[1].output * window->axes[2].output);
+}
+
+int64_t ob_window_excess(const ob_window_axis *axis) {
+  return (axis->output - 1) * axis->stride + reach(axis) - axis->pad - axis->input - axis->pad_after;
 }
 
 void ob_window_tap(const ob_window *window, size_t output, size_t tap, int64_t *out_places) {

@@ -46,6 +46,9 @@ ob_shape ob_window_output_shape(const ob_window *window, const ob_shape *input, 
 size_t ob_window_input_count(const ob_window *window);
 size_t ob_window_output_count(const ob_window *window);
 
+// How far the last window reaches past the padding; negative if it leaves input over.
+int64_t ob_window_excess(const ob_window_axis *axis);
+
 // Where a tap of an output pixel lies along each axis of the input; not for a transposed window.
 void ob_window_tap(const ob_window *window, size_t output, size_t tap, int64_t *out_places);
 
