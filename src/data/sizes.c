@@ -38,6 +38,8 @@ bool ob_sizes_follow(const ob_feed *feed, const ob_feed *leader) {
 static bool is_batch(const ob_feed *feed, int axis) {
   const char *name = feed->dim_names[axis];
   if (is_called(name, "batch")) return true;
+  for (int other = 0; other < feed->pattern.rank; other++)
+    if (is_called(feed->dim_names[other], "batch")) return false;
   bool is_length = is_called(name, "seq") || is_called(name, "len") || is_called(name, "time");
   return axis == 0 && feed->pattern.rank > 1 && !is_length;
 }
