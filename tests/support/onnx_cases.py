@@ -24,7 +24,7 @@ from onnx import helper, numpy_helper
 from support.op_cases import runtime_name
 from support.program import diff, opblame
 
-BACKENDS = ["ort,opt=none", "openvino"]
+BACKENDS = ["ort,opt=none", "openvino,precision=fp32"]
 ORT = ("ort",)
 OPSET = 21
 IR_VERSION = 10
