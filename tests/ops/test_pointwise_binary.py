@@ -15,22 +15,17 @@ from support.op_cases import (
     random_values,
     seeded,
 )
-from support.pointwise_cases import CLASSIC_RUNTIMES, check_classic, makers, runtimes_for
+from support.pointwise_cases import (
+    CLASSIC_RUNTIMES,
+    broadcasting_shapes,
+    check_classic,
+    makers,
+    runtimes_for,
+)
 from support.program import RUNTIMES
 
 ACTIVATIONS = [(-np.inf, np.inf), (0, np.inf), (-1, 1), (0, 6)]  # by their numbers in the schema
 ARITHMETIC = {"ADD": np.add, "SUB": np.subtract, "MUL": np.multiply, "DIV": np.divide}
-
-
-def broadcasting_shapes(rng, count=2, max_rank=4):
-    """Half the time all equal. The last axis is long enough for vector groups and leftovers."""
-    shape = (*rng.integers(1, 6, rng.integers(max_rank)).tolist(), int(rng.integers(1, 70)))
-    if rng.integers(2):
-        return [shape] * count
-    thinned = [tuple(dim if rng.integers(3) else 1 for dim in shape) for _ in range(count)]
-    return [
-        dims[rng.integers(len(dims) + 1) :] if rng.integers(3) == 0 else dims for dims in thinned
-    ]
 
 
 def pair(rng, dtype):

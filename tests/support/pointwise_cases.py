@@ -8,6 +8,8 @@ from support.op_cases import LITERT, judge
 from support.program import RUNTIMES, assert_sound, missing
 
 CLASSIC_RUNTIMES = ["litert:cpu", "litert:xnnpack"]
+# By default OpenVINO declares bf16 where the CPU has it, and that would widen every bound.
+FULL_PRECISION = ["ort,opt=none", "openvino,precision=fp32"]
 
 
 def makers(function, *choices, **fixed):
@@ -21,6 +23,17 @@ def makers(function, *choices, **fixed):
         return maker
 
     return [bind(arguments) for arguments in itertools.product(*choices)]
+
+
+def broadcasting_shapes(rng, count=2, max_rank=4):
+    """Half the time all equal. The last axis is long enough for vector groups and leftovers."""
+    shape = (*rng.integers(1, 6, rng.integers(max_rank)).tolist(), int(rng.integers(1, 70)))
+    if rng.integers(2):
+        return [shape] * count
+    thinned = [tuple(dim if rng.integers(3) else 1 for dim in shape) for _ in range(count)]
+    return [
+        dims[rng.integers(len(dims) + 1) :] if rng.integers(3) == 0 else dims for dims in thinned
+    ]
 
 
 def runtimes_for(dtype):

@@ -17,11 +17,12 @@ static ob_estimate celu(double x, const ob_unary *op) {
   return scaled((ob_estimate){expm1(t), t > 0 ? exp(t) * (1 + t) : 1}, op->parameter);
 }
 
-// Computed as log(1 + exp(x)), its error is that of a value near 1.
+// Computed as log(1 + exp(x)), its error is that of a value near 1. Taking x's multiple of log 2
+// out of the logarithm costs two roundings of x, as far as float32's exponents reach.
 static ob_estimate softplus(double x, const ob_unary *op) {
   (void)op;
   double value = fmax(x, 0) + log1p(exp(-fabs(x)));
-  return (ob_estimate){value, value + 1};
+  return (ob_estimate){value, value + 1 + fmin(fabs(x), 128 * M_LN2) * 2 / OB_RATIONAL_TERMS};
 }
 
 static ob_estimate softsign(double x, const ob_unary *op) {

@@ -33,7 +33,10 @@ FUNCTION(cosh, cosh(x), (1 + fabs(x)) * y);
 FUNCTION(area_sinh, asinh(x), fabs(y) + 1);
 FUNCTION(area_cosh, acosh(x), y + root_condition(x) + 1);
 FUNCTION(area_tanh, atanh(x), fabs(y) + fabs(x) / (1 - x * x) + 1);
-FUNCTION(erf, erf(x), fabs(y) + 1);
+
+// Abramowitz and Stegun's 7.1.26 is fitted to 2.5 roundings of 1, and its terms' sizes add up
+// to 4.5.
+FUNCTION(erf, erf(x), fabs(y) + 2);
 
 // These exist to be accurate near 0, so they get no allowance for the plain formula.
 FUNCTION(log1p, log1p(x), fabs(y) + fabs(x / (1 + x)));

@@ -58,6 +58,7 @@ static ob_estimate floor_modulo(double a, double b, const ob_binary *op) {
 static ob_estimate truncated_modulo(double a, double b, const ob_binary *op) {
   ob_estimate estimate = floor_modulo(fabs(a), fabs(b), op);
   estimate.value = copysign(estimate.value, a);
+  if (fabs(a / b) > ob_fp32.max) estimate.slack = INFINITY;
   return estimate;
 }
 

@@ -1,5 +1,6 @@
 // Ops that quantise to integers, and back.
 #include "oracle/pointwise/kernels.h"
+#include "oracle/pointwise/rule_names.h"
 #include "oracle/pointwise/ties_to_even.h"
 #include "oracle/pointwise/unary.h"
 
@@ -43,14 +44,13 @@ static ob_error *apply_quantize(ob_call *call, const ob_rule *rule) {
 
 static const ob_rule divide_away =
     QUANTIZE_RULE("divide-away", "divides by the scale and rounds ties away from zero", 0);
-static const ob_rule divide_even =
-    QUANTIZE_RULE("divide-even", "divides by the scale and rounds ties to even", TIES_EVEN);
+static const ob_rule divide_even = {OB_NAME_DIVIDE_EVEN, OB_QUANTIZE_ROUNDING, apply_quantize,
+                                    TIES_EVEN};
 static const ob_rule reciprocal_away = QUANTIZE_RULE(
     "reciprocal-away", "multiplies by the scale's reciprocal and rounds ties away from zero",
     BY_RECIPROCAL);
-static const ob_rule reciprocal_even =
-    QUANTIZE_RULE("reciprocal-even", "multiplies by the scale's reciprocal and rounds ties to even",
-                  BY_RECIPROCAL | TIES_EVEN);
+static const ob_rule reciprocal_even = {OB_NAME_RECIPROCAL_EVEN, OB_QUANTIZE_ROUNDING,
+                                        apply_quantize, BY_RECIPROCAL | TIES_EVEN};
 static const ob_rule reciprocal_in_groups = QUANTIZE_RULE(
     "reciprocal-even-by-8-values",
     "multiplies by the scale's reciprocal and rounds ties to even, in groups of 8 values",

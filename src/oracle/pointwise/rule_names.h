@@ -23,3 +23,6 @@
 #define OB_NAME_FIXED_POINT_SINGLE                                                                 \
   "fixed-point-single-rounding",                                                                   \
       "evaluates the function in 32-bit fixed point, rescaling with one rounding"
+#define OB_NAME_DIVIDE_EVEN "divide-even", "divides by the scale and rounds ties to even"
+#define OB_NAME_RECIPROCAL_EVEN                                                                    \
+  "reciprocal-even", "multiplies by the scale's reciprocal and rounds ties to even"

@@ -1,5 +1,6 @@
 // Quantisation to tiny floats, and back. Scales are per tensor, per "axis", or per "block_size".
 #include "oracle/pointwise/kernels.h"
+#include "oracle/pointwise/rule_names.h"
 #include "oracle/pointwise/ties_to_even.h"
 
 // One of each per element.
@@ -48,21 +49,38 @@ static uint8_t code_of(const ob_call *call, double quotient, double zero_point) 
                         ob_node_integer(call->node, "saturate", 1));
 }
 
-ob_error *ob_compute_quantize_float(ob_call *call) {
+static ob_error *write_codes(ob_call *call, const ob_float_format *format, bool by_reciprocal) {
+  const scaled_values *from = call->memo;
   const ob_shape *shape = &call->inputs[0].array.shape;
-  OB_REQUIRE(ob_dtype_is_tiny_float(call->outputs[0].tensor->dtype),
-             "the output is not a float of 8 bits or fewer");
-  scaled_values *from = call->memo = OB_NEW(call->arena, scaled_values, 1);
-  OB_TRY(read_operands(call, from));
   OB_TRY(ob_result_exact(call, 0, shape));
-  const ob_float_format *format = ob_division_format(call->node);
   uint8_t *codes = call->outputs[0].array.data;
   for (size_t i = 0, count = ob_shape_count(shape); i < count; i++) {
-    double quotient = ob_divide_in(format, from->values[i], from->scales[i]);
+    double x = from->values[i], scale = from->scales[i];
+    double quotient =
+        by_reciprocal ? (float)x * (1 / (float)scale) : ob_divide_in(format, x, scale);
     codes[i] = code_of(call, quotient, from->zero_points[i]);
     if (!isfinite(quotient)) ob_result_slack(call, 0)[i] = INFINITY;
   }
   return NULL;
+}
+
+static ob_error *apply_in_float32(ob_call *call, const ob_rule *rule) {
+  return write_codes(call, &ob_fp32, rule->variant);
+}
+
+static const ob_rule dividing = {OB_NAME_DIVIDE_EVEN, OB_QUANTIZE_ROUNDING, apply_in_float32,
+                                 false};
+static const ob_rule multiplying = {OB_NAME_RECIPROCAL_EVEN, OB_QUANTIZE_ROUNDING, apply_in_float32,
+                                    true};
+
+ob_error *ob_compute_quantize_float(ob_call *call) {
+  OB_REQUIRE(ob_dtype_is_tiny_float(call->outputs[0].tensor->dtype),
+             "the output is not a float of 8 bits or fewer");
+  scaled_values *from = call->memo = OB_NEW(call->arena, scaled_values, 1);
+  OB_TRY(read_operands(call, from));
+  ob_call_offer(call, &dividing, OB_ORT);
+  ob_call_offer(call, &multiplying, 0);
+  return write_codes(call, ob_division_format(call->node), false);
 }
 
 // A quotient by a reciprocal, or in more precision, can fall on the other side of a tie.
