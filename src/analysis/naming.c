@@ -5,9 +5,9 @@
 static ob_diagnosis diagnose_kernel(ob_experiment *experiment, const ob_ledger *ledger) {
   const ob_comparison *comparison = experiment->comparison;
   ob_case faulty = {
-      .model = comparison->model,
+      .model = ledger->model,
       .graph = comparison->graph_index,
-      .unit = ledger->unit,
+      .unit = ledger->core,
       .exhibits = ledger->exhibits.items,
       .exhibit_count = ledger->exhibits.count,
       .declared = experiment->side->declared,

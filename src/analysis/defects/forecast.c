@@ -18,9 +18,12 @@ static double operand_elements(const ob_site *site) {
 
 double ob_site_cost(const ob_site *site) {
   double results = (double)ob_shape_count(&site->shape), depth = 0;
-  if (ob_site_has_weights(site) && site->shape.rank)
-    depth = (double)ob_array_count(&site->inputs[OB_WEIGHTS].array) /
-            fmax((double)site->shape.dims[site->shape.rank - 1], 1);
+  if (ob_site_has_weights(site) && site->shape.rank > 0) {
+    const ob_shape *weights = &site->inputs[OB_WEIGHTS].array.shape;
+    int first = ob_site_is(site, "batch_matmul") && weights->rank > 2 ? weights->rank - 2 : 0;
+    depth = (double)ob_shape_span(weights, first, weights->rank) /
+            fmax((double)site->shape.dims[ob_site_channel_axis(site)], 1);
+  }
   if (site->tolerance.arithmetic) depth *= 4; // the bound for short formats is measured
   return PER_CALL + results * (PER_RESULT + depth / 2) + 2 * PER_OPERAND * operand_elements(site);
 }
@@ -157,7 +160,8 @@ static bool compute_once(ob_site *site, const ob_profile *profile, double *work)
   ob_call *call = OB_NEW(site->arena, ob_call, 1);
   ob_error *error = check_zero_points(site);
   if (!error) error = call_oracle(site, profile, call);
-  if (error && (site->output.quant.count || ob_dtype_is_float(site->output.dtype))) {
+  if (error && (site->output.quant.count || ob_dtype_is_float(site->output.dtype) ||
+                site->inputs[0].quant.count)) {
     ob_error_destroy(error);
     error = call_on_reals(site, call);
   }

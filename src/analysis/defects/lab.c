@@ -28,6 +28,15 @@ static size_t target_of(const ob_lab *lab, size_t member) {
   return 0;
 }
 
+static bool follows_op(const ob_lab *lab, size_t member) {
+  const ob_node *node = node_of(lab, member);
+  for (size_t earlier = 0; earlier < member; earlier++)
+    for (size_t i = 0; !lab->decoders[lab->faulty->unit.nodes[earlier]] && i < node->input_count;
+         i++)
+      if (node->inputs[i] == node_of(lab, earlier)->outputs[0]) return true;
+  return false;
+}
+
 static ob_site site_on(ob_lab *lab, const ob_scene *scene, const ob_array *values, size_t member,
                        ob_arena *arena) {
   const ob_node *node = node_of(lab, member);
@@ -44,6 +53,7 @@ static ob_site site_on(ob_lab *lab, const ob_scene *scene, const ob_array *value
       .actual = is_head ? scene->actual : NULL,
       .tolerance = {lab->format, lab->format},
       .usual = {is_head ? lab->float_rule : NULL},
+      .follows_op = follows_op(lab, member),
       .target = target,
       .stated = error ? &lab->graph->tensors[node->outputs[target]] : bound.results[target],
       .shape = is_head ? scene->actual->shape : scene->values[node->outputs[target]].shape,
@@ -55,6 +65,7 @@ static ob_site site_on(ob_lab *lab, const ob_scene *scene, const ob_array *value
   site.output = *site.stated;
   site.output.shape = site.shape;
   memcpy(site.inputs, bound.operands, bound.operand_count * sizeof *site.inputs);
+  ob_site_simplify(&site);
   return site;
 }
 

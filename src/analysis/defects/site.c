@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analysis/defects/sums.h"
+#include "oracle/movement/pad.h"
 #include "oracle/pointwise/binary.h"
 #include "oracle/pointwise/kernels.h"
 #include "oracle/pointwise/unary.h"
@@ -11,6 +12,26 @@ enum { MOST_DATA_OPERANDS = 8 };
 
 bool ob_site_is(const ob_site *site, const char *kind) {
   return strcmp(site->node.kind, kind) == 0;
+}
+
+bool ob_site_is_one_of(const ob_site *site, const char *const *kinds) {
+  while (*kinds && !ob_site_is(site, *kinds)) kinds++;
+  return *kinds != NULL;
+}
+
+bool ob_site_is_pad(const ob_site *site) {
+  return ob_site_is(site, "pad") || ob_site_is(site, "mirror_pad");
+}
+
+bool ob_site_is_clamp(const ob_site *site) {
+  return strncmp(site->node.kind, "relu", 4) == 0 || ob_site_is(site, "clip");
+}
+
+bool ob_site_rows(const ob_site *site, ob_softmax *out_rows) {
+  ob_error *error = ob_softmax_lay_out(&site->node, &site->shape, out_rows);
+  bool has_rows = !error && ob_shape_equal(&site->inputs[0].array.shape, &site->shape);
+  ob_error_destroy(error);
+  return has_rows;
 }
 
 bool ob_site_is_binary(const ob_site *site) {
@@ -32,12 +53,15 @@ bool ob_site_is_data(const ob_site *site, size_t operand) {
       !ob_array_count(&input->array))
     return false;
   if (ob_site_has_weights(site)) return operand < OB_BIAS;
+  const ob_op *op = ob_op_find(site->node.kind);
+  if (operand && (!op || op->shape_inputs >> operand & 1 || ob_site_is(site, "clip"))) return false;
   return operand == 0 || ob_dtype_is_float(input->array.dtype) || input->quant.count ||
          ob_site_is_binary(site) || ob_site_is(site, "concatenation");
 }
 
 const char *ob_site_operand_name(const ob_site *site, size_t operand) {
-  if (ob_site_has_weights(site) && !ob_site_is(site, "batch_matmul"))
+  if (ob_site_has_weights(site) && (operand == OB_BIAS || !ob_site_is(site, "batch_matmul") ||
+                                    site->inputs[OB_WEIGHTS].tensor->data))
     return operand == 0 ? "the input" : operand == OB_WEIGHTS ? "the weights" : "the bias";
   if (operand == 0 && !ob_site_is_data(site, 1)) return "the input";
   return ob_arena_format(site->arena, "input %zu", operand);
@@ -106,21 +130,64 @@ int64_t *ob_site_own_zero_points(ob_site *site, ob_quant *quant) {
   return zeros;
 }
 
-// An integer bias counts in the accumulator's units, whatever scale the file gives it.
+// An integer bias counts in these, unless the op says that it has a scale of its own.
 static ob_quant accumulator_units(ob_site *site, const ob_array *bias) {
   const ob_quant *weights = &site->inputs[OB_WEIGHTS].quant;
   size_t count = ob_array_count(bias);
   float *scales = OB_NEW(site->arena, float, count);
-  for (size_t c = 0; c < count; c++)
-    scales[c] = ob_scale(&site->inputs[0].quant) * weights->scales[c % weights->count];
-  return (ob_quant){count, scales, OB_NEW(site->arena, int64_t, count), bias->shape.rank - 1};
+  float gain = (float)ob_node_real(&site->node, "alpha", 1) * ob_scale(&site->inputs[0].quant);
+  for (size_t c = 0; c < count; c++) scales[c] = gain * weights->scales[c % weights->count];
+  return (ob_quant){count, scales, OB_NEW(site->arena, int64_t, count), bias->shape.rank - 1,
+                    bias->shape.rank > 1};
+}
+
+static bool has_integer_bias(const ob_site *site) {
+  return ob_site_has_weights(site) && site->node.input_count > OB_BIAS &&
+         site->inputs[OB_BIAS].array.data && site->inputs[OB_WEIGHTS].quant.count &&
+         ob_dtype_is_integer(site->inputs[OB_BIAS].array.dtype);
+}
+
+static bool bias_has_own_scale(const ob_site *site) {
+  return ob_node_integer(&site->node, "bias_has_own_scale", 0) && site->inputs[OB_BIAS].quant.count;
+}
+
+// A wrong scale of the input or the weights then reaches the bias too, as in an integer kernel.
+static void count_bias_in_units(ob_site *site) {
+  if (!has_integer_bias(site) || !bias_has_own_scale(site) ||
+      ob_node_real(&site->node, "beta", 1) != 1)
+    return;
+  const ob_quant *own = &site->inputs[OB_BIAS].quant;
+  ob_quant units = accumulator_units(site, &site->inputs[OB_BIAS].array);
+  for (size_t c = 0; c < units.count; c++)
+    if (own->zero_points[c % own->count] ||
+        !(fabsf(own->scales[c % own->count] - units.scales[c]) <= 0x1p-22F * units.scales[c]))
+      return;
+  ob_site_set_integer(site, "bias_has_own_scale", 0);
+}
+
+static void pad_by_pairs(ob_site *site) {
+  if (!ob_site_is_pad(site) || !site->inputs[0].array.data || !site->inputs[1].array.data) return;
+  int64_t *pairs = OB_NEW(site->arena, int64_t, 2 * (size_t)OB_MAX_RANK);
+  ob_call call = {&site->node, .inputs = site->inputs, site->node.input_count,
+                  .arena = site->arena};
+  ob_error *error = ob_read_pad_pairs(&call, pairs);
+  if (error) site->node.kind = "";
+  ob_error_destroy(error);
+  site->inputs[1].array = (ob_array){OB_INT64, {2, {site->inputs[0].array.shape.rank, 2}}, pairs};
+  site->inputs[3] = (ob_operand){0};
+  ob_site_set_text(site, "amounts", "pairs");
+}
+
+void ob_site_simplify(ob_site *site) {
+  count_bias_in_units(site);
+  pad_by_pairs(site);
+  site->is_edited = false;
 }
 
 void ob_site_dequantize(ob_site *site, size_t operand) {
   if (operand >= site->node.input_count || !site->inputs[operand].array.data) return;
   ob_operand *input = ob_site_edit(site, operand);
-  if (ob_site_has_weights(site) && operand == OB_BIAS && site->inputs[OB_WEIGHTS].quant.count &&
-      ob_dtype_is_integer(input->array.dtype))
+  if (operand == OB_BIAS && has_integer_bias(site) && !bias_has_own_scale(site))
     input->quant = accumulator_units(site, &input->array);
   if (!input->quant.count && !ob_dtype_is_float(input->array.dtype)) return;
   input->array.data = ob_dequantize(site->arena, &input->array, &input->quant);

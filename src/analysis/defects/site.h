@@ -6,6 +6,7 @@
 #include "oracle/bounds.h"
 #include "oracle/machine.h"
 #include "oracle/movement/remap.h"
+#include "oracle/pointwise/softmax.h"
 
 typedef struct ob_site ob_site;
 typedef struct ob_guess ob_guess;
@@ -40,8 +41,9 @@ struct ob_site {
   ob_tolerance tolerance;
   ob_random *jitter;
   ob_choice
-      usual;     // stands in for the definition, where a float op's own bound is not the backend's
-  size_t target; // which of the op's outputs is predicted
+      usual; // stands in for the definition, where a float op's own bound is not the backend's
+  bool follows_op;         // it reads the result of another op of the unit, as a fused op does
+  size_t target;           // which of the op's outputs is predicted
   const ob_tensor *stated; // that output, as the model has it
   ob_shape shape;          // and its right shape
 
@@ -70,6 +72,13 @@ bool ob_site_is(const ob_site *site, const char *kind);
 bool ob_site_is_binary(const ob_site *site);      // it broadcasts two operands
 bool ob_site_is_elementwise(const ob_site *site); // that, or it maps one
 
+bool ob_site_is_pad(const ob_site *site); // operand 1 then has a pair of amounts per axis
+bool ob_site_is_clamp(const ob_site *site);
+bool ob_site_is_one_of(const ob_site *site, const char *const *kinds); // NULL ends them
+
+// The rows that a softmax, or a normalisation along one axis, works on.
+bool ob_site_rows(const ob_site *site, ob_softmax *out_rows);
+
 // Whether an operand holds values that the op works on, and not a bias, a shape or an index. Only
 // the first few operands of an op count.
 bool ob_site_is_data(const ob_site *site, size_t operand);
@@ -82,6 +91,9 @@ static inline double ob_site_zero(const ob_site *site) {
 static inline bool ob_site_is_integer(const ob_site *site) {
   return !ob_dtype_is_float(site->stated->dtype);
 }
+
+// Restates the op, with the same results, in the one form that hypotheses expect.
+void ob_site_simplify(ob_site *site);
 
 // An operand, to change. Its data and parameters are shared: replace them, never write to them.
 ob_operand *ob_site_edit(ob_site *site, size_t operand);

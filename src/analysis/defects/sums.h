@@ -3,7 +3,7 @@
 #pragma once
 
 #include "analysis/defects/site.h"
-#include "oracle/linear/window.h"
+#include "oracle/linear/bias.h"
 
 enum { OB_WEIGHTS = 1, OB_BIAS = 2 }; // operands of an op with weights
 
@@ -11,29 +11,28 @@ typedef enum ob_statistic {
   OB_TOTAL,
   OB_AVERAGE,
   OB_ROOT_MEAN_SQUARE,
+  OB_POWER_NORM,
   OB_LARGEST,
   OB_SMALLEST,
 } ob_statistic;
 
 typedef struct ob_sums {
   ob_statistic statistic;
-  const ob_operand *input, *weights, *bias; // the last two may be NULL
-  ob_shape shape;                           // of the result
-  bool has_window, is_batched;              // the second: matrices that broadcast
+  double power;                      // of a norm
+  const ob_operand *input, *weights; // the second may be NULL
+  ob_shape shape;                    // of the result
+  size_t taps, channels, depth;      // term tap * channels + channel, of `depth`
+  bool has_window;
   ob_window window;
-  size_t taps, channels, depth; // term tap * channels + channel, of `depth`
-  size_t outputs, groups;
-  struct {
-    size_t output, tap, channel;
-  } weight_strides;
-  size_t row_stride, channel_stride; // of the input
+  ob_geometry geometry; // unless it is a reduction
+  ob_bias bias;
   unsigned reduced_axes;
   size_t *offsets; // of a reduction's terms
 
   // The element that was gathered last. Values are less their zero points.
   double *values;  // 0 in the padding
   double *factors; // the weights, or 1
-  bool *is_inside;
+  bool *is_inside; // or in padding that counts
   size_t inside_count;
   double weight_zero;
   double unit;   // the real value of 1 in the sum
@@ -41,11 +40,22 @@ typedef struct ob_sums {
 } ob_sums;
 
 bool ob_site_has_weights(const ob_site *site);
-int ob_site_channel_axis(const ob_site *site); // the weights' axis of output channels
+int ob_site_channel_axis(const ob_site *site); // of the result
+
+static inline bool ob_sums_divide(const ob_sums *sums) {
+  return sums->statistic == OB_AVERAGE || sums->statistic == OB_ROOT_MEAN_SQUARE;
+}
 
 // NULL if the op is none of these, or is malformed. It reads the site as it is now.
 ob_sums *ob_sums_decode(const ob_site *site);
 void ob_sums_gather(ob_sums *sums, size_t index);
+
+// The tap and the input channel that the weight at `index` belongs to.
+size_t ob_sums_weight_tap(const ob_sums *sums, size_t index);
+size_t ob_sums_weight_channel(const ob_sums *sums, size_t index);
+
+// Takes the weight at `index` out of the sums. `weights` is from ob_site_own_values.
+void ob_sums_drop_weight(const ob_sums *sums, ob_array *weights, size_t index);
 
 // Terms taken together so far.
 typedef struct ob_subtotal {

@@ -44,19 +44,29 @@ bool ob_site_has_padding(const ob_site *site) {
   return has_padding;
 }
 
-// The padding now counts toward an average's divisor, so each result is made up for that.
+// How many cells of a window count toward an average.
+static int64_t counted_cells(const ob_window_axis *axis, int64_t output, bool counts_padding) {
+  int64_t first = counts_padding ? -axis->pad : 0,
+          end = axis->input + (counts_padding ? axis->pad_after : 0);
+  int64_t cells = 0;
+  for (int64_t tap = 0; tap < axis->size; tap++) {
+    int64_t at = output * axis->stride + tap * axis->dilation - axis->pad;
+    cells += at >= first && at < end;
+  }
+  return cells;
+}
+
+// All cells now count toward an average's divisor, so each result is made up for that.
 static void leave_out_padding(ob_site *site, const ob_sums *sums, const ob_window *window) {
   size_t count = ob_shape_count(&site->shape);
   double *factors = OB_NEW(site->arena, double, count);
   for (size_t i = 0; i < count; i++) {
-    int64_t pixel = (int64_t)(i / sums->outputs);
+    int64_t pixel = (int64_t)ob_geometry_locate(&sums->geometry, i).pixel;
     factors[i] = 1;
     for (int a = OB_WINDOW_AXES - 1; a >= 0; pixel /= window->axes[a--].output) {
       const ob_window_axis *axis = &window->axes[a];
-      int64_t start = pixel % axis->output * axis->stride - axis->pad;
-      int64_t inside =
-          ob_clamp(start + axis->size, 0, axis->input) - ob_clamp(start, 0, axis->input);
-      factors[i] *= inside ? (double)axis->size / (double)inside : 0;
+      int64_t cells = counted_cells(axis, pixel % axis->output, sums->geometry.counts_padding);
+      factors[i] *= cells ? (double)axis->size / (double)cells : 0;
     }
     if (sums->statistic == OB_ROOT_MEAN_SQUARE) factors[i] = sqrt(factors[i]);
   }
@@ -64,12 +74,12 @@ static void leave_out_padding(ob_site *site, const ob_sums *sums, const ob_windo
 }
 
 // It computes all that the input reaches, and the result is cut from that.
-static bool crop_transposed(ob_site *site, const ob_window_axis *axes, int spatial) {
+static bool crop_transposed(ob_site *site, const ob_window_axis *axes, int first, int spatial) {
   ob_shape whole = site->shape;
   for (int i = 0; i < spatial; i++) {
     int64_t needed = axes[i].pad + axes[i].output, reached = extent(&axes[i], axes[i].input);
-    whole.dims[1 + i] = needed > reached ? needed : reached;
-    if ((double)whole.dims[1 + i] > MOST_GROWTH * (double)axes[i].output) return false;
+    whole.dims[first + i] = needed > reached ? needed : reached;
+    if ((double)whole.dims[first + i] > MOST_GROWTH * (double)axes[i].output) return false;
   }
   ob_array lengths = ob_array_create(site->arena, OB_INT32, &(ob_shape){1, {whole.rank}});
   for (int axis = 0; axis < whole.rank; axis++)
@@ -79,7 +89,7 @@ static bool crop_transposed(ob_site *site, const ob_window_axis *axes, int spati
   site->output.shape = whole;
   ob_remap map = ob_remap_identity(&whole);
   for (int i = 0; i < spatial; i++)
-    ob_axis_extend(&map.axes[1 + i], axes[i].pad, axes[i].output, OB_BORDER_USUAL, site->arena);
+    ob_axis_extend(&map.axes[first + i], axes[i].pad, axes[i].output, OB_BORDER_USUAL, site->arena);
   return ob_site_move_result(site, &whole, &map, ob_site_zero(site));
 }
 
@@ -87,7 +97,7 @@ bool ob_site_set_window(ob_site *site, const ob_window *window, ob_border border
   const ob_sums *sums = ob_sums_decode(site);
   if (!sums || !sums->has_window) return false;
   const ob_operand *input = &site->inputs[0];
-  int spatial = input->array.shape.rank - 2;
+  int spatial = sums->geometry.spatial_rank, first = sums->geometry.first_spatial_axis;
   const ob_window_axis *axes = &window->axes[OB_WINDOW_AXES - spatial];
   int64_t strides[OB_WINDOW_AXES], dilations[OB_WINDOW_AXES], sizes[OB_WINDOW_AXES];
   double growth = 1;
@@ -98,23 +108,24 @@ bool ob_site_set_window(ob_site *site, const ob_window *window, ob_border border
     growth *= (double)extent(&axes[i], axes[i].output) / (double)axes[i].input;
   }
   ob_site_set_text(site, "padding", "valid");
+  if (sums->geometry.form == OB_FORM_POOL) ob_site_set_integer(site, "ceil_mode", 0);
   ob_site_set_integers(site, "strides", strides, (size_t)spatial);
   ob_site_set_integers(site, "dilations", dilations, (size_t)spatial);
   ob_site_set_integers(site, "window", sizes, (size_t)spatial);
-  if (window->is_transposed) return crop_transposed(site, axes, spatial);
+  if (window->is_transposed) return crop_transposed(site, axes, first, spatial);
   if (growth > MOST_GROWTH) return false;
 
   ob_remap map = ob_remap_identity(&input->array.shape);
   bool is_padded = false;
   for (int i = 0; i < spatial; i++) {
-    ob_axis_extend(&map.axes[1 + i], -axes[i].pad, extent(&axes[i], axes[i].output), border.kind,
-                   site->arena);
+    ob_axis_extend(&map.axes[first + i], -axes[i].pad, extent(&axes[i], axes[i].output),
+                   border.kind, site->arena);
     is_padded |= axes[i].pad > 0 || ob_window_overhang(&axes[i]) > 0;
   }
   if (border.kind == OB_BORDER_USUAL) {
     bool is_maximum = sums->statistic == OB_LARGEST;
     border.value = is_maximum ? -INFINITY : (double)ob_zero_point(&input->quant);
-    if (is_padded && !sums->weights && !is_maximum) leave_out_padding(site, sums, window);
+    if (is_padded && ob_sums_divide(sums)) leave_out_padding(site, sums, window);
   }
   ob_site_move_operand(site, 0, &map, border.value);
   return true;

@@ -21,7 +21,8 @@ static bool fuse_other(ob_site *site, const ob_guess *guess) {
 }
 
 static bool become_other(ob_site *site, const ob_guess *guess) {
-  ob_site_set_kind(site, guess->data);
+  ob_site_become_copy(site);
+  if (guess->data) ob_site_set_kind(site, guess->data);
   return true;
 }
 
@@ -48,7 +49,8 @@ static bool clamp_afterwards(ob_site *site, const ob_guess *guess) {
 
 static void propose(ob_inquiry *inquiry, const ob_site *site) {
   const char *own = ob_node_text(&site->node, "activation", NULL);
-  bool is_clamp = strncmp(site->node.kind, "relu", 4) == 0 || ob_site_is(site, "leaky_relu");
+  bool is_clamp = ob_site_is_clamp(site) || ob_site_is(site, "leaky_relu");
+  if (is_clamp && site->follows_op) ob_propose(inquiry, (ob_guess){become_other}, "is lost");
   for (size_t i = 0; i < OB_COUNT(clamps); i++) {
     const clamp *other = &clamps[i];
     if (own && strcmp(own, other->name) == 0) continue;

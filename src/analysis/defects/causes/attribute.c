@@ -4,23 +4,41 @@
 #include "analysis/defects/causes/causes.h"
 
 // Options that another cause covers, or that only decide a shape or a rounding.
+// clang-format off
 static const char *const not_ours[] = {
-    "activation",
-    "padding",
-    "strides",
-    "dilations",
-    "window",
-    "axis",
-    "align_corners",
-    "new_shape",
-    "half_pixel_centers",
-    "intermediates",
-    "keep_dims",
-    "keep_num_dims",
-    "depth_multiplier",
-    "asymmetric_quantize_inputs",
-    "pot_scale_int16",
+    "activation", "activation_low", "activation_high", "padding", "pads", "strides", "dilations", "window",
+    "ceil_mode", "count_include_pad", "output_padding", "global", "radius_after", "size",
+    "axis", "stated_axis", "channels_first", "channels_last", "taps_last", "group", "transA", "transB",
+    "align_corners", "half_pixel_centers", "new_shape", "keep_dims", "keep_num_dims", "depth_multiplier",
+    "intermediates", "asymmetric_quantize_inputs", "pot_scale_int16", "any_quantization", "bias_has_own_scale",
+    "quantizes_input", "carried", "num_scan_inputs", "hidden_size", "stash_type", "float32_statistics", "momentum",
+    "smallest_norm", "to", "output_dtype", "opset", "fmod", "is_inner_broadcast", "precision", "ties", "overshift",
+    "min", "max", "axes", "allowzero", "num_outputs", "noop_with_empty_axes",
 };
+
+// The values of options that are words. NULL ends each list.
+static const char *const choices[][6] = {
+    {"reflect", "symmetric", "edge", "wrap"},
+    {"DCR", "CRD"},
+    {"forward", "reverse"},
+    {"nearest", "linear", "cubic"},
+    {"zeros", "border", "reflection"},
+    {"none", "add", "mul", "max", "min"},
+    {"avg", "max"},
+};
+
+// Kinds that are one op in some format, with an option between them.
+static const struct {
+  const char *kind, *other, *phrase;
+} siblings[] = {
+    {"resize_bilinear", "resize_nearest_neighbor", "takes the nearest pixel, and does not interpolate"},
+    {"resize_nearest_neighbor", "resize_bilinear", "interpolates, and does not take the nearest pixel"},
+    {"floor_mod", "trunc_mod", "gives the remainder the sign of the dividend"},
+    {"trunc_mod", "floor_mod", "gives the remainder the sign of the divisor"},
+    {"left_shift", "right_shift", "shifts right"},
+    {"right_shift", "left_shift", "shifts left"},
+};
+// clang-format on
 
 static bool is_ours(const ob_attribute *attribute) {
   for (size_t i = 0; i < OB_COUNT(not_ours); i++)
@@ -39,12 +57,42 @@ static bool set_integer(ob_site *site, const ob_guess *guess) {
 }
 
 static bool set_mode(ob_site *site, const ob_guess *guess) {
-  if (ob_site_is(site, "pad")) {
-    ob_site_set_kind(site, "mirror_pad");
-    site->node.input_count = 2;
-  }
+  ob_site_set_kind(site, "mirror_pad");
+  site->inputs[2] = (ob_operand){0};
   ob_site_set_text(site, "mode", guess->data);
   return true;
+}
+
+static bool set_choice(ob_site *site, const ob_guess *guess) {
+  ob_site_set_text(site, guess->data, choices[guess->variant][guess->axis]);
+  return true;
+}
+
+static void propose_choices(ob_inquiry *inquiry, const char *name, const char *own) {
+  for (int list = 0; (size_t)list < OB_COUNT(choices); list++) {
+    bool has_own = false;
+    for (int i = 0; choices[list][i]; i++) has_own |= strcmp(choices[list][i], own) == 0;
+    for (int i = 0; has_own && choices[list][i]; i++)
+      if (strcmp(choices[list][i], own) != 0)
+        ob_propose(inquiry, (ob_guess){set_choice, .variant = list, i, .data = name},
+                   "runs with %s = %s, not %s", name, choices[list][i], own);
+  }
+}
+
+static ob_moments plain_moments(const ob_site *site, const ob_norm *norm, size_t group,
+                                const double *values) {
+  (void)group;
+  ob_moments moments = ob_true_moments(norm, values, norm->group_size, (double)norm->group_size);
+  if (site->guess->variant)
+    moments.variance *= (double)norm->group_size / ((double)norm->group_size - 1);
+  return moments;
+}
+
+// With `variant` the variance is the unbiased one; without, epsilon is added at the other place.
+static bool normalize_otherwise(ob_site *site, const ob_guess *guess) {
+  ob_norm *norm = ob_norm_of(site);
+  if (norm && !guess->variant) norm->adds_epsilon_to_root = !norm->adds_epsilon_to_root;
+  return ob_site_normalize_with(site, norm, plain_moments);
 }
 
 static bool set_kind(ob_site *site, const ob_guess *guess) {
@@ -61,9 +109,10 @@ static bool set_constant(ob_site *site, const ob_guess *guess) {
 }
 
 static void propose_real(ob_inquiry *inquiry, const char *name, double own) {
-  static const double usual[] = {1, 0, 0.5, 0.2, 0.01};
+  static const double usual[] = {1, 0, 0.5, 0.2, 0.01, 1e-3, 1e-5, 1e-6, 1e-12};
+  enum { USUAL_FACTORS = 5 }; // the rest are epsilons
   ob_guess guess = {set_real, .data = name};
-  for (size_t i = 0; i < OB_COUNT(usual); i++) {
+  for (size_t i = 0; i < (strcmp(name, "epsilon") == 0 ? OB_COUNT(usual) : USUAL_FACTORS); i++) {
     guess.value = usual[i];
     if (own != usual[i])
       ob_propose(inquiry, guess, "runs with %s = %g, not %g", name, usual[i], own);
@@ -86,19 +135,18 @@ static void propose_integer(ob_inquiry *inquiry, const char *name, int64_t own) 
 }
 
 static void propose_modes(ob_inquiry *inquiry, const ob_site *site) {
-  bool is_mirror = ob_site_is(site, "mirror_pad");
-  const char *own = is_mirror ? ob_node_text(&site->node, "mode", "reflect") : "constant";
-  static const char *const modes[] = {"reflect", "symmetric"};
-  for (size_t i = 0; (is_mirror || ob_site_is(site, "pad")) && i < OB_COUNT(modes); i++)
-    if (strcmp(own, modes[i]) != 0)
-      ob_propose(inquiry, (ob_guess){set_mode, .data = modes[i]}, "pads in %s mode, not in %s mode",
-                 modes[i], own);
-  if (ob_site_is(site, "resize_bilinear"))
-    ob_propose(inquiry, (ob_guess){set_kind, .data = "resize_nearest_neighbor"},
-               "takes the nearest pixel, and does not interpolate");
-  if (ob_site_is(site, "resize_nearest_neighbor"))
-    ob_propose(inquiry, (ob_guess){set_kind, .data = "resize_bilinear"},
-               "interpolates, and does not take the nearest pixel");
+  for (size_t i = 0; ob_site_is(site, "pad") && choices[0][i]; i++)
+    ob_propose(inquiry, (ob_guess){set_mode, .data = choices[0][i]},
+               "pads in %s mode, not in constant mode", choices[0][i]);
+  for (size_t i = 0; i < OB_COUNT(siblings); i++)
+    if (ob_site_is(site, siblings[i].kind))
+      ob_propose(inquiry, (ob_guess){set_kind, .data = siblings[i].other}, "%s",
+                 siblings[i].phrase);
+  if (!ob_site_is_norm(site)) return;
+  ob_propose(inquiry, (ob_guess){normalize_otherwise},
+             "adds epsilon on the other side of the root");
+  ob_propose(inquiry, (ob_guess){normalize_otherwise, .variant = true},
+             "divides the variance by one less than the count");
 }
 
 // An exponent or an epsilon is an option that the format keeps as an operand.
@@ -123,6 +171,8 @@ static void propose(ob_inquiry *inquiry, const ob_site *site) {
   for (size_t i = 0; i < site->node.attribute_count; i++) {
     const ob_attribute *attribute = &site->node.attributes[i];
     if (!is_ours(attribute)) continue;
+    if (attribute->type == OB_ATTRIBUTE_TEXT)
+      propose_choices(inquiry, attribute->name, attribute->text);
     if (attribute->type == OB_ATTRIBUTE_REAL)
       propose_real(inquiry, attribute->name, attribute->real);
     if (attribute->type == OB_ATTRIBUTE_INTEGERS && attribute->count == 1)
@@ -132,7 +182,7 @@ static void propose(ob_inquiry *inquiry, const ob_site *site) {
   for (size_t i = 0; ob_site_is_binary(site) && i < 2; i++)
     if (ob_site_is_data(site, i) && ob_array_count(&site->inputs[i].array) == 1)
       propose_constant(inquiry, site, i);
-  if (ob_site_is(site, "slice"))
+  if (ob_site_is(site, "slice") || ob_site_is(site, "strided_slice"))
     ob_propose(inquiry, (ob_guess){set_constant, 1}, "ignores where its slice begins");
 }
 

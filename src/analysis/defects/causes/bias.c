@@ -1,17 +1,27 @@
 #include "analysis/defects/causes/causes.h"
 
 static bool multiply_bias(ob_site *site, const ob_guess *guess) {
+  const ob_quant *quant = &site->inputs[guess->operand].quant;
   ob_array *bias = ob_site_own_values(site, guess->operand);
+  double zero = (double)ob_zero_point(quant);
   for (size_t i = 0, count = ob_array_count(bias); i < count; i++)
-    ob_array_set_real(bias, i, guess->value * ob_array_real(bias, i));
+    ob_array_set_real(bias, i, guess->value * (ob_array_real(bias, i) - zero) + zero);
   return true;
 }
 
-// In an op with weights it is operand 2. A recurrent op's biases are its constant vectors.
+// Ops with weights and normalisations have it as operand 2. A recurrent op's biases are its
+// constant vectors, or a layer's operand 3. In a group it can be an addition of its own.
 static bool is_bias(const ob_site *site, size_t operand) {
+  static const char *const layers[] = {"rnn_layer", "gru_layer", "lstm_layer", NULL};
   const ob_operand *input = &site->inputs[operand];
   if (!input->array.data) return false;
-  if (ob_site_has_weights(site)) return operand == OB_BIAS;
+  if (ob_site_has_weights(site) || ob_site_is_norm(site) || ob_site_is(site, "batch_norm"))
+    return operand == OB_BIAS;
+  if (ob_site_is_one_of(site, layers)) return operand == 3;
+  size_t count = ob_array_count(&input->array);
+  if (ob_site_is(site, "add"))
+    return site->follows_op && input->tensor->data && count > 1 &&
+           count < ob_shape_count(&site->shape);
   return site->node.output_count > 1 && operand > 2 && input->tensor->data &&
          input->array.shape.rank == 1;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/defects/inquiry.h"
+#include "analysis/defects/norms.h"
 #include "analysis/defects/sums.h"
 
 extern const ob_defect ob_defect_activation, ob_defect_attribute, ob_defect_bias,

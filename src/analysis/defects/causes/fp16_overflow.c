@@ -70,7 +70,7 @@ static ob_interval admit_overflow(const ob_site *site, size_t index, ob_interval
   ob_subtotal all = ob_subtotal_all(sums);
   double one_sign = (all.magnitude + fabs(all.total)) / 2 + fabs(sums->addend);
   double margin = 1 + sqrt((double)sums->depth) * ob_float_roundoff(&ob_fp16);
-  bool may_overflow = one_sign * sums->unit * margin * site->guess->value > ob_fp16.max;
+  bool may_overflow = one_sign * fabs(sums->unit) * margin * site->guess->value > ob_fp16.max;
   return may_overflow ? (ob_interval){seen, 0} : interval;
 }
 
@@ -130,16 +130,35 @@ static bool admit_limits(ob_site *site, const ob_guess *guess) {
 static bool overflow_squares(ob_site *site, const ob_guess *guess) {
   (void)guess;
   const double *values = ob_dequantize(site->arena, &site->inputs[0].array, &site->inputs[0].quant);
-  size_t count = ob_shape_count(&site->shape),
-         depth = (size_t)site->shape.dims[site->shape.rank - 1];
-  double *factors = OB_NEW(site->arena, double, count);
-  for (size_t row = 0; row < count; row += depth) {
+  ob_softmax op;
+  if (!ob_site_rows(site, &op)) return false;
+  double *factors = OB_NEW(site->arena, double, op.rows *op.depth);
+  for (size_t row = 0; row < op.rows; row++) {
     double squares = 0;
-    for (size_t i = row; i < row + depth; i++) squares += values[i] * values[i];
-    for (size_t i = row; i < row + depth; i++) factors[i] = squares > ob_fp16.max ? 0 : 1;
+    for (size_t i = 0; i < op.depth; i++) squares += pow(values[ob_softmax_index(&op, row, i)], 2);
+    for (size_t i = 0; i < op.depth; i++)
+      factors[ob_softmax_index(&op, row, i)] = squares <= ob_fp16.max;
   }
   ob_site_scale_result(site, factors);
   return true;
+}
+
+// The variance is infinite if one square, or with `variant` the sum of all, is too large.
+static ob_moments overflowing_moments(const ob_site *site, const ob_norm *norm, size_t group,
+                                      const double *values) {
+  (void)group;
+  double count = (double)norm->group_size;
+  ob_moments moments = ob_true_moments(norm, values, norm->group_size, count);
+  double largest = site->guess->variant ? moments.variance * count : 0;
+  for (size_t i = 0; i < norm->group_size; i++)
+    largest = fmax(largest, pow(values[i] - moments.mean, 2));
+  if (largest > ob_fp16.max) moments.variance = INFINITY;
+  return moments;
+}
+
+static bool overflow_variance(ob_site *site, const ob_guess *guess) {
+  (void)guess;
+  return ob_site_normalize_with(site, ob_norm_of(site), overflowing_moments);
 }
 
 static void propose_sums(ob_inquiry *inquiry, const ob_site *site, const ob_sums *sums,
@@ -184,6 +203,9 @@ static void propose(ob_inquiry *inquiry, const ob_site *site) {
   for (size_t i = 0; i < OB_COUNT(limits); i++)
     ob_propose(inquiry, (ob_guess){flush_result, .value = limits[i]},
                "loses results below %.2g, which are too small for fp16", limits[i]);
+  for (int is_sum = 0; is_sum <= 1 && ob_site_is_norm(site); is_sum++)
+    ob_propose(inquiry, (ob_guess){overflow_variance, .variant = is_sum, .format = &ob_fp16},
+               "takes its variance in fp16, where the squares pass 65504");
   if (ob_site_is(site, "l2_normalization"))
     ob_propose(inquiry, (ob_guess){overflow_squares, .format = &ob_fp16},
                "sums its squares in fp16, where they pass 65504");

@@ -1,4 +1,5 @@
 #include "analysis/defects/causes/causes.h"
+#include "oracle/fixed_point.h"
 
 // What the register holds when it wraps.
 enum { WITH_BIAS, WITHOUT_BIAS, STORED_VALUES, CONTENT_COUNT };
@@ -84,15 +85,55 @@ static bool compute_narrower(ob_site *site, const ob_guess *guess) {
   return true;
 }
 
-static void propose(ob_inquiry *inquiry, const ob_site *site) {
+// On their way into the backend, 64-bit values wrap or, with `variant`, stop at the limits.
+static bool pass_through_int32(ob_site *site, const ob_guess *guess) {
+  bool is_changed = false;
+  for (size_t i = 0; i < site->node.input_count; i++) {
+    if (!ob_site_is_data(site, i) || site->inputs[i].array.dtype != OB_INT64) continue;
+    ob_array *array = ob_site_own_values(site, i);
+    int64_t *values = array->data;
+    for (size_t at = 0, count = ob_array_count(array); at < count; at++) {
+      int64_t kept = guess->variant ? ob_clamp(values[at], INT32_MIN, INT32_MAX)
+                                    : ((values[at] & UINT32_MAX) ^ 0x80000000LL) - 0x80000000LL;
+      is_changed |= kept != values[at];
+      values[at] = kept;
+    }
+  }
+  return is_changed;
+}
+
+static ob_interval clamp_to_int32(const ob_site *site, size_t index, ob_interval interval) {
+  (void)index;
+  return ob_site_clamped(site, interval, INT32_MIN, INT32_MAX);
+}
+
+static bool clamp_result(ob_site *site, const ob_guess *guess) {
+  (void)guess;
+  site->finish = clamp_to_int32;
+  return site->stated->dtype == OB_INT64;
+}
+
+static void propose_narrower(ob_inquiry *inquiry, const ob_site *site) {
   const ob_dtype_info *type = &ob_dtypes[site->stated->dtype];
-  if (!ob_dtype_is_integer(site->stated->dtype)) return;
   static const ob_dtype narrower[] = {OB_INT32, OB_INT16, OB_INT8};
-  for (size_t i = 0; !site->stated->quant.count && i < OB_COUNT(narrower); i++)
+  bool is_plain = ob_dtype_is_integer(site->stated->dtype) && !site->stated->quant.count;
+  for (size_t i = 0; is_plain && i < OB_COUNT(narrower); i++)
     if (ob_dtypes[narrower[i]].size < type->size)
       ob_propose(inquiry, (ob_guess){compute_narrower, .variant = narrower[i]},
                  "computes its %s values in %s, where they wrap", type->name,
                  ob_dtypes[narrower[i]].name);
+  for (int clamps = 0; clamps <= 1; clamps++)
+    ob_propose(inquiry, (ob_guess){pass_through_int32, .variant = clamps},
+               "holds its int64 operands in int32, where they %s",
+               clamps ? "stop at the limits" : "wrap");
+  ob_propose(inquiry, (ob_guess){clamp_result},
+             "holds its int64 result in int32, where it stops at the limits");
+}
+
+static void propose(ob_inquiry *inquiry, const ob_site *site) {
+  propose_narrower(inquiry, site);
+  const ob_dtype_info *type = &ob_dtypes[site->stated->dtype];
+  if (!ob_dtype_is_integer(site->stated->dtype)) return;
   for (int bits = type->size < 8 ? 8 * (int)type->size : 32; bits >= 8; bits /= 2)
     for (int order = 0; order < (isfinite(site->low) ? 3 : 1); order++)
       ob_propose(inquiry, (ob_guess){wrap_result, .variant = order, .axis = bits},

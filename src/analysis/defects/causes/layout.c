@@ -189,36 +189,28 @@ static bool set_axis(ob_site *site, const ob_guess *guess) {
   return true;
 }
 
-// An op that works along the last axis is given another one as its last.
-static bool work_along(ob_site *site, const ob_guess *guess) {
-  rearrangement how = {0};
-  int last = site->shape.rank - 1;
-  for (int i = 0; i <= last; i++)
-    how.order[i] = i == last ? guess->axis : i == guess->axis ? last : i;
-  ob_remap there = ob_remap_transpose(&site->shape, how.order);
-  ob_site_move_operand(site, 0, &there, 0);
-  ob_remap back = ob_remap_transpose(&site->inputs[0].array.shape, how.order);
-  return ob_site_move_result(site, &site->inputs[0].array.shape, &back, 0);
-}
-
-static bool is_one_of(const ob_site *site, const char *const *kinds) {
-  while (*kinds && !ob_site_is(site, *kinds)) kinds++;
-  return *kinds != NULL;
-}
-
 static void propose_axes(ob_inquiry *inquiry, const ob_site *site) {
-  static const char *const on_last[] = {"softmax", "log_softmax", "l2_normalization",
-                                        "local_response_normalization", NULL};
-  static const char *const on_listed[] = {"mean",        "sum",     "reduce_max", "reduce_min",
-                                          "reduce_prod", "arg_max", "arg_min",    "cumsum",
-                                          "reverse_v2",  "split",   NULL};
+  static const char *const on_last[] = {
+      "softmax", "log_softmax", "hardmax", "l2_normalization", "local_response_normalization",
+      NULL};
+  static const char *const on_listed[] = {"mean",           "sum",
+                                          "reduce_max",     "reduce_min",
+                                          "reduce_prod",    "reduce_l1",
+                                          "reduce_l2",      "reduce_sum_square",
+                                          "reduce_log_sum", "reduce_log_sum_exp",
+                                          "arg_max",        "arg_min",
+                                          "cumsum",         "reverse_v2",
+                                          "split",          NULL};
+  bool is_listed = ob_site_is_one_of(site, on_listed);
+  if (!is_listed && !ob_node_attribute(&site->node, "axis") && !ob_site_is_one_of(site, on_last))
+    return;
+  if (ob_site_is(site, "quantize") || ob_site_is(site, "dequantize")) return; // its scales' axis
   int rank = site->inputs[0].array.shape.rank + ob_site_is(site, "pack");
-  for (int axis = 0; axis < rank; axis++) {
-    ob_guess guess = {set_axis, ob_node_attribute(&site->node, "axis") ? RESULT : 1, .axis = axis};
-    if (is_one_of(site, on_last)) guess.edit = work_along;
-    if (guess.operand == RESULT || guess.edit == work_along || is_one_of(site, on_listed))
-      ob_propose(inquiry, guess, "works along axis %d", axis);
-  }
+  for (int axis = 0; axis < rank; axis++)
+    ob_propose(
+        inquiry,
+        (ob_guess){set_axis, is_listed && site->inputs[1].array.data ? 1 : RESULT, .axis = axis},
+        "works along axis %d", axis);
 }
 
 static void propose(ob_inquiry *inquiry, const ob_site *site) {

@@ -27,13 +27,15 @@ static void propose(ob_inquiry *inquiry, const ob_site *site) {
   for (size_t i = 0; i < site->node.input_count; i++) {
     if (!ob_site_is_data(site, i) || (i && ob_site_has_weights(site))) continue;
     const ob_operand *source = &site->inputs[i];
-    // Inside a group, a lost addition of a constant is more likely a lost epsilon.
-    bool loses_constant = !site->actual && ob_site_is(site, "add") && i < 2 &&
-                          ob_array_count(&site->inputs[1 - i].array) == 1;
+    // Inside a group, a lost clamp is an activation, and a lost constant an epsilon or a bias.
+    bool is_part = site->follows_op &&
+                   (ob_site_is_clamp(site) || ob_site_is(site, "leaky_relu") ||
+                    (ob_site_is(site, "add") && i < 2 &&
+                     ob_array_count(&site->inputs[1 - i].array) < ob_array_count(&source->array)));
     bool has_other_size = ob_array_count(&source->array) != ob_shape_count(&site->shape);
     ob_guess guess = {skip, i, STORED,
-                      .is_far_fetched = loses_constant || has_other_size ||
-                                        source->array.dtype != site->stated->dtype};
+                      .is_far_fetched =
+                          is_part || has_other_size || source->array.dtype != site->stated->dtype};
     const char *name = ob_site_operand_name(site, i);
     ob_propose(inquiry, guess, "does nothing: its result is a copy of %s", name);
     guess.variant = REAL;

@@ -1,13 +1,9 @@
 #include "analysis/defects/causes/causes.h"
 #include "analysis/defects/windows.h"
 
-static bool is_pad_op(const ob_site *site) {
-  return ob_site_is(site, "pad") || ob_site_is(site, "mirror_pad");
-}
-
 static bool fill_border(ob_site *site, const ob_guess *guess) {
   ob_border border = {guess->variant, guess->value};
-  if (!is_pad_op(site)) return ob_site_pad_explicitly(site, border);
+  if (!ob_site_is_pad(site)) return ob_site_pad_explicitly(site, border);
   ob_remap map = ob_remap_identity(&site->inputs[0].array.shape);
   for (int axis = 0; axis < map.rank; axis++)
     ob_axis_extend(&map.axes[axis], -ob_array_integer(&site->inputs[1].array, 2 * (size_t)axis),
@@ -52,7 +48,7 @@ static void propose_values(ob_inquiry *inquiry, const ob_site *site) {
 }
 
 static void propose(ob_inquiry *inquiry, const ob_site *site) {
-  if (!ob_site_is_data(site, 0) || (!is_pad_op(site) && !ob_site_has_padding(site))) return;
+  if (!ob_site_is_data(site, 0) || (!ob_site_is_pad(site) && !ob_site_has_padding(site))) return;
   propose_values(inquiry, site);
   static const char *const names[] = {[OB_BORDER_EDGE] = "repeating the edge",
                                       [OB_BORDER_REFLECT] = "mirroring",
@@ -60,7 +56,8 @@ static void propose(ob_inquiry *inquiry, const ob_site *site) {
                                       [OB_BORDER_WRAP] = "wrapping around"};
   for (int kind = OB_BORDER_EDGE; kind <= OB_BORDER_WRAP; kind++) {
     // For an op that only pads, a mirror is another mode, and so an attribute.
-    bool is_mode = ob_site_is(site, "mirror_pad") || (is_pad_op(site) && kind != OB_BORDER_EDGE);
+    bool is_mode =
+        ob_site_is(site, "mirror_pad") || (ob_site_is_pad(site) && kind != OB_BORDER_EDGE);
     ob_propose(inquiry, (ob_guess){fill_border, .variant = kind, .is_far_fetched = is_mode},
                "pads by %s", names[kind]);
   }

@@ -55,14 +55,10 @@ static bool keep_prefix(ob_site *site, const ob_guess *guess) {
   const ob_sums *sums = ob_sums_decode(site);
   if (!sums || !sums->weights) return ob_site_sum_with(site, sum_prefix);
   ob_array *weights = ob_site_own_values(site, OB_WEIGHTS);
-  const ob_quant *quant = &sums->weights->quant;
   for (size_t i = 0, count = ob_array_count(weights); i < count; i++) {
-    size_t tap = sums->taps > 1 ? i / sums->weight_strides.tap % sums->taps : 0;
-    size_t channel = i / sums->weight_strides.channel % sums->channels;
-    if ((double)rank_of(sums, guess->variant, tap, channel) < guess->value) continue;
-    int64_t zero =
-        quant->count ? quant->zero_points[ob_quant_channel(quant, &weights->shape, i)] : 0;
-    ob_array_set_real(weights, i, (double)zero);
+    size_t rank =
+        rank_of(sums, guess->variant, ob_sums_weight_tap(sums, i), ob_sums_weight_channel(sums, i));
+    if ((double)rank >= guess->value) ob_sums_drop_weight(sums, weights, i);
   }
   return true;
 }
@@ -150,22 +146,38 @@ static void propose_lengths(ob_inquiry *inquiry, const ob_site *site, ob_guess g
 // The sum is the divisor of every element of a row.
 static bool shorten_divisor(ob_site *site, const ob_guess *guess) {
   const double *values = ob_dequantize(site->arena, &site->inputs[0].array, &site->inputs[0].quant);
-  size_t count = ob_shape_count(&site->shape),
-         depth = (size_t)site->shape.dims[site->shape.rank - 1];
+  ob_softmax op;
+  if (!ob_site_rows(site, &op)) return false;
   bool is_softmax = ob_site_is(site, "softmax");
-  double beta = ob_node_real(&site->node, "beta", 1), *factors = OB_NEW(site->arena, double, count);
-  for (size_t row = 0; row < count; row += depth) {
+  double beta = ob_node_real(&site->node, "beta", 1),
+         *factors = OB_NEW(site->arena, double, op.rows *op.depth);
+  for (size_t row = 0; row < op.rows; row++) {
     double all = 0, kept = 0, top = -INFINITY;
-    for (size_t i = row; i < row + depth; i++) top = fmax(top, beta * values[i]);
-    for (size_t i = row; i < row + depth; i++) {
-      all += is_softmax ? exp(beta * values[i] - top) : values[i] * values[i];
-      if ((double)(i - row) < guess->value) kept = all;
+    for (size_t i = 0; i < op.depth; i++)
+      top = fmax(top, beta * values[ob_softmax_index(&op, row, i)]);
+    for (size_t i = 0; i < op.depth; i++) {
+      double value = values[ob_softmax_index(&op, row, i)];
+      all += is_softmax ? exp(beta * value - top) : value * value;
+      if ((double)i < guess->value) kept = all;
     }
-    for (size_t i = row; i < row + depth; i++)
-      factors[i] = is_softmax ? all / kept : sqrt(all / kept);
+    for (size_t i = 0; i < op.depth; i++)
+      factors[ob_softmax_index(&op, row, i)] = is_softmax ? all / kept : sqrt(all / kept);
   }
   ob_site_scale_result(site, factors);
   return true;
+}
+
+static ob_moments moments_of_prefix(const ob_site *site, const ob_norm *norm, size_t group,
+                                    const double *values) {
+  (void)group;
+  double kept = fmin(site->guess->value, (double)norm->group_size);
+  return ob_true_moments(norm, values, (size_t)kept,
+                         site->guess->axis == OWN_DIVISOR ? kept : (double)norm->group_size);
+}
+
+static bool shorten_moments(ob_site *site, const ob_guess *guess) {
+  (void)guess;
+  return ob_site_normalize_with(site, ob_norm_of(site), moments_of_prefix);
 }
 
 // Row r of a dense layer's input is taken to be pixel r, and zeros after it.
@@ -193,7 +205,7 @@ static void propose_prefixes(ob_inquiry *inquiry, const ob_site *site, const ob_
   static const char *const what[ORDER_COUNT] = {
       "terms of each sum", "input channels", "terms of each sum, channel by channel",
       "terms of each sum, and reads them down the first column of an input that it should flatten"};
-  bool divides = sums->statistic == OB_AVERAGE || sums->statistic == OB_ROOT_MEAN_SQUARE;
+  bool divides = ob_sums_divide(sums);
   ob_guess fitted[2 * ORDER_COUNT];
   double misses[2 * ORDER_COUNT];
   size_t count = 0;
@@ -223,9 +235,14 @@ static void propose_prefixes(ob_inquiry *inquiry, const ob_site *site, const ob_
 }
 
 static void propose(ob_inquiry *inquiry, const ob_site *site) {
-  if (ob_site_is(site, "softmax") || ob_site_is(site, "l2_normalization"))
-    propose_lengths(inquiry, site, (ob_guess){shorten_divisor},
-                    (size_t)site->shape.dims[site->shape.rank - 1], "terms of its divisor");
+  ob_softmax rows;
+  if ((ob_site_is(site, "softmax") || ob_site_is(site, "l2_normalization")) &&
+      ob_site_rows(site, &rows))
+    propose_lengths(inquiry, site, (ob_guess){shorten_divisor}, rows.depth, "terms of its divisor");
+  const ob_norm *norm = ob_norm_of(site);
+  for (int divisor = WHOLE_DIVISOR; norm && divisor <= OWN_DIVISOR; divisor++)
+    propose_lengths(inquiry, site, (ob_guess){shorten_moments, .axis = divisor}, norm->group_size,
+                    "values of each group for its statistics");
   for (size_t kept = 2; ob_site_is(site, "add_n") && kept < site->node.input_count; kept++)
     propose_length(inquiry, (ob_guess){drop_operands}, kept, site->node.input_count, "operands");
   const ob_sums *sums = ob_sums_decode(site);

@@ -20,6 +20,7 @@ static bool mix_scales(ob_site *site, const ob_guess *guess) {
 
 static bool along_operand_axis(ob_site *site, const ob_guess *guess) {
   if (ob_site_has_weights(site)) ob_site_dequantize(site, OB_BIAS);
+  site->is_edited = true;
   ob_operand *operand = &site->inputs[guess->operand];
   size_t count = (size_t)operand->array.shape.dims[guess->axis];
   float *scales = OB_NEW(site->arena, float, count);
@@ -29,19 +30,55 @@ static bool along_operand_axis(ob_site *site, const ob_guess *guess) {
     zeros[i] = operand->quant.zero_points[i % operand->quant.count];
   }
   operand->quant = (ob_quant){count, scales, zeros, guess->axis};
-  ob_site_dequantize(site, guess->operand);
+  // Integer kernels take a scale per output channel only.
+  if (ob_site_has_weights(site) && guess->axis != guess->variant)
+    ob_site_dequantize(site, guess->operand);
   return true;
+}
+
+static int channel_axis_of(const ob_site *site) {
+  ob_geometry op = {.weight_channel_axis = OB_NO_AXIS};
+  ob_error_destroy(ob_geometry_decode(&site->node, site->inputs, site->node.input_count,
+                                      &site->output.shape, site->arena, &op));
+  return op.weight_channel_axis;
+}
+
+// The same mistake in a quantize op, whose scales are its result's.
+static bool mix_result_scales(ob_site *site, const ob_guess *guess) {
+  ob_quant *quant = &site->output.quant;
+  float *scales = ob_site_own_scales(site, quant);
+  int64_t *zeros = ob_site_own_zero_points(site, quant);
+  for (size_t c = 0; guess->axis < 0 && c < quant->count; c++) {
+    scales[c] = scales[0];
+    if (guess->variant) zeros[c] = zeros[0];
+  }
+  if (guess->axis >= 0) quant->axis = guess->axis;
+  return guess->axis < 0 || (size_t)site->shape.dims[guess->axis] == quant->count;
+}
+
+static void propose_for_result(ob_inquiry *inquiry, const ob_site *site) {
+  const ob_quant *quant = &site->stated->quant;
+  if (quant->count < 2 || quant->block_size) return;
+  for (int zero_too = 1; zero_too >= 0; zero_too--)
+    ob_propose(inquiry, (ob_guess){mix_result_scales, .variant = zero_too, .axis = -1},
+               "uses the first channel's scale for all %zu channels of its result", quant->count);
+  for (int axis = 0; axis < site->shape.rank; axis++)
+    if (axis != quant->axis)
+      ob_propose(inquiry, (ob_guess){mix_result_scales, .axis = axis},
+                 "applies the scales of its result along axis %d, not %d", axis, quant->axis);
 }
 
 static bool along_output_axis(ob_site *site, const ob_guess *guess) {
   const ob_quant *quant = &site->inputs[guess->operand].quant;
   size_t count = ob_shape_count(&site->shape);
   size_t run = ob_shape_span(&site->shape, guess->axis + 1, site->shape.rank);
+  size_t channel_run =
+      ob_shape_span(&site->shape, ob_site_channel_axis(site) + 1, site->shape.rank);
   double *factors = OB_NEW(site->arena, double, count);
   for (size_t i = 0; i < count; i++)
     factors[i] =
         (double)quant->scales[i / run % (size_t)site->shape.dims[guess->axis] % quant->count] /
-        quant->scales[i % quant->count];
+        quant->scales[i / channel_run % quant->count];
   ob_site_scale_result(site, factors);
   return true;
 }
@@ -96,6 +133,7 @@ static void propose_mixups(ob_inquiry *inquiry, const ob_site *site, size_t oper
 
 static void propose(ob_inquiry *inquiry, const ob_site *site) {
   bool has_weights = ob_site_has_weights(site);
+  propose_for_result(inquiry, site);
   for (size_t i = 0; i < site->node.input_count; i++) {
     const ob_operand *operand = &site->inputs[i];
     if (!ob_site_is_data(site, i) || operand->quant.count < 2) continue;
@@ -104,11 +142,11 @@ static void propose(ob_inquiry *inquiry, const ob_site *site) {
     if (operand->quant.block_size) continue;
     for (int axis = 0; axis < operand->array.shape.rank; axis++)
       if (axis != operand->quant.axis && operand->array.shape.dims[axis] > 1)
-        ob_propose(inquiry, (ob_guess){along_operand_axis, i, .axis = axis},
+        ob_propose(inquiry, (ob_guess){along_operand_axis, i, channel_axis_of(site), axis},
                    "applies the scales of %s along axis %d, not %d", ob_site_operand_name(site, i),
                    axis, operand->quant.axis);
-    for (int axis = 0; has_weights && axis < site->shape.rank - 1; axis++)
-      if (site->shape.dims[axis] > 1)
+    for (int axis = 0; has_weights && axis < site->shape.rank; axis++)
+      if (site->shape.dims[axis] > 1 && axis != ob_site_channel_axis(site))
         ob_propose(inquiry, (ob_guess){along_output_axis, i, .axis = axis},
                    "applies the channels' scales along axis %d of the output", axis);
   }

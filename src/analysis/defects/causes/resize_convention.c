@@ -1,5 +1,8 @@
+#include <string.h>
+
 #include "analysis/defects/causes/causes.h"
 #include "oracle/fixed_point.h"
+#include "oracle/movement/resample.h"
 
 enum { ASYMMETRIC, HALF_PIXEL, ALIGN_CORNERS, HALF_PIXEL_UNSHIFTED, CONVENTION_COUNT };
 enum { DOWN, HALF_UP, HALF_DOWN, HALF_EVEN, UP, ROUNDING_COUNT };
@@ -56,7 +59,47 @@ static bool pick_pixels(ob_site *site, const ob_guess *guess) {
   return true;
 }
 
+// A negative `variant` or `axis` keeps the op's own convention or rounding.
+static bool set_names(ob_site *site, const ob_guess *guess) {
+  if (guess->variant >= 0)
+    ob_site_set_text(site, "coordinate_transformation_mode",
+                     ob_resample_coordinate_names[guess->variant]);
+  if (guess->axis >= 0)
+    ob_site_set_text(site, "nearest_mode", ob_resample_rounding_names[guess->axis]);
+  if (guess->operand) ob_site_set_text(site, "scale_source", "sizes");
+  return true;
+}
+
+// The fewer of the op's options a hypothesis changes, the earlier it comes.
+static void propose_named(ob_inquiry *inquiry, const ob_site *site) {
+  bool is_nearest = strcmp(ob_node_text(&site->node, "mode", "nearest"), "nearest") == 0;
+  const char *const *places = ob_resample_coordinate_names, *const *ways =
+                                                                ob_resample_rounding_names;
+  for (size_t from_sizes = 0; from_sizes <= 1; from_sizes++)
+    for (int place = -1; place < 0 || places[place]; place++)
+      for (int way = -1; way < 0 || (is_nearest && ways[way]); way++) {
+        const char *rule = place < 0 ? "the stated" : places[place];
+        ob_propose(inquiry, (ob_guess){set_names, from_sizes, place, way},
+                   "places its pixels by %s coordinates%s%s%s", rule,
+                   way < 0 ? "" : ", rounded as ", way < 0 ? "" : ways[way],
+                   from_sizes ? ", with a step from the sizes and not the scales" : "");
+      }
+}
+
+static bool set_sampling(ob_site *site, const ob_guess *guess) {
+  ob_site_set_integer(site, "align_corners", guess->variant);
+  ob_site_set_text(site, "coordinate_transformation_mode",
+                   guess->variant ? "output_half_pixel" : "half_pixel");
+  return true;
+}
+
 static void propose(ob_inquiry *inquiry, const ob_site *site) {
+  if (ob_site_is(site, "resize")) propose_named(inquiry, site);
+  for (int corners = 0;
+       corners <= 1 && (ob_site_is(site, "grid_sample") || ob_site_is(site, "roi_align"));
+       corners++)
+    ob_propose(inquiry, (ob_guess){set_sampling, .variant = corners},
+               "samples %s the half-pixel shift", corners ? "without" : "with");
   bool is_nearest = ob_site_is(site, "resize_nearest_neighbor");
   if (!is_nearest && !ob_site_is(site, "resize_bilinear")) return;
   for (int convention = 0; convention < CONVENTION_COUNT; convention++)

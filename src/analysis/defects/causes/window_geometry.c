@@ -8,6 +8,9 @@ typedef enum change {
   OTHER_SIDE,
   ALL_AFTER,
   ALL_BEFORE,
+  SWAPPED_PADS,
+  PADS_AS_PAIRS,
+  UNDILATED_PADS,
   NO_STRIDE,
   NO_DILATION,
   SWAPPED_STRIDES,
@@ -25,6 +28,9 @@ static const char *const phrases[] = {
     [OTHER_SIDE] = "pads or crops on the other side",
     [ALL_AFTER] = "puts no padding before the input",
     [ALL_BEFORE] = "puts all padding before the input",
+    [SWAPPED_PADS] = "swaps its vertical and horizontal padding",
+    [PADS_AS_PAIRS] = "reads its pads as a pair for each axis",
+    [UNDILATED_PADS] = "pads as if it had no dilation",
     [NO_STRIDE] = "ignores its stride and runs with stride 1",
     [NO_DILATION] = "ignores its dilation",
     [SWAPPED_STRIDES] = "swaps its strides",
@@ -50,13 +56,20 @@ static int64_t total_padding(ob_window_axis axis, bool is_transposed, bool keeps
   return ob_window_overhang(&axis) + axis.pad;
 }
 
-static void change_axis(change how, const ob_window *window, int a, ob_window_axis *axis) {
+static void change_axis(change how, const ob_window *window, int a, bool is_stated,
+                        ob_window_axis *axis) {
   const ob_window_axis *other = &window->axes[a == 0 ? 0 : 3 - a];
   int64_t total = total_padding(*axis, window->is_transposed, true);
   switch (how) {
-    case OTHER_SIDE: axis->pad = total - axis->pad; break;
+    case OTHER_SIDE: axis->pad = is_stated ? axis->pad_after : total - axis->pad; break;
     case ALL_AFTER: axis->pad = 0; break;
     case ALL_BEFORE: axis->pad = total > 0 ? total : 0; break;
+    case SWAPPED_PADS: axis->pad = axis->input > 1 ? other->pad : 0; break;
+    case PADS_AS_PAIRS: axis->pad = a == 2 && is_stated ? other->pad_after : axis->pad; break;
+    case UNDILATED_PADS:
+      total -= (axis->size - 1) * (axis->dilation - 1);
+      if (axis->dilation > 1) axis->pad = total > 0 ? total / 2 : 0;
+      break;
     case NO_STRIDE: axis->stride = 1; break;
     case NO_DILATION: axis->dilation = 1; break;
     case SWAPPED_STRIDES: axis->stride = other->stride; break;
@@ -73,15 +86,18 @@ static void change_axis(change how, const ob_window *window, int a, ob_window_ax
 }
 
 static ob_window changed(const ob_site *site, const ob_window *window, const ob_guess *guess) {
-  bool is_same = strcmp(ob_node_text(&site->node, "padding", "same"), "same") == 0;
+  const char *padding = ob_node_text(&site->node, "padding", "same");
+  bool is_lower = strcmp(padding, "same_lower") == 0, is_stated = strcmp(padding, "explicit") == 0;
   ob_window made = *window;
   for (int a = 0; a < OB_WINDOW_AXES; a++) {
     if (guess->axis != ALL_AXES && guess->axis != a) continue;
     ob_window_axis *axis = &made.axes[a];
-    change_axis(guess->variant, window, a, axis);
-    if (guess->operand == PAD_KEPT || !is_same) continue;
-    int64_t total = total_padding(*axis, window->is_transposed, guess->operand == PAD_DROPPED);
-    axis->pad = total > 0 ? total / 2 : 0;
+    change_axis(guess->variant, window, a, is_stated, axis);
+    if (guess->operand != PAD_KEPT && (is_lower || strcmp(padding, "same") == 0)) {
+      int64_t total = total_padding(*axis, window->is_transposed, guess->operand == PAD_DROPPED);
+      axis->pad = total > 0 ? (total + is_lower) / 2 : 0;
+    }
+    axis->pad_after += window->axes[a].pad - axis->pad;
   }
   return made;
 }
@@ -89,16 +105,16 @@ static ob_window changed(const ob_site *site, const ob_window *window, const ob_
 // A convolution's window is its weights' shape, so the taps that it loses become zeros.
 static bool shorten_weights(ob_site *site, const ob_sums *sums, ob_window *window) {
   ob_array *weights = ob_site_own_values(site, OB_WEIGHTS);
-  const ob_quant *quant = &sums->weights->quant;
+
   for (size_t i = 0, count = ob_array_count(weights); i < count; i++) {
-    int64_t tap = (int64_t)(i / sums->weight_strides.tap % sums->taps);
+    int64_t tap = (int64_t)ob_sums_weight_tap(sums, i);
     bool is_lost = false;
     for (int a = OB_WINDOW_AXES - 1; a >= 0; tap /= sums->window.axes[a--].size) {
       int64_t size = sums->window.axes[a].size;
       is_lost |= window->axes[a].size < size &&
                  tap % size == (site->guess->variant == ONE_SHORT ? size - 1 : 0);
     }
-    if (is_lost) ob_array_set_real(weights, i, (double)ob_zero_point(quant));
+    if (is_lost) ob_sums_drop_weight(sums, weights, i);
   }
   if (site->guess->operand == PAD_KEPT) return true;
   for (int a = 0; a < OB_WINDOW_AXES; a++) window->axes[a].size = sums->window.axes[a].size;
@@ -131,6 +147,11 @@ static bool count_padding(ob_site *site, const ob_guess *guess) {
   return ob_site_pad_explicitly(site, (ob_border){OB_BORDER_VALUE, zero});
 }
 
+static bool swap_divisor(ob_site *site, const ob_guess *guess) {
+  ob_site_set_integer(site, "count_include_pad", guess->variant);
+  return true;
+}
+
 static bool applies(const ob_sums *sums, change how, size_t pad_way) {
   if (sums->weights && (how == SWAPPED_SIZES || how == ONE_LONG)) return false;
   return pad_way == PAD_KEPT || (how >= NO_STRIDE && how <= ONE_LONG && how != ONE_SHORT_BEFORE);
@@ -138,10 +159,13 @@ static bool applies(const ob_sums *sums, change how, size_t pad_way) {
 
 static void propose_windows(ob_inquiry *inquiry, const ob_site *site, const ob_sums *sums) {
   static const char *const along[] = {"", " in depth", " vertically", " horizontally"};
-  bool is_average = sums->statistic == OB_AVERAGE || sums->statistic == OB_ROOT_MEAN_SQUARE;
-  if (is_average)
+  bool is_average = ob_sums_divide(sums), counts = sums->geometry.counts_padding;
+  if (is_average) {
+    ob_propose(inquiry, (ob_guess){swap_divisor, .variant = !counts}, "%s the average's divisor",
+               counts ? "leaves the padding out of" : "counts the padding toward");
     ob_propose(inquiry, (ob_guess){count_padding},
-               "counts the padding toward the average's divisor");
+               "divides by its whole window, even past the input's end");
+  }
   ob_window *tried = OB_NEW(site->arena, ob_window, 1 + 4 * PAD_WAYS * CHANGE_COUNT);
   size_t tried_count = 0;
   tried[tried_count++] = sums->window;
@@ -169,27 +193,12 @@ static void propose_windows(ob_inquiry *inquiry, const ob_site *site, const ob_s
       }
 }
 
-// The sum of squares runs over channels c - radius + first to c + radius - last.
-static bool shorten_channels(ob_site *site, const ob_guess *guess) {
-  const ob_operand *input = &site->inputs[0];
-  const double *values = ob_dequantize(site->arena, &input->array, &input->quant);
-  int64_t depth = site->shape.dims[site->shape.rank - 1];
-  int64_t radius = ob_node_integer(&site->node, "radius", 0),
-          count = (int64_t)ob_shape_count(&site->shape);
-  double bias = ob_node_real(&site->node, "bias", 0), alpha = ob_node_real(&site->node, "alpha", 0);
-  double *factors = OB_NEW(site->arena, double, (size_t)count);
-  radius = radius < depth ? radius : depth;
-  for (int64_t i = 0; i < count; i++) {
-    double all = 0, kept = 0;
-    for (int64_t offset = -radius; offset <= radius; offset++) {
-      if (i % depth + offset < 0 || i % depth + offset >= depth) continue;
-      all += values[i + offset] * values[i + offset];
-      if (offset != guess->variant * radius) kept += values[i + offset] * values[i + offset];
-    }
-    factors[i] =
-        pow((bias + alpha * all) / (bias + alpha * kept), ob_node_real(&site->node, "beta", 0));
-  }
-  ob_site_scale_result(site, factors);
+// `variant` is the side that loses a channel; with 0, an even window leans the other way.
+static bool move_channels(ob_site *site, const ob_guess *guess) {
+  int64_t before = ob_node_integer(&site->node, "radius", 0);
+  int64_t after = ob_node_integer(&site->node, "radius_after", before);
+  ob_site_set_integer(site, "radius", guess->variant ? before - (guess->variant < 0) : after);
+  ob_site_set_integer(site, "radius_after", guess->variant ? after - (guess->variant > 0) : before);
   return true;
 }
 
@@ -219,12 +228,14 @@ static bool slice_without_stride(ob_site *site, const ob_guess *guess) {
 static void propose(ob_inquiry *inquiry, const ob_site *site) {
   const ob_sums *sums = ob_sums_decode(site);
   if (sums && sums->has_window) propose_windows(inquiry, site, sums);
-  for (int side = 1; side >= -1 && ob_site_is(site, "local_response_normalization"); side -= 2)
-    ob_propose(inquiry, (ob_guess){shorten_channels, .variant = side},
-               "leaves the %s channel out of its window", side > 0 ? "last" : "first");
+  for (int side = 1; side >= -1 && ob_site_is(site, "local_response_normalization"); side--)
+    ob_propose(inquiry, (ob_guess){move_channels, .variant = side}, "%s",
+               side > 0 ? "leaves the last channel out of its window"
+               : side   ? "leaves the first channel out of its window"
+                        : "puts the odd channel of its window on the other side");
   if (ob_site_is(site, "strided_slice"))
     ob_propose(inquiry, (ob_guess){slice_without_stride}, "%s", phrases[NO_STRIDE]);
-  size_t pairs = ob_site_is(site, "pad") || ob_site_is(site, "mirror_pad") ? 1
+  size_t pairs = ob_site_is_pad(site) ? 1
                  : ob_site_is(site, "space_to_batch_nd") || ob_site_is(site, "batch_to_space_nd")
                      ? 2
                      : 0;
