@@ -412,6 +412,7 @@ class Micro:
 
 class OnnxRuntime:
     runtime = "ONNX Runtime"
+    owes_kernels = True  # with the first run
     CPU = "CPUExecutionProvider"
     LEVELS = (("none", "DISABLE_ALL"), ("basic", "ENABLE_BASIC"), ("extended", "ENABLE_EXTENDED"))
 
@@ -438,7 +439,7 @@ class OnnxRuntime:
         for key in [key for key in settings if "." in key]:
             options.add_session_config_entry(key, settings.pop(key))
         providers: Any = [self.CPU] if self.absence or self.provider == self.CPU else None
-        if not providers and settings.pop("plugin", None):
+        if not providers and settings.pop("plugin", ""):
             options.add_provider_for_devices(self.plugin_devices()[:1], settings)
         elif not providers:
             providers = [(self.provider, settings), self.CPU]
@@ -478,7 +479,9 @@ class OnnxRuntime:
             raise RunnerError("failed", message, hint) from error
         self.profile = [path.open("rb") for path in self.profiles.iterdir()]
         if not self.absence and self.provider not in self.session.get_providers():
-            self.absence = f"{self.provider} does not start; --verbose shows why"
+            self.absence = (
+                f"{self.provider} failed, and Python went on without it; --verbose shows why"
+            )
         fields: Fields = [("fallback", self.absence), ("delegated", 0)] if self.absence else []
         if not hasattr(self.session, "get_provider_graph_assignment_info"):
             return fields
@@ -529,6 +532,7 @@ class OnnxRuntime:
 
 class OpenVino:
     runtime = "OpenVINO"
+    owes_kernels = True
     PRECISION = "INFERENCE_PRECISION_HINT"
 
     def __init__(self) -> None:
@@ -686,9 +690,9 @@ def answer(driver: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
             return "loaded", [*loaded, ("nanoseconds", stopwatch.nanoseconds)]
         if kind == "run":
             outputs = encode_arrays(driver.run(decode_arrays(fields, "input"), stopwatch), "output")
-            if hasattr(driver, "kernels") and not hasattr(driver, "has_run"):
+            if getattr(driver, "owes_kernels", False):
+                driver.owes_kernels = False
                 outputs += [("kernel", text) for text in dict.fromkeys(driver.kernels())]
-            driver.has_run = True
             return "outputs", [*outputs, ("nanoseconds", stopwatch.nanoseconds)]
         raise RunnerError("failed", f"unknown request '{kind}'")
     except RunnerError as error:

@@ -66,7 +66,7 @@ static const char *add_from_plugin(const provider *wanted, void *options) {
     if (strcasecmp(ort.EpDevice_EpName(devices[i]), wanted->name) == 0)
       return ort_problem(ort.AppendExecutionProvider_V2(
           options, ort.environment, &devices[i], 1, wanted->keys, wanted->values, wanted->count));
-  return problem ? problem : format_line("the plugin finds no device for %s", wanted->name);
+  return problem ? problem : "its plugin finds no device";
 }
 
 static const char *find_absence(const provider *wanted) {

@@ -120,14 +120,27 @@ def test_sidecars_are_found_or_sent_and_nothing_is_left(sessions, tmp_path, back
     scratch.mkdir()
     model = product(folder, save_as_external_data=True, location="weights/all.bin")
     runner = PROGRAM.with_name("opblame-runner")
+    ort = runners.wheel_library("onnxruntime", "capi/libonnxruntime.so*")
+    openvino = runners.wheel_library("openvino", "libs/libopenvino_c.so*")
     backend = {
-        "ort-elsewhere": f"exec:{runner} ort {runners.wheel_library('onnxruntime', 'capi/libonnxruntime.so*')}",
-        "openvino-elsewhere": f"exec:{runner} openvino {runners.wheel_library('openvino', 'libs/libopenvino_c.so*')},INFERENCE_PRECISION_HINT=f32",
+        "ort-elsewhere": f"exec:{runner} ort {ort}",
+        "openvino-elsewhere": f"exec:{runner} openvino {openvino},INFERENCE_PRECISION_HINT=f32",
         "python-elsewhere": f"exec:{sys.executable} {runner.with_name('opblame_runner.py')} ort",
     }.get(backend, backend)
     before = sorted(folder.rglob("*"))
     check_product(sessions.run(model, backend, [[X]], env={"TMPDIR": scratch}))
     assert sorted(folder.rglob("*")) == before and not list(scratch.iterdir())
+
+
+@on([ORT[0], OPENVINO[0]])
+def test_a_model_in_a_download_cache_loads(sessions, tmp_path, backend):
+    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshot"
+    blobs.mkdir()
+    snapshot.mkdir()
+    product(blobs, save_as_external_data=True, location="weights")
+    for index, name in enumerate(["model.onnx", "weights"]):
+        (snapshot / name).symlink_to((blobs / name).rename(blobs / str(index)))
+    check_product(sessions.run(snapshot / "model.onnx", backend, [[X]]))
 
 
 @on([*ORT, *OPENVINO])
@@ -217,6 +230,25 @@ def test_openvino_runs_tflite_in_the_graphs_order_and_in_new_shapes(sessions, tm
 def test_outputs_that_openvino_would_merge_are_refused(sessions, tmp_path):
     result = sessions.attempt(subtract_then_negate(tmp_path, name="same"), "openvino", [[X, X]])
     assert result["error"] == "unsupported" and "a name of its own" in result["message"]
+
+
+@pytest.mark.parametrize(
+    ("case", "backend", "cure"),
+    [
+        ("ort-qdq-conv-axis", "ort", "session.disable_quant_qdq=1"),
+        ("ort-dq-propagation", "ort", "session.disable_quant_qdq=1"),
+        ("openvino-int8-saturation", "openvino", "LP_TRANSFORMS_MODE=NO"),
+    ],
+)
+def test_known_defects_show_and_their_cures_work(sessions, case, backend, cure):
+    folder = shared(f"faults/{case}")
+    inputs, actual, expected = (
+        list(np.load(folder / f"{name}.npz").values()) for name in ("inputs", "actual", "expected")
+    )
+    without_vnni = dict.fromkeys(["ONEDNN_MAX_CPU_ISA", "OV_CPU_MAX_ISA"], "AVX2")
+    for spec, outputs in [(backend, actual), (f"{backend},{cure}", expected)]:
+        result = sessions.run(next(folder.glob("model.*")), spec, [inputs], env=without_vnni)
+        np.testing.assert_allclose(result["runs"][0][0], outputs[0], atol=1e-5)
 
 
 def test_a_backend_names_the_format_that_it_takes(tmp_path):

@@ -195,3 +195,59 @@ def test_no_process_outlives_the_program(sessions, model, tmp_path, ending):
             os.kill(program.pid, ending)
         program.communicate(timeout=60)
     wait_until(lambda: all(map(is_gone, pids.read_text().split())))
+
+
+def outputs_with(*kernels):
+    return message(
+        "outputs",
+        ("output", "float32 2"),
+        ("data", "abcdefgh"),
+        *(("kernel", text) for text in kernels),
+    )
+
+
+def test_nodes_kernels_and_the_log_are_kept(sessions, model, tmp_path):
+    loaded = message(
+        "loaded",
+        ("nodes", "1"),
+        ("delegated", "0"),
+        ("node", "0 0 -1\tCPU\t\t"),
+        ("node", "0 99 -1\t\tOdd\ta\tb"),
+    )
+    colourful = "\033[0;93mwarm\033[m"
+    result = sessions.run(
+        model, canned(tmp_path, colourful + HELLO + loaded + outputs_with()), [[X]]
+    )
+    assert result["placed"] == [[0, "", "NEG", "CPU", -1], [-1, "a\tb", "Odd", "", -1]]
+    assert result["chatter"] == "warm"
+
+    # A loop's kernel comes twice, and the kernels show a share that `loaded` left out.
+    kernels = [
+        "-1 -1 0\tNPU\tConv\ta",
+        "-1 -1 -1\tCPU\tAdd\tb",
+        "-1 -1 0\tNPU\tConv\tc",
+        "-1 -1 0\tNPU\tConv\ta",
+    ]
+    result = sessions.run(model, canned(tmp_path, HELLO + loaded + outputs_with(*kernels)), [[X]])
+    assert (result["kernels"], result["placement"]) == ({"Add": 1, "Conv": 2}, [3, 2, -1])
+
+    for text in ("", "0 0 0\tCPU", "0 x 0\t\t\t"):
+        result = sessions.attempt(model, canned(tmp_path, LOADED + outputs_with(text)), [[X]])
+        assert result["error"] == "backend" and "malformed" in result["message"]
+
+
+def test_openvinos_own_types_are_undone_only_if_no_value_changes(sessions, tmp_path):
+    model = Model()
+    model.main.op("NEG", [model.main.input([1], "int32")], [model.main.output([1], "int32")])
+    path = model.save(tmp_path / "negate.tflite")
+
+    def answering(dtype, data):
+        answer = message("outputs", ("output", f"{dtype} 1"), ("data", data))
+        python = canned(tmp_path, LOADED + answer).removeprefix("exec:")
+        return sessions.attempt(path, f"openvino,via=python,python={python}", [[np.int32([0])]])
+
+    output = answering("int64", "a" + 7 * "\0")["runs"][0][0]
+    assert (output.dtype, output.tolist()) == (np.int32, [97])
+    for dtype, data in [("int64", "abcdefgh"), ("float32", "aaa?")]:
+        refusal = answering(dtype, data)
+        assert refusal["error"] == "unsupported" and f"as {dtype}, not int32" in refusal["message"]

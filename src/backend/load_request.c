@@ -1,6 +1,7 @@
 #include "backend/load_request.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "backend/table.h"
 
@@ -43,15 +44,28 @@ static void put_port(ob_wire *wire, const char *field, const ob_tensor *tensor,
   ob_wire_put_text(wire, "tensor", "%s", tensor->name);
 }
 
+// Runtimes refuse a link that leaves the folder, as those in a download cache do.
+static bool holds_its_sidecars(const ob_model *model) {
+  bool is_inside = model->folder != NULL;
+  for (size_t i = 0; i < model->sidecar_count && is_inside; i++) {
+    char *path = ob_format("%s/%s", model->folder, model->sidecars[i].name),
+         *real = realpath(path, NULL);
+    is_inside = real && strncmp(real, path, strlen(model->folder) + 1) == 0;
+    free(real);
+    free(path);
+  }
+  return is_inside;
+}
+
 static void put_sidecars(ob_wire *wire, const ob_backend_spec *spec, const ob_model *model) {
-  if (!model->sidecar_count) return;
-  char *folder = spec->shares_files && model->folder ? realpath(model->folder, NULL) : NULL;
-  if (folder) ob_wire_put_text(wire, "folder", "%s", folder);
-  for (size_t i = 0; i < model->sidecar_count && !folder; i++) {
+  if (model->sidecar_count && spec->shares_files && holds_its_sidecars(model)) {
+    ob_wire_put_text(wire, "folder", "%s", model->folder);
+    return;
+  }
+  for (size_t i = 0; i < model->sidecar_count; i++) {
     ob_wire_put_text(wire, "sidecar", "%s", model->sidecars[i].name);
     ob_wire_put(wire, "data", model->sidecars[i].bytes.data, model->sidecars[i].bytes.size);
   }
-  free(folder);
 }
 
 // A tensor can be both an input and an output, under two names.

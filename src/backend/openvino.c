@@ -26,7 +26,7 @@ bool ob_openvino_passes_on(const ob_backend_spec *spec, const char *key) {
   return strchr(key, '_') != NULL;
 }
 
-// A name that is near one of OpenVINO's own is a slip, unless it is typed as OpenVINO's are.
+// A vendor's plugin can bring a device of any name, which must then be typed in capitals.
 static ob_error *check_device(ob_arena *arena, const char *typed, const char *device) {
   if (*typed && strcmp(typed, device) == 0) return NULL;
   size_t index;

@@ -58,14 +58,14 @@ static const provider providers[] = {
 };
 static const provider *const cpu = &providers[0];
 
+#define SESSION_FLAG(key) key, "1", "the session option " key "=1"
+
 static const ob_backend_cure cpu_cures[] = {
-    {"saturation", "session.x64quantprecision", "1",
-     "the session option session.x64quantprecision=1"},
-    {"saturation", "session.disable_quant_qdq", "1",
-     "the session option session.disable_quant_qdq=1"},
-    {"fusion", "session.disable_quant_qdq", "1", "the session option session.disable_quant_qdq=1"},
-    {"per-channel-scale", "session.disable_quant_qdq", "1",
-     "the session option session.disable_quant_qdq=1"},
+    {"saturation", SESSION_FLAG("session.x64quantprecision")},
+    {"saturation", SESSION_FLAG("session.disable_quant_qdq")},
+    {"per-channel-scale", SESSION_FLAG("session.disable_quant_qdq")},
+    {"signedness", SESSION_FLAG("session.disable_quant_qdq")},
+    {"fusion", SESSION_FLAG("session.disable_quant_qdq")},
 };
 
 static const provider *find_provider(const char *typed) {

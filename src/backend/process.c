@@ -1,5 +1,6 @@
 #include "backend/process.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
@@ -28,6 +29,7 @@ struct ob_process {
   pid_t child, guard; // the guard leads the process group
   int pipes[PIPE_COUNT][2];
   bool has_ended, was_stopped, timed_out, echo_log;
+  enum { IN_TEXT, AFTER_ESCAPE, IN_COLOUR } log_state;
   int status;
   double seconds_left, counted_until;
   size_t inbox_start, inbox_end;
@@ -104,18 +106,33 @@ ob_error *ob_process_start(const char *const *command, bool echo_log, ob_process
   return ob_fail(OB_ERROR_MISSING, "can't start %s: %s", command[0], strerror(problem));
 }
 
+// Drops colour codes, and makes other control characters spaces. Returns the new size.
+static size_t clean_log(ob_process *process, const char *text, size_t size, char *out_text) {
+  size_t count = 0;
+  for (size_t i = 0; i < size; i++) {
+    unsigned char byte = (unsigned char)text[i];
+    if (process->log_state == AFTER_ESCAPE && byte == '[') {
+      process->log_state = IN_COLOUR;
+    } else if (process->log_state != IN_COLOUR || !(isdigit(byte) || byte == ';')) {
+      bool is_dropped = byte == '\033' || (process->log_state == IN_COLOUR && byte == 'm');
+      bool is_control = (byte < ' ' && byte != '\n' && byte != '\t') || byte == 0x7f;
+      process->log_state = byte == '\033' ? AFTER_ESCAPE : IN_TEXT;
+      if (!is_dropped) out_text[count++] = is_control ? ' ' : (char)byte;
+    }
+  }
+  return count;
+}
+
 void ob_process_add_log(ob_process *process, const char *text, size_t size) {
   if (size > LOG_SIZE) {
     text += size - LOG_SIZE;
     size = LOG_SIZE;
   }
+  char clean[LOG_SIZE];
+  size = clean_log(process, text, size, clean);
   size_t kept = process->log_size + size > LOG_SIZE ? LOG_SIZE - size : process->log_size;
   memmove(process->log, process->log + process->log_size - kept, kept);
-  for (size_t i = 0; i < size; i++) {
-    unsigned char byte = (unsigned char)text[i];
-    bool is_control = (byte < ' ' && byte != '\n' && byte != '\t') || byte == 0x7f;
-    process->log[kept + i] = is_control ? ' ' : (char)byte;
-  }
+  memcpy(process->log + kept, clean, size);
   process->log_size = kept + size;
   process->log[process->log_size] = '\0';
   process->recent_log_size += size;

@@ -107,7 +107,10 @@ void ob_steps_count_kernels(const ob_steps *kernels, const ob_model *model, size
   }
   info->kernels = counts;
   info->kernel_count = op_count;
-  if (info->nodes >= 0 || info->placed_count) return;
+  // ONNX Runtime 1.27 leaves out the nodes that a provider took before it changed their layout.
+  bool shows_more = delegated > 0 && delegated > info->delegated;
+  if (info->nodes >= 0 && !shows_more) return;
+  info->partitions = delegated ? -1 : 0;
   info->placed = sorted;
   info->placed_count = distinct;
   info->nodes = (int64_t)distinct;

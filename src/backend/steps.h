@@ -15,6 +15,6 @@ OB_MUST_USE bool ob_steps_add(ob_steps *steps, ob_arena *arena, const char *text
 void ob_steps_place(const ob_steps *nodes, const ob_model *model, size_t graph, ob_arena *arena,
                     ob_session_info *info);
 
-// Sets `kernels`. If the runner gave no placement with `loaded`, the kernels' own stands in.
+// Sets `kernels`. Their own placement stands in if `loaded` gave none, or left some of them out.
 void ob_steps_count_kernels(const ob_steps *kernels, const ob_model *model, size_t graph,
                             ob_arena *arena, ob_session_info *info);
