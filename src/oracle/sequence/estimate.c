@@ -155,6 +155,7 @@ void ob_matrix_accumulate(const ob_estimator *estimator, const ob_matrix *matrix
   size_t columns = matrix->columns;
   ob_hybrid hybrid = matrix->is_hybrid ? estimator->hybrid : OB_HYBRID_ANY;
   double step = quantise_on_the_fly(hybrid, vector, columns, matrix->scratch);
+  step = fmax(step, matrix->least_step);
   for (size_t row = 0; row < matrix->rows; row++) {
     const double *weights = &matrix->values[row * columns];
     ob_estimate sum = {0};

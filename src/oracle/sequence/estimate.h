@@ -55,6 +55,7 @@ typedef struct ob_matrix {
   bool is_diagonal;
   bool is_hybrid;
   double *scratch;
+  double least_step; // of a hybrid product whose inputs are quantised together with others
 } ob_matrix;
 
 // `operand` may be NULL. Its shape has been checked.

@@ -118,3 +118,8 @@ ob_estimate ob_gate_function_apply(const ob_estimator *estimator, const ob_gate_
                                    ob_estimate x) {
   return function->curve->apply(estimator, x, function->alpha, function->beta);
 }
+
+bool ob_gate_function_squashes(const ob_gate_function *function) {
+  gate_curve *apply = function->curve->apply;
+  return apply == sigmoid || apply == plain_tanh || apply == hard_sigmoid || apply == softsign;
+}

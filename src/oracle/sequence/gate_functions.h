@@ -16,3 +16,5 @@ OB_MUST_USE ob_error *ob_gate_functions_read(const ob_node *node, const char *co
 
 ob_estimate ob_gate_function_apply(const ob_estimator *estimator, const ob_gate_function *function,
                                    ob_estimate x);
+
+bool ob_gate_function_squashes(const ob_gate_function *function); // to within -1 and 1

@@ -7,6 +7,7 @@
 #include "oracle/sequence/sequence.h"
 
 enum { INPUT, WEIGHTS, RECURRENT, BIAS, LENGTHS, FIRST_HIDDEN, FIRST_CELL, PEEPHOLES };
+enum { WEIGHT_SCALES = PEEPHOLES + 1 }; // then zero points, and both again for the recurrent weights
 enum { ALL_HIDDEN, LAST_HIDDEN, LAST_CELL };
 enum { MOST_FUNCTIONS = 3 };
 
@@ -25,6 +26,8 @@ struct layer {
   bool is_batch_major, is_reversed;
   bool is_coupled, resets_after_product;
   double clip;
+  bool is_hybrid;        // its weights are 8-bit and transposed; activations are quantised to match
+  double least_steps[2]; // of the input and of the state
   const double *operands[PEEPHOLES + 1]; // NULL if absent
   ob_gate_function all_functions[2 * MOST_FUNCTIONS];
 
@@ -46,7 +49,7 @@ static ob_estimate *gate_product(const layer *run, size_t side, size_t gate,
   ob_matrix_seed(&(ob_matrix){bias}, sums, units);
   ob_matrix matrix = {
       &run->operands[WEIGHTS + side][(run->direction * gates + gate) * units * columns], units,
-      columns, .scratch = run->scratch};
+      columns, .is_hybrid = run->is_hybrid, .scratch = run->scratch, .least_step = run->least_steps[side]};
   ob_matrix_accumulate(&run->estimator, &matrix, vector, sums);
   return sums;
 }
@@ -166,12 +169,63 @@ static ob_shape state_shape(const layer *run) {
                      (int64_t)run->units}};
 }
 
+// Scales and zero points are per direction, or per direction and row.
+static ob_error *read_hybrid_weights(const ob_call *call, layer *run, size_t side) {
+  size_t rows = run->type->gates * run->units, columns = side ? run->units : run->width;
+  const double *parameters[2];
+  size_t rows_each[2];
+  for (size_t i = 0; i < 2; i++) {
+    const ob_operand *operand = ob_call_optional(call, WEIGHT_SCALES + 2 * side + i);
+    size_t count = operand ? ob_array_count(&operand->array) : 0;
+    OB_REQUIRE(operand && ob_dtype_is_numeric(operand->array.dtype) &&
+                   (count == run->directions || count == run->directions * rows),
+               "its scales or zero points don't fit its weights");
+    parameters[i] = ob_call_reals(call, operand);
+    rows_each[i] = count == run->directions ? rows : 1;
+  }
+  const double *stored = run->operands[WEIGHTS + side];
+  double *weights = OB_NEW(call->arena, double, run->directions * rows * columns);
+  for (size_t row = 0; row < run->directions * rows; row++)
+    for (size_t column = 0; column < columns; column++)
+      weights[row * columns + column] =
+          (stored[(row / rows * columns + column) * rows + row % rows] -
+           parameters[1][row / rows_each[1]]) * parameters[0][row / rows_each[0]];
+  run->operands[WEIGHTS + side] = weights;
+  return NULL;
+}
+
+// Of 8 bits that cover `values` and the range from -`reach` to `reach`.
+static double step_over(const double *values, size_t count, double reach) {
+  double low = -reach, high = reach;
+  for (size_t i = 0; values && i < count; i++) {
+    low = fmin(low, values[i]);
+    high = fmax(high, values[i]);
+  }
+  return (high - low) / UINT8_MAX;
+}
+
+// The whole input is quantised at once, and the states of all batch entries at each step.
+static ob_error *prepare_hybrid(ob_call *call, layer *run) {
+  for (size_t side = 0; side < 2; side++) OB_TRY(read_hybrid_weights(call, run, side));
+  call->cause = OB_REDUCED_PRECISION;
+  run->least_steps[0] = step_over(run->operands[INPUT], run->steps * run->batches * run->width, 0);
+  if (run->batches == 1) return NULL;
+  for (size_t i = 0; i < run->directions * run->type->function_count; i++)
+    if (!ob_gate_function_squashes(&run->all_functions[i]))
+      return ob_fail(OB_ERROR_UNSUPPORTED, "a quantised batch whose states have no known range");
+  run->least_steps[1] =
+      step_over(run->operands[FIRST_HIDDEN], run->directions * run->batches * run->units, 1);
+  return NULL;
+}
+
 static ob_error *read_operands(const ob_call *call, layer *run) {
   int64_t ways = (int64_t)run->directions, units = (int64_t)run->units;
   int64_t rows = (int64_t)run->type->gates * units;
+  int64_t width = (int64_t)run->width;
+  bool turned = run->is_hybrid;
   const ob_shape shapes[] = {
-      [INPUT] = call->inputs[INPUT].array.shape, [WEIGHTS] = {3, {ways, rows, (int64_t)run->width}},
-      [RECURRENT] = {3, {ways, rows, units}},    [BIAS] = {2, {ways, 2 * rows}},
+      [INPUT] = call->inputs[INPUT].array.shape, [WEIGHTS] = {3, {ways, turned ? width : rows, turned ? rows : width}},
+      [RECURRENT] = {3, {ways, turned ? units : rows, turned ? rows : units}},    [BIAS] = {2, {ways, 2 * rows}},
       [LENGTHS] = {1, {(int64_t)run->batches}},  [FIRST_HIDDEN] = state_shape(run),
       [FIRST_CELL] = state_shape(run),           [PEEPHOLES] = {2, {ways, PEEPHOLE_COUNT * units}},
   };
@@ -204,14 +258,16 @@ static ob_error *decode(ob_call *call, layer *run) {
   run->steps = ob_operand_dim(input, run->is_batch_major);
   run->batches = ob_operand_dim(input, !run->is_batch_major);
   run->width = ob_operand_dim(input, 2);
-  run->units = ob_operand_dim(&call->inputs[RECURRENT], 2);
+  run->is_hybrid = call->input_count > WEIGHT_SCALES;
+  run->units = ob_operand_dim(&call->inputs[RECURRENT], run->is_hybrid ? 1 : 2);
   OB_REQUIRE(input->array.shape.rank == 3 && run->width && run->units,
              "it needs an input of rank 3 with features, and hidden units");
   OB_REQUIRE(call->output_count <= 1 + run->type->states, "it has too many outputs");
   run->estimator = ob_estimator_for(call, run->width + run->units, OB_HYBRID_ANY);
   OB_TRY(ob_gate_functions_read(node, run->type->functions, run->type->function_count,
                                 run->directions, run->all_functions));
-  return read_operands(call, run);
+  OB_TRY(read_operands(call, run));
+  return run->is_hybrid ? prepare_hybrid(call, run) : NULL;
 }
 
 static ob_error *run_layer(ob_call *call, const cell_type *type) {

@@ -49,6 +49,7 @@ const ob_onnx_op ob_onnx_sequence_ops[] = {
     {"RNN", "rnn_layer"},
     {"GRU", "gru_layer"},
     {"LSTM", "lstm_layer"},
+    {"com.microsoft:DynamicQuantizeLSTM", "lstm_layer"},
 
     {"NonMaxSuppression", "non_max_suppression", lower_suppression},
 

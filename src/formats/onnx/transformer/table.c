@@ -24,6 +24,7 @@ static void lower_linear_attention(ob_lowering *lowering) {
   enum { PAST = 3 };
   ob_lower_set_type_like(lowering, 1, PAST);
   ob_lower_set_type_like(lowering, 2, PAST);
+  if (ob_node_integer(lowering->node, "state_window", 0)) lowering->node->kind = "";
 }
 
 static void lower_fused_rotary(ob_lowering *lowering) {
@@ -79,6 +80,7 @@ const ob_onnx_op ob_onnx_transformer_ops[] = {
     {"com.microsoft:QAttention", "projected_attention", lower_quantized_attention},
     {"com.microsoft:MultiHeadAttention", "multi_head_attention", lower_multi_head_attention},
     {"com.microsoft:GroupQueryAttention", "group_query_attention", lower_group_query_attention},
+    {"com.microsoft:LinearAttention", "linear_attention", lower_linear_attention},
     {"com.microsoft:RotaryEmbedding", "rotary_embedding", lower_fused_rotary},
     {0},
 };
