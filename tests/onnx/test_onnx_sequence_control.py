@@ -13,7 +13,7 @@ HEADER = '<ir_version: 10, opset_import: ["": 21, "local": 1]>'
 
 COMMON = """
 main (float[3,4] x, float[4,4] w, bool flag) => (float[3,4] a, float[3,4] b, float[5,3,4] c,
-                                                 float[4] d, float[4,3] e, float[3,4] f) {
+                                                 float[4] d, float[4,3] e) {
   a = If (flag) <
     then_branch = yes () => (float[3,4] p) { m = MatMul (x, w)  p = Tanh (m) },
     else_branch = no () => (float[3,4] q) { q = Neg (x) }>
@@ -30,12 +30,6 @@ main (float[3,4] x, float[4,4] w, bool flag) => (float[3,4] a, float[3,4] b, flo
     n = Add (sum, item)
     o = Exp (n)
   }>
-  f = local.squash <slope = 0.3> (x)
-}
-<domain: "local", opset_import: ["": 21]>
-squash <slope> (value) => (result) {
-  leaky = LeakyRelu <alpha: float = @slope> (value)
-  result = Erf (leaky)
 }
 """
 
@@ -58,13 +52,14 @@ main (float[3,4] x, float[4,4] w, bool flag) => (float[3,4] a, int64[?] b, float
                 scan_output_directions = [1], body = step (float[3] item) => (float[3] o) {
     o = Exp (item)
   }>
-  e = local.limit (x)
+  e = local.limit <slope = 0.3> (x)
   top = Constant <value = float {0.5}> ()
-  f = local.limit (x, "", top)
+  f = local.limit <slope = 0.3> (x, "", top)
 }
 <domain: "local", opset_import: ["": 21]>
-limit (value, low, high) => (result) {
-  result = Clip (value, low, high)
+limit <slope> (value, low, high) => (result) {
+  leaky = LeakyRelu <alpha: float = @slope> (value)
+  result = Clip (leaky, low, high)
 }
 """
 

@@ -90,7 +90,7 @@ def suppression(rng):
     return Case("NonMaxSuppression", inputs, {"center_point_box": is_centred}, runtimes=runtimes)
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", [*BACKENDS, "openvino,precision=fp32"])
 def test_layers_are_sound(backend, tmp_path):
     others = seeded([clipped_layer, lstm_with_peepholes, layer_with_other_functions], count=12)
     others += seeded([dynamic_lstm], count=12)

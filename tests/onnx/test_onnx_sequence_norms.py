@@ -124,7 +124,7 @@ MAKERS = [batch_norm, layer_norm, layer_norm_with_statistics, rms_norm, instance
 MAKERS += [mean_variance_norm, lp_norm, lrn, skip_norm, embed_norm]
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", [*BACKENDS, "openvino,precision=fp32"])
 def test_normalisations_are_sound(backend, tmp_path):
     check(seeded(MAKERS, count=8), backend, tmp_path)
 

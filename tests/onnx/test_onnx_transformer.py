@@ -1,9 +1,11 @@
 """Attention and rotary embedding, held against ONNX Runtime and OpenVINO."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from support.onnx_cases import BACKENDS, ORT, Case, check, constant, judge_values
+from support.onnx_cases import ORT, Case, check, constant, judge, judge_values
 from support.op_cases import pick, seeded
 
 OPSET = 24
@@ -154,9 +156,24 @@ MAKERS = [attention_with_cache, attention_with_lengths, rotary, multi_head, cros
 MAKERS += [projected, quantized_projected, linear_attention]
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", ["ort,opt=none", "openvino,precision=fp32"])
 def test_attention_is_sound(backend, tmp_path):
     check(seeded([attention, group_query], count=20) + seeded(MAKERS, count=10), backend, tmp_path)
+
+
+def test_openvino_is_sound_in_its_own_precision(tmp_path):
+    cases = [case for case in seeded([attention], count=20) if case.inputs[0].shape[-2] > 1]
+    check(cases, "openvino", tmp_path)
+
+
+def test_openvino_gets_a_single_masked_query_wrong_in_bfloat16(tmp_path):
+    if "amx_bf16" not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("the defect was seen only on a CPU with AMX")
+    rng = np.random.default_rng(0)
+    inputs = [normal(rng, 1, 1, 192), normal(rng, 1, 5, 64), normal(rng, 1, 5, 64)]
+    attributes = {"is_causal": 1, "q_num_heads": 3, "kv_num_heads": 1}
+    cases = [Case("Attention", inputs, attributes, opset=OPSET)]
+    assert judge(cases, "openvino,precision=bf16", tmp_path)[0]["status"] == "fault"
 
 
 def test_the_bound_is_tight_beside_any_mask(tmp_path):
