@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support.onnx_cases import BACKENDS, ORT, Case, check, constant, judge_values
+from support.onnx_cases import BACKENDS, ORT, Case, check, constant, judge, judge_values
 from support.op_cases import pick, random_shape, seeded
 
 OPSET = 23
@@ -87,6 +87,7 @@ def mean_variance_norm(rng):
 
 def lp_norm(rng):
     x = spread_values(rng, random_shape(rng))
+    x += np.copysign(np.float32(0.02), x)  # see the test of short vectors
     attributes = {"p": pick(rng, [1, 2]), "axis": int(rng.integers(-x.ndim, x.ndim))}
     return Case("LpNormalization", [x], attributes, opset=OPSET)
 
@@ -127,6 +128,13 @@ MAKERS += [mean_variance_norm, lp_norm, lrn, skip_norm, embed_norm]
 @pytest.mark.parametrize("backend", [*BACKENDS, "openvino,precision=fp32"])
 def test_normalisations_are_sound(backend, tmp_path):
     check(seeded(MAKERS, count=8), backend, tmp_path)
+
+
+def test_openvino_shrinks_short_vectors(tmp_path):
+    cases = [Case("LpNormalization", [np.array([[3e-4, 4e-4]], "float32")])]
+    [op] = judge(cases, "openvino,precision=fp32", tmp_path)
+    assert op["status"] == "fault"
+    assert op["target"]["max_error"] == pytest.approx(0.8 - 4e-4 / np.sqrt(25e-8 + 2**-23), 0.01)
 
 
 def in_order(values):

@@ -144,7 +144,11 @@ def group_query(rng):
 def linear_attention(rng):
     rule = pick(rng, ["linear", "gated", "delta", "gated_delta"])
     length = pick(rng, [1, 70])
-    inputs = [normal(rng, 2, length, 32), normal(rng, 2, length, 16) / 4, normal(rng, 2, length, 10)]
+    inputs = [
+        normal(rng, 2, length, 32),
+        normal(rng, 2, length, 16) / 4,
+        normal(rng, 2, length, 10),
+    ]
     inputs += [pick(rng, [None, normal(rng, 2, 2, 8, 5)])]
     inputs += [-abs(normal(rng, 2, length, pick(rng, [2, 16]))) / 8 if "gated" in rule else None]
     inputs += [rng.random((2, length, pick(rng, [1, 2])), "float32") if "delta" in rule else None]
@@ -167,8 +171,8 @@ def test_openvino_is_sound_in_its_own_precision(tmp_path):
 
 
 def test_openvino_gets_a_single_masked_query_wrong_in_bfloat16(tmp_path):
-    if "amx_bf16" not in Path("/proc/cpuinfo").read_text():
-        pytest.skip("the defect was seen only on a CPU with AMX")
+    if "avx512_bf16" not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("this CPU has no bfloat16")
     rng = np.random.default_rng(0)
     inputs = [normal(rng, 1, 1, 192), normal(rng, 1, 5, 64), normal(rng, 1, 5, 64)]
     attributes = {"is_causal": 1, "q_num_heads": 3, "kv_num_heads": 1}

@@ -7,7 +7,9 @@
 #include "oracle/sequence/sequence.h"
 
 enum { INPUT, WEIGHTS, RECURRENT, BIAS, LENGTHS, FIRST_HIDDEN, FIRST_CELL, PEEPHOLES };
-enum { WEIGHT_SCALES = PEEPHOLES + 1 }; // then zero points, and both again for the recurrent weights
+enum {
+  WEIGHT_SCALES = PEEPHOLES + 1
+}; // then zero points, and both again for the recurrent weights
 enum { ALL_HIDDEN, LAST_HIDDEN, LAST_CELL };
 enum { MOST_FUNCTIONS = 3 };
 
@@ -48,8 +50,12 @@ static ob_estimate *gate_product(const layer *run, size_t side, size_t gate,
   ob_estimate *sums = &run->sums[side][gate * units];
   ob_matrix_seed(&(ob_matrix){bias}, sums, units);
   ob_matrix matrix = {
-      &run->operands[WEIGHTS + side][(run->direction * gates + gate) * units * columns], units,
-      columns, .is_hybrid = run->is_hybrid, .scratch = run->scratch, .least_step = run->least_steps[side]};
+      &run->operands[WEIGHTS + side][(run->direction * gates + gate) * units * columns],
+      units,
+      columns,
+      .is_hybrid = run->is_hybrid,
+      .scratch = run->scratch,
+      .least_step = run->least_steps[side]};
   ob_matrix_accumulate(&run->estimator, &matrix, vector, sums);
   return sums;
 }
@@ -184,12 +190,13 @@ static ob_error *read_hybrid_weights(const ob_call *call, layer *run, size_t sid
     rows_each[i] = count == run->directions ? rows : 1;
   }
   const double *stored = run->operands[WEIGHTS + side];
-  double *weights = OB_NEW(call->arena, double, run->directions * rows * columns);
+  double *weights = OB_NEW(call->arena, double, run->directions *rows *columns);
   for (size_t row = 0; row < run->directions * rows; row++)
     for (size_t column = 0; column < columns; column++)
       weights[row * columns + column] =
           (stored[(row / rows * columns + column) * rows + row % rows] -
-           parameters[1][row / rows_each[1]]) * parameters[0][row / rows_each[0]];
+           parameters[1][row / rows_each[1]]) *
+          parameters[0][row / rows_each[0]];
   run->operands[WEIGHTS + side] = weights;
   return NULL;
 }
@@ -224,10 +231,14 @@ static ob_error *read_operands(const ob_call *call, layer *run) {
   int64_t width = (int64_t)run->width;
   bool turned = run->is_hybrid;
   const ob_shape shapes[] = {
-      [INPUT] = call->inputs[INPUT].array.shape, [WEIGHTS] = {3, {ways, turned ? width : rows, turned ? rows : width}},
-      [RECURRENT] = {3, {ways, turned ? units : rows, turned ? rows : units}},    [BIAS] = {2, {ways, 2 * rows}},
-      [LENGTHS] = {1, {(int64_t)run->batches}},  [FIRST_HIDDEN] = state_shape(run),
-      [FIRST_CELL] = state_shape(run),           [PEEPHOLES] = {2, {ways, PEEPHOLE_COUNT * units}},
+      [INPUT] = call->inputs[INPUT].array.shape,
+      [WEIGHTS] = {3, {ways, turned ? width : rows, turned ? rows : width}},
+      [RECURRENT] = {3, {ways, turned ? units : rows, turned ? rows : units}},
+      [BIAS] = {2, {ways, 2 * rows}},
+      [LENGTHS] = {1, {(int64_t)run->batches}},
+      [FIRST_HIDDEN] = state_shape(run),
+      [FIRST_CELL] = state_shape(run),
+      [PEEPHOLES] = {2, {ways, PEEPHOLE_COUNT * units}},
   };
   for (size_t i = 0; i < OB_COUNT(shapes); i++) {
     const ob_operand *operand = ob_call_optional(call, i);

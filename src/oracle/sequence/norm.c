@@ -8,8 +8,6 @@
 enum { MEAN_OUTPUT = 1, INVERSE_OUTPUT, SUM_OUTPUT };
 enum { OWN_ROUNDINGS = 8, ADDEND_ROUNDINGS = 2 };
 
-// The mean of squares less the squared mean is harmless while it keeps this much of the variance.
-static const double HARMLESS_LOSS = 0x1p-10;
 // Squares below this may vanish in float32.
 static const double SMALLEST_SQUARE = 0x1p-110;
 static const double STEEPEST_SWISH = 1.1;
@@ -78,7 +76,8 @@ static statistics measure(const ob_norm *norm, size_t group, double roundoff) {
   found.divisor_scale =
       (sqrt(found.variance * power) / 2 + blur * sqrt(found.variance)) / squared + few(norm, 1);
   if (norm->is_centred)
-    found.divisor_slack = fmin(3 * terms_of(norm) * roundoff * power / squared, HARMLESS_LOSS) / 2;
+    found.divisor_slack =
+        fmin(3 * terms_of(norm) * roundoff * power / squared, OB_HARMLESS_LOSS) / 2;
   bool is_double = roundoff < ob_float_roundoff(&ob_fp32);
   found.is_unspecified =
       squared == 0 || (!is_double && (squared < SMALLEST_SQUARE || power * count > ob_fp32.max));

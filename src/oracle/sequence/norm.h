@@ -7,6 +7,9 @@
 
 enum { OB_NORM_INPUT, OB_NORM_GAIN, OB_NORM_SHIFT, OB_NORM_RESIDUAL, OB_NORM_BIAS };
 
+// A shortcut that real kernels take is sound until it moves a variance or a norm by this share.
+#define OB_HARMLESS_LOSS 0x1p-10
+
 typedef struct ob_norm {
   ob_shape shape;
   ob_shape statistics_shape; // has an element per group; set by `layer_norm` and `rms_norm` only

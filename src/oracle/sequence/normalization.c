@@ -1,6 +1,9 @@
 // Normalisations along one axis, by default the last.
+#include <float.h>
+
 #include "oracle/activation.h"
 #include "oracle/pointwise/fixed_math.h"
+#include "oracle/sequence/norm.h"
 #include "oracle/sequence/recurrent.h"
 #include "oracle/sequence/sequence.h"
 
@@ -83,18 +86,21 @@ ob_error *ob_l2_normalization(ob_call *call) {
   ob_result *result = &call->outputs[0];
   result->terms = (double)all.depth / (double)p + POWER_ROUNDINGS; // a root halves the sum's error
   const double *x = ob_call_reals(call, &call->inputs[0]);
+  // Where the op has no guard against a norm of 0, kernels add an epsilon of their own to the sum.
+  double *slack = smallest > 0 ? NULL : ob_result_slack(call, 0);
   for (size_t row = 0; row < all.count; row++) {
     size_t first = row_start(&all, row), end = first + all.depth * all.stride;
     double sum = 0;
     for (size_t i = first; i < end; i += all.stride) sum += p == 1 ? fabs(x[i]) : x[i] * x[i];
     double norm = p == 1 ? sum : sqrt(sum);
     if (norm < smallest) norm = smallest;
+    double guarding = fmin(FLT_EPSILON / sum, OB_HARMLESS_LOSS) / (double)p;
     bool may_vanish = norm > 0 && norm < SMALLEST_SAFE_NORM;
     for (size_t i = first; i < end; i += all.stride) {
       double y = norm == 0 ? 0 : x[i] / norm;
       result->reals[i] = ob_activation_apply(&activation, y);
       result->error_scale[i] = fabs(y);
-      if (may_vanish) ob_result_slack(call, 0)[i] = INFINITY;
+      if (slack) slack[i] = may_vanish ? INFINITY : guarding * fabs(y);
     }
   }
   if (has_8_bit_form(call) && activation.low == -INFINITY && !activation.is_tanh && p == 2 &&
