@@ -55,8 +55,8 @@ static void explain_refusal(const ob_inquest *inquest, const ob_belief *belief,
   const char *reason = belief->objection.reason;
   unsigned source =
       belief->is_own_words || !belief->by_rules.reason ? belief->source : OB_FROM_RULES;
-  if (belief->is_own_words && belief->by_rules.reason &&
-      !strstr(reason, "Operation is not supported") && !strstr(reason, "_mask"))
+  // The classic GPU delegate has one sentence for every type and rank.
+  if (belief->is_own_words && belief->by_rules.reason && strstr(reason, "OP is supported, but"))
     reason = OB_TELL(inquest, "%s (by the rules, %s)", reason, belief->by_rules.reason);
   else if (source == OB_FROM_RULES && inquest->placement->sources != OB_FROM_RULES)
     reason = OB_TELL(inquest, "the rules refuse it: %s", reason);
@@ -65,7 +65,7 @@ static void explain_refusal(const ob_inquest *inquest, const ob_belief *belief,
 }
 
 static const char *cap_reason(const ob_inquest *inquest) {
-  int64_t kept = inquest->fits ? inquest->predicted_partitions : inquest->placement->partitions;
+  int64_t kept = inquest->fits ? (int64_t)inquest->limit : inquest->placement->partitions;
   return kept > 1
              ? OB_TELL(inquest,
                        "supported, but outside the %" PRId64

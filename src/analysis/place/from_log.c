@@ -89,7 +89,6 @@ static void take_counts(ob_inquest *inquest, const ob_log_run *run, const ob_log
     if (later->subsets >= 0) placement->delegated = placement->partitions = 0;
 }
 
-// The log does not tell the driver's level, so one that gives the log's counts is preferred.
 static void choose_rules(ob_inquest *inquest, const ob_log_run *run, const ob_log_delegate *asked,
                          const ob_rules *given) {
   ob_rules rules = ob_rules_for_log(asked->name);
@@ -100,15 +99,8 @@ static void choose_rules(ob_inquest *inquest, const ob_log_run *run, const ob_lo
   if (rules.delegate && rules.delegate->has_driver && run->is_benchmark) rules.max_partitions = 0;
   if (run->max_partitions > 0) rules.max_partitions = (size_t)run->max_partitions;
   ob_inquest_apply_rules(inquest, &rules);
-  if (is_given || !rules.delegate || !inquest->model || inquest->placement->delegated <= 0) return;
-  ob_rules other = rules;
-  for (const ob_level *level = rules.delegate->levels; level && !ob_inquest_predict(inquest);
-       level++) {
-    other.level = level->level ? level->level : rules.level;
-    if (other.level < 29 && run->drivers) continue; // only newer ones list their drivers
-    ob_inquest_apply_rules(inquest, &other);
-    if (!level->level) break;
-  }
+  // Drivers are listed only from API 29.
+  if (!is_given) ob_inquest_fit_level(inquest, run->drivers ? 29 : 0);
 }
 
 // Those that could have taken nodes, or NULL.
@@ -131,11 +123,6 @@ static const char *driver_remedy(const ob_inquest *inquest, const ob_log_run *ru
                  run->allows_fp16 > 0 ? "" : "--nnapi_allow_fp16=true (setAllowFp16 in an app), ");
 }
 
-static void also_fits(ob_inquest *inquest, ob_finding *finding, const ob_cause *cause) {
-  finding->also_fits = ob_arena_copy(inquest->arena, &cause->code, sizeof cause->code);
-  finding->also_fits_count = 1;
-}
-
 static bool rules_refuse_all(const ob_inquest *inquest) {
   const ob_placement *placement = inquest->placement;
   for (size_t op = 0; op < placement->op_count; op++)
@@ -151,13 +138,14 @@ static void blame_driver(ob_inquest *inquest, const ob_log_run *run) {
     are_ops_known &= !inquest->beliefs[op].objection.reason;
   }
   const char *message = OB_TELL(
-      inquest, "%s is there and no error was logged%s, so it turned down %s; drivers don't say why",
-      inquest->driver, are_ops_known ? ", and NNAPI has all these ops" : "",
-      has_fp16_weights ? "every node, or with fp16 weights even one" : "every node");
+      inquest,
+      "%s is there%s and no error was logged, so it must have refused %s; drivers don't say why",
+      inquest->driver, are_ops_known ? ", NNAPI has all these ops," : "",
+      has_fp16_weights ? "a node at least, which with fp16 weights drops all" : "every node");
   ob_finding *finding =
       ob_inquest_settle(inquest, &ob_cause_driver_refused, OB_LIKELY, OB_FROM_LOG, message);
   finding->remedy = inquest->driver_remedy;
-  also_fits(inquest, finding, &ob_cause_unsupported_op);
+  ob_finding_also_fits(finding, &ob_cause_unsupported_op);
 }
 
 static void hear_nnapi(ob_inquest *inquest, const ob_log_run *run) {
@@ -187,7 +175,7 @@ static void hear_nnapi(ob_inquest *inquest, const ob_log_run *run) {
         "the log names no NNAPI driver; either there is none, or it refused every node");
     finding->remedy = "benchmark_model --use_nnapi=true lists the drivers, from Android 10; "
                       "without one, use XNNPACK or the GPU";
-    also_fits(inquest, finding, &ob_cause_driver_refused);
+    ob_finding_also_fits(finding, &ob_cause_driver_refused);
   } else if (took_none && !rules_refuse_all(inquest) && !inquest->model && vendors) {
     blame_driver(inquest, run);
   } else if (!took_none && (run->chosen_driver ? !vendors : run->disables_cpu == 0)) {

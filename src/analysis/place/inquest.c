@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analysis/place/dynamic.h"
 #include "analysis/place/partition.h"
 #include "analysis/place/remedies.h"
 
@@ -111,10 +112,12 @@ static size_t without_tensor(const ob_inquest *inquest, size_t op, const char *w
 
 ob_objection ob_inquest_quote(const ob_inquest *inquest, size_t op, const char *words) {
   const char *remedy = inquest->beliefs[op].by_rules.remedy;
+  const char *name = inquest->placement->ops[op].op;
   words = OB_TELL(inquest, "%.*s", (int)without_tensor(inquest, op, words), words);
-  return (ob_objection){OB_TELL(inquest, "\"%s\"", words),
-                        remedy ? remedy
-                               : ob_remedy_for_words(inquest->placement->ops[op].op, words)};
+  bool says_more = *words && strcmp(words, name) != 0;
+  return (ob_objection){says_more ? OB_TELL(inquest, "\"%s\"", words)
+                                  : "the delegate lists it as not supported",
+                        remedy ? remedy : ob_remedy_for_words(name, words)};
 }
 
 static void believe_words(ob_inquest *inquest, size_t op, const char *words, bool is_proven) {
@@ -139,7 +142,8 @@ static void hear_refusal(ob_inquest *inquest, const ob_log_refusal *refusal) {
   const ob_placement *placement = inquest->placement;
   enum { ANY, REFUSED, NAMED } best = ANY;
   size_t candidates = 0;
-  bool is_about_op = strstr(refusal->reason, "Operation is not supported");
+  bool is_about_op = strstr(refusal->reason, "Operation is not supported") ||
+                     strcmp(refusal->reason, refusal->op) == 0;
   for (int is_choosing = 0; is_choosing < 2; is_choosing++)
     for (size_t op = 0; op < placement->op_count; op++) {
       ob_belief *belief = &inquest->beliefs[op];
@@ -226,6 +230,7 @@ static void predict_graph(ob_inquest *inquest, size_t index, size_t limit) {
 static bool predict_with_limit(ob_inquest *inquest, size_t limit) {
   const ob_placement *told = inquest->placement;
   inquest->predicted = inquest->predicted_partitions = 0;
+  inquest->limit = limit;
   for (size_t g = 0; g < inquest->model->graph_count; g++)
     if (inquest->starts[g] != SIZE_MAX) predict_graph(inquest, g, limit);
   bool fits = (told->delegated < 0 || told->delegated == inquest->predicted) &&
@@ -243,13 +248,27 @@ static bool predict_with_limit(ob_inquest *inquest, size_t limit) {
 bool ob_inquest_predict(ob_inquest *inquest) {
   int64_t told = inquest->placement->partitions;
   size_t limit = inquest->rules.max_partitions;
-  bool has_no_cap = inquest->rules.delegate && !inquest->rules.delegate->max_partitions;
+  bool has_no_cap = inquest->rules.delegate && !limit;
   if (!inquest->model) return false;
   inquest->fits =
       predict_with_limit(inquest, limit) ||
       (told > 0 && !has_no_cap &&
        (predict_with_limit(inquest, (size_t)told) || predict_with_limit(inquest, limit)));
   return inquest->fits;
+}
+
+void ob_inquest_fit_level(ob_inquest *inquest, int lowest) {
+  const ob_rules usual = inquest->rules;
+  if (!usual.delegate || !usual.delegate->levels || !inquest->model ||
+      inquest->placement->delegated <= 0 || ob_inquest_predict(inquest))
+    return;
+  for (const ob_level *level = usual.delegate->levels; level->level; level++) {
+    if (level->level < lowest) continue;
+    ob_inquest_apply_rules(inquest,
+                           &(ob_rules){usual.delegate, level->level, usual.max_partitions});
+    if (ob_inquest_predict(inquest)) return;
+  }
+  ob_inquest_apply_rules(inquest, &usual);
 }
 
 ob_finding *ob_inquest_find(ob_inquest *inquest, const ob_cause *cause, ob_confidence confidence,
@@ -281,18 +300,17 @@ ob_finding *ob_inquest_settle(ob_inquest *inquest, const ob_cause *cause, ob_con
 
 void ob_inquest_blame_dynamic(ob_inquest *inquest, const char *words) {
   const ob_placement *placement = inquest->placement;
-  const ob_graph *graph = inquest->model ? &inquest->model->graphs[placement->graph] : NULL;
-  int32_t node = graph ? ob_first_dynamic_node(graph, false, inquest->arena) : OB_ABSENT;
-  if (graph && words && node == OB_ABSENT)
-    node = ob_first_dynamic_node(graph, true, inquest->arena);
+  const ob_model *model = inquest->model;
+  int32_t node = model ? ob_first_dynamic_node(model, placement->graph, false) : OB_ABSENT;
+  if (model && words && node == OB_ABSENT)
+    node = ob_first_dynamic_node(model, placement->graph, true);
   if (!words && node == OB_ABSENT) return;
-  const char *message = words ? OB_TELL(inquest, "\"%s\"", words)
-                              : "the delegate refuses any graph with a dynamic tensor";
+  const char *message =
+      words ? "the runtime says that the graph has a dynamic tensor, which the delegate can't take"
+            : "the delegate refuses any graph that has a dynamic tensor";
   if (node != OB_ABSENT)
-    message = OB_TELL(
-        inquest,
-        "%s; the first seems to be the result of op %d %s, whose shape is known only at run time",
-        message, node, placement->ops[node].op);
+    message = OB_TELL(inquest, "%s; by the rules, the first is the result of op %d %s", message,
+                      node, placement->ops[node].op);
   ob_finding *finding =
       ob_inquest_settle(inquest, &ob_cause_dynamic_shape, words ? OB_PROVEN : OB_LIKELY,
                         words ? placement->sources : OB_FROM_RULES, message);

@@ -35,6 +35,7 @@ typedef struct ob_inquest {
   bool is_settled; // one finding tells why nothing was delegated
   bool fits;       // the last prediction is all that was told
   int64_t predicted, predicted_partitions;
+  size_t limit; // on partitions, in that prediction
   ob_buffer findings;
 } ob_inquest;
 
@@ -44,6 +45,9 @@ typedef struct ob_inquest {
 ob_inquest ob_inquest_open(const ob_place_subject *subject, bool with_callees, const char *backend,
                            unsigned source, ob_arena *arena, ob_placement *out_placement);
 void ob_inquest_apply_rules(ob_inquest *inquest, const ob_rules *rules);
+
+// Nothing tells a driver's level, so this prefers one that gives what was told.
+void ob_inquest_fit_level(ob_inquest *inquest, int lowest);
 
 // Takes a runtime's words: its list of refused ops, or why it took nothing at all.
 void ob_inquest_hear(ob_inquest *inquest, const ob_log_run *run);
@@ -60,5 +64,10 @@ ob_finding *ob_inquest_find(ob_inquest *inquest, const ob_cause *cause, ob_confi
 // The same, for the one reason why the delegate took nothing.
 ob_finding *ob_inquest_settle(ob_inquest *inquest, const ob_cause *cause, ob_confidence confidence,
                               unsigned source, const char *message);
+static inline void ob_finding_also_fits(ob_finding *finding, const ob_cause *cause) {
+  finding->also_fits = (const char **)&cause->code;
+  finding->also_fits_count = 1;
+}
+
 // Settles on a dynamic tensor if the model has one, or if the runtime's `words` say so.
 void ob_inquest_blame_dynamic(ob_inquest *inquest, const char *words);

@@ -42,12 +42,23 @@ static void hear_session(ob_inquest *inquest, const ob_session_info *info) {
   if (info->fallback_reason && info->delegated <= 0) {
     // A runner that has only a suspicion gives it as its note too.
     bool is_sure = !info->note || strcmp(info->note, info->fallback_reason) != 0;
-    ob_inquest_settle(inquest, &ob_cause_no_accelerator, is_sure ? OB_PROVEN : OB_LIKELY,
-                      OB_FROM_BACKEND, OB_TELL(inquest, "%s", info->fallback_reason));
+    ob_finding *finding =
+        ob_inquest_settle(inquest, &ob_cause_no_accelerator, is_sure ? OB_PROVEN : OB_LIKELY,
+                          OB_FROM_BACKEND, OB_TELL(inquest, "%s", info->fallback_reason));
+    if (!is_sure) ob_finding_also_fits(finding, &ob_cause_unsupported_op);
     return;
   }
   ob_log_run said = ob_log_parse_session(info->log, inquest->arena);
+  // One label can stand for either GPU delegate.
+  const ob_log_delegate *created = ob_log_main_delegate(&said);
+  if (inquest->rules.delegate == &ob_delegate_litert_gpu && created && created->is_created) {
+    ob_rules rules = ob_rules_for_log(created->name);
+    if (rules.delegate == &ob_delegate_gpu) ob_inquest_apply_rules(inquest, &rules);
+  }
+  ob_inquest_fit_level(inquest, 0);
   ob_inquest_hear(inquest, &said);
+  if (info->note && inquest->is_accelerator && info->delegated != info->nodes)
+    ob_inquest_find(inquest, NULL, OB_UNKNOWN, OB_FROM_BACKEND, OB_TELL(inquest, "%s", info->note));
   const ob_delegate *delegate = inquest->rules.delegate;
   if (!inquest->is_settled && !info->delegated && !said.refusal_count && delegate &&
       !delegate->takes_dynamic_tensors)
@@ -104,8 +115,9 @@ static ob_error *question(ob_inquest *inquest, const ob_live_options *options,
   if (options->progress) options->progress("building", 0, 0);
   ob_session *session = NULL;
   ob_error *error = ob_session_open(options->spec, inquest->model, &settings, &session);
-  // Some runtimes tell only after a run.
-  if (!error && inquest->is_accelerator && ob_session_describe(session)->delegated < 0)
+  // ONNX Runtime tells for sure only after a run. A GPU's first run would compile its shaders.
+  if (!error && inquest->is_accelerator && !inquest->rules.delegate &&
+      !ob_session_describe(session)->fallback_reason)
     error =
         ob_session_run(session, inputs, scratch, OB_NEW(scratch, ob_array, graph->output_count));
   if (options->progress) options->progress(NULL, 0, 0);

@@ -5,7 +5,6 @@
 
 #include "analysis/place/remedies.h"
 #include "analysis/unit.h"
-#include "oracle/op.h"
 
 static const ob_delegate *const delegates[] = {&ob_delegate_nnapi, &ob_delegate_gpu,
                                                &ob_delegate_litert_gpu, &ob_delegate_xnnpack};
@@ -161,24 +160,4 @@ ob_objection *ob_rules_judge(const ob_rules *rules, const ob_graph *graph, ob_ar
       objections[n] = judge_node(
           rules, (ob_candidate){arena, graph, &graph->nodes[n], is_constant, rules->level});
   return objections;
-}
-
-int32_t ob_first_dynamic_node(const ob_graph *graph, bool counts_computed_sizes, ob_arena *arena) {
-  bool *varies = OB_NEW(arena, bool, graph->tensor_count);
-  for (size_t t = 0; t < graph->tensor_count; t++) varies[t] = !graph->tensors[t].data;
-  for (size_t n = 0; n < graph->node_count; n++) {
-    const ob_node *node = &graph->nodes[n];
-    const ob_op *op = ob_op_find(node->kind);
-    if (!op) continue;
-    bool result_varies = counts_computed_sizes || (op->flags & OB_OP_EFFECTS);
-    for (size_t i = 0; i < node->input_count; i++) {
-      if (node->inputs[i] == OB_ABSENT || !varies[node->inputs[i]]) continue;
-      bool decides_shape = (op->flags & OB_OP_DATA_SHAPED) || (i < 32 && op->shape_inputs >> i & 1);
-      if (decides_shape && !node->callee_count) return (int32_t)n;
-      result_varies |= !(op->flags & OB_OP_SHAPE_ONLY);
-    }
-    for (size_t i = 0; i < node->output_count; i++)
-      if (node->outputs[i] != OB_ABSENT) varies[node->outputs[i]] = result_varies;
-  }
-  return OB_ABSENT;
 }

@@ -58,7 +58,3 @@ ob_objection *ob_rules_judge(const ob_rules *rules, const ob_graph *graph, ob_ar
 
 // What can be said from an op's name alone.
 ob_objection ob_rules_judge_name(const ob_rules *rules, const char *op);
-
-// The first node whose result's shape depends on run-time data, or OB_ABSENT. Older runtimes also
-// count sizes that are computed from other shapes.
-int32_t ob_first_dynamic_node(const ob_graph *graph, bool counts_computed_sizes, ob_arena *arena);

@@ -1,4 +1,4 @@
-// The XNNPACK delegate, as LiteRT 2.4 builds it: with 8-bit ops, and with all its newer ones.
+// The XNNPACK delegate, as LiteRT 2.4 applies it by default.
 #include <math.h>
 #include <string.h>
 
@@ -94,19 +94,9 @@ static OB_CHECK(needs_symmetric_weights) {
                    "its second operand has a zero point");
 }
 
-static OB_CHECK(needs_constant_if_quantised) {
-  return candidate->tensor->dtype == OB_FLOAT32 ? OB_NO_OBJECTION
-                                                : ob_needs_constant(candidate, demand);
-}
-
 static OB_CHECK(needs_dense_weights) {
   if (candidate->node->version != 8) return OB_NO_OBJECTION;
   return ob_object(candidate, "convert the model with dense weights", "its weights are sparse");
-}
-
-static OB_CHECK(needs_positive_sizes) {
-  if (ob_tensor_all_within(candidate->tensor, 1, INT64_MAX)) return OB_NO_OBJECTION;
-  return ob_object(candidate, "state each size", "it has a size of -1 or 0");
 }
 
 static OB_CHECK(needs_unit_strides) {
@@ -182,8 +172,8 @@ static const ob_demand demands[] = {
     {"TRANSPOSE_CONV Convolution2DTransposeBias", needs_covering_filter, 1},
     {"FULLY_CONNECTED", ob_needs_plain_weights},
     {"FULLY_CONNECTED", needs_dense_weights},
-    {"FULLY_CONNECTED", needs_constant_if_quantised, 1, .name = "weight tensor"},
-    {"FULLY_CONNECTED", needs_constant_if_quantised, 2, .name = "bias"},
+    {"FULLY_CONNECTED", ob_needs_constant, 1, .name = "weight tensor"},
+    {"FULLY_CONNECTED", ob_needs_constant, 2, .name = "bias"},
     {"FULLY_CONNECTED", needs_rows_of_whole_bytes, 1},
     {"FULLY_CONNECTED BATCH_MATMUL", needs_symmetric_weights, 1},
     {"AVERAGE_POOL_2D MAX_POOL_2D", needs_covering_window},
@@ -213,7 +203,7 @@ static const ob_demand demands[] = {
     {"SPACE_TO_DEPTH DEPTH_TO_SPACE", ob_needs_real_blocks},
     {"SLICE STRIDED_SLICE", ob_needs_constant, 1, .name = "start"},
     {"SLICE STRIDED_SLICE", ob_needs_constant, 2, .name = "extent"},
-    {"SLICE", needs_positive_sizes, 2},
+    {"SLICE", ob_needs_elements, OB_RESULT},
     {"STRIDED_SLICE", ob_needs_plain_slice},
     {"STRIDED_SLICE", ob_needs_constant, 3, .name = "stride"},
     {"STRIDED_SLICE", needs_unit_strides, 3},
