@@ -3,6 +3,7 @@
 #include "analysis/cut.h"
 #include "analysis/replay.h"
 #include "analysis/shapes.h"
+#include "analysis/switches.h"
 
 enum { CONTROLS = 2 };
 
@@ -128,6 +129,22 @@ static ob_unit blame_dead_node(ob_hunt *hunt, ob_arena *arena) {
   return is_confirmed ? ob_span(hunt->comparison, suspects[low], suspects[low]) : (ob_unit){0};
 }
 
+static void find_lowest_level(ob_hunt *hunt) {
+  ob_side *side = hunt->side;
+  const ob_backend_levels *levels = &side->spec.levels;
+  size_t level = 0;
+  for (; level < levels->current; level++) {
+    ob_side variant;
+    if (!ob_side_vary(hunt->comparison, side, levels->key, levels->values[level], &variant)) return;
+    ob_hunt lower = {hunt->comparison, &variant, hunt->values};
+    bool has_failed = fails(&lower, &side->culprit);
+    ob_side_variant_close(&variant, side);
+    if (has_failed) break;
+    if (!lower.has_passed) return;
+  }
+  side->failure_level = levels->key ? &levels->values[level] : NULL;
+}
+
 ob_error *ob_bisect_failure(ob_comparison *comparison, ob_side *side, ob_sample *sample) {
   ob_array *values;
   OB_TRY(compute_values(comparison, sample, &values));
@@ -139,6 +156,8 @@ ob_error *ob_bisect_failure(ob_comparison *comparison, ob_side *side, ob_sample 
   ob_unit span = ob_span_narrow(comparison, 0, span_fails, &hunt);
   bool is_confirmed =
       hunt.has_failed || span_fails(&hunt, (size_t)span.nodes[0], (size_t)ob_unit_head(&span));
-  if (is_confirmed && has_control(&hunt, &span)) side->culprit = span;
+  if (!is_confirmed || !has_control(&hunt, &span)) return NULL;
+  side->culprit = span;
+  find_lowest_level(&hunt);
   return NULL;
 }

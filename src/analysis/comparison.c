@@ -1,30 +1,9 @@
 #include "analysis/comparison.h"
 
-#include <string.h>
-
 #include "analysis/groups.h"
 #include "analysis/pieces.h"
 #include "analysis/shapes.h"
 #include "analysis/solo.h"
-
-static ob_error *pick_graph(ob_comparison *comparison) {
-  const ob_model *model = comparison->model;
-  const char *wanted = comparison->options->signature;
-  ob_buffer names = {0};
-  const ob_signature *found = NULL;
-  for (size_t i = 0; wanted && i < model->signature_count; i++) {
-    if (strcmp(model->signatures[i].name, wanted) == 0) found = &model->signatures[i];
-    ob_buffer_printf(&names, "%s%s", i ? ", " : "choose one of: ", model->signatures[i].name);
-  }
-  const char *choices = ob_buffer_finish(&names, comparison->arena);
-  if (wanted && !found)
-    return ob_error_hint(ob_fail(OB_ERROR_USAGE, "the model has no signature '%s'", wanted), "%s",
-                         *choices ? choices : "it has none, so leave --signature out");
-  comparison->graph_index = found ? found->graph : 0;
-  comparison->graph = &model->graphs[comparison->graph_index];
-  comparison->has_state = ob_model_has_state(model);
-  return NULL;
-}
 
 static void index_graph(ob_comparison *comparison) {
   const ob_graph *graph = comparison->graph;
@@ -184,7 +163,12 @@ ob_error *ob_comparison_open(ob_comparison *comparison) {
                             &comparison->sides[role].spec));
   }
   OB_TRY(ob_model_open(comparison->options->model, &comparison->model));
-  OB_TRY(pick_graph(comparison));
+  for (ob_role role = 0; role < OB_ROLES; role++)
+    OB_TRY(ob_backend_check_format(&comparison->sides[role].spec, comparison->model));
+  OB_TRY(ob_model_pick_graph(comparison->model, comparison->options->signature,
+                             &comparison->graph_index));
+  comparison->graph = &comparison->model->graphs[comparison->graph_index];
+  comparison->has_state = ob_model_has_state(comparison->model);
   index_graph(comparison);
   OB_TRY(open_inputs(comparison));
   OB_TRY(learn_shapes(comparison));

@@ -37,11 +37,12 @@ typedef struct ob_side {
   // The first output that only repeats an input, a constant or another output, and got that wrong.
   const char *miscopied;
 
-  ob_error *failure;      // its crash, hang or reported error
-  ob_unit culprit;        // the ops that make the untouched model fail, if they were found
-  bool culprit_is_unread; // nothing reads its result
-  bool *blamed;           // per node: a fault finding names it
-  struct ob_solo *solos;  // per node: ops that the oracle lacks, run alone here
+  ob_error *failure; // its crash, hang or reported error
+  ob_unit culprit;   // the ops that make the untouched model fail, if they were found
+  const char *const *failure_level; // the lowest of the spec's levels at which they do, or NULL
+  bool culprit_is_unread;           // nothing reads its result
+  bool *blamed;                     // per node: a fault finding names it
+  struct ob_solo *solos;            // per node: ops that the oracle lacks, run alone here
 } ob_side;
 
 // What the screen keeps of one sample.

@@ -5,6 +5,7 @@
 #include "analysis/findings.h"
 #include "analysis/groups.h"
 #include "analysis/pieces.h"
+#include "analysis/place/place.h"
 #include "analysis/summary.h"
 #include "base/text.h"
 
@@ -102,28 +103,29 @@ static void record_ops(ob_comparison *comparison) {
   }
 }
 
-static bool report_fallback(ob_comparison *comparison, const ob_side *side) {
-  const ob_side_record *record = &comparison->record->sides[side->role];
-  if (!side->spec.is_accelerator || !side->session || record->delegated > 0) return false;
-  if (record->delegated < 0) {
+// True if an accelerator ran nothing.
+static bool report_placement(ob_comparison *comparison, const ob_side *side) {
+  ob_record *record = comparison->record;
+  if (!side->spec.is_accelerator || !side->session) return false;
+  ob_placement placement =
+      ob_place_session(&(ob_place_subject){comparison->model, comparison->graph_index}, &side->spec,
+                       ob_session_describe(side->session), comparison->arena);
+  for (size_t n = 0; n < placement.op_count && n < record->op_count; n++)
+    record->ops[n].sides[side->role].where = ob_where_names[placement.ops[n].where];
+  for (size_t i = 0; i < placement.finding_count; i++) {
+    ob_finding told = placement.findings[i].finding;
+    if (placement.findings[i].graph != comparison->graph_index) told.op_count = 0;
+    told.side = side->role;
+    told.main_op = told.op_count ? told.ops[0] : OB_ABSENT;
+    *ob_record_add(record, comparison->arena, told.severity) = told;
+  }
+  if (record->sides[side->role].delegated < 0)
     ob_add_note(comparison, side->role,
                 OB_SAY(comparison,
                        "%s does not tell which ops it ran, so they may have run on the CPU",
-                       record->label),
+                       record->sides[side->role].label),
                 NULL);
-    return false;
-  }
-  ob_finding *finding = ob_record_add(comparison->record, comparison->arena, OB_SEVERITY_FAULT);
-  // A session has a note of its own when its plugin may not have loaded.
-  const ob_cause *cause = ob_session_describe(side->session)->note ? &ob_cause_no_accelerator
-                                                                   : &ob_cause_unsupported_op;
-  finding->cause = cause->code;
-  finding->confidence = OB_LIKELY;
-  finding->side = side->role;
-  finding->message =
-      OB_SAY(comparison, "%s took none of the ops, so all of them ran on the CPU", record->label);
-  finding->remedy = cause->remedy;
-  return true;
+  return placement.verdict == OB_PLACED_FALLBACK;
 }
 
 static void note_circumstances(ob_comparison *comparison, const ob_side *side) {
@@ -195,7 +197,7 @@ void ob_conclude(ob_comparison *comparison) {
   size_t fallbacks = 0;
   ob_find_failures(comparison);
   for (ob_role role = 0; role < OB_ROLES; role++) {
-    fallbacks += report_fallback(comparison, &sides[role]);
+    fallbacks += report_placement(comparison, &sides[role]);
     if (sides[role].judge) ob_find_faults(comparison, &sides[role]);
   }
   for (ob_role role = 0; role < OB_ROLES; role++)

@@ -93,7 +93,9 @@ static void choose_ends(ob_plan *plan, ob_cut *cut) {
     bool is_weight = source != OB_ABSENT && comparison->decoders[source];
     bool is_borrowed = uses[t].is_made_inside && source != OB_ABSENT &&
                        comparison->constants[source] && !cut->included[source];
-    bool given = ob_dtype_is_numeric(tensor->dtype) && !tensor->is_unnamed_result && !is_borrowed &&
+    bool is_too_narrow = tensor->bits || ob_dtype_is_tiny_float(tensor->dtype);
+    bool given = ob_dtype_is_numeric(tensor->dtype) && !is_too_narrow &&
+                 !tensor->is_unnamed_result && !is_borrowed &&
                  is_given(uses[t], plan->mode, is_weight);
     // Each reader of a quantised tensor gets a dequantize node of its own to fold.
     bool is_folded = plan->mode == OB_CUT_WINDOW && uses[t].is_read_inside && source != OB_ABSENT &&

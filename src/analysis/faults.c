@@ -81,7 +81,8 @@ static void blame_unit(ob_comparison *comparison, ob_side *side, const ob_judge 
   finding->trigger = diagnosis.trigger;
   finding->is_captured = judge == side->judge && blamed.node_count == ledger->unit.node_count;
   finding->is_grouped = judge == ob_groups_judge_of(side);
- if (judge != side->judge && !finding->is_grouped) // the exposed run shows what the outputs are without it
+  if (judge != side->judge &&
+      !finding->is_grouped) // the exposed run shows what the outputs are without it
     finding->effect = (ob_effect){comparison->record->samples_judged, side->changed_by_looking,
                                   side->flipped_by_looking};
   finding->message = describe(comparison, side, judge, ledger, &diagnosis);
@@ -222,6 +223,7 @@ void ob_find_failures(ob_comparison *comparison) {
           ? ""
           : OB_SAY(comparison, " (%s)", ob_sample_label(comparison, comparison->failed_sample));
   finding->message = OB_SAY(comparison, "%s%s; %s", finding->message, when, proof);
+  if (side->failure_level) ob_switches_say_level(comparison, side, side->failure_level, finding);
   if (side->culprit_is_unread)
     finding->remedy = "remove the op from the model, or make its result an output";
   const ob_side *other = &comparison->sides[ob_other_role(side->role)];

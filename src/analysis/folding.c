@@ -5,13 +5,9 @@
 
 #include "analysis/shapes.h"
 #include "oracle/binding.h"
+#include "oracle/pointwise/unary.h"
 
 enum { MOST_OPERANDS = 64, MOST_CLAMPS = 3 };
-
-static const struct {
-  const char *kind;
-  double limits[2];
-} rectifiers[] = {{"relu", {0, INFINITY}}, {"relu6", {0, 6}}, {"relu_n1_to_1", {-1, 1}}, {"relu_0_to_1", {0, 1}}};
 
 static const char *const kinds_that_clamp[] = {"conv_2d", "transpose_conv", "batch_matmul", "add",
                                                "mul"};
@@ -101,11 +97,11 @@ static bool add_clamp(const ob_folder *folder, const ob_node *node, double limit
   bool is_clamp = !error;
   ob_error_destroy(error);
   double own[2] = {-INFINITY, INFINITY};
-  size_t row = 0;
-  while (row < OB_COUNT(rectifiers) && strcmp(node->kind, rectifiers[row].kind) != 0) row++;
-  if (row < OB_COUNT(rectifiers))
-    memcpy(own, rectifiers[row].limits, sizeof own);
-  else if (strcmp(node->kind, "clip") == 0)
+  const ob_op *op = ob_op_find(node->kind);
+  const ob_unary_function *function = op && op->compute == ob_compute_unary ? op->data : NULL;
+  if (function && function->clamp && function->real == ob_unary_identity.real)
+    memcpy(own, (double[]){function->clamp->low, function->clamp->high}, sizeof own);
+  else if (op && op->compute == ob_compute_clip)
     for (size_t i = 1; is_clamp && i < bound.operand_count && i <= 2; i++)
       is_clamp = read_limit(&bound.operands[i], &own[i - 1]);
   else

@@ -10,6 +10,7 @@ typedef struct ob_precision {
   const ob_float_format *operands;
   const ob_float_format *arithmetic;
   const ob_float_format *result;
+  bool needs_short_tensors; // it is only for ops whose tensors the file keeps in that format
 } ob_precision;
 
 // Tightest first.

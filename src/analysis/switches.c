@@ -43,23 +43,31 @@ static ob_status status_with(const ob_comparison *comparison, ob_side *side,
   return worst;
 }
 
-// Gives the highest level at which the unit is seen to be right, or NULL.
-static const char *try_levels(ob_comparison *comparison, ob_side *side, const ob_ledger *ledger,
-                              ob_finding *finding) {
+// The lowest level at which the unit is wrong, if it is seen to be right at those below.
+static const char *const *try_levels(ob_comparison *comparison, ob_side *side,
+                                     const ob_ledger *ledger) {
   const ob_backend_levels *levels = &side->spec.levels;
+  if (levels->key && !levels->current) return levels->values;
   for (size_t level = 0; levels->key && level <= levels->current; level++) {
-    ob_status status = levels->current == 0 ? OB_STATUS_FAULT
-                                            : status_with(comparison, side, ledger, levels->key,
-                                                          levels->values[level]);
-    if (status == OB_STATUS_UNCHECKED) return NULL;
-    if (status != OB_STATUS_FAULT) continue;
-    finding->lowest_level = levels->values[level];
-    finding->message = OB_SAY(comparison, "%s. The lowest level that shows it is %s=%s%s",
-                              finding->message, levels->key, finding->lowest_level,
-                              level ? "" : ", so the optimiser is not to blame");
-    return level ? levels->values[level - 1] : NULL;
+    ob_status status = status_with(comparison, side, ledger, levels->key, levels->values[level]);
+    if (status > OB_STATUS_ROUNDING)
+      return status == OB_STATUS_FAULT ? &levels->values[level] : NULL;
   }
   return NULL;
+}
+
+void ob_switches_say_level(const ob_comparison *comparison, const ob_side *side,
+                           const char *const *level, ob_finding *finding) {
+  const ob_backend_levels *levels = &side->spec.levels;
+  bool is_first = level == levels->values;
+  finding->lowest_level = *level;
+  finding->message =
+      OB_SAY(comparison, "%s. The lowest level that shows it is %s=%s%s", finding->message,
+             levels->key, *level, is_first ? ", so the optimiser is not to blame" : "");
+  if (is_first || finding->cure) return;
+  finding->cure = OB_SAY(comparison, "%s=%s", levels->key, level[-1]);
+  finding->remedy = OB_SAY(comparison, "run it with %s, at which these ops are right; or %s",
+                           finding->cure, finding->remedy);
 }
 
 // One test stands for all of a side's findings with that cause.
@@ -71,7 +79,7 @@ static const ob_finding *cured_before(const ob_record *record, const ob_finding 
   return NULL;
 }
 
-static bool try_cures(ob_comparison *comparison, ob_side *side, const ob_ledger *ledger,
+static void try_cures(ob_comparison *comparison, ob_side *side, const ob_ledger *ledger,
                       ob_finding *finding) {
   for (const ob_backend_cure *cure = side->spec.cures;
        cure < side->spec.cures + side->spec.cure_count; cure++) {
@@ -83,9 +91,8 @@ static bool try_cures(ob_comparison *comparison, ob_side *side, const ob_ledger 
     finding->remedy =
         OB_SAY(comparison, "run it with %s, which was seen to cure op %d; in code: %s",
                finding->cure, finding->main_op, cure->in_code);
-    return true;
+    return;
   }
-  return false;
 }
 
 void ob_switches_try(ob_comparison *comparison, ob_side *side, const ob_ledger *ledger,
@@ -98,9 +105,7 @@ void ob_switches_try(ob_comparison *comparison, ob_side *side, const ob_ledger *
   if (!side->session || !ledger->exhibits.count ||
       comparison->record->finding_count > MOST_FINDINGS_TRIED)
     return;
-  const char *sound_level = try_levels(comparison, side, ledger, finding);
-  if (like || try_cures(comparison, side, ledger, finding) || !sound_level) return;
-  finding->cure = OB_SAY(comparison, "%s=%s", side->spec.levels.key, sound_level);
-  finding->remedy = OB_SAY(comparison, "run it with %s, at which these ops are right; or %s",
-                           finding->cure, finding->remedy);
+  if (!like) try_cures(comparison, side, ledger, finding);
+  const char *const *level = try_levels(comparison, side, ledger);
+  if (level) ob_switches_say_level(comparison, side, level, finding);
 }

@@ -92,7 +92,7 @@ static bool take_stock(ob_trial *trial, const ob_call *call) {
   for (size_t i = 0; i < ob_profile_count; i++) {
     const ob_rule *rule = ob_call_choose(call, (ob_choice){NULL, &ob_profiles[i]});
     trial->ways[i].is_special |= rule != &ob_rule_definition || call->node->callee_count;
- uint64_t own = call->node->callee_count ? i : (uintptr_t)rule;
+    uint64_t own = call->node->callee_count ? i : (uintptr_t)rule;
     trial->ways[i].rules = (trial->ways[i].rules ^ own) * UINT64_C(0x9e3779b97f4a7c15) + 1;
   }
   for (size_t i = 0; i < call->input_count; i++)
@@ -328,11 +328,27 @@ static ob_fit fit_with_rounded_operands(ob_trial *trial, const ob_precision *pre
   return fit;
 }
 
+// A file that keeps an op's result or a varying operand in a short format declares that format: a
+// backend may compute in it, or hand the op more digits than the captured tensor has.
+static bool file_declares(const ob_call *call, const ob_float_format *format) {
+  bool found = false;
+  for (size_t i = 0; i < call->output_count; i++)
+    found |= ob_dtypes[call->outputs[i].tensor->dtype].format == format;
+  for (size_t i = 0; i < call->input_count; i++) {
+    const ob_tensor *tensor = call->inputs[i].tensor;
+    found |= tensor && !tensor->data && ob_dtypes[tensor->dtype].format == format;
+  }
+  return found;
+}
+
 ob_fit ob_trial_precision(ob_trial *trial, const ob_precision *precision) {
+  if (precision->needs_short_tensors && !file_declares(&trial->call, precision->arithmetic))
+    return OB_FIT_NONE;
+  const ob_float_format *declared =
+      precision->needs_short_tensors ? precision->arithmetic : trial->declared;
   for (size_t i = 0; i < trial->call.output_count; i++)
     if (trial->actual[i].data &&
-        !ob_precision_is_shown(precision, trial->declared, &trial->expected[i].array,
-                               &trial->actual[i]))
+        !ob_precision_is_shown(precision, declared, &trial->expected[i].array, &trial->actual[i]))
       return OB_FIT_NONE;
   if (!trial->is_local)
     return precision->arithmetic ? ob_trial_spread(trial, precision->arithmetic).fit : OB_FIT_NONE;

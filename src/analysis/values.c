@@ -34,5 +34,6 @@ static ob_shape without_unit_axes(const ob_shape *shape) {
 void ob_adopt_shape(ob_array *actual, const ob_shape *expected) {
   ob_shape have = without_unit_axes(&actual->shape), want = without_unit_axes(expected);
   bool is_flat = actual->shape.rank == 1 && ob_array_count(actual) == ob_shape_count(expected);
-  if (is_flat || ob_shape_equal(&have, &want)) actual->shape = *expected;
+  bool is_empty = !ob_array_count(actual) && !ob_shape_count(expected);
+  if (is_flat || is_empty || ob_shape_equal(&have, &want)) actual->shape = *expected;
 }

@@ -9,5 +9,6 @@ bool ob_same_bytes(const ob_array *a, const ob_array *b);
 // Continues `hash` over an array's bytes.
 uint64_t ob_hash_array(uint64_t hash, const ob_array *array);
 
-// Takes the expected shape if the array's own is flat, or differs only in axes of size 1.
+// Takes the expected shape if the array's own is flat or as empty, or differs only in axes of
+// size 1.
 void ob_adopt_shape(ob_array *actual, const ob_shape *expected);

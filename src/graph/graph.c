@@ -60,6 +60,23 @@ const ob_signature *ob_model_signature(const ob_model *model, size_t graph) {
   return NULL;
 }
 
+ob_error *ob_model_pick_graph(const ob_model *model, const char *signature, size_t *out_graph) {
+  *out_graph = 0;
+  if (!signature) return NULL;
+  for (size_t i = 0; i < model->signature_count; i++) {
+    *out_graph = model->signatures[i].graph;
+    if (strcmp(model->signatures[i].name, signature) == 0) return NULL;
+  }
+  ob_buffer names = {0};
+  for (size_t i = 0; i < model->signature_count; i++)
+    ob_buffer_printf(&names, "%s%s", i ? ", " : "choose one of: ", model->signatures[i].name);
+  ob_error *error =
+      ob_error_hint(ob_fail(OB_ERROR_USAGE, "the model has no signature '%s'", signature), "%s",
+                    names.size ? ob_buffer_text(&names) : "it has none, so leave --signature out");
+  ob_buffer_clear(&names);
+  return error;
+}
+
 const char *ob_signature_port_name(const ob_signature *signature, int32_t tensor) {
   if (!signature) return NULL;
   for (size_t i = 0; i < signature->input_count; i++)

@@ -149,6 +149,10 @@ ob_array ob_tensor_array(const ob_tensor *tensor); // NULL data unless it is a c
 // The first signature that enters a graph, or NULL.
 const ob_signature *ob_model_signature(const ob_model *model, size_t graph);
 
+// The graph that a signature enters; with NULL, the first.
+OB_MUST_USE ob_error *ob_model_pick_graph(const ob_model *model, const char *signature,
+                                          size_t *out_graph);
+
 // A tensor's name in a signature, or NULL. `signature` may be NULL.
 const char *ob_signature_port_name(const ob_signature *signature, int32_t tensor);
 

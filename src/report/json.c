@@ -104,7 +104,8 @@ static void fill_flip(json_t *json, const ob_record *record, const ob_flip *flip
   }
 }
 
-static void fill_finding(json_t *json, const ob_finding *finding) {
+json_t *ob_finding_json(const ob_finding *finding) {
+  json_t *json = json_object();
   set_text(json, "severity", ob_severity_names[finding->severity]);
   set_text(json, "cause", finding->cause);
   set_text(json, "confidence", ob_confidence_names[finding->confidence]);
@@ -134,6 +135,7 @@ static void fill_finding(json_t *json, const ob_finding *finding) {
   if (finding->error) fill_error(set_container(json, "error", json_object()), finding->error);
   if (finding->effect.samples_tried)
     fill_effect(set_container(json, "effect", json_object()), &finding->effect);
+  return json;
 }
 
 static void fill_op(json_t *json, size_t index, const ob_op_record *op) {
@@ -145,6 +147,7 @@ static void fill_op(json_t *json, size_t index, const ob_op_record *op) {
     const ob_op_side_record *side = &op->sides[role];
     if (!side->is_judged) continue;
     json_t *judged = set_container(json, ob_role_names[role], json_object());
+    if (side->where) set_text(judged, "where", side->where);
     set_text(judged, "rule", side->rule);
     json_t *fits = set_container(judged, "fits", json_array());
     for (size_t i = 0; i < side->fit_count; i++)
@@ -191,7 +194,7 @@ json_t *ob_record_json(const ob_record *record) {
     fill_flip(append_object(list), record, &record->flips[i]);
   list = set_container(json, "findings", json_array());
   for (size_t i = 0; i < record->finding_count; i++)
-    fill_finding(append_object(list), &record->findings[i]);
+    json_array_append_new(list, ob_finding_json(&record->findings[i]));
   list = set_container(json, "alternatives", json_array());
   for (size_t i = 0; i < record->alternative_count; i++)
     fill_alternative(append_object(list), &record->alternatives[i]);

@@ -4,4 +4,6 @@
 #include "report/json_value.h"
 #include "report/record.h"
 
-json_t *ob_record_json(const ob_record *record); // the caller releases it
+// The caller releases these.
+json_t *ob_record_json(const ob_record *record);
+json_t *ob_finding_json(const ob_finding *finding);

@@ -99,8 +99,8 @@ typedef struct ob_finding {
   ob_role side;
   const int32_t *ops; // in execution order; none if it is not about an op
   size_t op_count;
-  bool is_folded; // they run as one integer op
- int32_t main_op; // the one that has the defect, or else the first
+  bool is_folded;  // they run as one integer op
+  int32_t main_op; // the one that has the defect, or else the first
   const char *op;
   const char *tensor;
   const char *message;
@@ -117,8 +117,8 @@ typedef struct ob_finding {
   const char *cure;         // a backend's key=value that was seen to end it, or NULL
   bool is_cured_by_option;  // it was seen on these very ops, and is no level
   bool is_captured;         // the fault is in the tensors that were judged op by op
-  bool is_grouped; // or in those of the side's quantised groups
- ob_effect effect;
+  bool is_grouped;          // or in those of the side's quantised groups
+  ob_effect effect;
 } ob_finding;
 
 typedef struct ob_op_side_record {
@@ -128,6 +128,7 @@ typedef struct ob_op_side_record {
   size_t fit_count;
   double allowance_used;
   double max_error;
+  const char *where; // on an accelerator: "delegate", "cpu" or "unknown". Otherwise NULL
 } ob_op_side_record;
 
 typedef struct ob_op_record {
