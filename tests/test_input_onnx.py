@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from onnx import helper, numpy_helper
 from PIL import Image
-
 from support.data import read, refusal, saved
 from support.onnx_files import corpus_onnx, indices, parse, run_ort, save
 from support.program import diff
@@ -127,8 +126,8 @@ def test_images_go_in_planes(tmp_path, dims):
 
 
 def test_text_models_get_ids_masks_and_lengths(tmp_path):
-    graph = """g (int64[batch, tokens] ids, int64[batch, tokens] attention_mask, int64[batch] lengths)
-        => (float[batch, tokens, 4] y) <float s = {0.5}> {
+    graph = """g (int64[batch, tokens] ids, int64[batch, tokens] attention_mask,
+        int64[batch] lengths) => (float[batch, tokens, 4] y) <float s = {0.5}> {
         table = DequantizeLinear(stored, s)
         same = Identity(ids)
         y = Gather(table, same)

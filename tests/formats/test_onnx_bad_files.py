@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 from onnx import helper, numpy_helper
-
 from support.model_files import drive
 from support.onnx_files import (
     BRANCHING,

@@ -3,7 +3,6 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
-
 from support.model_files import constant_values
 from support.onnx_files import (
     BRANCHING,

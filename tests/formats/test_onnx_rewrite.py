@@ -1,8 +1,6 @@
 import numpy as np
 import onnx
 import pytest
-from tflite_builder import Model
-
 from support import data
 from support.model_files import assert_same, drive, rewrite
 from support.onnx_files import (
@@ -17,6 +15,7 @@ from support.onnx_files import (
     save,
     store_outside,
 )
+from tflite_builder import Model
 
 CHAIN = """g (float[n] x) => (float[n] y) {
     k = Constant <value_float = 2.0> ()
