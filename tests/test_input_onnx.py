@@ -157,6 +157,12 @@ def test_floats_span_the_range_that_the_model_quantises(tmp_path):
     assert 97 < values.max() <= 100
 
 
+def test_factors_stay_near_one(tmp_path):
+    graph = "g (float[4] x, float[1] speed) => (float[4] y) { y = Div(x, speed) }"
+    speeds = read(save(parse(graph), tmp_path)).stack(1)
+    assert 0.5 <= speeds.min() < speeds.max() <= 1.5
+
+
 def test_loops_run_as_often_as_they_can():
     found = read(corpus_onnx("loop11"))
     assert set(found.stack(0).flat) == {1, 2, 3, 4, 5}

@@ -54,7 +54,7 @@ def write_cases(folder: Path) -> None:
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        cases = collect_testcases(None)  # type: ignore[arg-type]
+        cases = collect_testcases(None)
     tolerances = {}
     for case in filter(is_counted, cases):
         assert case.model and case.data_sets

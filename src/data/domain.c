@@ -7,6 +7,13 @@
 
 enum { PLAIN_INTEGER_SPAN = 100, PHOTO_SIDE = 64, DEEP_CONVOLUTIONS = 8 };
 
+static bool is_factor(const ob_tensor *input) {
+  return ob_dtype_is_float(input->dtype) && ob_shape_count(&input->shape) <= 4 &&
+         !ob_tensor_is_dynamic(input) && !input->is_shapeless &&
+         (strcasestr(input->name, "scale") || strcasestr(input->name, "speed") ||
+          strcasestr(input->name, "temperature"));
+}
+
 // The real range to draw from if no op objects.
 static void usual_range(ob_survey *found, double *low, double *high) {
   const ob_tensor *input = found->input;
@@ -21,6 +28,8 @@ static void usual_range(ob_survey *found, double *low, double *high) {
     *high = (double)ob_dtype_max(input->dtype, input->bits);
   } else if (found->domain.is_expected) {
     *low = found->expected_low, *high = found->expected_high;
+  } else if (is_factor(input)) {
+    *low = found->low = fmax(found->low, 0.5), *high = 1.5;
   } else if (type->format) {
     *low = -1, *high = 1;
   } else if (found->is_looped) {

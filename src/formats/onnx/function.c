@@ -48,6 +48,7 @@ static ob_error *read_function(ob_arena *arena, const Onnx__FunctionProto *proto
                                ob_onnx_function *function) {
   Onnx__GraphProto *body = &function->body;
   function->proto = proto;
+  function->size = onnx__function_proto__get_packed_size(proto);
   onnx__graph_proto__init(body);
   body->name = proto->name;
   body->node = proto->node;

@@ -4,7 +4,7 @@
 #include "formats/onnx/lower.h"
 #include "formats/onnx/reader.h"
 
-enum { MAX_ATTRIBUTES = 1024 };
+enum { MAX_ATTRIBUTES = 1024, COST_PER_INPUT = 64 }; // in bytes; it stands for the time too
 
 static int64_t find_opset(Onnx__OperatorSetIdProto *const *imports, size_t count,
                           const char *domain) {
@@ -34,7 +34,7 @@ static ob_error *add_input(const ob_onnx_scope *scope, const char *name, int32_t
 static ob_error *read_inputs(ob_onnx_scope *scope, const Onnx__NodeProto *proto, json_t *captures,
                              ob_node *node) {
   size_t most = proto->n_input + json_object_size(captures), count = 0;
-  OB_TRY(ob_onnx_spend(scope->reader, most * sizeof(int32_t)));
+  OB_TRY(ob_onnx_spend(scope->reader, most * COST_PER_INPUT));
   int32_t *inputs = OB_NEW(scope->reader->arena, int32_t, most);
   for (size_t i = 0; i < proto->n_input; i++)
     OB_TRY(add_input(scope, proto->input[i], inputs, &count));
@@ -129,6 +129,7 @@ static ob_error *read_call(ob_onnx_scope *inner, const ob_onnx_function *functio
   Onnx__GraphProto body = function->body;
   if (node->input_count > body.n_input || node->output_count > body.n_output)
     return ob_fail(OB_ERROR_DATA, "it has more inputs or outputs than its function");
+  OB_TRY(ob_onnx_spend(inner->reader, function->size));
   body.n_output = node->output_count;
   inner->proto = &body;
   inner->function = function;

@@ -85,6 +85,7 @@ OB_MUST_USE ob_error *ob_onnx_sort(const Onnx__GraphProto *graph, ob_arena *aren
 // function.c
 typedef struct ob_onnx_function {
   const Onnx__FunctionProto *proto;
+  size_t size;           // in the file
   Onnx__GraphProto body; // its inputs and outputs have no types
   Onnx__AttributeProto **defaults;
   size_t default_count;
