@@ -115,7 +115,8 @@ static ob_error *check_is_defined(const ob_node *node, const ob_geometry *op) {
     if (is_same && ob_window_excess(axis) < -1)
       return ob_fail(OB_ERROR_UNSUPPORTED, "a pool whose padding would be negative");
     if (op->counts_padding && axis->dilation > 1 && ob_window_excess(axis) > 0)
-      return ob_fail(OB_ERROR_UNSUPPORTED, "a dilated average that counts its padding and overhangs it");
+      return ob_fail(OB_ERROR_UNSUPPORTED,
+                     "a dilated average that counts its padding and overhangs it");
   }
   return NULL;
 }

@@ -113,7 +113,9 @@ static ob_error *compute_dequantised(ob_call *call, const ob_geometry *op) {
   for (size_t i = 0; i < count; i++) magnitudes[i] += share * (magnitudes[i] + zero);
   operands.magnitudes = magnitudes;
   OB_TRY(ob_weighted_real(call, op, &operands));
-  if (op->takes_any_quantization) ob_weighted_set_noise(call, op, operands.input, operands.weights);
+  if (!op->takes_any_quantization) return NULL;
+  ob_weighted_set_noise(call, op, operands.input, operands.weights);
+  if (op->weights->quant.count) ob_weighted_offer_blocks(call, op, &operands, 0);
   return NULL;
 }
 

@@ -143,7 +143,8 @@ size_t ob_window_output_count(const ob_window *window) {
 }
 
 int64_t ob_window_excess(const ob_window_axis *axis) {
-  return (axis->output - 1) * axis->stride + reach(axis) - axis->pad - axis->input - axis->pad_after;
+  return (axis->output - 1) * axis->stride + reach(axis) - axis->pad - axis->input -
+         axis->pad_after;
 }
 
 void ob_window_tap(const ob_window *window, size_t output, size_t tap, int64_t *out_places) {
