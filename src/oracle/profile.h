@@ -12,6 +12,7 @@ enum {
   OB_TFLM = 1 << 3,        // TensorFlow Lite Micro's portable kernels
   OB_TFLM_SINGLE = 1 << 4, // the same built with TFLITE_SINGLE_ROUNDING; parent OB_TFLM
   OB_ORT = 1 << 5,         // ONNX Runtime's CPU provider on x86-64
+  OB_CPU_ARM = 1 << 6,     // LiteRT's optimised kernels on 64-bit Arm; parent OB_CPU
 };
 
 typedef struct ob_profile {

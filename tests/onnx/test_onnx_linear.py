@@ -69,8 +69,14 @@ def fused_conv(rng):
     case = make.conv(rng, rank=2)
     name, values = pick(
         rng,
-        [("Relu", None), ("Tanh", None), ("Sigmoid", None), ("LeakyRelu", [0.1])]
-        + [("Clip", [-1.5, 2.0]), ("HardSigmoid", [0.3, 0.4])],
+        [
+            ("Relu", None),
+            ("Tanh", None),
+            ("Sigmoid", None),
+            ("LeakyRelu", [0.1]),
+            ("Clip", [-1.5, 2.0]),
+            ("HardSigmoid", [0.3, 0.4]),
+        ],
     )
     attributes = {**case.attributes, "activation": name, "activation_params": values}
     return contrib("FusedConv", case.inputs, attributes, FLOAT)

@@ -39,8 +39,9 @@ def dft(rng):
     inverse, onesided = pick(rng, [(0, 0), (1, 0), (0, 1), (1, 1)])
     parts = 1 + inverse if onesided else pick(rng, [1, 2])
     signal = floats(rng, 2, pick(rng, [5, 8, 12]), pick(rng, [9, 16, 50]), parts)
-    length = 7 if inverse and onesided else pick(rng, [7, 16])
-    inputs = [signal, maybe(rng, constant(length)), constant(pick(rng, [1, -2]))]
+    axis = pick(rng, [1, -2])
+    length = 2 * signal.shape[axis] - 1 if inverse and onesided else pick(rng, [7, 16])
+    inputs = [signal, maybe(rng, constant(length)), constant(axis)]
     return Case("DFT", inputs, {"inverse": inverse, "onesided": onesided}, runtimes=ORT)
 
 

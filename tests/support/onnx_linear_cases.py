@@ -48,7 +48,9 @@ def window(rng, rank=None, dilates=True):
     if mode == "NOTSET":
         attributes["pads"] = [int(rng.integers(size)) for size in sizes * 2]
     extras = integers(rng, 1, 5 if rank < 3 else 2, rank)
-    return [(k - 1) * d + extra for k, d, extra in zip(sizes, dilations, extras)], attributes
+    return [
+        (k - 1) * d + extra for k, d, extra in zip(sizes, dilations, extras, strict=True)
+    ], attributes
 
 
 def conv_shapes(rng, rank=None):
@@ -73,7 +75,7 @@ def conv_transpose(rng):
         attributes["output_padding"] = [int(rng.integers(stride)) for stride in strides]
     if attributes["auto_pad"] == "NOTSET" and rng.random() < 0.3:
         del attributes["pads"], attributes["output_padding"]
-        axes = zip(image[2:], strides, weights[2:], attributes["dilations"])
+        axes = zip(image[2:], strides, weights[2:], attributes["dilations"], strict=True)
         attributes["output_shape"] = [
             (n - 1) * s + (k - 1) * d + 1 - int(rng.integers(min(s, k))) for n, s, k, d in axes
         ]

@@ -10,6 +10,7 @@ typedef struct kernel_choice {
 
 // By the accumulator's width: 32 bits, then 64, which only 16-bit inputs use. Matrix products on
 // x86-64 go through ruy, which rounds ties up; other vector code does so on whole vectors only.
+// On Arm, ruy rounds once.
 static const kernel_choice choices[][2] = {
     [OB_FORM_CONVOLUTION] = {{OB_DR_PD, OB_DU_PD, OB_DR_PD}, {OB_W_PD, OB_W_PD, OB_W_PD}},
     [OB_FORM_DEPTHWISE] = {{OB_DR_PD, OB_DU8_DR_PD, OB_DR_PD}, {OB_W_PD, OB_W_PD, OB_W_PD}},
@@ -83,6 +84,7 @@ void ob_weighted_use_requantisers(ob_call *call, const ob_geometry *op) {
   if (op->form == OB_FORM_CONVOLUTION && op->contraction.groups > 1) choice.cpu = choice.ref;
   ob_requant_use(call, choice.ref, OB_REF);
   ob_requant_use(call, choice.cpu, OB_CPU);
+  if (choice.cpu == OB_DU_PD) ob_requant_use(call, OB_SR_PD, OB_CPU_ARM);
   ob_requant_use(call, choice.tflm, OB_TFLM);
   if (choice.tflm == OB_DR_PD) ob_requant_use(call, OB_SR_PD, OB_TFLM_SINGLE);
   if (ob_weighted_suits_xnnpack(call, op)) ob_requant_use(call, OB_F32, OB_XNN);
