@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-// NOLINTBEGIN(readability-identifier-naming): the names are Android's
+// NOLINTBEGIN(readability-identifier-naming,misc-unused-parameters): the signatures are Android's
 #pragma GCC diagnostic ignored "-Wmissing-prototypes"
 
 static bool allows_fp16;
@@ -84,4 +84,4 @@ int ANeuralNetworksDevice_getFeatureLevel(const char *device, int64_t *out_level
   *out_level = 29;
   return 0;
 }
-// NOLINTEND(readability-identifier-naming)
+// NOLINTEND(readability-identifier-naming,misc-unused-parameters)
