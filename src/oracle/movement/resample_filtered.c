@@ -164,6 +164,8 @@ ob_error *ob_resample_filtered(ob_call *call) {
   // No specification says how plain integers are rounded: kernels cut the fraction off, or round
   // after each axis.
   if (!input->quant.count) result->steps = ob_node_integer(call->node, "antialias", 0) ? 1.5 : 1;
+  if (!input->quant.count && ob_dtype_is_integer(input->array.dtype))
+    ob_resample_offer_integer_rules(call);
   ob_resample_extrapolate(call);
   return NULL;
 }
