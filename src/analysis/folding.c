@@ -54,9 +54,10 @@ static ob_link adopt_link(ob_draft *draft, const ob_node *owner, ob_link link) {
   return link;
 }
 
-// The op on the integers behind its operands. Returns how many of them there are, or 0 if some
-// operand that varies stays a float.
-static size_t take_operands(const ob_folder *folder, const ob_node *op, ob_draft *draft) {
+// The op on the integers behind its operands, from operand `first` on. Returns how many of them
+// there are, or 0 if one of those operands varies and stays a float.
+static size_t take_operands(const ob_folder *folder, const ob_node *op, size_t first,
+                            ob_draft *draft) {
   size_t count = ob_operand_count(op), decoded = 0;
   if (count > MOST_OPERANDS || op->output_count != 1 || op->results || op->callee_count) return 0;
   ob_link *links = OB_NEW(folder->arena, ob_link, count);
@@ -69,14 +70,14 @@ static size_t take_operands(const ob_folder *folder, const ob_node *op, ob_draft
   for (size_t i = 0; i < count; i++) {
     int32_t tensor = ob_operand_tensor(op, i);
     const ob_node *source = source_of(folder, tensor);
-    if (source && ob_node_decodes(source)) {
+    if (i >= first && source && ob_node_decodes(source)) {
       links[i] = adopt_link(draft, source, source->operands[0]);
       draft->inner[draft->inner_count++] = tensor;
       decoded++;
       continue;
     }
     const ob_tensor *plain = tensor == OB_ABSENT ? NULL : &folder->graph->tensors[tensor];
-    if (plain && !plain->data && ob_dtype_is_float(plain->dtype)) return 0;
+    if (i >= first && plain && !plain->data && ob_dtype_is_float(plain->dtype)) return 0;
     ob_link own = op->operands ? op->operands[i] : (ob_link){(int)i, NULL, OB_ABSENT, OB_ABSENT};
     links[i] = adopt_link(draft, op, own);
   }
@@ -157,7 +158,7 @@ static ob_fold fold_at_encoder(const ob_folder *folder, const ob_node *encoder) 
     if (!op || folder->readers[tensor] != 1) break;
     between[count++] = tensor;
     ob_draft draft;
-    if (take_operands(folder, op, &draft)) {
+    if (take_operands(folder, op, 0, &draft)) {
       if (!fuse_clamp(folder, limits, result, &draft.node)) break;
       ob_link link = encoder->results[0];
       link.input = OB_ABSENT;
@@ -173,10 +174,25 @@ static ob_fold fold_at_encoder(const ob_folder *folder, const ob_node *encoder) 
   return (ob_fold){0};
 }
 
-// A product of two integer operands can be an integer kernel with a float result.
+// The integers that an operand is dequantised from, or NULL.
+static const ob_tensor *integers_behind(const ob_folder *folder, const ob_node *op,
+                                        size_t operand) {
+  const ob_node *source = source_of(folder, ob_operand_tensor(op, operand));
+  int32_t tensor = source && ob_node_decodes(source) ? ob_operand_tensor(source, 0) : OB_ABSENT;
+  return tensor == OB_ABSENT ? NULL : &folder->graph->tensors[tensor];
+}
+
+// A product of bytes can be an integer kernel with a float result. So can one with integer weights
+// alone, whose input is then quantised on the fly.
 static ob_fold fold_at_op(const ob_folder *folder, const ob_node *op) {
+  const ob_tensor *input = integers_behind(folder, op, 0),
+                  *weights = integers_behind(folder, op, 1);
+  bool has_bytes = input && ob_dtypes[input->dtype].size == 1;
   ob_draft draft;
-  return take_operands(folder, op, &draft) >= 2 ? finish(folder, op, &draft) : (ob_fold){0};
+  if (!weights || (!has_bytes && (!weights->data || strcmp(op->kind, "batch_matmul") != 0)) ||
+      !take_operands(folder, op, !has_bytes, &draft))
+    return (ob_fold){0};
+  return finish(folder, op, &draft);
 }
 
 static bool is_close(const ob_array *folded, const ob_array *stated) {
