@@ -5,7 +5,6 @@ import onnx
 import onnx.parser
 import pytest
 from onnx import numpy_helper
-
 from support.onnx_cases import BACKENDS
 from support.program import assert_sound, diff, shared
 

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
-
 from support.onnx_cases import BACKENDS, ORT, Case, Packed, check, constant, judge, judge_values
 from support.op_cases import pick, seeded
 

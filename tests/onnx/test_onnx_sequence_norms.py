@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-
-from support.onnx_cases import BACKENDS, ORT, Case, check, constant, judge, judge_values
+from support.onnx_cases import BACKENDS, ORT, Case, Quantized, check, constant, judge, judge_values
 from support.op_cases import pick, random_shape, seeded
 
 OPSET = 23
@@ -121,8 +120,16 @@ def embed_norm(rng):
     return Case(op, inputs, {}, 3, OPSET, ORT, output_types=types)
 
 
+def quantized_norm(rng):
+    x = Quantized(0.05, np.uint8(120), rng.integers(0, 256, (2, 6, 6), "uint8"))
+    op = pick(rng, ["LayerNormalization", "InstanceNormalization"])
+    result = Quantized(0.04, np.uint8(128))
+    inexact = {"ort": "it has no integer kernel, and normalises in float"}
+    return Case(op, [x, gains(rng, 6), gains(rng, 6)], {}, 1, OPSET, ORT, inexact, result)
+
+
 MAKERS = [batch_norm, layer_norm, layer_norm_with_statistics, rms_norm, instance_norm, group_norm]
-MAKERS += [mean_variance_norm, lp_norm, lrn, skip_norm, embed_norm]
+MAKERS += [mean_variance_norm, lp_norm, lrn, skip_norm, embed_norm, quantized_norm]
 
 
 @pytest.mark.parametrize("backend", [*BACKENDS, "openvino,precision=fp32"])

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 from support.onnx_cases import ORT, Case, check, constant, judge, judge_values
 from support.op_cases import pick, seeded
 
@@ -24,7 +23,7 @@ def fused(op, inputs, attributes, outputs=1, dtype="float32"):
 
 
 def score_mask(rng, batches, heads, queries, keys):
-    shape = pick(rng, [(), (batches, 1), (batches, heads)]) + (queries, keys)
+    shape = (*pick(rng, [(), (batches, 1), (batches, heads)]), queries, keys)
     is_seen = rng.random(shape) < 0.7
     is_seen[..., 0] = True
     hidden = [np.where(is_seen, normal(rng, *shape), low) for low in (-np.inf, LOWEST, -1e4)]

@@ -282,7 +282,7 @@ static ob_error *decode(ob_call *call, layer *run) {
 }
 
 static ob_error *run_layer(ob_call *call, const cell_type *type) {
-  layer run = {type};
+  layer run = {type, {call}};
   OB_TRY(decode(call, &run));
   ob_shape last = state_shape(&run);
   ob_shape all = {4, {(int64_t)run.steps, last.dims[0], last.dims[1], last.dims[2]}};

@@ -224,7 +224,7 @@ static ob_error *extend_joint_cache(ob_call *call, const ob_operand *cache, ob_a
 ob_error *ob_projected_attention(ob_call *call) {
   enum { PADDING = PROJECTION_BIAS + 1, PAST, SCORE_BIAS };
   ob_attention op = with_options(call);
-  ob_heads tokens;
+  ob_heads tokens = {0};
   OB_TRY(project(call, &tokens));
   size_t first = 0;
   for (size_t part = 0; part < PARTS; part++) {
