@@ -243,17 +243,20 @@ ob_fit ob_trial_choice(ob_trial *trial, ob_choice choice) {
 }
 
 // Widens `deviations` by one run with jitter. A run that fails or changes a shape adds nothing.
-static void add_jittered_run(ob_trial *trial, const ob_float_format *precision, unsigned run,
+static bool add_jittered_run(ob_trial *trial, const ob_float_format *precision, unsigned run,
                              double *const *deviations) {
   ob_rerun rerun = rerun_begin(trial);
   ob_random jitter = {run};
   // Real rounding can lean one way, and then it does not average out as independent errors do.
   ob_machine_set_jitter(rerun.machine, precision, run == 0 ? 1 : run == 1 ? -1 : 0);
   ob_error *error = rerun_steps(&rerun, trial->unit->node_count, (ob_choice){0}, &jitter);
+  bool counts = !error;
   for (size_t i = 0; !error && i < trial->call.output_count; i++) {
     const ob_array *moved = &trial->values[trial->call.node->outputs[i]],
                    *nominal = &trial->expected[i].array;
-    if (!ob_shape_equal(&moved->shape, &nominal->shape)) continue;
+    bool has_its_shape = ob_shape_equal(&moved->shape, &nominal->shape);
+    counts &= has_its_shape;
+    if (!has_its_shape) continue;
     for (size_t at = 0, count = ob_array_count(moved); at < count; at++) {
       double deviation = fabs(ob_array_real(moved, at) - ob_array_real(nominal, at));
       if (isfinite(deviation) && deviation > deviations[i][at]) deviations[i][at] = deviation;
@@ -261,6 +264,7 @@ static void add_jittered_run(ob_trial *trial, const ob_float_format *precision, 
   }
   ob_error_destroy(error);
   rerun_end(&rerun);
+  return counts;
 }
 
 // An element that happened to move little is still allowed what the others typically do. Floats of
@@ -291,14 +295,17 @@ ob_outcome ob_trial_spread(ob_trial *trial, const ob_float_format *precision) {
     spreads[i] = OB_NEW(&trial->arena, double, ob_array_count(&trial->expected[i].array));
   }
   ob_outcome outcome = {0};
+  unsigned counted = 0;
   for (unsigned run = 0; outcome.fit == OB_FIT_NONE && run < MOST_SPREAD_RUNS;) {
     for (unsigned end = run ? MOST_SPREAD_RUNS : FIRST_SPREAD_RUNS; run < end; run++)
-      add_jittered_run(trial, precision, run, deviations);
+      counted += add_jittered_run(trial, precision, run, deviations);
     for (size_t i = 0; i < outputs; i++)
       spread_from(deviations[i], &trial->expected[i].array, spreads[i]);
     outcome = compare(trial, &trial->call, trial->expected, (ob_tolerance){precision, precision},
                       spreads);
   }
+  // Rounding alone changes the shapes, so no run shows how far it can move the values.
+  if (outcome.fit == OB_FIT_NONE && counted < FIRST_SPREAD_RUNS) outcome.fit = OB_FIT_VACUOUS;
   return outcome;
 }
 

@@ -5,6 +5,7 @@
 
 #include "oracle/binding.h"
 #include "oracle/bounds.h"
+#include "oracle/sequence/steady.h"
 #include "oracle/store.h"
 
 enum { MAX_TRIPS = 1000000 };
@@ -20,6 +21,8 @@ struct ob_machine {
   int jitter_lean;
   const ob_graph *current; // NULL between nodes of the entry graph
   size_t trips;
+  const bool *is_steady; // per node of the entry graph, once a run has had jitter
+  ob_arena arena;
 };
 
 ob_machine *ob_machine_create(const ob_model *model, const ob_profile *profile) {
@@ -33,6 +36,7 @@ void ob_machine_destroy(ob_machine *machine) {
   if (!machine) return;
   ob_store_clear(&machine->variables);
   ob_store_clear(&machine->state);
+  ob_arena_clear(&machine->arena);
   free(machine);
 }
 
@@ -139,8 +143,18 @@ ob_error *ob_machine_compute(ob_machine *machine, size_t graph_index, size_t nod
                           call->node->op);
 }
 
+static bool is_steady(ob_machine *machine, size_t graph_index, size_t node) {
+  if (machine->current) return false; // the op that calls a graph knows which inputs are constant
+  const ob_graph *graph = &machine->model->graphs[graph_index];
+  if (!machine->is_steady)
+    machine->is_steady =
+        ob_steady_nodes(graph, OB_NEW(&machine->arena, bool, graph->input_count), &machine->arena);
+  return machine->is_steady[node];
+}
+
 ob_error *ob_machine_step(ob_machine *machine, size_t graph, size_t node, ob_choice choice,
                           ob_random *jitter, ob_array *values, ob_arena *arena) {
+  if (jitter && is_steady(machine, graph, node)) jitter = NULL;
   ob_arena scratch = {0};
   ob_call call = {.arena = &scratch, .wants_bounds = jitter != NULL, .jitter = jitter};
   ob_result *results = NULL;
