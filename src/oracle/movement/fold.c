@@ -19,6 +19,29 @@ static int64_t combine_integers(ob_combiner combiner, int64_t total, int64_t val
   }
 }
 
+void ob_fold_excuse_overflow(ob_call *call, const double *true_values) {
+  const ob_array *output = &call->outputs[0].array;
+  if (!ob_call_says(call, "overflow", "unspecified")) return;
+  const ob_dtype_info *type = &ob_dtypes[output->dtype];
+  double highest = output->dtype == OB_UINT64 ? 0x1p64 : (double)type->max;
+  for (size_t i = 0, count = ob_array_count(output); i < count; i++)
+    if (true_values[i] < (double)type->min || true_values[i] > highest)
+      ob_result_slack(call, 0)[i] = INFINITY;
+}
+
+static double *unwrapped_totals(const ob_call *call, const ob_fold *fold) {
+  size_t output_count = ob_shape_count(&fold->shape);
+  double *totals = OB_NEW(call->arena, double, output_count);
+  bool is_product = fold->combiner == OB_PRODUCT;
+  for (size_t i = 0; i < output_count; i++) totals[i] = is_product;
+  for (size_t i = 0, count = ob_array_count(&fold->input->array); i < count; i++) {
+    if (fold->targets[i] < 0) continue;
+    double *total = &totals[fold->targets[i]], value = ob_array_real(&fold->input->array, i);
+    *total = is_product ? *total * value : *total + value;
+  }
+  return totals;
+}
+
 static ob_error *fold_integers(ob_call *call, const ob_fold *fold) {
   OB_TRY(ob_result_moved(call, 0, fold->input, &fold->shape));
   ob_array *output = &call->outputs[0].array;
@@ -40,6 +63,8 @@ static ob_error *fold_integers(ob_call *call, const ob_fold *fold) {
     ob_array_set_integer(output, i,
                          totals[i] / divisor - (fold->rounds_down && totals[i] % divisor < 0));
   }
+  if (fold->combiner == OB_SUM || fold->combiner == OB_PRODUCT)
+    ob_fold_excuse_overflow(call, unwrapped_totals(call, fold));
   return NULL;
 }
 

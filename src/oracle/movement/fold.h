@@ -38,6 +38,9 @@ OB_MUST_USE ob_error *ob_fold_over_axes(const ob_call *call, ob_fold *out_fold, 
 // Works on stored values: integers wrap, and their mean is truncated.
 OB_MUST_USE ob_error *ob_fold_stored(ob_call *call, const ob_fold *fold);
 
+// With `overflow` = `unspecified`, so is an integer result whose true value its type can't hold.
+void ob_fold_excuse_overflow(ob_call *call, const double *true_values);
+
 // Input 0 with update i written to element targets[i], or combined with it as `reduction` says.
 OB_MUST_USE ob_error *ob_fold_updates(ob_call *call, const ob_operand *updates,
                                       const int32_t *targets);

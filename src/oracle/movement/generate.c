@@ -79,24 +79,11 @@ ob_error *ob_range(ob_call *call) {
   return ob_dtype_is_float(call->inputs[0].array.dtype) ? real_range(call) : integer_range(call);
 }
 
-static ob_error *read_on_and_off(const ob_call *call, const void **out_on, const void **out_off) {
-  if (ob_call_optional(call, 3)) {
-    OB_TRY(ob_read_element(call, 2, out_on));
-    return ob_read_element(call, 3, out_off);
-  }
-  const ob_array *both = &call->inputs[2].array;
-  OB_REQUIRE(ob_array_count(both) == 2, "operand 2 must have two values");
-  *out_off = both->data;
-  *out_on = (const char *)both->data + ob_dtypes[both->dtype].size;
-  return NULL;
-}
-
 // Operands: indices, the depth, then `on` and `off`, or one that holds `off` and `on`. Floats are
 // truncated. An index outside the depth gives a row without the `on` value.
 ob_error *ob_one_hot(ob_call *call) {
   const ob_shape *from = &call->inputs[0].array.shape;
   const ob_array *picks = &call->inputs[0].array;
-  const void *on = NULL, *off = NULL;
   int axis;
   OB_REQUIRE(ob_dtype_is_numeric(picks->dtype) &&
                  ob_dtype_is_numeric(call->inputs[1].array.dtype) &&
@@ -104,7 +91,15 @@ ob_error *ob_one_hot(ob_call *call) {
              "it needs indices and one depth");
   ob_indices indices = {ob_widen(call->arena, picks), ob_array_count(picks)};
   int64_t depth = ob_array_integer(&call->inputs[1].array, 0);
-  OB_TRY(read_on_and_off(call, &on, &off));
+  const ob_array *values = &call->inputs[2].array;
+  const void *off = values->data, *on = off;
+  if (ob_call_optional(call, 3)) {
+    OB_TRY(ob_read_element(call, 2, &on));
+    OB_TRY(ob_read_element(call, 3, &off));
+  } else {
+    OB_REQUIRE(ob_array_count(values) == 2, "operand 2 must have two values");
+    on = (const char *)off + ob_dtypes[values->dtype].size;
+  }
   OB_TRY(ob_resolve_axis(ob_node_integer(call->node, "axis", -1), from->rank + 1, &axis));
   ob_shape shape = ob_shape_with_axis(from, axis, depth);
   OB_TRY(ob_result_moved(call, 0, &call->inputs[2], &shape));

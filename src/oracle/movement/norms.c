@@ -20,18 +20,17 @@ static ob_error *integer_norm(ob_call *call, ob_fold fold, ob_norm norm) {
     uint64_t size = is_signed && values[i] < 0 ? -(uint64_t)values[i] : (uint64_t)values[i];
     ob_array_set_integer(&terms.array, i, (int64_t)(norm == OB_NORM_L1 ? size : size * size));
   }
-  fold.input = &terms;
-  if (norm != OB_NORM_L2) return ob_fold_stored(call, &fold);
-  OB_TRY(ob_result_exact(call, 0, &fold.shape));
-  ob_array *output = &call->outputs[0].array;
-  double *sums = OB_NEW(call->arena, double, ob_array_count(output));
+  const double *reals = ob_call_reals(call, fold.input);
+  size_t outputs = ob_shape_count(&fold.shape);
+  double *sums = OB_NEW(call->arena, double, outputs);
   for (size_t i = 0, count = ob_array_count(&terms.array); i < count; i++)
-    sums[fold.targets[i]] += (double)values[i] * (double)values[i];
-  for (size_t i = 0, count = ob_array_count(output); i < count; i++) {
-    ob_array_set_real(output, i, floor(sqrt(sums[i])));
-    // Kernels take the root of a wrapped sum, or of a rounded one.
-    if (sums[i] > fmin((double)ob_dtypes[output->dtype].max, 0x1p52))
-      ob_result_slack(call, 0)[i] = INFINITY;
+    sums[fold.targets[i]] += norm == OB_NORM_L1 ? fabs(reals[i]) : reals[i] * reals[i];
+  fold.input = &terms;
+  OB_TRY(ob_fold_stored(call, &fold));
+  ob_fold_excuse_overflow(call, sums);
+  for (size_t i = 0; norm == OB_NORM_L2 && i < outputs; i++) {
+    ob_array_set_real(&call->outputs[0].array, i, floor(sqrt(sums[i])));
+    if (sums[i] > 0x1p52) ob_result_slack(call, 0)[i] = INFINITY; // kernels root a rounded sum
   }
   return NULL;
 }

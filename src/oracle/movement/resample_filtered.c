@@ -154,7 +154,7 @@ ob_error *ob_resample_filtered(ob_call *call) {
           grows == (resample->axes[axis].count > resample->axes[axis].size))
         OB_TRY(filter_axis(call, axis, &shape, &image));
   result->reals = image.values;
-  if (image.slacks) {
+  if (image.slacks && image.magnitudes) {
     result->error_scale = image.magnitudes;
     result->slack = image.slacks;
     // Beside a value that is not finite, it depends on whether a weight of 0 is multiplied.

@@ -52,7 +52,7 @@ ob_error *ob_fold_updates(ob_call *call, const ob_operand *updates, const int32_
 
 // For each index in operand 1, the element of operand 0 that has its own coordinates but for
 // `axis`.
-static ob_error *read_elements(const ob_call *call, const int32_t **out_elements) {
+static ob_error *read_elements(const ob_call *call, int32_t *out_elements) {
   const ob_shape *from = &call->inputs[0].array.shape, *picks = &call->inputs[1].array.shape;
   int axis;
   ob_indices indices;
@@ -62,20 +62,18 @@ static ob_error *read_elements(const ob_call *call, const int32_t **out_elements
     OB_REQUIRE(i == axis || picks->dims[i] <= from->dims[i], "the indices leave axis %d", i);
   OB_TRY(ob_read_positions(call, 1, from->dims[axis], &indices));
   ob_remap map = ob_remap_identity(from);
-  int32_t *elements = OB_NEW(call->arena, int32_t, indices.count);
   for (size_t i = 0; i < indices.count; i++) {
     int64_t rest = (int64_t)i, element = 0;
     for (int k = from->rank - 1; k >= 0; rest /= picks->dims[k--])
       element += (k == axis ? indices.at[i] : rest % picks->dims[k]) * map.axes[k].stride;
-    elements[i] = (int32_t)element;
+    out_elements[i] = (int32_t)element;
   }
-  *out_elements = elements;
   return NULL;
 }
 
 ob_error *ob_gather_elements(ob_call *call) {
-  const int32_t *elements = NULL;
-  OB_TRY(read_elements(call, &elements));
+  int32_t *elements = OB_NEW(call->arena, int32_t, ob_array_count(&call->inputs[1].array));
+  OB_TRY(read_elements(call, elements));
   OB_TRY(ob_result_moved(call, 0, &call->inputs[0], &call->inputs[1].array.shape));
   for (size_t i = 0, count = ob_array_count(&call->inputs[1].array); i < count; i++)
     ob_copy_elements(&call->outputs[0].array, i, &call->inputs[0].array, (size_t)elements[i], 1);
@@ -83,8 +81,8 @@ ob_error *ob_gather_elements(ob_call *call) {
 }
 
 ob_error *ob_scatter_elements(ob_call *call) {
-  const int32_t *elements = NULL;
-  OB_TRY(read_elements(call, &elements));
+  int32_t *elements = OB_NEW(call->arena, int32_t, ob_array_count(&call->inputs[1].array));
+  OB_TRY(read_elements(call, elements));
   OB_REQUIRE(ob_shape_equal(&call->inputs[1].array.shape, &call->inputs[2].array.shape),
              "the updates have another shape than the indices");
   return ob_fold_updates(call, &call->inputs[2], elements);

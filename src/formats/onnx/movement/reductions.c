@@ -12,6 +12,7 @@ static void reduce(ob_lowering *lowering, ob_link values, int axes_input) {
   if (!ob_node_integer(lowering->node, "noop_with_empty_axes", 0))
     ob_lower_set_text(lowering, "empty_axes", "all");
   ob_lower_set_text(lowering, "identity", "infinite");
+  ob_lower_set_text(lowering, "overflow", "unspecified");
   keep_dims(lowering);
   OB_LOWER_OPERANDS(lowering, values, axes);
 }
