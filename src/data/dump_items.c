@@ -139,7 +139,7 @@ ob_error *ob_dump_fit_group(ob_dump *dump, ob_dump_group *into, bool *is_doubtfu
       const ob_tensor *tensor = &dump->graph->tensors[at->tensor];
       OB_TRY(ob_npy_open(&dump->reader, at->entry, &at->npy));
       OB_TRY(check_type(dump, at));
-      ob_fit fit;
+      ob_fit fit = {0};
       if (tensor->is_shapeless && !wants_inputs)
         OB_TRY(fit_shapeless(dump, at, into, is_stacked, &is_inferred, &fit));
       else if (!fit_item(tensor, &at->npy.shape, is_doubtful[at->tensor] || tensor->is_shapeless,

@@ -273,6 +273,8 @@ static const struct {
     {"reciprocal", 0, divisor},
     {"gather_elements", 1, gathered},
     {"scatter_elements", 1, gathered},
+    {"gather_blocks", 1, gathered},
+    {"scatter_slices", 1, gathered_tuples},
     {"equal", 0, compared},
     {"equal", 1, compared},
     {"loop", 0, trip_limit},

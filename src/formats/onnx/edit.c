@@ -7,8 +7,11 @@
 enum { LAST_TYPE_CODE = 63, COPY_OPSET = 13 };
 static const char prefix_stem[] = "opblame";
 
-#define NEW_MESSAGE(edit, type, initial)                                                           \
-  ((type *)ob_arena_copy(&(edit)->arena, &(type)initial, sizeof(type)))
+static void *new_message(ob_onnx_edit *edit, const ProtobufCMessageDescriptor *type) {
+  void *message = ob_arena_alloc(&edit->arena, 1, type->sizeof_message);
+  protobuf_c_message_init(type, message);
+  return message;
+}
 
 static void note_name(const char *name, size_t *longest) {
   size_t stem = strlen(prefix_stem);
@@ -63,13 +66,11 @@ static int32_t type_code(ob_dtype dtype, int bits) {
 }
 
 static Onnx__TensorShapeProto *new_shape(ob_onnx_edit *edit, const ob_shape *shape) {
-  Onnx__TensorShapeProto *proto =
-      NEW_MESSAGE(edit, Onnx__TensorShapeProto, ONNX__TENSOR_SHAPE_PROTO__INIT);
+  Onnx__TensorShapeProto *proto = new_message(edit, &onnx__tensor_shape_proto__descriptor);
   proto->n_dim = (size_t)shape->rank;
   proto->dim = OB_NEW(&edit->arena, Onnx__TensorShapeProto__Dimension *, proto->n_dim);
   for (int axis = 0; axis < shape->rank; axis++) {
-    proto->dim[axis] = NEW_MESSAGE(edit, Onnx__TensorShapeProto__Dimension,
-                                   ONNX__TENSOR_SHAPE_PROTO__DIMENSION__INIT);
+    proto->dim[axis] = new_message(edit, &onnx__tensor_shape_proto__dimension__descriptor);
     if (shape->dims[axis] < 0) continue;
     proto->dim[axis]->value_case = ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE;
     proto->dim[axis]->dim_value = shape->dims[axis];
@@ -80,13 +81,11 @@ static Onnx__TensorShapeProto *new_shape(ob_onnx_edit *edit, const ob_shape *sha
 Onnx__ValueInfoProto *ob_onnx_edit_port(ob_onnx_edit *edit, int32_t index, const char *name,
                                         const ob_shape *shapes) {
   const ob_tensor *tensor = &edit->graph->tensors[index];
-  Onnx__ValueInfoProto *port =
-      NEW_MESSAGE(edit, Onnx__ValueInfoProto, ONNX__VALUE_INFO_PROTO__INIT);
+  Onnx__ValueInfoProto *port = new_message(edit, &onnx__value_info_proto__descriptor);
   port->name = (char *)name;
   port->type = edit->parsed->sources[index].type;
   if (tensor->dtype == OB_OPAQUE) return port;
-  Onnx__TypeProto__Tensor *type =
-      NEW_MESSAGE(edit, Onnx__TypeProto__Tensor, ONNX__TYPE_PROTO__TENSOR__INIT);
+  Onnx__TypeProto__Tensor *type = new_message(edit, &onnx__type_proto__tensor__descriptor);
   type->has_elem_type = true;
   type->elem_type = type_code(tensor->dtype, ob_onnx_is_widened(tensor) ? 0 : tensor->bits);
   if (shapes && shapes[index].rank >= 0)
@@ -95,7 +94,7 @@ Onnx__ValueInfoProto *ob_onnx_edit_port(ob_onnx_edit *edit, int32_t index, const
     type->shape = new_shape(edit, &tensor->shape);
   else
     type->shape = (Onnx__TensorShapeProto *)ob_onnx_stated_shape(port->type);
-  port->type = NEW_MESSAGE(edit, Onnx__TypeProto, ONNX__TYPE_PROTO__INIT);
+  port->type = new_message(edit, &onnx__type_proto__descriptor);
   port->type->value_case = ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE;
   port->type->tensor_type = type;
   return port;
@@ -106,7 +105,7 @@ static void add_copy(ob_onnx_edit *edit, const char *from, const char *to, int32
   char **ends = OB_NEW(&edit->arena, char *, 2);
   ends[0] = (char *)from;
   ends[1] = (char *)to;
-  Onnx__NodeProto *copy = NEW_MESSAGE(edit, Onnx__NodeProto, ONNX__NODE_PROTO__INIT);
+  Onnx__NodeProto *copy = new_message(edit, &onnx__node_proto__descriptor);
   copy->op_type = (char *)(cast_to ? "Cast" : "Identity");
   copy->name = ob_onnx_edit_name(edit, "copy");
   copy->input = ends;
@@ -114,7 +113,7 @@ static void add_copy(ob_onnx_edit *edit, const char *from, const char *to, int32
   copy->n_input = copy->n_output = 1;
   ob_onnx_list_add(&edit->nodes, copy);
   if (!cast_to) return;
-  Onnx__AttributeProto *type = NEW_MESSAGE(edit, Onnx__AttributeProto, ONNX__ATTRIBUTE_PROTO__INIT);
+  Onnx__AttributeProto *type = new_message(edit, &onnx__attribute_proto__descriptor);
   type->name = (char *)"to";
   type->has_type = type->has_i = true;
   type->type = ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INT;
@@ -147,7 +146,7 @@ static void import_own_opset(ob_onnx_edit *edit, Onnx__ModelProto *model) {
   if (!count) return; // the oldest files import nothing, and mean opset 1
   Onnx__OperatorSetIdProto **imports = OB_NEW(&edit->arena, Onnx__OperatorSetIdProto *, count + 1);
   for (size_t i = 0; i < count; i++) imports[i] = model->opset_import[i];
-  imports[count] = NEW_MESSAGE(edit, Onnx__OperatorSetIdProto, ONNX__OPERATOR_SET_ID_PROTO__INIT);
+  imports[count] = new_message(edit, &onnx__operator_set_id_proto__descriptor);
   imports[count]->has_version = true;
   imports[count]->version = COPY_OPSET;
   model->opset_import = imports;

@@ -26,11 +26,10 @@ static inline bool ob_onnx_is_widened(const ob_tensor *tensor) {
 }
 
 // An entry for a list of inputs or outputs, of a tensor's type. `shapes` is as in ob_rewrite.
-Onnx__ValueInfoProto *ob_onnx_edit_port(ob_onnx_edit *edit, int32_t tensor, const char *name,
+Onnx__ValueInfoProto *ob_onnx_edit_port(ob_onnx_edit *edit, int32_t index, const char *name,
                                         const ob_shape *shapes);
 // Gives the value of this name a new input.
-void ob_onnx_edit_feed(ob_onnx_edit *edit, int32_t tensor, const char *name,
-                       const ob_shape *shapes);
+void ob_onnx_edit_feed(ob_onnx_edit *edit, int32_t index, const char *name, const ob_shape *shapes);
 // Copies the value of this name to a new output.
-void ob_onnx_edit_expose(ob_onnx_edit *edit, int32_t tensor, const char *name,
+void ob_onnx_edit_expose(ob_onnx_edit *edit, int32_t index, const char *name,
                          const ob_shape *shapes);
