@@ -5,11 +5,12 @@ cd "$(dirname "$0")/.."
 
 packages="gcc libc6-dev cmake ninja-build pkgconf libjansson-dev libzip-dev libstb-dev libpthreadpool-dev"
 packages="$packages libprotobuf-c-dev protobuf-c-compiler libonnx-dev"
+arm_packages="gcc-aarch64-linux-gnu libc6-dev-arm64-cross libstdc++6-arm64-cross qemu-user"
 wheels=
 case "${1:-}" in
   build) ;;
   demo) wheels=requirements/runtimes.txt ;;
-  test) wheels=requirements/test.txt packages="$packages libcmocka-dev" ;;
+  test) wheels=requirements/test.txt packages="$packages libcmocka-dev $arm_packages" ;;
   lint) wheels=requirements/lint.txt packages="$packages libcmocka-dev clang-format clang-tidy" ;;
   *) echo "usage: $0 build|demo|test|lint" >&2; exit 2 ;;
 esac
@@ -55,4 +56,11 @@ fi
 if [ "$1" = test ] && [ ! -d .venv/ort120/onnxruntime ]; then
   echo "Installing ONNX Runtime 1.20 in .venv/ort120"
   pip_install --target .venv/ort120 onnxruntime==1.20.1
+fi
+
+# LiteRT for Arm, which the tests run in an emulator.
+if [ "$1" = test ] && [ ! -d .venv/arm64/ai_edge_litert ]; then
+  echo "Installing LiteRT for Arm in .venv/arm64"
+  pip_install --target .venv/arm64 --platform manylinux_2_27_aarch64 --only-binary :all: \
+    "$(grep '^ai-edge-litert==' requirements/runtimes.txt)"
 fi
