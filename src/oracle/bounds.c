@@ -50,17 +50,26 @@ static const double *measured_noise(const ob_result *result, const ob_float_form
   return noise->radii;
 }
 
+// Near the bottom of float32's range, inner values vanish before the result does.
+static double flushing_floor(const ob_float_format *format) {
+  return ldexp(1, format->min_exponent + (format->min_exponent <= ob_fp32.min_exponent ? 8 : 0));
+}
+
 static ob_gauge gauge_for(const ob_result *result, const ob_tolerance *tolerance) {
   const ob_dtype_info *type = &ob_dtypes[result->array.dtype];
   const ob_float_format *native = type->format ? type->format : &ob_fp32;
-  const ob_float_format *arithmetic = tolerance->arithmetic ? tolerance->arithmetic : native;
+  const ob_float_format *usual = native == &ob_fp64 ? native : &ob_fp32;
+  const ob_float_format *arithmetic = tolerance->arithmetic ? tolerance->arithmetic : usual;
   const ob_float_format *storage = tolerance->storage ? tolerance->storage : native;
   ob_gauge made = {result, tolerance, type->format != NULL,
                    (double)ob_dtype_min(result->array.dtype, result->tensor->bits),
                    (double)ob_dtype_max(result->array.dtype, result->tensor->bits)};
   double roundoff = ob_float_roundoff(arithmetic);
-  if (arithmetic->digits >= ob_fp32.digits) {
-    made.per_error_scale = result->terms * roundoff;
+  if (arithmetic == &ob_fp64) {
+    made.per_error_scale = 2 * result->terms * roundoff; // the oracle errs as much as the backend
+  } else if (arithmetic->digits >= ob_fp32.digits) {
+    // Operands that are wider than the arithmetic are rounded too.
+    made.per_error_scale = (result->terms + (native == &ob_fp64 ? 2 : 0)) * roundoff;
   } else if (result->noise) {
     made.noise = measured_noise(result, arithmetic);
   } else {
@@ -71,10 +80,8 @@ static ob_gauge gauge_for(const ob_result *result, const ob_tolerance *tolerance
   if (arithmetic->digits < ob_fp32.digits && result->tensor->quant.count && type->size <= 2)
     made.requantising = rebuilding_steps(result->array.dtype, arithmetic);
   if (made.is_float && (result->reals || tolerance->storage)) {
-    made.per_value += 2 * ob_float_roundoff(storage);
-    // Near the bottom of float32's range, inner values vanish before the result does.
-    int margin = storage->min_exponent <= ob_fp32.min_exponent ? 8 : 0;
-    made.floor = ldexp(1, storage->min_exponent + margin);
+    made.per_value += 2 * fmax(ob_float_roundoff(storage), ob_float_roundoff(native));
+    made.floor = fmax(flushing_floor(storage), flushing_floor(native));
   }
   if (made.is_float) made.max = native->max;
   return made;

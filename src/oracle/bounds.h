@@ -27,9 +27,10 @@ double ob_rebuilding_error(const ob_operand *operand);
 // The error scale that allows `error` in fp16, and so next to nothing in float32.
 double ob_fp16_error_scale(double error, double terms);
 
-// What widens a result's own bound.
+// What widens a result's own bound. That bound takes a tensor shorter than float32 to be computed
+// in float32 and rounded once, so arithmetic in its own format is a widening, and can be vacuous.
 typedef struct ob_tolerance {
-  const ob_float_format *arithmetic; // sums and functions are formed in this; NULL: the tensor's
+  const ob_float_format *arithmetic; // sums and functions are formed in this, or NULL
   const ob_float_format *storage;    // the result is rounded to this; NULL: the tensor's
   const double *spread;              // per element, in stored units; or NULL
   bool has_wild_inputs;              // an input is not finite, so what NaN becomes is unspecified
