@@ -1,7 +1,5 @@
 #include "analysis/place/place.h"
 
-#include <string.h>
-
 #include "cli/command.h"
 #include "formats/model.h"
 #include "report/terminal.h"
@@ -77,21 +75,10 @@ static ob_error *ask_backend(const ob_options *options, size_t max_probes,
   return ob_place_live(subject, &live, options->arena, out_placement);
 }
 
-static ob_error *pick_graph(const ob_model *model, const char *signature, size_t *out_graph) {
-  for (size_t i = 0; signature && i < model->signature_count; i++) {
-    if (strcmp(model->signatures[i].name, signature) != 0) continue;
-    *out_graph = model->signatures[i].graph;
-    return NULL;
-  }
-  if (!signature) return NULL;
-  return ob_error_hint(ob_fail(OB_ERROR_USAGE, "the model has no signature '%s'", signature),
-                       "opblame inspect lists them");
-}
-
 static ob_error *report(const ob_options *options, const ob_model *model, int *out_status) {
   const place_options *own = options->own;
   ob_place_subject subject = {model, 0, options->model};
-  if (model) OB_TRY(pick_graph(model, options->signature, &subject.graph));
+  if (model) OB_TRY(ob_model_pick_graph(model, options->signature, &subject.graph));
   ob_rules rules = {0};
   if (own->rules) OB_TRY(ob_rules_parse(own->rules, &rules));
   if (own->log) return report_log(options, own->log, &subject, &rules, out_status);

@@ -50,19 +50,11 @@ static json_t *node_json(const ob_node_place *node) {
   return json;
 }
 
-// As a diff's report has it.
-static json_t *finding_json(ob_finding finding) {
-  json_t *report = ob_record_json(&(ob_record){.findings = &finding, .finding_count = 1});
-  json_t *json = json_incref(json_array_get(json_object_get(report, "findings"), 0));
-  json_decref(report);
-  return json;
-}
-
 static json_t *findings_json(const ob_placement *placement) {
   json_t *findings = json_array();
   for (size_t i = 0; i < placement->finding_count; i++) {
     const ob_place_finding *found = &placement->findings[i];
-    json_t *json = finding_json(found->finding);
+    json_t *json = ob_finding_json(&found->finding);
     json_object_set_new(json, "source", source_json(found->source));
     if (found->finding.op_count && found->graph != placement->graph)
       json_object_set_new(json, "graph", count_json((int64_t)found->graph));

@@ -192,7 +192,8 @@ FALLBACKS = [
     ),
     (
         "Following operations are not supported by GPU delegate:\nSHAPE: Operation is not "
-        "supported.\nNo operations will run on the GPU, and all 1 operations will run on the CPU.\n",
+        "supported.\nNo operations will run on the GPU, and all 1 operations will run on the "
+        "CPU.\n",
         "unsupported-op",
         "proven",
     ),
@@ -216,6 +217,14 @@ def test_ways_to_run_nothing(text, cause, confidence, read):
 def test_a_delegate_that_was_only_created_is_no_pass(read):
     (run,) = read("I/tflite: Created TensorFlow Lite delegate for NNAPI.\n")
     assert (run["verdict"], counts(run)) == ("inconclusive", (None, None, None))
+
+
+def test_an_app_that_changes_its_delegate(read):
+    runs = read(GPU_LIST + "I/tflite: Created TensorFlow Lite delegate for NNAPI.\n")
+    assert [(run["backend"], run["verdict"]) for run in runs] == [
+        ("GPU", "partial"),
+        ("NNAPI", "inconclusive"),
+    ]
 
 
 def test_devices_vendors_and_quotations(read):

@@ -13,10 +13,14 @@ static bool is_named(const ob_log_delegate *delegate, const char *name) {
 // A delegate is offered the whole graph unless an earlier one took some. Delegates' nodes are
 // numbered after the model's.
 static int64_t count_nodes(const ob_log_run *run) {
-  for (size_t i = 0; i < run->delegate_count; i++) {
-    if (run->delegates[i].offered >= 0) return run->delegates[i].offered;
-    if (run->delegates[i].extent > OB_EXTENT_NONE) break;
+  int64_t most = -1;
+  bool is_sure = true;
+  for (const ob_log_delegate *one = run->delegates; one < run->delegates + run->delegate_count;
+       one++) {
+    if (one->offered > most) most = one->offered;
+    is_sure &= one->offered >= 0 || one->extent <= OB_EXTENT_NONE;
   }
+  if (most >= 0 && is_sure) return most;
   if (!run->has_all_rows) return -1;
   for (size_t i = 0; i < run->row_count; i++)
     if (ob_log_delegate_of_type(run->rows[i].type)) return run->rows[i].index;
@@ -82,11 +86,10 @@ static void take_counts(ob_inquest *inquest, const ob_log_run *run, const ob_log
   inquest->extent = asked->extent;
   if (asked->extent == OB_EXTENT_ALL && placement->nodes >= 0)
     placement->delegated = placement->nodes;
-  // The runtime prints nothing for a delegate that takes nothing. That shows if it prints for the
-  // next one.
-  for (const ob_log_delegate *later = asked + 1;
-       !asked->extent && later < run->delegates + run->delegate_count; later++)
-    if (later->subsets >= 0) placement->delegated = placement->partitions = 0;
+  // The runtime prints nothing for a delegate that takes nothing. That shows if it prints for
+  // another.
+  for (size_t i = 0; !asked->extent && i < run->delegate_count; i++)
+    if (run->delegates[i].subsets >= 0) placement->delegated = placement->partitions = 0;
 }
 
 static void choose_rules(ob_inquest *inquest, const ob_log_run *run, const ob_log_delegate *asked,

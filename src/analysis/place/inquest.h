@@ -56,6 +56,11 @@ ob_objection ob_inquest_quote(const ob_inquest *inquest, size_t op, const char *
 bool ob_inquest_predict(ob_inquest *inquest);
 void ob_inquest_conclude(ob_inquest *inquest);
 
+// Parts of concluding: a finding for each reason that nodes have; and all findings, in order, into
+// the placement.
+void ob_inquest_group_findings(ob_inquest *inquest);
+void ob_inquest_finish_findings(ob_inquest *inquest);
+
 const ob_node *ob_inquest_node(const ob_inquest *inquest, size_t op);
 
 // The pointer holds until the next finding is added. Without a `cause` it is a note.

@@ -57,8 +57,7 @@ static void hear_session(ob_inquest *inquest, const ob_session_info *info) {
   }
   ob_inquest_fit_level(inquest, 0);
   ob_inquest_hear(inquest, &said);
-  if (info->note && inquest->is_accelerator && info->delegated != info->nodes)
-    ob_inquest_find(inquest, NULL, OB_UNKNOWN, OB_FROM_BACKEND, OB_TELL(inquest, "%s", info->note));
+
   const ob_delegate *delegate = inquest->rules.delegate;
   if (!inquest->is_settled && !info->delegated && !said.refusal_count && delegate &&
       !delegate->takes_dynamic_tensors)
@@ -103,6 +102,24 @@ static bool has_dynamic_outputs(const ob_graph *graph) {
   return false;
 }
 
+// Runtimes that list their nodes may do so in full only after a run. The others are spared one,
+// in which a GPU would compile its shaders.
+static void run_if_needed(ob_inquest *inquest, ob_session *session, const ob_array *inputs,
+                          ob_arena *scratch) {
+  const ob_session_info *info = ob_session_describe(session);
+  if (!inquest->is_accelerator || info->fallback_reason ||
+      (info->delegated >= 0 && !info->placed_count))
+    return;
+  size_t output_count = inquest->model->graphs[inquest->placement->graph].output_count;
+  ob_error *error =
+      ob_session_run(session, inputs, scratch, OB_NEW(scratch, ob_array, output_count));
+  if (error)
+    ob_inquest_find(inquest, NULL, OB_UNKNOWN, OB_FROM_BACKEND,
+                    OB_TELL(inquest, "a run on generated inputs failed: %s", error->message))
+        ->remedy = "opblame diff on this backend finds the op that it fails on";
+  ob_error_destroy(error);
+}
+
 static ob_error *question(ob_inquest *inquest, const ob_live_options *options,
                           const ob_samples *samples, ob_arena *scratch) {
   const ob_placement *placement = inquest->placement;
@@ -115,15 +132,15 @@ static ob_error *question(ob_inquest *inquest, const ob_live_options *options,
   if (options->progress) options->progress("building", 0, 0);
   ob_session *session = NULL;
   ob_error *error = ob_session_open(options->spec, inquest->model, &settings, &session);
-  // ONNX Runtime tells for sure only after a run. A GPU's first run would compile its shaders.
-  if (!error && inquest->is_accelerator && !inquest->rules.delegate &&
-      !ob_session_describe(session)->fallback_reason)
-    error =
-        ob_session_run(session, inputs, scratch, OB_NEW(scratch, ob_array, graph->output_count));
+  if (!error) run_if_needed(inquest, session, inputs, scratch);
   if (options->progress) options->progress(NULL, 0, 0);
   if (!error) {
-    hear_session(inquest, ob_session_describe(session));
-    settings.binding = ob_arena_format(scratch, "%s", ob_session_describe(session)->binding);
+    const ob_session_info *info = ob_session_describe(session);
+    hear_session(inquest, info);
+    if (info->note && inquest->is_accelerator && !inquest->is_settled)
+      ob_inquest_find(inquest, NULL, OB_UNKNOWN, OB_FROM_BACKEND,
+                      OB_TELL(inquest, "%s", info->note));
+    settings.binding = ob_arena_format(scratch, "%s", info->binding);
   }
   ob_session_close(session);
   if (error) return hear_failure(inquest, error);

@@ -81,6 +81,9 @@ static bool builds_again(const scanner *scan, const ob_log_message *message) {
   const ob_log_run *run = &parser->run;
   ob_log_match match = parser->match, rest;
   if (run->is_benchmark && !scan->is_closed) return false;
+  // Accelerators are created before any delegate is applied.
+  for (size_t i = 0; message->delegate && i < run->delegate_count; i++)
+    if (run->delegates[i].subsets >= 0) return true;
   if (!strstr(message->pattern, "%t")) return run->lists_all_refusals || scan->is_closed;
   if (ob_log_matches(" for subgraph %n", match.end, &rest) && rest.fields[0].number > 0)
     return false;

@@ -321,8 +321,8 @@ const ob_log_message ob_log_messages[] = {
     {"Disable NNAPI cpu: [%n]", OPENS, take_count, RUN(disables_cpu)},
     {"Max number of delegated partitions: [%n]", OPENS, take_count, RUN(max_partitions)},
 
-    {"Created TensorFlow Lite delegate for NNAPI", 0, take_creation, .delegate = "NNAPI"},
-    {"Created TensorFlow Lite delegate for GPU", 0, take_creation, .delegate = "GPU"},
+    {"Created TensorFlow Lite delegate for NNAPI", BUILDS, take_creation, .delegate = "NNAPI"},
+    {"Created TensorFlow Lite delegate for GPU", BUILDS, take_creation, .delegate = "GPU"},
     {"Created TensorFlow Lite delegate for Metal", 0, take_creation, .delegate = "GPU"},
     {"Created TensorFlow Lite XNNPACK delegate", 0, take_creation, .delegate = "XNNPACK"},
     {"NNAPI delegate created", OPENS, take_creation, .delegate = "NNAPI"},

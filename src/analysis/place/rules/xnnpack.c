@@ -41,7 +41,10 @@ static OB_CHECK(needs_modest_slope) {
 }
 
 static OB_CHECK(needs_same_signedness) {
-  return candidate->tensor->quant.count ? ob_needs_result_type(candidate, demand) : OB_NO_OBJECTION;
+  ob_objection objection =
+      candidate->tensor->quant.count ? ob_needs_result_type(candidate, demand) : OB_NO_OBJECTION;
+  objection.remedy = "convert the model with int8 inputs and outputs";
+  return objection.reason ? objection : OB_NO_OBJECTION;
 }
 
 static OB_CHECK(needs_covering_window) {
