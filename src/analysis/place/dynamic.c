@@ -1,6 +1,7 @@
 #include "analysis/place/dynamic.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "analysis/place/rules/demand.h"
 #include "oracle/op.h"
@@ -9,8 +10,10 @@
 static const char folded_kinds[] =
     "broadcast_args concatenation gather mul range reduce_prod reshape strided_slice tile";
 
-static bool decides_shape(const ob_op *op, size_t input) {
-  return (op->flags & OB_OP_DATA_SHAPED) || (input < 32 && (op->shape_inputs >> input & 1));
+// Its kernels for segments wait for all their inputs.
+static bool decides_shape(const ob_node *node, const ob_op *op, size_t input) {
+  return strstr(node->kind, "segment_") || (op->flags & OB_OP_DATA_SHAPED) ||
+         (input < 32 && (op->shape_inputs >> input & 1));
 }
 
 // `dynamic_graphs` is NULL, or tells of each graph whether it has such a node.
@@ -27,7 +30,7 @@ static int32_t find_first(const ob_graph *graph, bool folds, const bool *dynamic
     for (size_t i = 0; op && i < node->input_count; i++) {
       if (node->inputs[i] == OB_ABSENT || is_known[node->inputs[i]]) continue;
       knows_inputs = false;
-      if (decides_shape(op, i)) first = (int32_t)n;
+      if (decides_shape(node, op, i)) first = (int32_t)n;
     }
     bool is_folded = folds && op &&
                      ((op->flags & OB_OP_SHAPE_ONLY) ||

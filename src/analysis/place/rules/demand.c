@@ -235,3 +235,12 @@ OB_CHECK(ob_needs_unset) {
 OB_CHECK(ob_needs_level) {
   return ob_object(candidate, NULL, "this level has no such op");
 }
+
+OB_CHECK(ob_needs_equal_batches) {
+  const ob_tensor *left = candidate->tensor, *right = ob_candidate_input(candidate, 1);
+  bool are_equal = left->shape.rank == right->shape.rank;
+  for (int axis = 0; axis < left->shape.rank - 2; axis++)
+    are_equal &= ob_tensor_dim(left, axis) == ob_tensor_dim(right, axis);
+  if (are_equal) return OB_NO_OBJECTION;
+  return ob_object(candidate, "tile the operands to one batch shape", "it broadcasts its batches");
+}

@@ -38,6 +38,7 @@ struct ob_demand {
   uint64_t value;
   const char *name; // of the operand or the attribute, for checks that use one
   int below;        // if not 0, it holds only below this level
+  int from;         // and only from this one on
 };
 
 // Sets of types and of ranks, as `value`.
@@ -58,7 +59,7 @@ ob_demand_check ob_needs_type, ob_needs_rank, ob_needs_constant, ob_needs_comput
 // About the node: `value` is the highest version, or the most inputs or results.
 ob_demand_check ob_needs_version, ob_needs_few_inputs, ob_needs_few_results, ob_needs_bias,
     ob_needs_no_activation, ob_needs_clamp_activation, ob_needs_unit_beta, ob_needs_plain_weights,
-    ob_needs_plain_slice, ob_needs_real_blocks, ob_needs_no_dynamic_range;
+    ob_needs_plain_slice, ob_needs_real_blocks, ob_needs_no_dynamic_range, ob_needs_equal_batches;
 ob_demand_check ob_needs_unset; // the attribute `name` is 0
 ob_demand_check ob_needs_level; // never met, so it goes with `below`
 

@@ -9,7 +9,7 @@ enum { CLASSIC = 1, ACCELERATOR };
 #define UNARY "ABS COS SIN ELU EXP FLOOR GELU LOG LOGISTIC NEG RSQRT SIGN SQRT SQUARE TANH"
 #define BINARY "SUB DIV POW MAXIMUM MINIMUM SQUARED_DIFFERENCE FLOOR_DIV FLOOR_MOD"
 #define COMPARISONS "LESS LESS_EQUAL GREATER GREATER_EQUAL EQUAL NOT_EQUAL"
-#define LOGIC "LOGICAL_AND LOGICAL_OR LOGICAL_NOT BITWISE_XOR"
+#define LOGIC "LOGICAL_AND LOGICAL_OR LOGICAL_NOT"
 #define RELUS "RELU RELU6 RELU_N1_TO_1 LEAKY_RELU"
 #define REDUCTIONS "MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_PROD"
 #define RESIZES "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR"
@@ -78,6 +78,21 @@ static OB_CHECK(needs_simple_broadcast) {
     return OB_NO_OBJECTION;
   return ob_object(candidate, "reshape both operands to the same rank",
                    "it broadcasts rank %d to rank %d", fewer->rank, more->rank);
+}
+
+static OB_CHECK(needs_no_computed_scalar) {
+  if (ob_candidate_is_constant(candidate, 0) || ob_candidate_is_constant(candidate, 1) ||
+      !ob_candidate_input(candidate, 0)->shape.rank ==
+          !ob_candidate_input(candidate, 1)->shape.rank)
+    return OB_NO_OBJECTION;
+  return ob_object(candidate, "reshape the scalar to the other operand's rank",
+                   "it broadcasts a computed scalar");
+}
+
+static OB_CHECK(needs_matrix_or_equal_batches) {
+  if (ob_candidate_is_constant(candidate, 1) && ob_candidate_input(candidate, 1)->shape.rank == 2)
+    return OB_NO_OBJECTION;
+  return ob_needs_equal_batches(candidate, demand);
 }
 
 static OB_CHECK(needs_one_convention) {
@@ -186,7 +201,7 @@ static const ob_demand demands[] = {
 
     {"STRIDED_SLICE", ob_needs_plain_slice},
     {"STRIDED_SLICE", needs_forward_strides, 3},
-    {"STRIDED_SLICE " PADS, ob_needs_rank, 0, OB_RANKS(3, 4)},
+    {PADS, ob_needs_rank, 0, OB_RANKS(3, 4)},
     {"TRANSPOSE", ob_needs_rank, 0, OB_RANKS(2, 4)},
     {"GATHER", ob_needs_rank, 1, OB_RANKS(1, 1), "index"},
     {"GATHER", ob_needs_type, 1, OB_I32, "index"},
@@ -202,11 +217,17 @@ static const ob_demand demands[] = {
     {"SELECT SELECT_V2", needs_whole_or_scalar, 2},
     {"DYNAMIC_UPDATE_SLICE", ob_needs_computed, 2, .name = "start"},
 
-    {"SLICE", ob_needs_rank, 0, OB_RANKS(3, 4), .below = ACCELERATOR},
+    {"SLICE STRIDED_SLICE", ob_needs_rank, 0, OB_RANKS(3, 4), .below = ACCELERATOR},
     {"ADD MUL", needs_simple_broadcast, .below = ACCELERATOR},
     {"CAST", needs_float_cast, .below = ACCELERATOR},
     {"ONE_HOT", needs_one_row, .below = ACCELERATOR},
     {COMPARISONS, needs_one_float_reader, OB_RESULT, .below = ACCELERATOR},
+
+    {"ADD MUL LOGICAL_AND LOGICAL_OR " BINARY " " COMPARISONS, needs_no_computed_scalar,
+     .from = ACCELERATOR},
+    {"BATCH_MATMUL", needs_matrix_or_equal_batches, .from = ACCELERATOR},
+    {"FULLY_CONNECTED", ob_needs_type, 1, FLOATS | OB_I8, "weight tensor", .from = ACCELERATOR},
+    {"DEQUANTIZE", ob_needs_type, 0, OB_Q8, .from = ACCELERATOR},
 
     {"RESHAPE PRELU SELECT SELECT_V2 ONE_HOT CUMSUM TOPK_V2", ob_needs_version, 0, 1},
     {COMPARISONS " " RELUS " COS SIN ELU EXP FLOOR LOG LOGISTIC NEG RSQRT SIGN SQRT SQUARE TANH "
@@ -248,7 +269,7 @@ const ob_delegate ob_delegate_litert_gpu = {
     .log_name = "LiteRT GPU",
     .format = "tflite",
     .ops = SHARED_OPS " " LOGIC " ARG_MAX ATAN2 BITCAST CEIL ROUND DYNAMIC_UPDATE_SLICE "
-                      "EMBEDDING_LOOKUP REDUCE_ALL REDUCE_ANY RELU_0_TO_1 REVERSE_V2 RIGHT_SHIFT "
+                      "EMBEDDING_LOOKUP REDUCE_ALL REDUCE_ANY REVERSE_V2 RIGHT_SHIFT "
                       "TOPK_V2 STABLEHLO_BROADCAST_IN_DIM STABLEHLO_CBRT STABLEHLO_CLAMP "
                       "STABLEHLO_REMAINDER STABLEHLO_SHIFT_LEFT STABLEHLO_COMPOSITE",
     .demands = demands,

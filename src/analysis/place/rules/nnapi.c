@@ -93,15 +93,6 @@ static OB_CHECK(needs_shape_of_values) {
                    "its condition is broadcast");
 }
 
-static OB_CHECK(needs_equal_batches) {
-  const ob_tensor *left = candidate->tensor, *right = ob_candidate_input(candidate, 1);
-  bool are_equal = left->shape.rank == right->shape.rank;
-  for (int axis = 0; axis < left->shape.rank - 2; axis++)
-    are_equal &= ob_tensor_dim(left, axis) == ob_tensor_dim(right, axis);
-  if (are_equal) return OB_NO_OBJECTION;
-  return ob_object(candidate, "tile the operands to one batch shape", "it broadcasts its batches");
-}
-
 #define COMPARISONS "LESS LESS_EQUAL GREATER GREATER_EQUAL EQUAL NOT_EQUAL"
 #define LOGIC "LOGICAL_AND LOGICAL_OR LOGICAL_NOT"
 #define WEIGHTED "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED"
@@ -202,7 +193,7 @@ static const ob_demand demands[] = {
     {"UNPACK", needs_inner_axis},
     {"SELECT", needs_shape_of_values},
     {"BATCH_MATMUL", ob_needs_no_dynamic_range, 1},
-    {"BATCH_MATMUL", needs_equal_batches},
+    {"BATCH_MATMUL", ob_needs_equal_batches},
     {SEQUENCES, ob_needs_no_dynamic_range, 2},
     {"CONV_2D FULLY_CONNECTED", ob_needs_no_dynamic_range, 1, .below = 29},
     {"LSTM", ob_needs_no_dynamic_range, 2, .below = 29},

@@ -120,7 +120,8 @@ static ob_objection check_demands(const ob_delegate *delegate, ob_candidate *can
   ob_objection objection = {0};
   for (size_t i = 0; i < delegate->demand_count && !objection.reason; i++) {
     const ob_demand *demand = &delegate->demands[i];
-    if (demand->below && candidate->level >= demand->below) continue;
+    if (candidate->level < demand->from || (demand->below && candidate->level >= demand->below))
+      continue;
     if (*demand->ops == '*' || ob_names_include(demand->ops, candidate->node->op))
       objection = check_demand(candidate, demand);
   }
