@@ -101,6 +101,16 @@ def test_a_dynamic_zero_point_on_a_tie_may_go_either_way(tmp_path):
     assert statuses(cases, values, tmp_path) == ["exact", "rounding", "fault"]
 
 
+def test_old_opsets_broadcast_from_an_axis(tmp_path):
+    rng = np.random.default_rng(0)
+    a, b = floats(rng, (2, 3, 3)), floats(rng, (3,))
+    options = [{"broadcast": 1, "axis": axis} for axis in (1, None, 1)]
+    cases = [Case("Sub", [a, b], option, opset=6) for option in options]
+    cases.append(Case("PRelu", [a, constant(b)], opset=6))
+    values = [[a - b[:, None]], [a - b], [a - b], [np.where(a < 0, a * b[:, None], a)]]
+    assert statuses(cases, values, tmp_path) == ["exact", "exact", "fault", "exact"]
+
+
 NARROW = ["float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "int4", "uint4"]
 
 

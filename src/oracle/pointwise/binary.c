@@ -117,9 +117,22 @@ static ob_error *define_mixed(ob_call *call, const ob_binary *op) {
   return NULL;
 }
 
+ob_error *ob_align_second(ob_call *call) {
+  int64_t axis = ob_node_integer(call->node, "second_axis", -1);
+  if (axis < 0) return NULL;
+  ob_operand *inputs = ob_arena_copy(call->arena, call->inputs, call->input_count * sizeof *inputs);
+  ob_shape *shape = &inputs[1].array.shape;
+  int rank = inputs[0].array.shape.rank;
+  OB_REQUIRE(axis <= rank - shape->rank, "input 1 doesn't fit from axis %" PRId64 " on", axis);
+  while (shape->rank < rank - axis) shape->dims[shape->rank++] = 1;
+  call->inputs = inputs;
+  return NULL;
+}
+
 ob_error *ob_compute_binary(ob_call *call) {
   ob_binary op = {.function = call->op->data, .dtype = call->inputs[0].array.dtype};
   OB_TRY(ob_check_elements(call, 2));
+  OB_TRY(ob_align_second(call));
   OB_TRY(ob_broadcast_inputs(call, 2, &op.shape));
   OB_TRY(ob_activation_of(call->node, &op.activation));
   if (op.activation.is_tanh) return ob_fail(OB_ERROR_UNSUPPORTED, "a fused tanh");

@@ -42,6 +42,10 @@ extern const ob_binary_function ob_binary_bias_gelu, ob_binary_geglu, ob_binary_
 // The kernel; the op's data is its ob_binary_function.
 ob_error *ob_compute_binary(ob_call *call);
 
+// If the node has "second_axis", input 1's first axis lies there among input 0's. This gives it the
+// trailing axes that NumPy's rule needs for that.
+OB_MUST_USE ob_error *ob_align_second(ob_call *call);
+
 // Sets output 0 to the definition on real values, and keeps a copy of `op` as call->memo.
 OB_MUST_USE ob_error *ob_binary_define(ob_call *call, const ob_binary *op);
 

@@ -1,7 +1,7 @@
 // Comparisons, and the ops that choose by their results.
 #include <string.h>
 
-#include "oracle/pointwise/elements.h"
+#include "oracle/pointwise/binary.h"
 #include "oracle/pointwise/kernels.h"
 #include "oracle/pointwise/rule_names.h"
 
@@ -65,6 +65,7 @@ static bool suits_fixed_point(const ob_operand *operand) {
 ob_error *ob_compute_comparison(ob_call *call) {
   ob_shape *shape = call->memo = OB_NEW(call->arena, ob_shape, 1);
   OB_TRY(ob_check_elements(call, 2));
+  OB_TRY(ob_align_second(call));
   OB_TRY(ob_broadcast_inputs(call, 2, shape));
   const ob_operand *a = &call->inputs[0], *b = &call->inputs[1];
   ob_dtype dtype = a->array.dtype;

@@ -10,7 +10,21 @@ void ob_lower_defaults(ob_lowering *lowering) {
       ob_lower_set_real(lowering, entry->name, (float)entry->value);
 }
 
+// Before opset 7 the second input broadcasts from a stated axis.
+void ob_lower_binary(ob_lowering *lowering) {
+  if (lowering->opset < 7 && ob_node_integer(lowering->node, "broadcast", 0))
+    ob_lower_rename(lowering, "axis", "second_axis");
+}
+
+// Before opset 7 a vector has a slope per channel.
+void ob_lower_prelu(ob_lowering *lowering) {
+  const ob_tensor *slope = ob_lower_input(lowering, 1);
+  if (lowering->opset < 7 && slope && slope->shape.rank == 1 && slope->shape.dims[0] > 1)
+    ob_lower_set_integer(lowering, "second_axis", 1);
+}
+
 void ob_lower_to_bool(ob_lowering *lowering) {
+  ob_lower_binary(lowering);
   ob_lower_set_type(lowering, 0, OB_BOOL);
 }
 
@@ -34,6 +48,7 @@ void ob_lower_mod(ob_lowering *lowering) {
 }
 
 void ob_lower_pow(ob_lowering *lowering) {
+  ob_lower_binary(lowering);
   const ob_tensor *base = ob_lower_input(lowering, 0);
   if (base && ob_dtype_is_integer(base->dtype)) lowering->node->kind = "integer_pow";
 }

@@ -11,6 +11,8 @@ typedef struct ob_default {
 
 // In elementwise.c.
 void ob_lower_defaults(ob_lowering *lowering); // its data is a list of ob_default
+void ob_lower_binary(ob_lowering *lowering);
+void ob_lower_prelu(ob_lowering *lowering);
 void ob_lower_to_bool(ob_lowering *lowering);
 void ob_lower_is_inf(ob_lowering *lowering);
 void ob_lower_where(ob_lowering *lowering);
