@@ -10,7 +10,6 @@ typedef struct kernel_choice {
 
 // By the accumulator's width: 32 bits, then 64, which only 16-bit inputs use. Matrix products on
 // x86-64 go through ruy, which rounds ties up; other vector code does so on whole vectors only.
-// On Arm, ruy rounds once.
 static const kernel_choice choices[][2] = {
     [OB_FORM_CONVOLUTION] = {{OB_DR_PD, OB_DU_PD, OB_DR_PD}, {OB_W_PD, OB_W_PD, OB_W_PD}},
     [OB_FORM_DEPTHWISE] = {{OB_DR_PD, OB_DU8_DR_PD, OB_DR_PD}, {OB_W_PD, OB_W_PD, OB_W_PD}},
@@ -41,6 +40,15 @@ static kernel_choice choose_for_int16(const ob_call *call, const ob_geometry *op
   if (op->form == OB_FORM_FULLY_CONNECTED)
     choice.cpu = by_width[op->bias ? bias_is_wide : strcmp(option, "int64") == 0].cpu;
   return choice;
+}
+
+// On Arm, ruy rounds once. LiteRT's own kernel for a single row of bytes rounds twice, as on
+// x86-64.
+static bool is_vector_product_on_arm(const ob_geometry *op) {
+  const ob_contraction *shape = &op->contraction;
+  return ob_dtypes[op->input->array.dtype].size == 1 &&
+         shape->batches * ob_window_output_count(&shape->window) == 1 &&
+         shape->group_outputs >= 4 && ob_contraction_depth(shape) >= 8;
 }
 
 static bool is_constant(const ob_operand *operand) {
@@ -84,7 +92,8 @@ void ob_weighted_use_requantisers(ob_call *call, const ob_geometry *op) {
   if (op->form == OB_FORM_CONVOLUTION && op->contraction.groups > 1) choice.cpu = choice.ref;
   ob_requant_use(call, choice.ref, OB_REF);
   ob_requant_use(call, choice.cpu, OB_CPU);
-  if (choice.cpu == OB_DU_PD) ob_requant_use(call, OB_SR_PD, OB_CPU_ARM);
+  if (choice.cpu == OB_DU_PD && !is_vector_product_on_arm(op))
+    ob_requant_use(call, OB_SR_PD, OB_CPU_ARM);
   ob_requant_use(call, choice.tflm, OB_TFLM);
   if (choice.tflm == OB_DR_PD) ob_requant_use(call, OB_SR_PD, OB_TFLM_SINGLE);
   if (ob_weighted_suits_xnnpack(call, op)) ob_requant_use(call, OB_F32, OB_XNN);
