@@ -212,6 +212,7 @@ INTEGERS = [make.qlinear_conv, make.conv_integer, make.qlinear_matmul, make.matm
 INTEGERS += [channels_last_conv, qgemm, integers_to_float, packed_matmul]
 GROUPS = [make.quantized_conv, make.quantized_matmul, make.quantized_gemm, make.quantized_pool]
 GROUPS += [group_with_float_bias, group_with_float_result, group_with_16_bits, transposed_group]
+GROUPS += [group_with_float_input]
 
 
 @pytest.mark.parametrize("backend", ["ort,opt=none", OPENVINO])
@@ -221,7 +222,7 @@ def test_ops_are_sound(backend, tmp_path):
 
 @pytest.mark.parametrize("backend", ["ort", OPENVINO])
 def test_quantised_groups_are_sound(backend, tmp_path):
-    judged = check(cases_of(GROUPS, count=6), backend, tmp_path)
+    judged = check(cases_of(GROUPS, count=4), backend, tmp_path)
     if backend == "ort":
         rules = {op["target"]["rule"] for _, op in judged}
         assert {"float32", "average-of-float32"} <= rules

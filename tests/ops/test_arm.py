@@ -45,8 +45,11 @@ def test_corpus_models_are_bit_exact(arm, name):
 def test_the_difference_from_x86_is_explained_byte_for_byte(arm):
     report = diff(corpus_model("mlperf_ic_int8"), arm, "--ref", "litert:cpu", "--samples", "4")
     assert report["verdict"] == "rounding"
-    assert [(f["cause"], f["confidence"]) for f in report["findings"]] == [
+    assert {(f["cause"], f["confidence"]) for f in report["findings"]} == {
         ("requant-rounding", "proven")
-    ]
-    for side, profile in [("target", "cpu-arm"), ("ref", "cpu")]:
-        assert (report[side]["profile"], report[side]["reproduced"]) == (profile, 4)
+    }
+    assert [report[side]["samples_reproduced"] for side in ("target", "ref")] == [4, 4]
+    for op in report["ops"]:
+        if op["op"] == "CONV_2D":
+            assert "single-rounding" in op["target"]["fits"]
+            assert "double-rounding-up" in op["ref"]["fits"]

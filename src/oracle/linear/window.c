@@ -119,12 +119,6 @@ ob_error *ob_window_decode_spread(const ob_node *node, const ob_shape *input, co
   return NULL;
 }
 
-ob_error *ob_window_decode_transposed(const ob_call *call, const int64_t *sizes,
-                                      const int64_t *lengths, ob_window *out_window) {
-  return ob_window_decode_spread(call->node, &call->inputs[0].array.shape, sizes, lengths,
-                                 &call->outputs[0].tensor->shape, out_window);
-}
-
 ob_shape ob_window_output_shape(const ob_window *window, const ob_shape *input, int64_t channels) {
   ob_shape shape = *input;
   int spatial = input->rank - 2;

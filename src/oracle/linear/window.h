@@ -37,8 +37,6 @@ OB_MUST_USE ob_error *ob_window_decode(const ob_node *node, const ob_shape *inpu
 OB_MUST_USE ob_error *ob_window_decode_spread(const ob_node *node, const ob_shape *input,
                                               const int64_t *sizes, const int64_t *lengths,
                                               const ob_shape *stored, ob_window *out_window);
-OB_MUST_USE ob_error *ob_window_decode_transposed(const ob_call *call, const int64_t *sizes,
-                                                  const int64_t *lengths, ob_window *out_window);
 
 // The input's batch and rank, the window's outputs, and `channels`.
 ob_shape ob_window_output_shape(const ob_window *window, const ob_shape *input, int64_t channels);
