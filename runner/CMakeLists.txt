@@ -6,3 +6,5 @@ target_compile_definitions(opblame-runner PRIVATE _FILE_OFFSET_BITS=64)
 target_link_libraries(opblame-runner PRIVATE ${CMAKE_DL_LIBS})
 
 configure_file(opblame_runner.py ${CMAKE_BINARY_DIR}/opblame_runner.py COPYONLY)
+
+include(cross/runners.cmake)

@@ -1,11 +1,13 @@
 #include "compiled_model_build.h"
 
 #include <dlfcn.h>
-#include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+#include "folder.h"
 
 #define SYMBOL(result, name, ...) {"LiteRt" #name, &litert.name},
 
@@ -96,15 +98,17 @@ static const variant *find_variant(const job *task) {
 // A wheel keeps each vendor's plugins in folders of their own, and an app beside the library. The
 // vendor to use is the one whose dispatch library is there.
 static void find_plugins(char path[PATH_MAX + MAX_NAME], const char *kind) {
-  glob_t matches = {0};
-  snprintf(path, PATH_MAX + MAX_NAME, "%s/vendors/*/dispatch", folder);
-  if (glob(path, 0, NULL, &matches) == 0) {
-    const char *found = matches.gl_pathv[0];
-    snprintf(path, PATH_MAX + MAX_NAME, "%.*s/%s", (int)(strrchr(found, '/') - found), found, kind);
-  } else {
-    snprintf(path, PATH_MAX + MAX_NAME, "%s", folder);
+  snprintf(path, PATH_MAX + MAX_NAME, "%s/vendors", folder);
+  char **vendors = list_folder(path, "*"), **vendor = vendors;
+  for (; *vendor; vendor++) {
+    snprintf(path, PATH_MAX + MAX_NAME, "%s/dispatch", *vendor);
+    if (access(path, F_OK) == 0) break;
   }
-  globfree(&matches);
+  if (*vendor)
+    snprintf(path, PATH_MAX + MAX_NAME, "%s/%s", *vendor, kind);
+  else
+    snprintf(path, PATH_MAX + MAX_NAME, "%s", folder);
+  free(vendors);
 }
 
 static int create_environment(int hardware, void **out_environment) {
@@ -197,18 +201,16 @@ static bool read_placement(void *compiled, int hardware, placement *where) {
 
 // LiteRT goes on without a plugin that does not load, so this tries it again to learn why.
 static const char *find_plugin_problem(const char *kind, const char *prefix) {
-  char place[PATH_MAX + MAX_NAME], pattern[2 * PATH_MAX];
+  char place[PATH_MAX + MAX_NAME], pattern[MAX_NAME];
   find_plugins(place, kind);
-  snprintf(pattern, sizeof pattern, "%s/%s*.so", place, prefix);
-  glob_t matches = {0};
-  glob(pattern, 0, NULL, &matches);
-  const char *problem =
-      format_line("the NPU's plugin did not load: %s has no %s*.so", place, prefix);
-  for (size_t i = 0; i < matches.gl_pathc && problem; i++)
-    problem = dlopen(matches.gl_pathv[i], RTLD_LAZY)
+  snprintf(pattern, sizeof pattern, "%s*.so", prefix);
+  char **plugins = list_folder(place, pattern);
+  const char *problem = format_line("the NPU's plugin did not load: %s has no %s", place, pattern);
+  for (char **plugin = plugins; *plugin && problem; plugin++)
+    problem = dlopen(*plugin, RTLD_LAZY)
                   ? NULL
                   : format_line("the NPU's plugin did not load: %s", dlerror());
-  globfree(&matches);
+  free(plugins);
   return problem;
 }
 

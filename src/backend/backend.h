@@ -36,8 +36,9 @@ typedef struct ob_backend_spec {
   const char *variant;
   const struct ob_backend_option *options; // as typed
   size_t option_count;
-  bool shares_files;          // its runner is ours, and sees this machine's files
-  const char *runner_variant; // in the runtime's own words, as are the settings; or NULL
+  const char *const *launcher; // the words before the runner's, or NULL; ends with NULL
+  bool shares_files;           // its runner is ours, and sees this machine's files
+  const char *runner_variant;  // in the runtime's own words, as are the settings; or NULL
   struct ob_backend_option *settings;
   size_t setting_count;
   const ob_float_format *precision; // what the settings mean, if the runtime won't tell
@@ -45,6 +46,10 @@ typedef struct ob_backend_spec {
 
 OB_MUST_USE ob_error *ob_backend_parse(ob_arena *arena, const char *text,
                                        ob_backend_spec *out_spec);
+
+// The text of that backend, with its runner started by this command: what --launcher means.
+OB_MUST_USE ob_error *ob_backend_add_launcher(ob_arena *arena, const char *text,
+                                              const char *launcher, const char **out_text);
 
 // The same backend with one option added or replaced.
 OB_MUST_USE ob_error *ob_backend_with_option(ob_arena *arena, const ob_backend_spec *spec,

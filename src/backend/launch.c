@@ -6,6 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "backend/platform.h"
+#include "backend/words.h"
 #include "base/text.h"
 
 static const char system_python[] = "python3";
@@ -125,8 +127,23 @@ static const char *find_in_packages(const char *python, const ob_binding *bindin
   return path;
 }
 
-static ob_error *launch(ob_arena *arena, const ob_binding *binding, const char *named_python,
-                        const char *named_library, bool verbose, ob_runner **out_runner) {
+static ob_error *pick_runner(ob_arena *arena, const ob_backend_spec *spec, const char *library,
+                             const char **out_path) {
+  *out_path = ob_backend_value(spec, "runner");
+  if (*out_path) return NULL;
+  ob_platform platform = ob_platform_of_file(library);
+  if (!spec->launcher || !platform.architecture ||
+      platform.architecture == ob_platform_here().architecture)
+    return find_runner(arena, "opblame-runner", out_path);
+  return find_runner(arena,
+                     ob_arena_format(arena, "opblame-runner-%s", ob_platform_name(arena, platform)),
+                     out_path);
+}
+
+static ob_error *launch(ob_arena *arena, const ob_backend_spec *spec, const ob_binding *binding,
+                        bool verbose, ob_runner **out_runner) {
+  const char *named_python = ob_backend_value(spec, "python");
+  const char *named_library = ob_backend_value(spec, "lib");
   const char *python = named_python ? named_python : ob_default_python(arena);
   const char *command[] = {python, NULL, binding->driver, NULL};
   const char *library = named_library;
@@ -134,7 +151,7 @@ static ob_error *launch(ob_arena *arena, const ob_binding *binding, const char *
     if (!library && binding->module) library = find_in_packages(python, binding);
     command[1] = binding->driver;
     command[2] = library ? library : binding->library;
-    OB_TRY(find_runner(arena, "opblame-runner", &command[0]));
+    OB_TRY(pick_runner(arena, spec, command[2], &command[0]));
   } else {
     OB_TRY(find_runner(arena, "opblame_runner.py", &command[1]));
   }
@@ -143,7 +160,8 @@ static ob_error *launch(ob_arena *arena, const ob_binding *binding, const char *
   if (binding->library && !library && named_python)
     error = ob_fail(OB_ERROR_MISSING, "the packages of %s have no %s", python, binding->library);
   else
-    error = ob_runner_start(command, seconds_to_start, verbose, out_runner);
+    error = ob_runner_start(ob_words_concat(arena, spec->launcher, command), seconds_to_start,
+                            verbose, out_runner);
   if (!error) return NULL;
   if (named_library)
     return ob_error_hint(
@@ -157,18 +175,20 @@ static ob_error *launch(ob_arena *arena, const ob_binding *binding, const char *
                        ob_install_command(arena, binding, named_python));
 }
 
-ob_error *ob_launch_binding(const ob_binding *binding, const char *python, const char *library,
+ob_error *ob_launch_binding(const ob_backend_spec *spec, const ob_binding *binding,
                             const ob_session_options *options, ob_runner **out_runner) {
   ob_arena arena = {0};
   *out_runner = NULL;
-  ob_error *error = launch(&arena, binding, python, library, options->verbose, out_runner);
+  ob_error *error = launch(&arena, spec, binding, options->verbose, out_runner);
   ob_arena_clear(&arena);
   if (!error) ob_runner_info(*out_runner)->binding = binding->name;
   return error;
 }
 
-ob_error *ob_launch_program(const char *program, const ob_session_options *options,
+ob_error *ob_launch_program(const ob_backend_spec *spec, const ob_session_options *options,
                             ob_runner **out_runner) {
+  const char *program = spec->variant;
+  ob_arena arena = {0};
   char *words = ob_format("%s", program);
   const char **command = ob_alloc(strlen(program) + 2, sizeof *command);
   command[0] = program;
@@ -179,7 +199,9 @@ ob_error *ob_launch_program(const char *program, const ob_session_options *optio
       if (*word) command[count++] = word;
     }
   }
-  ob_error *error = ob_runner_start(command, options->timeout, options->verbose, out_runner);
+  ob_error *error = ob_runner_start(ob_words_concat(&arena, spec->launcher, command),
+                                    options->timeout, options->verbose, out_runner);
+  ob_arena_clear(&arena);
   free(command);
   free(words);
   return error;

@@ -10,11 +10,10 @@ const char *ob_default_python(ob_arena *arena);
 // What installs a binding's runtime for this Python; NULL is the default one.
 const char *ob_install_command(ob_arena *arena, const ob_binding *binding, const char *python);
 
-// `python` and `library` may be NULL. Every failure is OB_ERROR_MISSING.
-OB_MUST_USE ob_error *ob_launch_binding(const ob_binding *binding, const char *python,
-                                        const char *library, const ob_session_options *options,
-                                        ob_runner **out_runner);
+// Every failure is OB_ERROR_MISSING.
+OB_MUST_USE ob_error *ob_launch_binding(const ob_backend_spec *spec, const ob_binding *binding,
+                                        const ob_session_options *options, ob_runner **out_runner);
 
-// `program` is a file, or else words with spaces between them.
-OB_MUST_USE ob_error *ob_launch_program(const char *program, const ob_session_options *options,
-                                        ob_runner **out_runner);
+// The program of an `exec:` is a file, or else words with spaces between them.
+OB_MUST_USE ob_error *ob_launch_program(const ob_backend_spec *spec,
+                                        const ob_session_options *options, ob_runner **out_runner);

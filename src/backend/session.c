@@ -140,9 +140,7 @@ static void drop_binding(ob_session *session, ob_error *error) {
 }
 
 static ob_error *open_binding(ob_session *session, const ob_binding *binding) {
-  OB_TRY(ob_launch_binding(binding, ob_backend_value(session->spec, "python"),
-                           ob_backend_value(session->spec, "lib"), &session->options,
-                           &session->runner));
+  OB_TRY(ob_launch_binding(session->spec, binding, &session->options, &session->runner));
   return load(session);
 }
 
@@ -194,7 +192,7 @@ static ob_error *open_runner(ob_session *session) {
     rank_bindings(session);
     return open_next_binding(session);
   }
-  OB_TRY(ob_launch_program(session->spec->variant, &session->options, &session->runner));
+  OB_TRY(ob_launch_program(session->spec, &session->options, &session->runner));
   return load(session);
 }
 

@@ -4,9 +4,10 @@
 
 #include "backend/choices.h"
 #include "backend/table.h"
+#include "backend/words.h"
 #include "oracle/profile.h"
 
-static const char *const choosing_keys[] = {"via", "lib", "python"};
+static const char *const choosing_keys[] = {"via", "lib", "python", "runner", "launcher"};
 
 static ob_error *fail_unknown_backend(const char *name, const char *variant) {
   ob_choices known = {.typed = variant ? variant : name};
@@ -50,10 +51,11 @@ static ob_error *refuse_place(const char *text) {
   return NULL;
 }
 
-// Paths may hold a comma, so one ends a value only before `key=`.
+// Paths may hold a comma, so one ends a value only before `key=`, and not after a backslash.
 static size_t value_length(const char *text) {
   for (const char *comma = strchr(text, ','); comma; comma = strchr(comma + 1, ','))
-    if (comma[1 + strcspn(comma + 1, "=,/")] == '=') return (size_t)(comma - text);
+    if (comma[1 + strcspn(comma + 1, "=,/")] == '=' && (comma == text || comma[-1] != '\\'))
+      return (size_t)(comma - text);
   return strlen(text);
 }
 
@@ -70,6 +72,7 @@ static const char *prefer_local_file(ob_arena *arena, const char *name) {
 }
 
 static bool is_for_runner(const ob_backend_spec *spec, const char *key) {
+  if (strcmp(key, "launcher") == 0) return false;
   for (size_t i = 0; i < OB_COUNT(choosing_keys); i++)
     if (strcmp(key, choosing_keys[i]) == 0) return spec->backend->kind == OB_BACKEND_PROGRAM;
   return true;
@@ -78,7 +81,7 @@ static bool is_for_runner(const ob_backend_spec *spec, const char *key) {
 static bool names_library(const ob_backend *backend, const char *name) {
   for (const ob_backend_key *key = backend->keys; key && key->name; key++)
     if (key->is_library && strcmp(key->name, name) == 0) return true;
-  return strcmp(name, "lib") == 0 ||
+  return strcmp(name, "lib") == 0 || strcmp(name, "runner") == 0 ||
          (backend->plugin_key && strcmp(name, backend->plugin_key) == 0);
 }
 
@@ -215,10 +218,12 @@ ob_error *ob_backend_parse(ob_arena *arena, const char *text, ob_backend_spec *o
   spec->profile = backend->profile;
   spec->is_accelerator = backend->is_accelerator;
   spec->has_fixed_shapes = backend->has_fixed_shapes;
-  spec->shares_files = backend->kind == OB_BACKEND_RUNTIME;
   spec->runner_variant = backend->variant;
   ob_error *error = parse_options(arena, text, spec);
   if (error) return ob_error_context(error, "%s", spec->label);
+  const char *launcher = ob_backend_value(spec, "launcher");
+  if (launcher) OB_TRY(ob_words_split(arena, launcher, &spec->launcher));
+  spec->shares_files = backend->kind == OB_BACKEND_RUNTIME && !launcher;
   if (backend->kind == OB_BACKEND_ORACLE) return ob_error_context(check_oracle(spec), "oracle");
   if (backend->kind == OB_BACKEND_RUNTIME)
     return ob_error_context(resolve_runtime(arena, spec), "%s", spec->label);
@@ -230,6 +235,20 @@ ob_error *ob_backend_parse(ob_arena *arena, const char *text, ob_backend_spec *o
     spec->dump_path = variant;
   else
     spec->variant = prefer_local_file(arena, variant);
+  return NULL;
+}
+
+ob_error *ob_backend_add_launcher(ob_arena *arena, const char *text, const char *launcher,
+                                  const char **out_text) {
+  const char *const *words;
+  OB_TRY(ob_words_split(arena, launcher, &words));
+  ob_backend_spec spec, launched;
+  OB_TRY(ob_backend_parse(arena, text, &spec));
+  if (spec.is_oracle || spec.dump_path)
+    return ob_fail(OB_ERROR_USAGE, "%s has no runner for a launcher to start", spec.label);
+  if (spec.launcher) return ob_fail(OB_ERROR_USAGE, "%s has a launcher already", spec.label);
+  OB_TRY(ob_backend_with_option(arena, &spec, "launcher", ob_words_join(arena, words), &launched));
+  *out_text = launched.text;
   return NULL;
 }
 
@@ -253,6 +272,7 @@ const char *ob_backend_value(const ob_backend_spec *spec, const char *key) {
 bool ob_backend_allows(const ob_backend_spec *spec, const ob_binding *binding) {
   const char *via = ob_backend_value(spec, "via");
   if (via ? strcmp(via, ob_binding_via(binding)) != 0 : binding->witness != NULL) return false;
-  if (ob_backend_value(spec, "lib")) return binding->library != NULL;
+  if (ob_backend_value(spec, "lib") || ob_backend_value(spec, "runner"))
+    return binding->library != NULL;
   return binding->module || !ob_backend_value(spec, "python");
 }

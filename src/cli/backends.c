@@ -20,7 +20,7 @@ static bool flag_of(const json_t *json, const char *key) {
 static json_t *probe_binding(const ob_options *options, const ob_binding *binding) {
   ob_runner *runner;
   ob_session_options settings = {.verbose = options->verbose};
-  ob_error *error = ob_launch_binding(binding, NULL, NULL, &settings, &runner);
+  ob_error *error = ob_launch_binding(&(ob_backend_spec){0}, binding, &settings, &runner);
   ob_session_info info = error ? (ob_session_info){binding->runtime} : *ob_runner_info(runner);
   json_t *json =
       json_pack("{ss ss so sb so so so so}", "binding", binding->name, "via",

@@ -9,10 +9,10 @@ enum { OB_EXIT_PASS = 0, OB_EXIT_FAIL = 1, OB_EXIT_ERROR = 2, OB_EXIT_INCONCLUSI
 // Groups of the options that several commands take, as bits; options.c has their rows.
 enum {
   OB_TAKES_ON = 1 << 0,      // --on
-  OB_TAKES_REF = 1 << 1,     // --ref, --max-judged
+  OB_TAKES_REF = 1 << 1,     // --ref, --ref-launcher, --max-judged
   OB_TAKES_SAMPLES = 1 << 2, // -i, --samples, --seed, and those for images
   OB_TAKES_ENTRY = 1 << 3,   // --signature, --shape
-  OB_TAKES_RUNTIME = 1 << 4, // --threads, --timeout
+  OB_TAKES_RUNTIME = 1 << 4, // --threads, --timeout, --launcher
   OB_TAKES_OUTPUT = 1 << 5,  // --json, -v
 };
 
@@ -22,8 +22,9 @@ typedef struct ob_options {
   size_t operand_count;
   const char *model; // the first operand, or NULL
   const void *own;   // the command's own options: a copy of its `defaults`, filled in
-  const char *on;
+  const char *on;    // --launcher is part of it already, and of each of a command's own --on
   const char *ref;
+  const char *launcher, *ref_launcher;
   const char *signature;
   const char *json; // a path, "-" for stdout (and then nothing else goes there), or NULL
   ob_sample_options samples;

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend/backend.h"
 #include "base/file.h"
 
 enum { MAX_THREADS = 1024, FIRST_SLOT_CODE = 256 };
@@ -20,6 +21,10 @@ static const struct {
     {OB_TAKES_ON, {"on", 0, OB_OPTION_TEXT, FIELD(on), "BACKEND", "the backend under test"}},
     {OB_TAKES_REF, {"ref", 0, OB_OPTION_TEXT, FIELD(ref), "BACKEND",
                     "what to compare it with (oracle)"}},
+    {OB_TAKES_RUNTIME, {"launcher", 0, OB_OPTION_TEXT, FIELD(launcher), "'CMD ARGS'",
+                        "start the runner of --on through this, such as an emulator"}},
+    {OB_TAKES_REF, {"ref-launcher", 0, OB_OPTION_TEXT, FIELD(ref_launcher), "'CMD ARGS'",
+                    "the same for --ref"}},
     {OB_TAKES_SAMPLES, {"input", 'i', OB_OPTION_LIST, FIELD(samples.inputs), "[NAME=]PATH",
                         ".npy, .npz, raw, an image or a folder; repeatable"}},
     {OB_TAKES_SAMPLES, {"samples", 0, OB_OPTION_POSITIVE, FIELD(samples.samples), "N",
@@ -142,6 +147,25 @@ static ob_error *check_outputs(const slot *slots, const ob_options *options) {
   return NULL;
 }
 
+// Puts the launcher into each backend that the option of this name gives.
+static ob_error *apply_launcher(const slot *slots, const char *name, const char *launcher,
+                                ob_arena *arena) {
+  if (!launcher) return NULL;
+  const char **backends = NULL;
+  size_t count = 0;
+  for (const slot *place = slots; place->option; place++) {
+    if (strcmp(place->option->name, name) != 0) continue;
+    const char **text = place->field, ***items = place->field;
+    bool is_list = place->option->type == OB_OPTION_LIST;
+    backends = is_list ? *items : text;
+    count = is_list ? *(size_t *)(items + 1) : *text != NULL;
+  }
+  if (!count) return ob_fail(OB_ERROR_USAGE, "a launcher is given for --%s, but no backend", name);
+  for (size_t i = 0; i < count; i++)
+    OB_TRY(ob_backend_add_launcher(arena, backends[i], launcher, &backends[i]));
+  return NULL;
+}
+
 static ob_error *take_operands(const ob_command *command, char **words, size_t count,
                                ob_options *options) {
   if (count < command->min_operands)
@@ -195,7 +219,9 @@ ob_error *ob_options_parse(const ob_command *command, int argc, char **argv, ob_
   OB_TRY(take_operands(command, argv + optind, (size_t)(argc - optind), options));
   if (options->threads > MAX_THREADS)
     return ob_fail(OB_ERROR_USAGE, "--threads is past the limit of %d", MAX_THREADS);
-  return check_outputs(slots, options);
+  OB_TRY(check_outputs(slots, options));
+  OB_TRY(apply_launcher(slots, "on", options->launcher, options->arena));
+  return apply_launcher(slots, "ref", options->ref_launcher, options->arena);
 }
 
 void ob_options_print_help(FILE *stream, const ob_command *command, ob_options *options) {
@@ -203,6 +229,6 @@ void ob_options_print_help(FILE *stream, const ob_command *command, ob_options *
     const ob_option *row = place->option;
     int width = row->letter ? fprintf(stream, "  -%c, ", row->letter) : fprintf(stream, "      ");
     width += fprintf(stream, "--%s %s", row->name, row->placeholder ? row->placeholder : "");
-    fprintf(stream, "%*s%s\n", 30 - width, "", row->help);
+    fprintf(stream, "%*s %s\n", width < 29 ? 29 - width : 0, "", row->help);
   }
 }
