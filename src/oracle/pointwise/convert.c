@@ -152,7 +152,7 @@ ob_error *ob_compute_dequantize(ob_call *call) {
   if (output_dtype != OB_FLOAT32 || !is_vectorised(dtype, quant) || values.offset == 0) return NULL;
   if (xnnpack_takes(dtype, quant)) ob_call_offer(call, &ob_rule_definition, OB_XNN);
   ob_call_offer(call, &scale_then_offset, OB_CPU);
-  ob_call_offer(call, &fused_scale_then_offset, 0);
+  ob_call_offer(call, &fused_scale_then_offset, OB_CPU_ARM);
   return NULL;
 }
 

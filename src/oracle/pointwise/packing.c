@@ -43,7 +43,7 @@ static size_t index_of(const packing *op, size_t length, size_t row, size_t plac
 ob_error *ob_compute_pack_codes(ob_call *call) {
   const ob_array *input = &call->inputs[0].array;
   const uint8_t *codes = input->data;
-  packing op;
+  packing op = {.group_size = 1, .word_bits = 8};
   OB_TRY(decode(call, input->dtype, call->outputs[0].tensor->dtype, &op));
   ob_shape shape = input->shape;
   set_length(&op, (size_t)shape.dims[op.axis]);
@@ -68,7 +68,7 @@ ob_error *ob_compute_pack_codes(ob_call *call) {
 
 ob_error *ob_compute_unpack_codes(ob_call *call) {
   const ob_array *input = &call->inputs[0].array, *length = &call->inputs[1].array;
-  packing op;
+  packing op = {.group_size = 1, .word_bits = 8};
   OB_TRY(decode(call, call->outputs[0].tensor->dtype, input->dtype, &op));
   OB_REQUIRE(ob_dtype_is_integer(length->dtype) && ob_array_count(length) == 1,
              "the count is not one integer");

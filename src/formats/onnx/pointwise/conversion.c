@@ -24,13 +24,12 @@ void ob_lower_cast_like(ob_lowering *lowering) {
 void ob_lower_bit_cast(ob_lowering *lowering) {
   ob_lower_cast(lowering);
   const ob_tensor *from = ob_lower_input(lowering, 0), *to = first_output(lowering);
-  if (!from || !to || from->bits != to->bits ||
-      ob_dtypes[from->dtype].size != ob_dtypes[to->dtype].size)
+  bool is_same_width = from && to && from->bits == to->bits &&
+                       ob_dtypes[from->dtype].size == ob_dtypes[to->dtype].size;
+  if (!is_same_width)
     lowering->node->kind = "";
-  else if (from->bits && !is_float(from) && !is_float(to))
-    lowering->node->kind = "cast";
   else if (from->bits && (from->dtype == OB_INT8 || to->dtype == OB_INT8))
-    lowering->node->kind = "";
+    lowering->node->kind = is_float(from) || is_float(to) ? "" : "cast";
 }
 
 static ob_link linear_link(const ob_lowering *lowering, int input) {
