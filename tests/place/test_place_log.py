@@ -20,6 +20,7 @@ INFO: Created TensorFlow Lite delegate for GPU.
 ERROR: Following operations are not supported by GPU delegate:
 CEIL: Operation is not supported.
 CUSTOM MyOp: MyOp
+DEQUANTIZE:
 2 operations will run on the GPU, and the remaining 3 operations will run on the CPU.
 VERBOSE: Replacing 2 out of 5 node(s) with delegate (TfLiteGpuDelegateV2) node, yielding 3 \
 partitions for the whole graph.

@@ -51,10 +51,14 @@ static void believe_words(ob_inquest *inquest, size_t op, const char *words, boo
 // that the rules refuse too, or else any.
 static void hear_refusal(ob_inquest *inquest, const ob_log_refusal *refusal) {
   const ob_placement *placement = inquest->placement;
+  // The GPU lists the nodes that unpack fp16 weights too, without a reason.
+  if (!*refusal->reason && strcmp(refusal->op, "DEQUANTIZE") == 0) return;
   enum { ANY, REFUSED, NAMED } best = ANY;
   size_t candidates = 0;
   bool is_about_op = strstr(refusal->reason, "Operation is not supported") ||
                      strcmp(refusal->reason, refusal->op) == 0;
+  // Composites share one op's name.
+  is_about_op &= !strstr(refusal->op, "COMPOSITE");
   for (int is_choosing = 0; is_choosing < 2; is_choosing++)
     for (size_t op = 0; op < placement->op_count; op++) {
       ob_belief *belief = &inquest->beliefs[op];

@@ -38,8 +38,9 @@ static uint64_t mix_text(uint64_t hash, const char *text) {
 static uint64_t mix_tensor(uint64_t hash, const prober *work, int32_t index, bool with_sizes) {
   if (index == OB_ABSENT) return mix(hash, NULL, 0);
   const ob_tensor *tensor = &work->graph->tensors[index];
-  int traits[] = {(int)tensor->dtype, tensor->bits, tensor->shape.rank, work->is_fixed[index],
-                  tensor->quant.count > 1};
+  const uint8_t traits[] = {(uint8_t)tensor->dtype, (uint8_t)tensor->bits,
+                            (uint8_t)tensor->shape.rank, work->is_fixed[index],
+                            tensor->quant.count > 1};
   hash = mix(hash, traits, sizeof traits);
   if (!with_sizes) return hash;
   hash = mix(hash, tensor->shape.dims, (size_t)tensor->shape.rank * sizeof *tensor->shape.dims);
