@@ -7,12 +7,16 @@
 // Three roundings of an angle of up to 2 pi, at half weight, and those of the sum.
 enum { WINDOW_ROUNDINGS = 20 };
 
+enum { MOST_WEIGHTS = 1 << 24 };
+
 // How far float32 can move an edge on its way to the mel scale and back, relative to 700 Hz more.
 #define EDGE_DOUBT 0x1p-19
 
 static ob_error *start_floats(ob_call *call, const ob_shape *shape) {
   if (!ob_dtype_is_float(call->outputs[0].tensor->dtype))
     return ob_fail(OB_ERROR_UNSUPPORTED, "weights that are cut to integers");
+  OB_TRY(ob_shape_check(shape));
+  OB_REQUIRE(ob_shape_count(shape) <= MOST_WEIGHTS, "it has more than 2^24 weights");
   return ob_result_real(call, 0, shape);
 }
 

@@ -9,6 +9,8 @@
 #include "oracle/linear/layout.h"
 #include "oracle/linear/ops.h"
 
+enum { OFFSET_ROUNDINGS = 4 };
+
 // How many taps of a window that starts at `start` lie before `limit`.
 static int64_t taps_before(const ob_window_axis *axis, int64_t start, int64_t limit) {
   return ob_clamp((limit - start + axis->dilation - 1) / axis->dilation, 0, axis->size);
@@ -184,7 +186,11 @@ static ob_error *define(ob_call *call, const ob_pool *pool, double *values) {
   }
   // Float32 may flush a term, or a power, below 2^-126: one rounding of this much.
   double underflow = op->pooling == OB_POOL_MEAN ? 0x1p-102 : exp2(24 - 126 / op->power);
-  double least = underflow + ob_fp16_error_scale(ob_rebuilding_error(input), result->terms);
+  // A backend may pool the stored values, and only then take off the zero point, in float.
+  double offset =
+      op->takes_any_quantization ? fabs((double)ob_zero_point(&input->quant)) * scale : 0;
+  double least = underflow + OFFSET_ROUNDINGS * offset / result->terms +
+                 ob_fp16_error_scale(ob_rebuilding_error(input), result->terms);
   for (size_t i = 0; i < count; i++) {
     double size = magnitudes[i] * scale;
     // A root taken as a power has a rounded exponent, or goes through a logarithm.
