@@ -99,7 +99,7 @@ ob_error *ob_dft(ob_call *call) {
   OB_TRY(start(call, &shape, &plan));
 
   const double *signal = ob_call_reals(call, &call->inputs[0]);
-  size_t lines = ob_shape_count(&shape) / plan.bins / plan.parts;
+  size_t lines = ob_shape_span(&shape, 0, axis) * inner;
   for (size_t line = 0; line < lines; line++) {
     size_t outer = line / inner, offset = line % inner;
     for (size_t n = 0; n < plan.length; n++) {
