@@ -15,7 +15,8 @@ const ob_profile ob_profiles[] = {
      "-DTFLITE_SINGLE_ROUNDING=1"},
     {"ort", OB_ORT, NULL, "ONNX Runtime", "ONNX Runtime's CPU provider on x86-64",
      "ONNX Runtime's default"},
-    {"cpu-arm", OB_CPU_ARM, &ob_profiles[1], "LiteRT on Arm", "LiteRT's builtin kernels on 64-bit Arm",
+    {"cpu-arm", OB_CPU_ARM, &ob_profiles[1], "LiteRT on Arm",
+     "LiteRT's builtin kernels on 64-bit Arm",
      "kernel_mode=\"builtin\", or OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES"},
 };
 const size_t ob_profile_count = OB_COUNT(ob_profiles);

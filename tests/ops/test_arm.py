@@ -9,8 +9,8 @@ from test_linear import FAMILIES, threshold_cases
 
 
 @pytest.fixture(scope="module")
-def arm(tmp_path_factory):
-    return arm_builtin_kernels(tmp_path_factory.mktemp("arm"))
+def arm():
+    return arm_builtin_kernels()
 
 
 def dense_layer(rng, rows, depth, columns):
