@@ -67,7 +67,7 @@ static void blame_unit(ob_comparison *comparison, ob_side *side, const ob_judge 
       is_pinned
           ? ob_finding_for_unit(comparison, OB_SEVERITY_FAULT, side->role, &blamed, OB_STATUS_FAULT)
           : ob_finding_for_ledger(comparison, OB_SEVERITY_FAULT, side, ledger, OB_STATUS_FAULT);
-  if (diagnosis.cause && diagnosis.is_one_op)
+  if (diagnosis.cause && diagnosis.mechanism)
     ob_finding_centre(comparison, ledger, diagnosis.node, finding);
   for (size_t i = 0; i < finding->op_count; i++)
     side->blamed[finding->ops[i]] = !is_shared_decoder(comparison, finding, finding->ops[i]);

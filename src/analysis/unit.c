@@ -13,17 +13,6 @@ bool ob_node_has_effects(const ob_graph *graph, const ob_node *node) {
   return effects;
 }
 
-int32_t *ob_tensor_producers(const ob_graph *graph, ob_arena *arena) {
-  int32_t *producers = OB_NEW(arena, int32_t, graph->tensor_count);
-  for (size_t t = 0; t < graph->tensor_count; t++) producers[t] = OB_ABSENT;
-  for (size_t n = 0; n < graph->node_count; n++)
-    for (size_t i = 0; i < graph->nodes[n].output_count; i++) {
-      int32_t tensor = graph->nodes[n].outputs[i];
-      if (tensor != OB_ABSENT && !graph->tensors[tensor].is_state) producers[tensor] = (int32_t)n;
-    }
-  return producers;
-}
-
 // Whether each input is a constant, or the result of a marked node.
 static bool reads_only(const ob_graph *graph, const ob_node *node, const int32_t *producers,
                        const bool *marked) {

@@ -24,9 +24,6 @@ bool ob_node_has_effects(const ob_graph *graph, const ob_node *node);
 // so their results are never exposed, and they are judged with the ops that read them.
 bool *ob_weight_decoders(const ob_graph *graph, ob_arena *arena);
 
-// Per tensor: the node that writes it, or OB_ABSENT. State tensors have none.
-int32_t *ob_tensor_producers(const ob_graph *graph, ob_arena *arena);
-
 // Per node: its results follow from constants alone.
 bool *ob_constant_nodes(const ob_graph *graph, ob_arena *arena);
 

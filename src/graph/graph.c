@@ -44,6 +44,17 @@ int32_t ob_operand_tensor(const ob_node *node, size_t operand) {
   return ob_node_input(node, node->operands ? node->operands[operand].input : (int)operand);
 }
 
+int32_t *ob_tensor_producers(const ob_graph *graph, ob_arena *arena) {
+  int32_t *producers = OB_NEW(arena, int32_t, graph->tensor_count);
+  for (size_t t = 0; t < graph->tensor_count; t++) producers[t] = OB_ABSENT;
+  for (size_t n = 0; n < graph->node_count; n++)
+    for (size_t i = 0; i < graph->nodes[n].output_count; i++) {
+      int32_t tensor = graph->nodes[n].outputs[i];
+      if (tensor != OB_ABSENT && !graph->tensors[tensor].is_state) producers[tensor] = (int32_t)n;
+    }
+  return producers;
+}
+
 bool ob_tensor_is_dynamic(const ob_tensor *tensor) {
   for (int axis = 0; axis < tensor->signature.rank; axis++)
     if (tensor->signature.dims[axis] < 0) return true;

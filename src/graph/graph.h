@@ -143,6 +143,9 @@ int32_t ob_operand_tensor(const ob_node *node, size_t operand);
 size_t ob_operand_count(const ob_node *node);
 int32_t ob_node_input(const ob_node *node, int position); // OB_ABSENT if there is none
 
+// Per tensor: the node that writes it, or OB_ABSENT. State tensors have none.
+int32_t *ob_tensor_producers(const ob_graph *graph, ob_arena *arena);
+
 bool ob_tensor_is_dynamic(const ob_tensor *tensor);
 ob_array ob_tensor_array(const ob_tensor *tensor); // NULL data unless it is a constant
 

@@ -7,6 +7,7 @@
 #include "oracle/bounds.h"
 #include "oracle/sequence/steady.h"
 #include "oracle/store.h"
+#include "oracle/variance.h"
 
 enum { MAX_TRIPS = 1000000 };
 
@@ -21,7 +22,8 @@ struct ob_machine {
   int jitter_lean;
   const ob_graph *current; // NULL between nodes of the entry graph
   size_t trips;
-  const bool *is_steady; // per node of the entry graph, once a run has had jitter
+  const bool *is_steady;     // per node of the entry graph, once a run has had jitter
+  const int32_t **producers; // per graph, likewise
   ob_arena arena;
 };
 
@@ -152,6 +154,16 @@ static bool is_steady(ob_machine *machine, size_t graph_index, size_t node) {
   return machine->is_steady[node];
 }
 
+static void allow_for_fusion(ob_machine *machine, size_t graph_index, const ob_array *values,
+                             ob_call *call) {
+  const ob_graph *graph = &machine->model->graphs[graph_index];
+  if (!machine->producers)
+    machine->producers = OB_NEW(&machine->arena, const int32_t *, machine->model->graph_count);
+  const int32_t **producers = &machine->producers[graph_index];
+  if (!*producers) *producers = ob_tensor_producers(graph, &machine->arena);
+  if (call->output_count) ob_variance_allow_shortcut(graph, *producers, values, call);
+}
+
 ob_error *ob_machine_step(ob_machine *machine, size_t graph, size_t node, ob_choice choice,
                           ob_random *jitter, ob_array *values, ob_arena *arena) {
   if (jitter && is_steady(machine, graph, node)) jitter = NULL;
@@ -159,6 +171,7 @@ ob_error *ob_machine_step(ob_machine *machine, size_t graph, size_t node, ob_cho
   ob_call call = {.arena = &scratch, .wants_bounds = jitter != NULL, .jitter = jitter};
   ob_result *results = NULL;
   ob_error *error = ob_machine_compute(machine, graph, node, values, choice.profile, &call);
+  if (!error && jitter) allow_for_fusion(machine, graph, values, &call);
   if (!error) error = ob_call_results(&call, ob_call_choose(&call, choice), &scratch, &results);
   for (size_t i = 0; !error && i < call.output_count; i++) {
     if (jitter)

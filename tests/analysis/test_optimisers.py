@@ -6,6 +6,7 @@ from support import processor
 from support.models import faults
 from support.onnx_files import parse, run_ort, save
 from support.program import assert_sound, diff
+from support.runners import old_ort_library
 
 RANDOM = np.random.default_rng(0)
 FOURTH_MOMENT = """
@@ -114,3 +115,12 @@ def test_float_arithmetic_on_shapes_is_not_jittered(tmp_path):
     x = floats(2, 4, 16)
     np.savez(tmp_path / "ends.npz", x=x, y=run_ort(model, [x])[0])
     assert_sound(diff(model, f"dump:{tmp_path / 'ends.npz'}"))
+
+
+@pytest.mark.parametrize(("offset", "causes"), [(8, []), (3000, ["cancellation"])])
+def test_a_fused_variance_is_a_fault_only_when_it_loses_its_digits(tmp_path, offset, causes):
+    model = normalising(tmp_path, FOURTH_MOMENT.format(1, "x", "", "y"), 2)
+    np.save(tmp_path / "x.npy", floats(4, 2, 4, 16) + offset)
+    report = diff(model, f"ort,lib={old_ort_library()}", "-i", tmp_path / "x.npy")
+    assert [cause for _, cause in faults(report)] == causes
+    assert report["verdict"] == ("fault" if causes else "rounding")

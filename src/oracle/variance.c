@@ -1,0 +1,45 @@
+#include "oracle/variance.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "oracle/sequence/norm.h"
+
+static bool is_kind(const ob_node *node, const char *kind) {
+  return node && strcmp(node->kind, kind) == 0;
+}
+
+static const ob_node *source_of(const ob_graph *graph, const int32_t *producers,
+                                const ob_node *node, size_t operand) {
+  int32_t tensor = node ? ob_operand_tensor(node, operand) : OB_ABSENT;
+  return tensor == OB_ABSENT || producers[tensor] == OB_ABSENT ? NULL
+                                                               : &graph->nodes[producers[tensor]];
+}
+
+static bool is_square(const ob_node *node, const ob_array *values) {
+  int32_t other = node ? ob_operand_tensor(node, 1) : OB_ABSENT;
+  if (is_kind(node, "mul")) return other == ob_operand_tensor(node, 0);
+  if (!is_kind(node, "pow") || other == OB_ABSENT) return is_kind(node, "square");
+  return values[other].data && ob_array_count(&values[other]) == 1 &&
+         ob_array_real(&values[other], 0) == 2;
+}
+
+void ob_variance_allow_shortcut(const ob_graph *graph, const int32_t *producers,
+                                const ob_array *values, ob_call *call) {
+  ob_result *result = &call->outputs[0];
+  if (!is_kind(call->node, "mean") || !result->reals) return;
+  const ob_node *difference = source_of(graph, producers, call->node, 0);
+  if (!is_kind(difference, "squared_difference")) {
+    difference = is_square(difference, values) ? source_of(graph, producers, difference, 0) : NULL;
+    if (!is_kind(difference, "sub")) return;
+  }
+  if (!is_kind(source_of(graph, producers, difference, 1), "mean")) return;
+  const ob_array *means = &values[ob_operand_tensor(difference, 1)];
+  size_t count = ob_array_count(&result->array);
+  if (!means->data || !ob_dtype_is_float(means->dtype) || ob_array_count(means) != count) return;
+  double *slack = ob_result_slack(call, 0), share = 3 * result->terms * ob_float_roundoff(&ob_fp32);
+  for (size_t i = 0; i < count; i++) {
+    double variance = result->reals[i], mean = ob_array_real(means, i);
+    slack[i] += fmin(share * (variance + mean * mean), OB_HARMLESS_LOSS * variance);
+  }
+}
