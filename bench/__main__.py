@@ -1,4 +1,4 @@
-"""Breaks ops of real models through a delegate, and scores what opblame says of them."""
+"""Breaks ops of real models inside their runtimes, and scores what opblame says of them."""
 
 import os
 
@@ -10,8 +10,9 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from bench import cases, score
-from bench.subjects import CORPUS
-from bench.trial import ROOT, Workshop
+from bench.network import ROOT
+from bench.subjects import CORPUS, SUBJECTS
+from bench.trial import Workshop
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -19,14 +20,17 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("only", nargs="*", metavar="NAME", help="bias, bias/dropped or bias/dropped/2 (all)")
     add("--quick", action="store_true", help="one case of each cause, and each sound control")
+    add("--format", choices=SUBJECTS, help="of the models (both)")
+    add("--mode", choices=["live", "dump"], help="how opblame meets the fault (both)")
     add("--seed", type=int, default=0, help="draws other cases")
     add("--list", action="store_true", help="draw and describe the cases, without opblame")
     add("-v", "--verbose", action="store_true", help="print every command, and keep every dump")
     add("--program", type=Path, default=os.environ.get("OPBLAME", ROOT / "build" / "opblame"))
     add("--folder", type=Path, default=ROOT / "build" / "bench", help="for the cases' files")
     arguments = parser.parse_args()
-    arguments.names = select(arguments.only, arguments.quick)
-    if not arguments.names:
+    formats = [arguments.format] if arguments.format else SUBJECTS
+    arguments.names = {form: select(form, arguments.only, arguments.quick) for form in formats}
+    if not any(arguments.names.values()):
         parser.error("no case has such a name; --list shows them")
     if not CORPUS.is_dir():
         parser.error(f"the corpus is not in {CORPUS}")
@@ -35,10 +39,10 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def select(prefixes: list[str], is_quick: bool) -> list[str]:
+def select(model_format: str, prefixes: list[str], is_quick: bool) -> list[str]:
     names = [
         name
-        for name in cases.names()
+        for name in cases.names(model_format)
         if not prefixes or any(f"{name}/".startswith(f"{prefix}/") for prefix in prefixes)
     ]
     if not is_quick:
@@ -60,17 +64,18 @@ def describe(name: str, case: cases.Case) -> str:
     return f"{name}: {case.subject.name}, {what}" + "".join(f", same as {c}" for c in twins)
 
 
-def main() -> int:
-    arguments = parse_arguments()
-    workshop = Workshop(arguments.folder, arguments.program, arguments.seed)
+def run_format(arguments: argparse.Namespace, model_format: str) -> list[str]:
+    """Returns the targets that it misses."""
+    workshop = Workshop(arguments.folder, arguments.program, arguments.seed, model_format)
+    names = arguments.names[model_format]
     by_row: dict[str, Counter[str]] = defaultdict(Counter)
     by_mode: dict[str, Counter[str]] = defaultdict(Counter)
     origins: Counter[str] = Counter()
-    for name in arguments.names:
+    for name in names:
         case = workshop.draw(name)
         origins[case.subject.origin] += 1
-        is_verbose = arguments.verbose or len(arguments.names) == 1
-        outcomes = [] if arguments.list else workshop.judge(name, case, is_verbose)
+        is_verbose = arguments.verbose or len(names) == 1
+        outcomes = [] if arguments.list else workshop.judge(name, case, arguments.mode, is_verbose)
         has_missed = any(outcome.score.misses for outcome in outcomes)
         print("MISS" if has_missed else "    ", describe(name, case), flush=True)
         for outcome in outcomes:
@@ -80,13 +85,29 @@ def main() -> int:
                 print(f"       {outcome.mode}: {miss}")
             if outcome.score.misses or is_verbose:
                 print(f"       $ {outcome.command}")
-    print(f"\n{origins.total()} cases:", ", ".join(f"{n} {what}" for what, n in origins.items()))
+    print(
+        f"\n{origins.total()} {model_format} cases:",
+        ", ".join(f"{n} {what}" for what, n in origins.items()),
+    )
     if arguments.list:
-        return 0
+        return []
     print(score.table("Cases", by_row), score.table("Mode", by_mode), sep="\n\n")
     if limit := by_mode["live"]["build_limit"]:
         print(f"\nCrashes, hangs and errors took {by_mode['live']['builds']} builds of {limit}.")
-    missed = [f"{mode}: {m}" for mode, sums in by_mode.items() for m in score.missed_targets(sums)]
+    return [
+        f"{model_format}, {mode}: {missed}"
+        for mode, sums in by_mode.items()
+        for missed in score.missed_targets(sums)
+    ]
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    missed = [
+        m for form, names in arguments.names.items() if names for m in run_format(arguments, form)
+    ]
+    if arguments.list:
+        return 0
     print("\nTargets missed:\n  " + "\n  ".join(missed) if missed else "\nEvery target is met.")
     return int(bool(missed))
 

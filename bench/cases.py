@@ -13,8 +13,7 @@ from bench.behaviours import BEHAVIOURS, FATAL_CAUSES
 from bench.evidence import fed
 from bench.form import Form, InapplicableError, Random, need
 from bench.forms import FORMS
-from bench.models import Values
-from bench.op import Array, Op
+from bench.op import Array, Op, Values
 from bench.plan import Step
 from bench.rounding import SOUND_RULES
 from bench.subjects import SUBJECTS, Subject, seed_of, with_inputs
@@ -47,14 +46,11 @@ class Draw:
 
     subject: Subject
     random: Random
-    library: Path
     plan_path: Path
 
     def run(self, steps: list[Step], keeps_all: bool = True) -> list[Values]:
         plan.save(steps, self.plan_path)
-        return self.subject.network.run(
-            self.subject.samples, self.library, self.plan_path, keeps_all=keeps_all
-        )
+        return self.subject.network.run(self.subject.samples, self.plan_path, keeps_all=keeps_all)
 
     def step(self, op: Op, form: str = "sound/plain") -> Step:
         seed, rounding = int(self.random.integers(2**31)), str(self.random.choice(SOUND_RULES))
@@ -205,10 +201,7 @@ def misbehaving(name: str, is_conditional: bool, draw: Draw) -> Case:
     behaviour = BEHAVIOURS[name]
     is_fatal = behaviour.cause in FATAL_CAUSES
     need(is_fatal or not draw.subject.has_state)
-    need(
-        behaviour.cause != "hang"
-        or len(draw.subject.network.graph.operators) <= MOST_OPS_FOR_A_HANG
-    )
+    need(behaviour.cause != "hang" or draw.subject.network.op_count <= MOST_OPS_FOR_A_HANG)
     wants_output = behaviour.cause == "stale-output" and draw.random.random() < 0.6
     ops = draw.ops(draw.is_final if wants_output else bool)
     need(ops)
@@ -244,9 +237,11 @@ def control(form: Form, draw: Draw) -> Case:
 Recipe = Callable[[Draw], Case]
 
 
-def recipes() -> Iterator[tuple[str, Recipe, int]]:
+def recipes(model_format: str) -> Iterator[tuple[str, Recipe, int]]:
     """A name, which starts with the row of the results table, a recipe and its number of cases."""
     for form in FORMS.values():
+        if form.only not in (None, model_format):
+            continue
         if form.cause == "sound":
             yield form.name, partial(control, form), 12 if form.name == "sound/plain" else 3
         else:
@@ -264,21 +259,22 @@ def recipes() -> Iterator[tuple[str, Recipe, int]]:
     yield "flat-result/any", flat_result, 8
 
 
-def names() -> dict[str, Recipe]:
-    return {f"{name}/{n}": recipe for name, recipe, count in recipes() for n in range(count)}
+def names(model_format: str) -> dict[str, Recipe]:
+    return {
+        f"{name}/{n}": recipe for name, recipe, count in recipes(model_format) for n in range(count)
+    }
 
 
-def draw_case(name: str, seed: int, library: Path, plan_path: Path) -> Case:
+def draw_case(name: str, seed: int, model_format: str, plan_path: Path) -> Case:
     """Tries the subjects in random order, until the fault shows on one. Writes the plan."""
-    random, recipe = np.random.default_rng([seed, seed_of(name)]), names()[name]
+    random, recipe = np.random.default_rng([seed, seed_of(name)]), names(model_format)[name]
+    subjects = SUBJECTS[model_format]
     first_inputs = int(name.rpartition("/")[2])
-    for attempt in range(2 * INPUT_SETS):
+    for attempt in range(8 * INPUT_SETS):
         inputs = seed * INPUT_SETS + (first_inputs + attempt) % INPUT_SETS
-        for position in np.argsort(random.exponential([1 / s.weight for s in SUBJECTS])):
+        for position in np.argsort(random.exponential([1 / s.weight for s in subjects])):
             try:
-                case = recipe(
-                    Draw(with_inputs(SUBJECTS[position], inputs), random, library, plan_path)
-                )
+                case = recipe(Draw(with_inputs(subjects[position], inputs), random, plan_path))
             except InapplicableError:
                 continue
             plan.save(case.steps, plan_path)

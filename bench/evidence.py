@@ -3,8 +3,7 @@
 import numpy as np
 
 from bench.kernels import compute
-from bench.models import Values
-from bench.op import Array, Op
+from bench.op import Array, Op, Values
 from bench.rounding import SOUND_RULES
 
 FEWEST_WRONG = 8  # values, over all samples

@@ -28,17 +28,21 @@ class Form:
     name: str
     kernel: Kernel
     kinds: tuple[str, ...]
-    numbers: str  # "integer", "float" or "any"
+    numbers: str  # "integer" (quantised), "float", "any" of the two, or "plain" integers
     same_as: tuple[str, ...]  # causes that describe these very bytes too, whatever the op
+    only: str | None  # the one format that has ops for it
+    sees_file_order: bool  # of the axes; otherwise channels are last
 
     def suits(self, op: Op) -> bool:
-        numbers = "integer" if op.is_quantized else "float"
-        return op.kind in self.kinds and self.numbers in ("any", numbers)
+        is_any = self.numbers == "any" and op.numbers != "plain"
+        return op.kind in self.kinds and (is_any or self.numbers == op.numbers)
 
     def apply(self, op: Op, seed: int) -> Array:
         with np.errstate(all="ignore"):
-            result = self.kernel(op, np.random.default_rng(seed))
+            given = op if self.sees_file_order else op.reordered()
+            result = self.kernel(given, np.random.default_rng(seed))
             result = compute(result) if isinstance(result, Op) else result
+            result = result if self.sees_file_order else op.output.as_in_file(result)
             return np.ascontiguousarray(result).astype(op.output.dtype).reshape(op.output.shape)
 
 
@@ -46,11 +50,18 @@ FORMS: dict[str, Form] = {}
 
 
 def form(
-    cause: str, kinds: Iterable[str] = KERNELS, numbers: str = "any", same_as: Iterable[str] = ()
+    cause: str,
+    kinds: Iterable[str] = KERNELS,
+    numbers: str = "any",
+    same_as: Iterable[str] = (),
+    only: str | None = None,
+    sees_file_order: bool = False,
 ) -> Callable[[Kernel], Kernel]:
     def register(kernel: Kernel) -> Kernel:
         name = f"{cause}/{kernel.__name__.replace('_', '-')}"
-        FORMS[name] = Form(cause, name, kernel, tuple(kinds), numbers, tuple(same_as))
+        FORMS[name] = Form(
+            cause, name, kernel, tuple(kinds), numbers, tuple(same_as), only, sees_file_order
+        )
         return kernel
 
     return register

@@ -13,7 +13,8 @@ CLAMPS = {NONE: (-np.inf, np.inf), RELU: (0, np.inf), RELU_N1_TO_1: (-1, 1), REL
 SAME_PADDING = 0
 
 CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
-WEIGHTED = (*CONVOLUTIONS, "FULLY_CONNECTED")
+WEIGHTED = (*CONVOLUTIONS, "FULLY_CONNECTED", "TRANSPOSE_CONV", "BATCH_MATMUL")
+NORMS = ("LAYER_NORM", "INSTANCE_NORM", "BATCH_NORM")
 POOLS = ("AVERAGE_POOL_2D", "MAX_POOL_2D")
 AVERAGES = ("AVERAGE_POOL_2D", "MEAN")
 BINARY = ("ADD", "SUB", "MUL")
@@ -23,6 +24,7 @@ CURVES: dict[str, Callable[[Array, dict[str, Any]], Array]] = {
     "LOGISTIC": lambda x, _: 1 / (1 + np.exp(-x)),
     "TANH": lambda x, _: np.tanh(x),
     "RELU": lambda x, _: np.maximum(x, 0),
+    "RELU6": lambda x, _: np.clip(x, 0, 6),
     "HARD_SWISH": lambda x, _: x * np.clip(x + 3, 0, 6) / 6,
     "LEAKY_RELU": lambda x, options: np.where(x < 0, x * np.float32(options["alpha"]), x),
 }
@@ -54,6 +56,30 @@ def pad(op: Op, values: Array, widths: Any, sound_fill: float) -> Array:
     return np.pad(values, widths, constant_values=fill)
 
 
+def leading_pad(op: Op, letter: str, total: int) -> int:
+    if op.options["padding"] != SAME_PADDING:
+        return 0
+    if op.habits.leading_pad:
+        return op.habits.leading_pad(total)
+    return int(op.options.get(f"pad{letter}", total // 2))
+
+
+def spread_windows(op: Op, values: Array, size: tuple[int, int]) -> Array:
+    """As `windows`, for a transposed convolution. Taps that meet no input read a row of zeros."""
+    places = []
+    for axis, letter in ((1, "H"), (2, "W")):
+        stride, old, new = op.options[f"stride{letter}"], values.shape[axis], op.output.shape[axis]
+        leading = leading_pad(op, letter, max((old - 1) * stride + size[axis - 1] - new, 0))
+        at, rest = np.divmod(np.arange(new)[:, None] + leading - np.arange(size[axis - 1]), stride)
+        places.append(np.where((rest == 0) & (at >= 0) & (at < old), at, old))
+    return gather_taps(np.pad(values, [(0, 0), (0, 1), (0, 1), (0, 0)]), *places)
+
+
+def gather_taps(values: Array, rows: Array, columns: Array) -> Array:
+    gathered = values[:, rows[:, None, :, None], columns[None, :, None, :]]
+    return gathered.reshape(*gathered.shape[:3], -1, values.shape[-1])
+
+
 def windows(op: Op, values: Array, size: tuple[int, int], sound_fill: float = 0) -> Array:
     """[batch, row, column, tap, channel]."""
     widths, places = [(0, 0)], []
@@ -62,12 +88,9 @@ def windows(op: Op, values: Array, size: tuple[int, int], sound_fill: float = 0)
         taps = np.arange(size[axis - 1]) * (dilation or 1)
         starts = np.arange(op.output.shape[axis]) * stride
         total = max(starts[-1] + taps[-1] + 1 - values.shape[axis], 0)
-        leading = op.habits.leading_pad(total) if op.options["padding"] == SAME_PADDING else 0
-        widths.append((leading, total))
+        widths.append((leading_pad(op, letter, total), total))
         places.append(starts[:, None] + taps)
-    padded = pad(op, values, [*widths, (0, 0)], sound_fill)
-    gathered = padded[:, places[0][:, None, :, None], places[1][None, :, None, :]]
-    return gathered.reshape(*gathered.shape[:3], -1, values.shape[-1])
+    return gather_taps(pad(op, values, [*widths, (0, 0)], sound_fill), *places)
 
 
 def dequantized(op: Op) -> Op:
@@ -93,14 +116,22 @@ def weighted(op: Op) -> Array:
     values, weights = source.centred().astype(exact), kernel.centred().astype(exact)
     if op.kind in CONVOLUTIONS:
         values = windows(op, values, weights.shape[1:3])
+    if op.kind == "TRANSPOSE_CONV":
+        values = spread_windows(op, values, weights.shape[1:3])
     if op.kind == "DEPTHWISE_CONV_2D":
         taps, groups = values.shape[-2:]
         patches = values.reshape(-1, taps, groups).transpose(2, 0, 1)
         weights = weights.reshape(taps, groups, -1).transpose(1, 0, 2)
+    elif op.kind == "BATCH_MATMUL":
+        weights = weights.swapaxes(-1, -2) if op.options["adjY"] else weights
+        patches, weights = (a.reshape(-1, *a.shape[-2:]) for a in (values, weights))
     else:
         weights = weights.reshape(len(weights), -1).T[None]
         patches = values.reshape(1, -1, weights.shape[1])
-    sums = op.habits.accumulate(op, patches, weights).transpose(1, 0, 2).reshape(op.output.shape)
+    sums = op.habits.accumulate(op, patches, weights)
+    sums = (sums if op.kind == "BATCH_MATMUL" else sums.transpose(1, 0, 2)).reshape(op.output.shape)
+    if "alpha" in op.options:
+        return store_real(op, op.options["alpha"] * sums + op.options["beta"] * bias[0].data)
     sums = op.habits.accumulator(sums + bias[0].data if bias else sums)
     if not op.is_quantized:
         return store_real(op, sums)
@@ -140,14 +171,14 @@ def average_pool(op: Op) -> Array:
         op.with_habits(border=None),
         np.ones_like(values[..., :1]),
         pool_size(op),
-        int(op.habits.counts_border),
+        int(op.options.get("countsBorder", False)),
     )
     return average(op, windows(op, values, pool_size(op)), inside.sum(axis=3))
 
 
 def mean(op: Op) -> Array:
     values = op.inputs[0].centred()
-    axes = sorted(op.inputs[1].data.ravel() % values.ndim)
+    axes = sorted(np.array(op.options["axes"]) % values.ndim)
     terms = np.moveaxis(values, axes, range(len(axes))).reshape(-1, op.output.size)
     return average(op, terms, len(terms))
 
@@ -156,6 +187,8 @@ def binary(op: Op) -> Array:
     left, right = op.inputs
     combine = {"ADD": np.add, "SUB": np.subtract, "MUL": np.multiply}[op.kind]
     rule = op.habits.rounding
+    if op.numbers == "plain":
+        return combine(left.data, right.data)
     if not op.is_quantized or rule in ("float", "float64", "dequantized"):
         return store_real(op, combine(left.real(), right.real()))
     if op.kind == "MUL":
@@ -191,15 +224,15 @@ def concatenation(op: Op) -> Array:
 
 
 def constant_pad(op: Op) -> Array:
-    source, widths, *constant = op.inputs
+    source, *constant = op.inputs
     fill = constant[0].centred().item() if constant else 0
-    padded = pad(op, source.centred(), widths.data, fill)
+    padded = pad(op, source.centred(), op.options["widths"], fill)
     return store_real(op, padded * (source.scale if op.is_quantized else 1))
 
 
 def mirror_pad(op: Op) -> Array:
     mode: Any = ("reflect", "symmetric")[op.options["mode"]]
-    return store_real(op, np.pad(op.inputs[0].real(), op.inputs[1].data, mode))
+    return store_real(op, np.pad(op.inputs[0].real(), op.options["widths"], mode))
 
 
 def resize(op: Op) -> Array:
@@ -210,7 +243,8 @@ def resize(op: Op) -> Array:
         step = np.float32((old - 1) / (new - 1) if aligned and new > 1 else old / new)
         places = (np.arange(new, dtype=np.float32) + np.float32(0.5 * centred)) * step
         if op.kind == "RESIZE_NEAREST_NEIGHBOR":
-            nearest = np.floor(places + 0.5 * aligned).astype(int)
+            places += -0.5 * centred if op.options.get("roundsDown") else 0.5 * aligned
+            nearest = np.maximum(places, 0).astype(int)
             values = values.take(np.minimum(nearest, old - 1), axis)
             continue
         places = np.clip(places - np.float32(0.5 * centred), 0, old - 1)
@@ -221,7 +255,51 @@ def resize(op: Op) -> Array:
     return store_real(op, values)
 
 
+def squared_difference(op: Op) -> Array:
+    return store_real(op, np.square(op.inputs[0].real() - op.inputs[1].real()))
+
+
+def normalized_axes(op: Op) -> tuple[int, ...]:
+    return (-1,) if op.kind == "LAYER_NORM" else (1, 2)
+
+
+def normalized(op: Op, mean: Array, variance: Array) -> Array:
+    values, gain, shift = (tensor.real() for tensor in op.inputs[:3])
+    deviation = np.sqrt(variance + np.float32(op.options["epsilon"]))
+    return store_real(op, (values - mean) / deviation * gain + shift)
+
+
+def normalization(op: Op) -> Array:
+    if op.kind == "BATCH_NORM":
+        return normalized(op, op.inputs[3].data, op.inputs[4].data)
+    values, axes = op.inputs[0].real().astype(np.float64), normalized_axes(op)
+    return normalized(op, values.mean(axes, keepdims=True), values.var(axes, keepdims=True))
+
+
+def depth_to_space(values: Array, options: dict[str, Any]) -> Array:
+    batch, height, width, _ = values.shape
+    block = options["blockSize"]
+    if options.get("blocksLast"):
+        values = np.moveaxis(values.reshape(batch, height, width, -1, block, block), 3, -1)
+    return values.reshape(batch, height, width, block, block, -1).swapaxes(2, 3)
+
+
+MOVERS: dict[str, Callable[[Array, dict[str, Any]], Array]] = {
+    "TRANSPOSE": lambda x, options: x.transpose(options["order"]),
+    "STRIDED_SLICE": lambda x, options: x[tuple(slice(*ends) for ends in options["slices"])],
+    "GATHER": lambda x, options: x.take(options["indices"], options["axis"]),
+    "DEPTH_TO_SPACE": depth_to_space,
+}
+
+
+def move(op: Op) -> Array:
+    return store_real(op, MOVERS[op.kind](op.inputs[0].real(), op.options))
+
+
 KERNELS: dict[str, Callable[[Op], Array]] = {
+    **dict.fromkeys(MOVERS, move),
+    **dict.fromkeys(NORMS, normalization),
+    "SQUARED_DIFFERENCE": squared_difference,
     **dict.fromkeys(WEIGHTED, weighted),
     **dict.fromkeys(BINARY, binary),
     **dict.fromkeys(CURVES, curve),
@@ -238,12 +316,14 @@ KERNELS: dict[str, Callable[[Op], Array]] = {
 
 
 def supports(op: Op) -> bool:
-    if op.kind not in KERNELS or op.inputs[0].dtype == "float16":
+    if op.kind not in KERNELS or op.inputs[0].dtype == "float16" != op.output.dtype:
         return False
     if op.kind in WEIGHTED and bool(op.inputs[1].scales) != op.is_quantized:
         return False
-    return op.is_quantized or op.output.dtype == "float32"
+    if op.output.dtype == "int64":
+        return op.kind in BINARY
+    return op.is_quantized or op.output.dtype.startswith("float")
 
 
 def compute(op: Op) -> Array:
-    return KERNELS[op.kind](op).reshape(op.output.shape)
+    return op.output.as_in_file(KERNELS[op.kind](op.reordered()))

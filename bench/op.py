@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 Array = Any
+Values = dict[int, Array]  # by tensor index
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Tensor:
     scales: list[float]  # empty unless it is quantised
     zero_point: int
     data: Array = None
+    order: list[int] | None = None  # of its axes for the kernels, if the file has another
 
     @property
     def scale(self) -> float:
@@ -26,6 +28,17 @@ class Tensor:
     @property
     def size(self) -> int:
         return int(np.prod(self.shape))
+
+    def reordered(self) -> "Tensor":
+        if self.order is None:
+            return self
+        data = None if self.data is None else self.data.transpose(self.order)
+        return replace(self, shape=[self.shape[a] for a in self.order], data=data, order=None)
+
+    def as_in_file(self, values: Array) -> Array:
+        """From the kernels' order of axes."""
+        values = np.reshape(values, self.reordered().shape)
+        return values if self.order is None else values.transpose(np.argsort(self.order))
 
     def centred(self) -> Array:
         return self.data.astype(np.int64) - self.zero_point if self.scales else self.data
@@ -52,8 +65,8 @@ class Habits:
     accumulator: Callable[[Array], Array] = np.asarray  # what becomes of a finished sum
     narrow: Callable[[Array, str], Array] = saturate
     border: float | str | None = None  # a stored value, or "edge"
-    leading_pad: Callable[[int], int] = lambda total: total // 2
-    counts_border: bool = False  # in an average's divisor
+    leading_pad: Callable[[int], int] | None = None  # from the total
+
     summed: Callable[[int], Array] = lambda count: np.ones(count, bool)  # which terms of a window
 
 
@@ -61,14 +74,28 @@ class Habits:
 class Op:
     index: int
     kind: str
-    options: dict[str, Any]  # as the schema module names them
+    options: dict[str, Any]  # as TFLite's schema module names them, if it has them
     inputs: list[Tensor]
     output: Tensor
+    # Where several nodes state one integer op: the others, and the names of the floats inside.
+    company: list[int] = field(default_factory=list)
+    inner: list[str] = field(default_factory=list)
     habits: Habits = field(default_factory=Habits)
 
     @property
     def is_quantized(self) -> bool:
         return bool(self.output.scales)
+
+    @property
+    def numbers(self) -> str:
+        return (
+            "integer" if self.is_quantized else "plain" if "int" in self.output.dtype else "float"
+        )
+
+    def reordered(self) -> "Op":
+        """The same op with its channels last, as the kernels take it."""
+        inputs = [tensor.reordered() for tensor in self.inputs]
+        return replace(self, inputs=inputs, output=self.output.reordered())
 
     def with_input(self, position: int, **changes: Any) -> "Op":
         inputs = list(self.inputs)
@@ -94,10 +121,12 @@ class Op:
             "options": self.options,
             "inputs": [vars(tensor) for tensor in self.inputs],
             "output": vars(self.output),
+            "company": self.company,
+            "inner": self.inner,
         }
 
     @staticmethod
     def from_json(fields: dict[str, Any]) -> "Op":
         inputs = [Tensor(**tensor) for tensor in fields["inputs"]]
         output = Tensor(**fields["output"])
-        return Op(fields["index"], fields["kind"], fields["options"], inputs, output)
+        return Op(**fields | {"inputs": inputs, "output": output})

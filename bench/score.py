@@ -85,7 +85,7 @@ def true_causes(fault: Fault) -> set[str]:
 
 
 def score_report(report: Report, faults: list[Fault], decoders: set[int]) -> Score:
-    """`decoders` only unpack weights, so a finding may list them with their reader."""
+    """`decoders` only unpack weights or belong to an op's QDQ group, so a finding may list them."""
     score = Score(Counter(reports=1))
     findings = [finding for finding in report["findings"] if finding["severity"] == "fault"]
     if report["verdict"] not in (["fault"] if faults else ["identical", "rounding"]):

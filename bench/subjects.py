@@ -1,18 +1,22 @@
 """The models that get broken, each with its seeded inputs."""
 
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from bench import zoo
+from bench import onnx_zoo, tflite_zoo
 from bench.kernels import supports
-from bench.models import Network, Values
-from bench.op import Array, Op, Tensor
+from bench.network import ROOT, Network, Samples
+from bench.onnx_network import OnnxNetwork
+from bench.op import Array, Op, Tensor, Values
+from bench.tflite_network import TfliteNetwork
 
-CORPUS = Path(__file__).resolve().parents[2] / "shared" / "corpus" / "tflite"
+CORPUS = ROOT.parent / "shared" / "corpus"
+NETWORKS: dict[str, Callable[[bytes], Network]] = {"tflite": TfliteNetwork, "onnx": OnnxNetwork}
 SAMPLES = 3
 FLOAT_RANGES = {  # of a model's inputs, where it is not -1 to 1
     "mlperf_ic_f32": (0, 255),
@@ -22,6 +26,8 @@ FLOAT_RANGES = {  # of a model's inputs, where it is not -1 to 1
     "mnist_lstm_f32": (0, 1),
     "dtln1_f32": (0, 1),
     "zoo_float32": (-2, 2),
+    "dtln1_lstm": (0, 1),
+    "magika_v3_3": (0, 256),
 }
 
 
@@ -46,30 +52,38 @@ def pattern(shape: list[int], sample: int, random: np.random.Generator) -> Array
 
 def draw(port: Tensor, span: tuple[float, float], sample: int, seed: int) -> Array:
     values = pattern(port.shape, sample, np.random.default_rng([seed, sample, port.index]))
-    if port.dtype != "float32":
+    if port.dtype in ("int8", "uint8", "int16"):
         span = np.iinfo(port.dtype).min, np.iinfo(port.dtype).max
     return (span[0] + values * (span[1] - span[0])).astype(port.dtype)
 
 
-@cache
-def network_of(model: str) -> Network:
-    if not model.startswith("zoo_"):
-        return Network((CORPUS / f"{model}.tflite").read_bytes())
-    if model == "zoo_float32":
-        return Network(zoo.build("float32", lambda _: (0, 0)))
-    calibration = Subject("zoo_float32")
+def build_zoo(form: str, variant: str) -> bytes:
+    """A quantised one takes its ranges from the float one."""
+    zoo: Any = onnx_zoo if form == "onnx" else tflite_zoo
+    if variant in ("extremes", "float32"):
+        return bytes(
+            zoo.build_extremes() if variant == "extremes" else zoo.build(variant, lambda _: (0, 0))
+        )
+    calibration = Subject("zoo_float32", format=form)
     tensors = [op.output for op in calibration.ops] + calibration.network.inputs
 
-    def range_of(op: int) -> tuple[float, float]:
-        values = np.stack([run[tensors[op].index] for run in calibration.baseline])
+    def range_of(key: int | str) -> tuple[float, float]:
+        (tensor,) = (
+            [tensors[key]] if isinstance(key, int) else [t for t in tensors if t.name == key]
+        )
+        values = np.stack([run[tensor.index] for run in calibration.baseline])
         return float(values.min()), float(values.max())
 
-    return Network(zoo.build(model.removeprefix("zoo_"), range_of))
+    return bytes(zoo.build(variant, range_of))
 
 
 @cache
-def excerpt_of(model: str, first: int, last: int) -> Network:
-    return network_of(model).excerpt(first, last)
+def network_of(form: str, model: str, span: tuple[int, int] | None) -> Network:
+    if span:
+        return network_of(form, model, None).excerpt(*span)
+    if model.startswith("zoo_"):
+        return NETWORKS[form](build_zoo(form, model.removeprefix("zoo_")))
+    return NETWORKS[form]((CORPUS / form / f"{model}.{form}").read_bytes())
 
 
 @dataclass(frozen=True)
@@ -80,6 +94,7 @@ class Subject:
     gain: float = 1  # on float inputs, for the faults that only large values show
     has_state: bool = False
     input_seed: int = 0
+    format: str = "tflite"
 
     @property
     def name(self) -> str:
@@ -90,29 +105,17 @@ class Subject:
     def origin(self) -> str:
         return "zoo" if self.model.startswith("zoo_") else "excerpt" if self.span else "whole"
 
+    @property
+    def network(self) -> Network:
+        return network_of(self.format, self.model, self.span)
+
     @cached_property
-    def loaded(self) -> tuple[Network, list[list[Array]]]:
-        whole = network_of(self.model)
+    def samples(self) -> Samples:
+        whole = network_of(self.format, self.model, None)
         low, high = FLOAT_RANGES.get(self.model, (-1, 1))
         limits, seed = (low * self.gain, high * self.gain), self.input_seed
         samples = [[draw(port, limits, n, seed) for port in whole.inputs] for n in range(SAMPLES)]
-        if not self.span:
-            return whole, samples
-        excerpt, lead_in = (
-            excerpt_of(self.model, *self.span),
-            excerpt_of(self.model, 0, self.span[0] - 1),
-        )
-        indices = {t.name.decode(): index for index, t in enumerate(lead_in.graph.tensors)}
-        runs = lead_in.run(samples)
-        return excerpt, [[run[indices[port.name]] for port in excerpt.inputs] for run in runs]
-
-    @property
-    def network(self) -> Network:
-        return self.loaded[0]
-
-    @property
-    def samples(self) -> list[list[Array]]:
-        return self.loaded[1]
+        return whole.values_at(self.span[0], self.network.inputs, samples) if self.span else samples
 
     @cached_property
     def ops(self) -> list[Op]:
@@ -130,7 +133,7 @@ def with_inputs(subject: Subject, input_seed: int) -> Subject:
 
 
 RARELY = 0.02  # in effect, only for a fault that the others can't show
-SUBJECTS = [
+TFLITE = [
     Subject("micro_speech_int8"),
     Subject("mlperf_ad_f32"),
     Subject("mlperf_ad_int8"),
@@ -165,4 +168,28 @@ SUBJECTS = [
     Subject("mlperf_kws_dynrange", RARELY, gain=3000),
     Subject("dtln1_f32", RARELY, gain=300),
     Subject("zoo_float32", RARELY, gain=30000),
+    Subject("zoo_extremes", RARELY),
 ]
+ONNX = [
+    Subject("mnist_opset8", 1.5),
+    Subject("dtln1_lstm", 0.7),
+    Subject("ultraface_rfb320", 0.1),
+    Subject("ultraface_rfb320", span=(44, 53)),
+    Subject("ultraface_rfb320", span=(58, 71)),
+    Subject("ultraface_rfb320", 0.5, (216, 241)),
+    Subject("magika_v3_3", 0.7, (63, 94)),
+    Subject("basic_pitch", 0.2, (238, 246)),
+    Subject("squeezenet_fp16", 0.5, (32, 39)),
+    Subject("shufflenet_v2_qoperator", 0.1),
+    Subject("shufflenet_v2_qoperator", 1.5, (60, 70)),
+    Subject("shufflenet_v2_qoperator", 1.5, (171, 188)),
+    Subject("mobilenet_v2_qdq", span=(303, 322)),
+    Subject("mobilenet_v2_qdq", span=(337, 343)),
+    Subject("mobilenet_v2_qdq", 0.5, (454, 463)),
+    *(Subject(f"zoo_{dtype}", 1.2) for dtype in ("float32", "int8", "uint8")),
+    Subject("mnist_opset8", RARELY, gain=30000),
+    Subject("dtln1_lstm", RARELY, gain=300),
+    Subject("zoo_float32", RARELY, gain=30000),
+    Subject("zoo_extremes", RARELY),
+]
+SUBJECTS = {"tflite": TFLITE, "onnx": [replace(subject, format="onnx") for subject in ONNX]}

@@ -34,7 +34,7 @@ def misjudged(cases, folder, is_right):
     findings = {found["op_index"]: found for found in faults_in(judge_values(cases, folder))}
     nothing = {"cause": None, "confidence": None, "message": "no fault was found"}
     return "\n".join(
-        f"{case.name}, {case.op}: {found['cause']}, {found['confidence']}: {found.get('also_fits')} {found['message'][:99]}"
+        f"{case.name}, {case.op}: {found['cause']}, {found['confidence']}: {found['message'][:200]}"
         for index, case in enumerate(cases)
         if not is_right(found := findings.get(index, nothing))
     )

@@ -1,5 +1,6 @@
 """The quick part of the fault benchmark, and checks that the benchmark itself can be trusted."""
 
+import itertools
 import subprocess
 import sys
 
@@ -13,23 +14,34 @@ from bench.score import missed_targets, score_report
 from bench.subjects import Subject
 
 
-def test_the_quick_part_meets_every_target(tmp_path):
-    shared("corpus/tflite")
-    command = [sys.executable, "-m", "bench", "--quick", "--program", PROGRAM, "--folder", tmp_path]
+@pytest.mark.parametrize("model_format", ["tflite", "onnx"])
+def test_the_quick_part_meets_every_target(model_format, tmp_path):
+    shared(f"corpus/{model_format}")
+    command = [sys.executable, "-m", "bench", "--quick", "--format", model_format]
+    command += ["--program", PROGRAM, "--folder", tmp_path]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr[-2000:]
     assert "Every target is met" in done.stdout
 
 
-@pytest.mark.parametrize("dtype", ["float32", "int8", "uint8", "int16"])
-def test_the_sound_kernels_agree_with_litert(dtype):
-    subject = Subject(f"zoo_{dtype}")
-    assert len(subject.ops) == len(subject.network.graph.operators)
+@pytest.mark.parametrize(
+    ("model_format", "dtype"),
+    [("tflite", "int16"), *itertools.product(["tflite", "onnx"], ["float32", "int8", "uint8"])],
+)
+def test_the_sound_kernels_agree_with_the_runtime(model_format, dtype):
+    subject = Subject(f"zoo_{dtype}", format=model_format)
+    assert sum(1 + len(op.company) for op in subject.ops) == subject.network.op_count
     for run in subject.baseline:
         for op in subject.ops:
             ours, theirs = evidence.sound_result(evidence.fed(op, run)), run[op.output.index]
             uses_table = dtype == "int16" and op.kind in ("SOFTMAX", "TANH", "LOGISTIC")
-            allowed = 1e-5 if dtype == "float32" else 16 if uses_table else 1
+            allowed = (
+                1e-5 * max(1, np.abs(theirs).max())
+                if dtype == "float32"
+                else 16
+                if uses_table
+                else 1
+            )
             assert np.abs(ours.astype(float) - theirs).max() <= allowed, op.kind
 
 

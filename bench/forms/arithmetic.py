@@ -7,7 +7,7 @@ import numpy as np
 
 from bench import kernels
 from bench.form import Random, form, need
-from bench.kernels import AVERAGES, BINARY, CURVES, WEIGHTED, activation_of, compute
+from bench.kernels import AVERAGES, BINARY, CURVES, NORMS, WEIGHTED, activation_of, compute
 from bench.op import Array, Op
 
 CLAMPED = (*WEIGHTED, *BINARY)
@@ -15,11 +15,11 @@ DENSE = ("CONV_2D", "FULLY_CONNECTED")
 
 
 def with_bias_times(op: Op, factor: int) -> Op:
-    need(len(op.inputs) == 3)
+    need(len(op.inputs) >= 3)
     return op.with_input(2, data=op.inputs[2].data * factor)
 
 
-@form("bias", WEIGHTED)
+@form("bias", (*WEIGHTED, *NORMS))
 def dropped(op: Op, _: Random) -> Op:
     return with_bias_times(op, 0)
 
@@ -29,7 +29,7 @@ def added_twice(op: Op, _: Random) -> Op:
     return with_bias_times(op, 2)
 
 
-@form("activation", CLAMPED)
+@form("activation", CLAMPED, only="tflite")
 def lost(op: Op, _: Random) -> Op:
     need(activation_of(op) != kernels.NONE)
     return op.with_options(fusedActivationFunction=kernels.NONE)
@@ -41,7 +41,28 @@ def replaced(op: Op, random: Random) -> Op:
     return op.with_options(fusedActivationFunction=random.choice(others))
 
 
-@form("attribute", ("SOFTMAX",))
+@form("activation", ("RELU6",), same_as=["attribute"], only="onnx")
+def upper_limit_lost(op: Op, _: Random) -> Op:
+    return replace(op, kind="RELU")
+
+
+@form("attribute", ("FULLY_CONNECTED",), "float", same_as=["bias"], only="onnx")
+def gemm_factor_ignored(op: Op, random: Random) -> Op:
+    need("alpha" in op.options)
+    return op.with_options(**{random.choice(["alpha", "beta"]): 1.0})
+
+
+@form("attribute", NORMS, only="onnx")
+def usual_epsilon(op: Op, random: Random) -> Op:
+    return op.with_options(epsilon=random.choice([1e-5, 1e-3, 0]))
+
+
+@form("attribute", ("BATCH_MATMUL",), same_as=["layout"], only="tflite")
+def adjoint_ignored(op: Op, _: Random) -> Op:
+    return op.with_options(adjY=False)
+
+
+@form("attribute", ("SOFTMAX",), only="tflite")
 def beta_ignored(op: Op, _: Random) -> Op:
     return op.with_options(beta=1.0)
 
@@ -58,7 +79,7 @@ def other_mirror_mode(op: Op, _: Random) -> Op:
 
 @form("attribute", ("PADV2",), same_as=["padding-value"])
 def pad_constant_ignored(op: Op, _: Random) -> Op:
-    return replace(op, inputs=op.inputs[:2])
+    return replace(op, inputs=op.inputs[:1])
 
 
 def summing_only(op: Op, kept: Callable[[int], Array]) -> Op:
@@ -87,6 +108,18 @@ def last_input_channels_dropped(op: Op, random: Random) -> Op:
     depth = op.inputs[0].shape[-1]
     kept = depth - random.choice([1, 4])
     return summing_only(op, lambda count: np.arange(count) % depth < kept)
+
+
+@form("partial-sum", ("CONV_2D",), only="onnx")
+def tile_of_unfolded_planes(op: Op, random: Random) -> Op:
+    """A channels-first kernel takes its terms channel by channel."""
+    depth, lanes = op.inputs[0].shape[-1], random.choice([8, 16, 32])
+
+    def kept(count: int) -> Array:
+        ranks = np.arange(count).reshape(depth, -1).T.ravel()
+        return ranks < (count - 1) // lanes * lanes
+
+    return summing_only(op, kept)
 
 
 @form("partial-sum", ("CONV_2D", *AVERAGES))
@@ -126,8 +159,10 @@ def in_place_kernel_never_ran(op: Op, _: Random) -> Array:
 @form("saturation", DENSE, "integer")
 def pairs_in_int16(op: Op, _: Random) -> Op:
     """As x86's pmaddubsw: unsigned inputs by signed weights, neighbours added with saturation."""
-    need(op.inputs[0].dtype == "int8" and op.output.size * op.inputs[1].size < 3e8)
-    offset = op.inputs[0].zero_point + 128
+    source, kernel = op.inputs[:2]
+    need(source.dtype != "int16" and kernel.dtype == "int8" and not kernel.zero_point)
+    need(op.output.size * kernel.size < 3e9)
+    offset = source.zero_point + 128 * (source.dtype == "int8")
 
     def accumulate(_: Op, patches: Array, weights: Array) -> Array:
         unsigned = patches + offset
@@ -154,6 +189,11 @@ def accumulator_wraps(op: Op, _: Random) -> Op:
 @form("integer-overflow", (*CLAMPED, "QUANTIZE"), "integer")
 def output_wraps(op: Op, _: Random) -> Op:
     return op.with_habits(narrow=lambda values, dtype: values.astype(dtype))
+
+
+@form("integer-overflow", BINARY, "plain")
+def int64_in_int32(op: Op, _: Random) -> Op:
+    return op.fed(lambda tensor: tensor.data.astype(np.int32))
 
 
 def summed_in_steps(op: Op, dtype: str, terms_per_step: int) -> Op:
@@ -197,6 +237,19 @@ def running_sum_in_fp16(op: Op, _: Random) -> Array:
 def softmax_without_maximum(op: Op, _: Random) -> Array:
     powers = np.exp(op.inputs[0].data * np.float32(op.options["beta"]))
     return powers / powers.sum(axis=-1, keepdims=True)
+
+
+@form("cancellation", NORMS[:2], "float", only="onnx")
+def variance_from_squares(op: Op, _: Random) -> Array:
+    values, axes = op.inputs[0].data, kernels.normalized_axes(op)
+    mean = values.mean(axes, keepdims=True)
+    return kernels.normalized(op, mean, (values * values).mean(axes, keepdims=True) - mean * mean)
+
+
+@form("cancellation", ("SQUARED_DIFFERENCE",), "float", only="tflite")
+def square_expanded(op: Op, _: Random) -> Array:
+    a, b = (tensor.data for tensor in op.inputs)
+    return a * a - 2 * a * b + b * b
 
 
 @form("non-finite", ("LOGISTIC", "TANH"), "float", same_as=["cancellation"])

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bench import kernels
 from bench.form import Random, form, need
 from bench.kernels import BINARY, CONVOLUTIONS, PADS, POOLS, RESIZES, compute, pool_size, store_real
 from bench.op import Array, Op
@@ -38,9 +39,28 @@ def stray_constant(op: Op, random: Random) -> Op:
     return op.with_habits(border=values.dtype.type(stray).item())
 
 
-@form("window-geometry", WINDOWED)
+@form("window-geometry", (*WINDOWED, "TRANSPOSE_CONV"))
 def odd_padding_in_front(op: Op, _: Random) -> Op:
     return op.with_habits(leading_pad=lambda total: total - total // 2)
+
+
+@form("window-geometry", CONVOLUTIONS)
+def last_row_of_taps_lost(op: Op, _: Random) -> Op:
+    """And the last column, if there are several."""
+    kernel = op.inputs[1]
+    height, width = kernel.shape[1:3]
+    need(height > 1)
+    is_kept = np.outer(np.arange(height) < height - 1, np.arange(width) < max(width - 1, 1))
+    return op.with_input(1, data=np.where(is_kept[..., None], kernel.data, kernel.zero_point))
+
+
+@form("window-geometry", ("STRIDED_SLICE",))
+def slice_stride_ignored(op: Op, _: Random) -> Op:
+    need(len(op.inputs[0].shape) == len(op.output.shape))
+    pairs = zip(op.options["slices"], op.output.shape, strict=True)
+    slices = [[first, first + count, 1] for (first, *_), count in pairs]
+    need(np.min(op.options["slices"]) >= 0)
+    return op.with_options(slices=slices)
 
 
 @form("window-geometry", WINDOWED)
@@ -53,9 +73,10 @@ def stride_ignored(op: Op, _: Random) -> Op:
     """The padding is still the one that the real stride needs."""
     need(op.options["strideH"] == op.options["strideW"] > 1)
     size = op.inputs[1].shape[1:3] if op.kind in CONVOLUTIONS else pool_size(op)
+    shapes = zip("HW", op.inputs[0].shape[1:3], op.output.shape[1:3], size, strict=True)
     widths = [
-        (max((new - 1) * op.options["strideH"] + taps - old, 0) // 2, 0)
-        for old, new, taps in zip(op.inputs[0].shape[1:3], op.output.shape[1:3], size, strict=True)
+        (kernels.leading_pad(op, letter, max((new - 1) * op.options["strideH"] + taps - old, 0)), 0)
+        for letter, old, new, taps in shapes
     ]
     need(op.kind in CONVOLUTIONS or widths == [(0, 0), (0, 0)])
     source = op.inputs[0]
@@ -90,8 +111,8 @@ def window_one_short(op: Op, _: Random) -> Op:
 
 
 @form("window-geometry", ("AVERAGE_POOL_2D",), same_as=["padding-value"])
-def border_counted(op: Op, _: Random) -> Op:
-    return op.with_habits(counts_border=True)
+def other_divisor(op: Op, _: Random) -> Op:
+    return op.with_options(countsBorder=not op.options.get("countsBorder"))
 
 
 def with_other_convention(op: Op, random: Random) -> Op:
@@ -111,13 +132,18 @@ def nearest(op: Op, random: Random) -> Op:
     return with_other_convention(op, random)
 
 
-@form("layout")
+@form("resize-convention", RESIZES[1:], only="onnx")
+def nearest_rounded_down(op: Op, _: Random) -> Op:
+    return op.with_options(roundsDown=True)
+
+
+@form("layout", sees_file_order=True)
 def output_channels_first(op: Op, _: Random) -> Array:
     need(len(op.output.shape) == 4)
     return compute(op).transpose(0, 3, 1, 2)
 
 
-@form("layout", (*WINDOWED, *RESIZES, "MEAN"))
+@form("layout", (*WINDOWED, *RESIZES, "MEAN"), sees_file_order=True)
 def input_channels_first(op: Op, _: Random) -> Op:
     need(len(op.inputs[0].shape) == 4)
     batch, height, width, depth = op.inputs[0].shape
@@ -125,7 +151,7 @@ def input_channels_first(op: Op, _: Random) -> Op:
     return op.with_input(0, data=misread)
 
 
-@form("layout", (*CONVOLUTIONS, "FULLY_CONNECTED"))
+@form("layout", (*CONVOLUTIONS, "FULLY_CONNECTED"), sees_file_order=True)
 def weights_transposed(op: Op, _: Random) -> Op:
     weights = op.inputs[1].data
     if op.kind == "FULLY_CONNECTED":
@@ -133,19 +159,19 @@ def weights_transposed(op: Op, _: Random) -> Op:
     return op.with_input(1, data=weights.swapaxes(1, 2).reshape(weights.shape))
 
 
-@form("layout", CONVOLUTIONS)
+@form("layout", (*CONVOLUTIONS, "TRANSPOSE_CONV"))
 def kernel_flipped(op: Op, _: Random) -> Op:
     return op.with_input(1, data=op.inputs[1].data[:, ::-1, ::-1])
 
 
-@form("layout")
+@form("layout", sees_file_order=True)
 def output_rotated(op: Op, random: Random) -> Array:
     axes = [axis for axis, size in enumerate(op.output.shape) if size > 3]
     need(axes)
     return np.roll(compute(op), random.choice([-1, 1, 2]), random.choice(axes))
 
 
-@form("layout")
+@form("layout", sees_file_order=True)
 def rows_for_columns(op: Op, random: Random) -> Array | Op:
     source = op.inputs[0]
     need(len(source.shape) == len(op.output.shape) == 4)
@@ -154,15 +180,15 @@ def rows_for_columns(op: Op, random: Random) -> Array | Op:
     return op.with_input(0, data=source.data.swapaxes(1, 2).reshape(source.shape))
 
 
-@form("layout", CONVOLUTIONS)
+@form("layout", CONVOLUTIONS, sees_file_order=True)
 def weights_in_other_format(op: Op, random: Random) -> Op:
-    """OHWI memory, read as OIHW or as HWIO."""
+    """OHWI memory read as OIHW or as HWIO, and the like."""
     weights, order = op.inputs[1].data, random.choice([(0, 3, 1, 2), (1, 2, 3, 0)])
     misread = weights.reshape(np.take(weights.shape, order)).transpose(np.argsort(order))
     return op.with_input(1, data=misread)
 
 
-@form("layout")
+@form("layout", sees_file_order=True)
 def output_shifted_in(op: Op, random: Random) -> Array:
     """One row or column late; the first stays empty."""
     axis = int(random.integers(1, 3))
@@ -186,6 +212,34 @@ def operands_reversed(op: Op, _: Random) -> Op:
 def other_axis(op: Op, _: Random) -> Op:
     need(len(op.output.shape) > 1 and op.output.shape[-2] > 1)
     return op.with_options(axis=-2)
+
+
+@form("layout", ("TRANSPOSE",))
+def inverse_permutation(op: Op, _: Random) -> Array:
+    return store_real(op, op.inputs[0].real().transpose(np.argsort(op.options["order"])))
+
+
+@form("layout", ("DEPTH_TO_SPACE",), same_as=["attribute"])
+def other_block_order(op: Op, _: Random) -> Op:
+    return op.with_options(blocksLast=not op.options.get("blocksLast"))
+
+
+@form("layout", ("GATHER",))
+def indices_from_one(op: Op, _: Random) -> Op:
+    return op.with_options(indices=np.array(op.options["indices"]) - 1)
+
+
+@form("op-skipped", ("TRANSPOSE", "DEPTH_TO_SPACE"), sees_file_order=True)
+def taken_for_a_reshape(op: Op, _: Random) -> Array:
+    return op.inputs[0].data
+
+
+@form("broadcast", ("BATCH_MATMUL",))
+def first_matrix_for_all(op: Op, _: Random) -> Op:
+    matrices = op.inputs[1].data
+    return op.with_input(
+        1, data=np.broadcast_to(matrices[(0,) * (matrices.ndim - 2)], matrices.shape)
+    )
 
 
 def smaller_operand(op: Op) -> tuple[int, Array]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from bench.form import Random, form, need
 from bench.forms.arithmetic import half, in_half, summed_in_steps
-from bench.kernels import WEIGHTED, store_real, windows
+from bench.kernels import WEIGHTED, leading_pad, store_real, windows
 from bench.op import Array, Op
 
 
@@ -61,7 +61,7 @@ def winograd(op: Op, points: list[float]) -> Array:
     )
     batch, height, width, depth = op.output.shape
     rows, columns = -(-height // tile), -(-width // tile)
-    leading = (height + 2 - source.shape[1]) // 2
+    leading = leading_pad(op, "H", height + 2 - source.shape[1])
     tiling = op.with_output(shape=[batch, rows, columns, depth]).with_options(
         strideH=tile, strideW=tile, padding=0
     )

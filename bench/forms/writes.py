@@ -43,7 +43,7 @@ def corner_tile_zero(op: Op, random: Random) -> Array:
     return result
 
 
-@form("partial-write")
+@form("partial-write", sees_file_order=True)
 def flat_tail_zero(op: Op, random: Random) -> Array:
     result = compute(op).ravel()
     result[int(result.size * random.uniform(0.5, 0.95)) :] = 0

@@ -37,7 +37,10 @@ static void count_informative(const ob_site *head, const ob_interval *intervals,
     double value = ob_array_real(head->actual, i);
     bool is_saturated =
         head->stated->quant.count && (value == (double)type->min || value == (double)type->max);
-    if (has_usual && is_same(value, usual)) continue;
+    if (has_usual && is_same(value, usual)) {
+      evidence->varied += !isfinite(value); // that it predicts NaN at all says something
+      continue;
+    }
     bool is_zero = fabs(value - ob_site_zero(head)) <= intervals[i].radius;
     evidence->varied += !is_zero;
     evidence->informative += !is_zero && !is_saturated;
@@ -84,6 +87,10 @@ static ob_evidence weigh(const ob_supposal *supposal, const ob_interval *interva
     evidence.bits = fmax(evidence.bits, byte_bits);
   else if (is_integer && supposal->guess->needs_bytes)
     return (ob_evidence){0};
+  // To say which few of many values are wrong is as hard as to say by how much.
+  if (evidence.witnesses && !supposal->guess->is_fitted)
+    evidence.place_bits =
+        (double)evidence.witnesses * log2((double)evidence.values / (double)evidence.witnesses);
   count_informative(&supposal->head, intervals, scene->count, &evidence);
   return evidence;
 }
@@ -170,12 +177,14 @@ void ob_evidence_add(ob_evidence *total, const ob_evidence *more) {
   total->informative += more->informative;
   total->witnesses += more->witnesses;
   total->bits += more->bits;
+  total->place_bits += more->place_bits;
 }
 
 ob_confidence ob_evidence_confidence(const ob_evidence *evidence, const ob_guess *guess) {
   if (!evidence->fits) return OB_UNKNOWN;
   if (guess->is_observation) return guess->is_signature ? OB_LIKELY : OB_PROVEN;
-  double bits = evidence->bits - (guess->is_fitted ? BITS_OF_A_FIT : 0);
+  double bits = evidence->bits + (evidence->is_exact ? evidence->place_bits : 0) -
+                (guess->is_fitted ? BITS_OF_A_FIT : 0);
   // A bound that is about as wide as the error explains nothing, on however many values.
   double margin = evidence->witnesses ? evidence->bits / (double)evidence->witnesses : 0;
   // Which end of the range each value sticks to is one bit, if nothing was fitted to it.

@@ -14,6 +14,7 @@ typedef struct ob_evidence {
   size_t informative; // of those, the ones that are neither saturated nor about zero
   size_t witnesses;   // values that the correct computation gets wrong
   double bits;        // how much closer to the witnesses it comes: the sum of log2(miss / bound)
+  double place_bits;  // what it is worth to have said where they are
 } ob_evidence;
 
 // How far the backend's value is from an interval's centre; infinite if only one is finite.

@@ -30,7 +30,8 @@ static ob_array shuffled(const ob_array *seen, ob_random *random, ob_arena *aren
   return made;
 }
 
-// Rounds alternate between the values' own range and a wider one around zero.
+// From the values' own range, or a wider one around zero. Sums of evenly spread values hardly vary,
+// so most rounds fill only a part of it.
 static ob_array generate(const ob_array *seen, unsigned round, ob_random *random, ob_arena *arena) {
   const ob_dtype_info *type = &ob_dtypes[seen->dtype];
   size_t count = ob_array_count(seen);
@@ -41,16 +42,22 @@ static ob_array generate(const ob_array *seen, unsigned round, ob_random *random
     low = fmin(low, value);
     high = fmax(high, value);
   }
-  if (round % 2 == 0 || !(low < high)) {
+  enum { WIDE, OWN, PART_OF_WIDE, PART_OF_OWN, BOTH_ENDS, ONE_END };
+  unsigned style = round % OB_MAX_PROBES;
+  if ((style != OWN && style != PART_OF_OWN) || !(low < high)) {
     double reach = low <= high ? fmax(2 * fmax(-low, high), 1) : 1;
-    low = type->format ? -reach : (double)type->min;
-    high = type->format ? reach : (double)type->max;
+    low = type->format ? -fmin(reach, type->format->max) : (double)type->min;
+    high = type->format ? -low : (double)type->max;
   }
-  // Sums of evenly spread values hardly vary, so every third input fills only a part of the range.
-  if (round % 3 == 2) high = low + (high - low) * (0.25 + ob_random_unit(random) / 2);
+  double width = style >= BOTH_ENDS      ? 0.2
+                 : style >= PART_OF_WIDE ? 0.25 + ob_random_unit(random) / 2
+                                         : 1;
   ob_array made = ob_array_create(arena, seen->dtype, &seen->shape);
-  for (size_t i = 0; i < count; i++)
-    ob_array_set_real(&made, i, low + (high - low) * ob_random_unit(random));
+  for (size_t i = 0; i < count; i++) {
+    double share = width * ob_random_unit(random);
+    if (style == ONE_END || (style == BOTH_ENDS && ob_random_unit(random) < 0.5)) share = 1 - share;
+    ob_array_set_real(&made, i, low * (1 - share) + high * share);
+  }
   return made;
 }
 

@@ -105,9 +105,14 @@ static bool is_rival(const ob_candidate *candidate, const ob_candidate *best) {
 }
 
 static ob_confidence own_confidence(const ob_inquiry *inquiry, const ob_candidate *best) {
-  for (size_t i = 0; i < inquiry->candidate_count; i++)
-    if (inquiry->candidates[i].guess.voids_proof && !inquiry->candidates[i].is_refuted)
+  // The bare sight of NaN does not prove that it has no more specific cause.
+  bool is_last_resort = best->guess.is_observation && best->defect->yields;
+  for (size_t i = 0; i < inquiry->candidate_count; i++) {
+    const ob_candidate *other = &inquiry->candidates[i];
+    bool is_specific = !other->defect->yields && !other->guess.is_fitted;
+    if (!other->is_refuted && (other->guess.voids_proof || (is_last_resort && is_specific)))
       return OB_LIKELY;
+  }
   return confidence_of(best);
 }
 

@@ -26,6 +26,11 @@ static bool become_other(ob_site *site, const ob_guess *guess) {
   return true;
 }
 
+static bool lose_limit(ob_site *site, const ob_guess *guess) {
+  *ob_site_edit(site, guess->operand) = (ob_operand){0};
+  return true;
+}
+
 static ob_interval apply_other(const ob_site *site, size_t index, ob_interval interval) {
   (void)index;
   double scale = ob_scale(&site->stated->quant), zero = ob_site_zero(site);
@@ -51,6 +56,9 @@ static void propose(ob_inquiry *inquiry, const ob_site *site) {
   const char *own = ob_node_text(&site->node, "activation", NULL);
   bool is_clamp = ob_site_is_clamp(site) || ob_site_is(site, "leaky_relu");
   if (is_clamp && site->follows_op) ob_propose(inquiry, (ob_guess){become_other}, "is lost");
+  for (size_t i = 1; ob_site_is(site, "clip") && i < site->node.input_count; i++)
+    ob_propose(inquiry, (ob_guess){lose_limit, i}, "loses its %s limit",
+               i == 1 ? "lower" : "upper");
   for (size_t i = 0; i < OB_COUNT(clamps); i++) {
     const clamp *other = &clamps[i];
     if (own && strcmp(own, other->name) == 0) continue;

@@ -14,6 +14,7 @@ static const char *const not_ours[] = {
     "quantizes_input", "carried", "num_scan_inputs", "hidden_size", "stash_type", "float32_statistics", "momentum",
     "smallest_norm", "to", "output_dtype", "opset", "fmod", "is_inner_broadcast", "precision", "ties", "overshift",
     "min", "max", "axes", "allowzero", "num_outputs", "noop_with_empty_axes",
+    "num_heads", "q_num_heads", "kv_num_heads", "integer_sums", "modifies_weights", "chunk_size", "softmax_precision",
 };
 
 // The values of options that are words. NULL ends each list.

@@ -33,14 +33,20 @@ static bool wrap_sums(ob_site *site, const ob_guess *guess) {
 
 // An activation's bound that lies past the type's range is the saturation that was forgotten.
 static ob_interval wrap_element(const ob_site *site, size_t index, ob_interval interval) {
-  (void)index;
   const ob_dtype_info *type = &ob_dtypes[site->stated->dtype];
   if (site->guess->variant == 0) interval = ob_site_activated(site, interval);
   if (site->guess->variant == 1)
     interval =
         ob_site_clamped(site, interval, site->low > (double)type->min + 1 ? site->low : -INFINITY,
                         site->high < (double)type->max - 1 ? site->high : INFINITY);
-  interval = ob_interval_wrapped(interval, site->guess->axis, type->min < 0);
+  ob_interval wrapped = ob_interval_wrapped(interval, site->guess->axis, type->min < 0);
+  double span = ldexp(1, site->guess->axis);
+  if (isinf(wrapped.radius) && site->actual && interval.radius < span / 8) {
+    // At the seam the backend's rounding decides.
+    double turns = round((interval.centre - ob_array_real(site->actual, index)) / span);
+    wrapped = (ob_interval){interval.centre - turns * span, interval.radius};
+  }
+  interval = wrapped;
   return site->guess->variant == 2 ? ob_site_activated(site, interval) : interval;
 }
 

@@ -63,13 +63,39 @@ static ob_interval clipped_sum(ob_site *site, size_t index) {
   return ob_sums_interval(site, sums, subtotal);
 }
 
+// Some ops turn a float input into bytes themselves, over a range that holds all of it and 0.
+static void quantize_input(ob_site *site) {
+  if (!ob_node_integer(&site->node, "quantizes_input", 0) || !ob_site_has_weights(site)) return;
+  ob_operand *input = ob_site_edit(site, 0);
+  size_t count = ob_array_count(&input->array);
+  float low = 0, high = 0, *scale = OB_NEW(site->arena, float, 1);
+  for (size_t i = 0; i < count; i++) {
+    low = fminf(low, (float)ob_array_real(&input->array, i));
+    high = fmaxf(high, (float)ob_array_real(&input->array, i));
+  }
+  *scale = (high - low) / UINT8_MAX;
+  if (!isnormal(*scale)) return;
+  int64_t zero = (int64_t)rintf(-low / *scale);
+  ob_array bytes = ob_array_create(site->arena, OB_UINT8, &input->array.shape);
+  for (size_t i = 0; i < count; i++)
+    ob_array_set_real(&bytes, i,
+                      rintf((float)ob_array_real(&input->array, i) / *scale) + (double)zero);
+  input->array = bytes;
+  input->quant = (ob_quant){1, scale, ob_arena_copy(site->arena, &zero, sizeof zero)};
+}
+
 static bool clip_sums(ob_site *site, const ob_guess *guess) {
   (void)guess;
+  quantize_input(site);
   return ob_site_sum_with(site, clipped_sum);
 }
 
 static void propose(ob_inquiry *inquiry, const ob_site *site) {
-  const ob_sums *sums = ob_sums_decode(site);
+  ob_site quantized = *site;
+  quantized.inputs =
+      ob_arena_copy(site->arena, site->inputs, site->node.input_count * sizeof *site->inputs);
+  if (ob_site_is_data(site, 0)) quantize_input(&quantized);
+  const ob_sums *sums = ob_sums_decode(&quantized);
   if (!sums || sums->statistic > OB_AVERAGE || !ob_dtype_is_integer(sums->input->array.dtype))
     return;
   bool multiplies_bytes = sums->weights && ob_dtypes[sums->input->array.dtype].size == 1 &&

@@ -3,14 +3,18 @@
 enum { DOWN, TOWARD_REAL_ZERO, TOWARD_STORED_ZERO, WAY_COUNT };
 
 static ob_interval cut_off(const ob_site *site, size_t index, ob_interval interval) {
-  (void)index;
   double origin = site->guess->variant == TOWARD_REAL_ZERO ? ob_site_zero(site) : 0;
   double value = interval.centre - origin, nearest = rint(value);
   // Scales are float32, so a whole number comes out a little beside itself.
   if (fabs(value - nearest) < 1e-9 * (1 + fabs(value))) value = nearest;
   double cut = site->guess->variant == DOWN ? floor(value) : trunc(value);
   // Near a whole number the backend's own product decides, which may have been rounded before.
-  double doubt = interval.radius - 0.5;
+  double doubt = fmax(interval.radius - 0.5, 0x1p-22 * fabs(value));
+  double seen = site->actual ? ob_array_real(site->actual, index) - origin : NAN;
+  bool rounds_up = site->guess->variant != DOWN && value < 0;
+  if (fabs(value - nearest) <= 0x1p-22 * fabs(value) &&
+      (seen == nearest || seen == nearest + (rounds_up ? 1 : -1)))
+    cut = seen;
   interval = (ob_interval){origin + cut, fabs(value - nearest) <= doubt ? ceil(doubt) : 0};
   return ob_site_clamped(site, interval, round(site->low), round(site->high)).centre ==
                  interval.centre

@@ -93,7 +93,7 @@ static ob_window changed(const ob_site *site, const ob_window *window, const ob_
     if (guess->axis != ALL_AXES && guess->axis != a) continue;
     ob_window_axis *axis = &made.axes[a];
     change_axis(guess->variant, window, a, is_stated, axis);
-    if (guess->operand != PAD_KEPT && (is_lower || strcmp(padding, "same") == 0)) {
+    if (guess->operand != PAD_KEPT && strcmp(padding, "valid") != 0) {
       int64_t total = total_padding(*axis, window->is_transposed, guess->operand == PAD_DROPPED);
       axis->pad = total > 0 ? (total + is_lower) / 2 : 0;
     }

@@ -1,4 +1,4 @@
-"""One small network with the ops and options that the corpus lacks, in any of four types."""
+"""Small TFLite networks with the ops and options that the corpus lacks."""
 
 from collections.abc import Callable
 from typing import Any
@@ -119,6 +119,7 @@ def build(dtype: str, range_of: Callable[[int], tuple[float, float]]) -> bytes:
     x = zoo.moving("PAD", [x, border], square(16), options="PadOptions")
     conv |= {"strideH": 2, "strideW": 2, "fusedActivationFunction": 3}
     x = zoo.op("CONV_2D", zoo.weights(x, [DEPTH, 3, 3, DEPTH]), square(8), **conv)
+    image = x
     # Only uint8's concatenation rescales.
     same = None if dtype == "uint8" else zoo.quantizations[x]
     other = zoo.op("MUL", [x, vector(8, 8, 1)], square(8), same, options="MulOptions")
@@ -133,5 +134,47 @@ def build(dtype: str, range_of: Callable[[int], tuple[float, float]]) -> bytes:
         zoo.op("SOFTMAX", [x], shape, unsigned, options="SoftmaxOptions", beta=1.7),
         zoo.op("LOGISTIC", [x], shape, unsigned),
     ]
-    zoo.graph.table.inputs, zoo.graph.table.outputs = [source], outputs
+    zoo.graph.table.inputs, zoo.graph.table.outputs = [source], [*outputs, movers(zoo, image)]
+    return zoo.model.to_bytes()
+
+
+def movers(zoo: Zoo, x: int) -> int:
+    """From an image of 8x8x12. LiteRT lacks some of these ops in some types."""
+    side, depth = (8, DEPTH) if zoo.dtype == "int16" else (16, 3)
+    if side == 16:
+        x = zoo.moving(
+            "DEPTH_TO_SPACE", [x], [1, 16, 16, 3], options="DepthToSpaceOptions", blockSize=2
+        )
+    source, kernel, bias = zoo.weights(x, [6, 3, 3, depth])
+    shape = [1, 2 * side, 2 * side, 6]
+    strides = {"options": "TransposeConvOptions", "strideH": 2, "strideW": 2}
+    x = zoo.op("TRANSPOSE_CONV", [zoo.integers(shape), kernel, source, bias], shape, **strides)
+    ends = map(zoo.integers, ([0, 1, 2, 0], [1, 16, 15, 6], [1, 3, 1, 1]))
+    x = zoo.moving("STRIDED_SLICE", [x, *ends], [1, 5, 13, 6], options="StridedSliceOptions")
+    indices = zoo.integers([3, 0, 12, 8, 8, 5])
+    x = zoo.moving("GATHER", [x, indices], [1, 5, 6, 6], options="GatherOptions", axis=2)
+    if zoo.dtype != "uint8":
+        other = zoo.moving("TRANSPOSE", [x, zoo.integers([0, 1, 3, 2])], [1, 5, 6, 6])
+        x = zoo.op(
+            "BATCH_MATMUL", [x, other], [1, 5, 6, 6], options="BatchMatMulOptions", adjY=True
+        )
+    return zoo.moving("TRANSPOSE", [x, zoo.integers([0, 2, 3, 1])], [1, 6, 6, 5])
+
+
+def build_extremes() -> bytes:
+    """Values whose variance cancels, and products past int32."""
+    zoo = Zoo("float32", lambda _: (0, 0))
+    shape, rows = [1, 4, 6, 48], [1, 4, 6, 1]
+    source, last = zoo.tensor(shape, {}), zoo.integers([3])
+    reducer = {"options": "ReducerOptions", "keepDims": True}
+    far = zoo.op("ADD", [source, zoo.constant(np.array([2000]))], shape, options="AddOptions")
+    squares = zoo.op(
+        "SQUARED_DIFFERENCE", [far, zoo.op("MEAN", [far, last], rows, **reducer)], shape
+    )
+    large = zoo.op("MUL", [source, zoo.constant(np.array([1e5]))], shape, options="MulOptions")
+    whole, products = (zoo.graph.tensor(shape, "int64") for _ in range(2))
+    zoo.graph.op("CAST", [large], [whole])
+    zoo.graph.op("MUL", [whole, whole], [products], "MulOptions")
+    zoo.graph.table.inputs = [source]
+    zoo.graph.table.outputs = [zoo.op("MEAN", [squares, last], rows, **reducer), products]
     return zoo.model.to_bytes()
