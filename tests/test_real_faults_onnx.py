@@ -21,7 +21,7 @@ CASES = {
 }
 SATURATING = {
     "openvino-int8-saturation": "LP_TRANSFORMS_MODE=NO",
-    "ort-qconv-saturation": "session.x64quantprecision=1",
+    "ort-qconv-saturation": "opt=all,session.x64quantprecision=1",
 }
 
 

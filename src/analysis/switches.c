@@ -79,20 +79,35 @@ static const ob_finding *cured_before(const ob_record *record, const ob_finding 
   return NULL;
 }
 
+static bool try_cure(ob_comparison *comparison, ob_side *side, const ob_ledger *ledger,
+                     const ob_backend_cure *cure, const char *level, ob_finding *finding) {
+  const char *key = side->spec.levels.key;
+  ob_side raised;
+  if (level && !ob_side_vary(comparison, side, key, level, &raised)) return false;
+  ob_status status =
+      status_with(comparison, level ? &raised : side, ledger, cure->key, cure->value);
+  if (level) ob_side_variant_close(&raised, side);
+  if (status > OB_STATUS_ROUNDING) return false;
+  finding->is_cured_by_option = true;
+  finding->cure = level ? OB_SAY(comparison, "%s=%s,%s=%s", key, level, cure->key, cure->value)
+                        : OB_SAY(comparison, "%s=%s", cure->key, cure->value);
+  finding->remedy =
+      OB_SAY(comparison, "run it with %s, which was seen to cure op %d. In code that is %s",
+             finding->cure, finding->main_op, cure->in_code);
+  return true;
+}
+
+// Some options only steer the optimiser, so they need it switched on.
 static void try_cures(ob_comparison *comparison, ob_side *side, const ob_ledger *ledger,
                       ob_finding *finding) {
+  const ob_backend_levels *levels = &side->spec.levels;
+  const char *top = levels->current + 1 < levels->count ? levels->values[levels->count - 1] : NULL;
   for (const ob_backend_cure *cure = side->spec.cures;
-       cure < side->spec.cures + side->spec.cure_count; cure++) {
-    if (strcmp(cure->cause, finding->cause) != 0 ||
-        status_with(comparison, side, ledger, cure->key, cure->value) > OB_STATUS_ROUNDING)
-      continue;
-    finding->is_cured_by_option = true;
-    finding->cure = OB_SAY(comparison, "%s=%s", cure->key, cure->value);
-    finding->remedy =
-        OB_SAY(comparison, "run it with %s, which was seen to cure op %d; in code: %s",
-               finding->cure, finding->main_op, cure->in_code);
-    return;
-  }
+       cure < side->spec.cures + side->spec.cure_count; cure++)
+    if (strcmp(cure->cause, finding->cause) == 0 &&
+        (try_cure(comparison, side, ledger, cure, NULL, finding) ||
+         (top && try_cure(comparison, side, ledger, cure, top, finding))))
+      return;
 }
 
 void ob_switches_try(ob_comparison *comparison, ob_side *side, const ob_ledger *ledger,

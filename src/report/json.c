@@ -124,6 +124,7 @@ json_t *ob_finding_json(const ob_finding *finding) {
   for (size_t i = 0; i < finding->also_fits_count; i++)
     json_array_append_new(also_fits, json_string(finding->also_fits[i]));
   if (finding->has_trigger) set_index(json, "trigger_op_index", finding->trigger);
+  if (finding->twin_layer) set_text(json, "twin_layer", finding->twin_layer);
   if (finding->lowest_level) set_text(json, "lowest_level", finding->lowest_level);
   if (finding->cure) set_text(json, "cure", finding->cure);
   if (finding->log) set_text(json, "log", finding->log);

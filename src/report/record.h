@@ -112,7 +112,8 @@ typedef struct ob_finding {
   const char *mechanism;       // rounding: what each side does, the same words for the same rules
   const ob_error_shape *error; // or NULL
   bool has_trigger;
-  int32_t trigger;          // an op without which the fault does not show
+  int32_t trigger;        // an op without which the fault does not show
+  const char *twin_layer; // if two files differ here, and no runtime is to blame: the other's layer
   const char *lowest_level; // of optimisation that shows the fault, or NULL
   const char *cure;         // a backend's key=value that was seen to end it, or NULL
   bool is_cured_by_option;  // it was seen on these very ops, and is no level

@@ -68,8 +68,9 @@ static void print_faults(ob_page *page) {
                        ob_ops_text(&page->arena, fault->ops, fault->op_count), fault->op);
     if (fault->op_count)
       ob_buffer_printf(&place, fault->op_count > 1 ? " at %d)" : ")", fault->main_op);
-    line(page, "cause", "%s%s, on %s", fault->cause, ob_buffer_finish(&place, &page->arena),
-         record->sides[fault->side].label);
+    line(page, "cause", "%s%s, %s %s", fault->cause, ob_buffer_finish(&place, &page->arena),
+         fault->twin_layer ? "against" : "on",
+         fault->twin_layer ? fault->twin_layer : record->sides[fault->side].label);
     line(page, "", "%s", fault->message);
     if (fault->log) ob_print_log(page->stream, fault->log);
     for (size_t j = 0; j < fault->also_fits_count; j++)
