@@ -1,41 +1,34 @@
 #include "analysis/frame.h"
 
-#include "oracle/binding.h"
+#include <math.h>
+
+// The one value of a scale or a zero point; NaN if it has several, or is no constant.
+static double parameter(const ob_graph *graph, const ob_node *node, int position, double fallback) {
+  int32_t tensor = ob_node_input(node, position);
+  if (tensor == OB_ABSENT) return fallback;
+  ob_array value = ob_tensor_array(&graph->tensors[tensor]);
+  return value.data && ob_array_count(&value) == 1 ? ob_array_real(&value, 0) : NAN;
+}
 
 // Whether the integers come back from their real values.
-static bool is_round_trip(const ob_graph *graph, const ob_node *encoder, const ob_node *decoder,
-                          const ob_array *values) {
-  ob_arena scratch = {0};
-  ob_bound_node encoding, decoding;
-  ob_error *error = ob_bind(graph, encoder, values, &scratch, &encoding);
-  if (!error) error = ob_bind(graph, decoder, values, &scratch, &decoding);
-  const ob_quant *quant = error ? NULL : &encoding.results[0]->quant;
-  bool holds = quant && quant->count == 1 && quant->scales[0] > 0 &&
-               ob_quant_equal(quant, &decoding.operands[0].quant) &&
-               graph->tensors[ob_operand_tensor(encoder, 0)].dtype == OB_FLOAT32 &&
-               decoding.results[0]->dtype == OB_FLOAT32;
-  ob_error_destroy(error);
-  ob_arena_clear(&scratch);
-  return holds;
+static bool is_round_trip(const ob_graph *graph, const ob_node *encoder, const ob_node *decoder) {
+  const ob_link *in = &encoder->results[0], *out = &decoder->operands[0];
+  double scale = parameter(graph, encoder, in->scale, 1);
+  return scale > 0 && scale == parameter(graph, decoder, out->scale, 1) &&
+         parameter(graph, encoder, in->zero_point, 0) ==
+             parameter(graph, decoder, out->zero_point, 0) &&
+         graph->tensors[ob_operand_tensor(encoder, 0)].dtype == OB_FLOAT32 &&
+         graph->tensors[decoder->outputs[0]].dtype == OB_FLOAT32;
 }
 
-static bool has_constant_parameters(const ob_graph *graph, const ob_node *node) {
-  for (size_t i = 0; i < node->input_count; i++)
-    if (node->inputs[i] != OB_ABSENT && node->inputs[i] != ob_operand_tensor(node, 0) &&
-        !graph->tensors[node->inputs[i]].data)
-      return false;
-  return true;
-}
-
-static bool is_pair(const ob_comparison *comparison, int32_t encoder_index, const ob_node *decoder,
-                    const ob_array *values) {
-  if (encoder_index == OB_ABSENT || comparison->constants[encoder_index]) return false;
-  const ob_graph *graph = comparison->graph;
-  const ob_node *encoder = &graph->nodes[encoder_index];
-  return ob_node_encodes(encoder) && ob_operand_tensor(encoder, 0) != OB_ABSENT &&
+static bool is_pair(const ob_comparison *comparison, int32_t encoder_index,
+                    const ob_node *decoder) {
+  const ob_node *encoder = &comparison->graph->nodes[encoder_index];
+  return !comparison->constants[encoder_index] && ob_node_encodes(encoder) &&
+         ob_operand_tensor(encoder, 0) != OB_ABSENT &&
          comparison->readers[encoder->outputs[0]] == 1 &&
-         comparison->readers[decoder->outputs[0]] == 1 && has_constant_parameters(graph, encoder) &&
-         has_constant_parameters(graph, decoder) && is_round_trip(graph, encoder, decoder, values);
+         comparison->readers[decoder->outputs[0]] == 1 &&
+         is_round_trip(comparison->graph, encoder, decoder);
 }
 
 // Per tensor: some member reads or writes it.
@@ -50,8 +43,7 @@ static bool *find_used(const ob_graph *graph, const bool *members, ob_arena *are
   return used;
 }
 
-ob_frame ob_frame_around(const ob_comparison *comparison, const ob_array *values, bool *members,
-                         ob_arena *arena) {
+ob_frame ob_frame_around(const ob_comparison *comparison, bool *members, ob_arena *arena) {
   const ob_graph *graph = comparison->graph;
   ob_arena scratch = {0};
   bool *used = find_used(graph, members, &scratch);
@@ -61,7 +53,7 @@ ob_frame ob_frame_around(const ob_comparison *comparison, const ob_array *values
     int32_t integers = ob_node_decodes(decoder) ? ob_operand_tensor(decoder, 0) : OB_ABSENT;
     int32_t encoder = integers == OB_ABSENT ? OB_ABSENT : comparison->producers[integers];
     if (encoder == OB_ABSENT || members[encoder] == members[n] ||
-        !is_pair(comparison, encoder, decoder, values))
+        !is_pair(comparison, encoder, decoder))
       continue;
     int32_t outer = members[n] ? ob_operand_tensor(&graph->nodes[encoder], 0) : decoder->outputs[0];
     if (used[outer]) continue;

@@ -17,8 +17,7 @@ typedef struct ob_frame {
 } ob_frame;
 
 // Marks the further nodes in `members`, which has an entry per node.
-ob_frame ob_frame_around(const ob_comparison *comparison, const ob_array *values, bool *members,
-                         ob_arena *arena);
+ob_frame ob_frame_around(const ob_comparison *comparison, bool *members, ob_arena *arena);
 
 // These work on a value per tensor. Before a run: the entries' real values, from their integers.
 OB_MUST_USE ob_error *ob_frame_enter(const ob_comparison *comparison, const ob_frame *frame,

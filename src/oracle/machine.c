@@ -5,9 +5,9 @@
 
 #include "oracle/binding.h"
 #include "oracle/bounds.h"
+#include "oracle/fusion.h"
 #include "oracle/sequence/steady.h"
 #include "oracle/store.h"
-#include "oracle/variance.h"
 
 enum { MAX_TRIPS = 1000000 };
 
@@ -161,7 +161,7 @@ static void allow_for_fusion(ob_machine *machine, size_t graph_index, const ob_a
     machine->producers = OB_NEW(&machine->arena, const int32_t *, machine->model->graph_count);
   const int32_t **producers = &machine->producers[graph_index];
   if (!*producers) *producers = ob_tensor_producers(graph, &machine->arena);
-  if (call->output_count) ob_variance_allow_shortcut(graph, *producers, values, call);
+  ob_allow_for_fusion(graph, *producers, values, call);
 }
 
 ob_error *ob_machine_step(ob_machine *machine, size_t graph, size_t node, ob_choice choice,

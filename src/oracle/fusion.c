@@ -1,5 +1,6 @@
-#include "oracle/variance.h"
+#include "oracle/fusion.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -24,10 +25,11 @@ static bool is_square(const ob_node *node, const ob_array *values) {
          ob_array_real(&values[other], 0) == 2;
 }
 
-void ob_variance_allow_shortcut(const ob_graph *graph, const int32_t *producers,
-                                const ob_array *values, ob_call *call) {
+// A normalisation that is spelt out op by op gets the variance of a normalisation kernel.
+static void allow_variance_shortcut(const ob_graph *graph, const int32_t *producers,
+                                    const ob_array *values, ob_call *call) {
   ob_result *result = &call->outputs[0];
-  if (!is_kind(call->node, "mean") || !result->reals) return;
+
   const ob_node *difference = source_of(graph, producers, call->node, 0);
   if (!is_kind(difference, "squared_difference")) {
     difference = is_square(difference, values) ? source_of(graph, producers, difference, 0) : NULL;
@@ -42,4 +44,20 @@ void ob_variance_allow_shortcut(const ob_graph *graph, const int32_t *producers,
     double variance = result->reals[i], mean = ob_array_real(means, i);
     slack[i] += fmin(share * (variance + mean * mean), OB_HARMLESS_LOSS * variance);
   }
+}
+
+// The next op may work on the stored values and subtract the zero point afterwards. A real 0 is
+// then as far off as any other value, but jitter leaves zeros alone.
+static void allow_late_zero_point(ob_call *call) {
+  ob_result *result = &call->outputs[0];
+  for (size_t i = 0, count = ob_array_count(&result->array); i < count; i++)
+    if (result->reals[i] == 0 && result->error_scale[i] > 0) result->reals[i] = FLT_MIN;
+}
+
+void ob_allow_for_fusion(const ob_graph *graph, const int32_t *producers, const ob_array *values,
+                         ob_call *call) {
+  if (!call->output_count || !call->outputs[0].reals) return;
+  if (is_kind(call->node, "mean")) allow_variance_shortcut(graph, producers, values, call);
+  if (is_kind(call->node, "dequantize") && call->node->operands && !call->inputs[0].tensor->data)
+    allow_late_zero_point(call);
 }
