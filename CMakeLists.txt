@@ -27,7 +27,7 @@ if(OPBLAME_SANITIZE)
 endif()
 
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBS REQUIRED IMPORTED_TARGET jansson libzip stb libprotobuf-c)
+pkg_check_modules(LIBS REQUIRED IMPORTED_TARGET jansson libzip stb libprotobuf-c libcrypto)
 find_library(PTHREADPOOL pthreadpool REQUIRED)
 
 find_program(PROTOC_C protoc-c REQUIRED)
@@ -45,7 +45,7 @@ target_link_libraries(onnx_proto PUBLIC PkgConfig::LIBS)
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER library_sources EXCLUDE REGEX "/src/cli/[^/]*$")
 add_library(opblame_core STATIC ${library_sources})
-target_include_directories(opblame_core PUBLIC src runner)
+target_include_directories(opblame_core PUBLIC src runner include)
 target_link_libraries(opblame_core PUBLIC PkgConfig::LIBS ${PTHREADPOOL} m PRIVATE onnx_proto)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)

@@ -4,7 +4,7 @@ set -eu
 cd "$(dirname "$0")/.."
 
 packages="gcc libc6-dev cmake ninja-build pkgconf libjansson-dev libzip-dev libstb-dev libpthreadpool-dev"
-packages="$packages libprotobuf-c-dev protobuf-c-compiler libonnx-dev"
+packages="$packages libprotobuf-c-dev protobuf-c-compiler libonnx-dev libssl-dev"
 arm_packages="gcc-aarch64-linux-gnu libc6-dev-arm64-cross libstdc++6-arm64-cross qemu-user"
 wheels=
 case "${1:-}" in

@@ -4,6 +4,7 @@
 
 #include "analysis/groups.h"
 #include "analysis/pieces.h"
+#include "analysis/record/playback.h"
 #include "analysis/regroup.h"
 #include "analysis/screen.h"
 #include "analysis/solo.h"
@@ -27,10 +28,11 @@ static bool has_inner_tensors(const ob_comparison *comparison) {
 
 ob_array *ob_capture_again(const ob_comparison *comparison, ob_side *side, ob_sample *sample) {
   const ob_graph *graph = comparison->graph;
-  if (side->is_exposed)
+  if (side->is_exposed && !side->playback)
     return ob_pieces_run(comparison, side->pieces, ob_sample_values(comparison, sample),
                          &sample->arena);
-  if (!side->dump) return side->session ? ob_sample_ends(comparison, sample, side->role) : NULL;
+  if (!side->dump && !side->is_exposed)
+    return side->session ? ob_sample_ends(comparison, sample, side->role) : NULL;
   ob_array *values = ob_sample_values(comparison, sample);
   for (size_t t = 0; t < graph->tensor_count; t++)
     if (sample->recorded[side->role][t].data && !graph->tensors[t].data)
@@ -59,6 +61,12 @@ static ob_array *capture_first(const ob_comparison *comparison, ob_side *side, o
       captured[t] = ob_dump_has(side->dump, (int32_t)t);
     for (size_t i = 0; i < graph->input_count; i++) captured[graph->inputs[i]] = true;
     drop_spare_results(graph, comparison->ends, captured);
+  } else if (side->playback) {
+    ob_playback_prepare(comparison, side);
+    if (side->is_exposed) {
+      side->judge = ob_side_judge(comparison, side, side->pieces->captured, side->pieces->included);
+      return ob_capture_again(comparison, side, sample);
+    }
   } else if (side->session ? has_inner_tensors(comparison) : side->culprit.node_count > 0) {
     side->pieces = OB_NEW(comparison->arena, ob_pieces, 1);
     ob_array *values =
@@ -74,10 +82,14 @@ static ob_array *capture_first(const ob_comparison *comparison, ob_side *side, o
   return ob_capture_again(comparison, side, sample);
 }
 
+ob_array *ob_capture(const ob_comparison *comparison, ob_side *side, ob_sample *sample) {
+  return side->is_prepared ? ob_capture_again(comparison, side, sample)
+                           : capture_first(comparison, side, sample);
+}
+
 static const ob_array *judge_side(const ob_comparison *comparison, ob_side *side,
                                   ob_sample *sample) {
-  ob_array *captured = side->is_prepared ? ob_capture_again(comparison, side, sample)
-                                         : capture_first(comparison, side, sample);
+  ob_array *captured = ob_capture(comparison, side, sample);
   if (!side->judge) return NULL;
   if (captured) ob_judge_sample(side->judge, sample->index, captured);
   if (captured && side->is_exposed && side->spec.folds_quantization) {

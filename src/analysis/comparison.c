@@ -2,6 +2,7 @@
 
 #include "analysis/groups.h"
 #include "analysis/pieces.h"
+#include "analysis/record/playback.h"
 #include "analysis/shapes.h"
 #include "analysis/solo.h"
 
@@ -30,17 +31,22 @@ static int32_t first_missing_input(const ob_comparison *comparison, const ob_dum
 static ob_error *open_dumps(ob_comparison *comparison) {
   size_t limit = comparison->options->samples.samples;
   for (ob_side *side = comparison->sides; side < comparison->sides + OB_ROLES; side++) {
-    if (!side->spec.dump_path) continue;
-    OB_TRY(ob_dump_open(side->spec.dump_path, comparison->model, comparison->graph_index,
-                        &side->dump));
-    size_t count = ob_dump_sample_count(side->dump);
+    OB_TRY(ob_playback_open(comparison, side));
+    if (!side->playback && !side->spec.dump_path) continue;
+    if (!side->playback)
+      OB_TRY(ob_dump_open(side->spec.dump_path, comparison->model, comparison->graph_index,
+                          &side->dump));
+    size_t count =
+        side->dump ? ob_dump_sample_count(side->dump) : ob_playback_sample_count(side->playback);
     if (limit && limit < count) count = limit;
     if (comparison->sample_count && comparison->sample_count != count)
       return ob_error_hint(ob_fail(OB_ERROR_USAGE, "one dump has %zu samples and the other %zu",
                                    comparison->sample_count, count),
                            "compare the first ones with --samples");
     comparison->sample_count = count;
-    if (first_missing_input(comparison, side->dump) == OB_ABSENT)
+    if (side->playback)
+      comparison->input_trace = side->playback;
+    else if (first_missing_input(comparison, side->dump) == OB_ABSENT)
       comparison->input_dump = side->dump;
   }
   return NULL;
@@ -53,7 +59,7 @@ static ob_error *open_inputs(ob_comparison *comparison) {
   OB_TRY(open_dumps(comparison));
   size_t recorded = comparison->sample_count;
   if (recorded && !options.input_count) {
-    if (comparison->input_dump) return NULL;
+    if (comparison->input_dump || comparison->input_trace) return NULL;
     const ob_dump *dump = comparison->sides[OB_ROLE_TARGET].dump;
     int32_t missing =
         first_missing_input(comparison, dump ? dump : comparison->sides[OB_ROLE_REF].dump);
@@ -89,7 +95,9 @@ static ob_error *learn_shapes(ob_comparison *comparison) {
   return error;
 }
 
-static ob_error *open_session(const ob_comparison *comparison, ob_side *side, const ob_model *model,
+// `rewrite` made the model, or is NULL.
+static ob_error *open_session(const ob_comparison *comparison, ob_side *side,
+                              const ob_rewrite *rewrite, const ob_model *model,
                               const ob_shape *input_shapes, bool has_dynamic_outputs,
                               ob_session **out_session) {
   const ob_diff_options *given = comparison->options;
@@ -100,7 +108,10 @@ static ob_error *open_session(const ob_comparison *comparison, ob_side *side, co
     side->binding = ob_arena_format(comparison->arena, "%s", info->binding);
   }
   options.binding = side->binding;
-  ob_error *error = ob_session_open(&side->spec, model, &options, out_session);
+  ob_error *error = side->playback
+                        ? ob_tape_open_session(ob_playback_tape(side->playback), comparison, side,
+                                               rewrite, model, &options, out_session)
+                        : ob_session_open(&side->spec, model, &options, out_session);
   side->builds += error ? 1 : ob_session_describe(*out_session)->builds;
   if (!error) side->declared = ob_session_describe(*out_session)->precision;
   return error;
@@ -127,7 +138,7 @@ ob_error *ob_side_build(const ob_comparison *comparison, ob_side *side, const ob
       any_shape_changes(comparison, rewrite->exposed, rewrite->exposed_count) ||
       (rewrite->nodes ? any_shape_changes(comparison, rewrite->outputs, rewrite->output_count)
                       : any_shape_changes(comparison, graph->outputs, graph->output_count));
-  return open_session(comparison, side, *out_model, input_shapes, is_dynamic, out_session);
+  return open_session(comparison, side, rewrite, *out_model, input_shapes, is_dynamic, out_session);
 }
 
 void ob_note_failure(ob_comparison *comparison, ob_side *side, size_t sample, ob_error *error) {
@@ -142,9 +153,9 @@ static ob_error *open_sessions(ob_comparison *comparison) {
   bool is_dynamic =
       any_shape_changes(comparison, comparison->graph->outputs, comparison->graph->output_count);
   for (ob_side *side = comparison->sides; side < comparison->sides + OB_ROLES; side++) {
-    if (side->dump) continue;
-    ob_error *error = open_session(comparison, side, comparison->model, comparison->input_shapes,
-                                   is_dynamic, &side->session);
+    if (side->dump || side->playback) continue;
+    ob_error *error = open_session(comparison, side, NULL, comparison->model,
+                                   comparison->input_shapes, is_dynamic, &side->session);
     if (!error) continue;
     if (ob_side_is_standard(side))
       side->gap = error;
@@ -187,6 +198,7 @@ void ob_comparison_close(ob_comparison *comparison) {
     ob_session_close(side->failed_session);
     ob_session_close(side->session);
     ob_dump_close(side->dump);
+    ob_playback_close(side->playback);
     ob_error_destroy(side->gap);
     ob_error_destroy(side->failure);
   }

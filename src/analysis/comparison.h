@@ -14,6 +14,8 @@ typedef struct ob_side {
   ob_dump *dump;       // a recorded side has this,
   ob_session *session; // and a live one this, the untouched model, until it fails
   ob_session *failed_session;
+  struct ob_playback *playback; // a trace has this and a session, which only describes the backend
+  const char *variation;        // the key=value that sets it apart from the user's side, or NULL
   const char *binding;
   const ob_float_format *declared;
   size_t builds;
@@ -80,6 +82,7 @@ typedef struct ob_comparison {
 
   ob_samples *samples; // NULL if a dump brings the inputs
   ob_dump *input_dump;
+  struct ob_playback *input_trace; // a trace always has its inputs
   size_t sample_count;
   ob_shape *input_shapes;
   bool *foldable;   // per tensor: it follows from constants and shapes alone
@@ -105,6 +108,8 @@ void ob_comparison_close(ob_comparison *comparison);
 // An index past the last sample gives a generated one. The caller clears the sample's arena.
 OB_MUST_USE ob_error *ob_sample_read(ob_comparison *comparison, size_t index,
                                      ob_sample *out_sample);
+// Whether the sample past the last one is there, and the model allows it.
+bool ob_sample_can_invent(ob_comparison *comparison);
 const char *ob_sample_label(const ob_comparison *comparison, size_t index);
 
 // A value per tensor: the constants and the sample's inputs; and then one side's outputs too.

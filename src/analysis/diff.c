@@ -7,6 +7,7 @@
 #include "analysis/bisect.h"
 #include "analysis/capture.h"
 #include "analysis/conclusions.h"
+#include "analysis/record/playback.h"
 #include "analysis/replay.h"
 #include "analysis/screen.h"
 #include "analysis/shares.h"
@@ -74,23 +75,12 @@ static void judge_if_suspect(ob_comparison *comparison, ob_sample *sample) {
   if (is_suspect) ob_capture_and_judge(comparison, sample);
 }
 
-// The sample is ours, so a model that does not allow it is not the user's error.
-static bool allows_invented_sample(ob_comparison *comparison) {
-  ob_sample sample;
-  ob_error *error = ob_sample_read(comparison, comparison->sample_count, &sample);
-  if (!error) error = ob_sample_check(comparison, &sample);
-  bool allows = !error;
-  ob_error_destroy(error);
-  ob_arena_clear(&sample.arena);
-  return allows;
-}
-
 // A, B, A: outputs must follow the input, and the same input must give the same outputs again.
 static ob_error *check_repeats(ob_comparison *comparison) {
   const ob_side *sides = comparison->sides;
   if (comparison->has_state || comparison->failure) return NULL;
   bool is_live = !sides[OB_ROLE_TARGET].dump && !sides[OB_ROLE_REF].dump;
-  if (comparison->sample_count == 1 && is_live && allows_invented_sample(comparison))
+  if (comparison->sample_count == 1 && is_live && ob_sample_can_invent(comparison))
     OB_TRY(run_sample(comparison, 1, judge_if_suspect));
   size_t first_judged = 0;
   while (first_judged + 1 < comparison->sample_count &&
@@ -227,6 +217,8 @@ static ob_error *investigate(ob_comparison *comparison) {
   if (comparison->failure) OB_TRY(trace_failure(comparison));
   ob_conclude(comparison);
   OB_TRY(ob_measure_shares(comparison, ranking));
+  for (const ob_side *side = comparison->sides; side < comparison->sides + OB_ROLES; side++)
+    if (side->playback) OB_TRY(ob_playback_finish(comparison, side));
   return comparison->record->verdict == OB_VERDICT_ROUNDING ? ob_weigh_alternatives(comparison)
                                                             : NULL;
 }

@@ -16,6 +16,7 @@ typedef struct ob_diff_options {
   double timeout;
   bool verbose;
   ob_progress_report *progress;
+  struct ob_recording *recording; // NULL, but for `record`: see record/playback.h
 } ob_diff_options;
 
 // A backend's crash or hang is a finding, not an error. The record lives in `arena`.

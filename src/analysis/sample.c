@@ -2,21 +2,24 @@
 #include <string.h>
 
 #include "analysis/comparison.h"
+#include "analysis/record/playback.h"
 
 static ob_error *read_inputs(ob_comparison *comparison, ob_sample *sample) {
   const ob_graph *graph = comparison->graph;
-  if (sample->index >= comparison->sample_count) {
+  bool is_invented = sample->index >= comparison->sample_count;
+  if (is_invented && !comparison->input_trace) {
     ob_samples_invent(comparison->samples, sample->index, &sample->arena, sample->inputs);
     return NULL;
   }
-  if (comparison->samples)
+  if (comparison->samples && !is_invented)
     OB_TRY(ob_samples_read(comparison->samples, sample->index, &sample->arena, sample->inputs));
   for (ob_role role = 0; role < OB_ROLES; role++) {
-    ob_dump *dump = comparison->sides[role].dump;
-    if (!dump) continue;
+    const ob_side *side = &comparison->sides[role];
+    if (!side->dump && !side->playback) continue;
     ob_array *recorded = sample->recorded[role] =
         OB_NEW(&sample->arena, ob_array, graph->tensor_count);
-    OB_TRY(ob_dump_read(dump, sample->index, &sample->arena, recorded));
+    OB_TRY(side->dump ? ob_dump_read(side->dump, sample->index, &sample->arena, recorded)
+                      : ob_playback_read(side->playback, sample->index, &sample->arena, recorded));
     for (size_t i = 0; i < graph->input_count; i++) {
       const ob_array *own = &recorded[graph->inputs[i]];
       if (!own->data) continue;
@@ -44,6 +47,8 @@ ob_error *ob_sample_read(ob_comparison *comparison, size_t index, ob_sample *out
 const char *ob_sample_label(const ob_comparison *comparison, size_t index) {
   if (index >= comparison->sample_count) return "a second, generated sample";
   if (comparison->samples) return ob_samples_label(comparison->samples, index, comparison->arena);
+  if (comparison->input_trace)
+    return ob_playback_label(comparison->input_trace, index, comparison->arena);
   return ob_dump_label(comparison->input_dump, index, comparison->arena);
 }
 
@@ -61,9 +66,22 @@ ob_error *ob_sample_check(const ob_comparison *comparison, ob_sample *sample) {
   return NULL;
 }
 
+// The sample is ours, so a model that does not allow it is not the user's error.
+bool ob_sample_can_invent(ob_comparison *comparison) {
+  ob_sample sample;
+  ob_error *error = ob_sample_read(comparison, comparison->sample_count, &sample);
+  if (!error) error = ob_sample_check(comparison, &sample);
+  bool allows = !error;
+  ob_error_destroy(error);
+  ob_arena_clear(&sample.arena);
+  return allows;
+}
+
 static ob_error *run_side(ob_comparison *comparison, ob_side *side, ob_sample *sample) {
   const ob_graph *graph = comparison->graph;
   ob_array *outputs = sample->outputs[side->role];
+  if (side->playback)
+    return ob_playback_run(side->playback, sample->index, &sample->arena, outputs);
   for (size_t i = 0; side->dump && i < graph->output_count; i++)
     outputs[i] = sample->recorded[side->role][graph->outputs[i]];
   ob_error *error =

@@ -57,7 +57,8 @@ static ob_error *compare_one(ob_comparison *comparison, ob_side *host, size_t in
 }
 
 void ob_solos_compare(ob_comparison *comparison, const ob_array *const captured[OB_ROLES]) {
-  ob_role host_role = comparison->sides[OB_ROLE_REF].session ? OB_ROLE_REF : OB_ROLE_TARGET,
+  const ob_side *ref = &comparison->sides[OB_ROLE_REF];
+  ob_role host_role = ref->session && !ref->playback ? OB_ROLE_REF : OB_ROLE_TARGET,
           seen_role = ob_other_role(host_role);
   ob_side *host = &comparison->sides[host_role];
   const ob_judge *judge = comparison->sides[seen_role].judge;

@@ -123,3 +123,13 @@ const ob_session_info *ob_session_describe(const ob_session *session);
 // Inputs and outputs are in the graph's order; the outputs' data is put in `arena`.
 OB_MUST_USE ob_error *ob_session_run(ob_session *session, const ob_array *inputs, ob_arena *arena,
                                      ob_array *out_outputs);
+
+// A session that something else answers for, such as a recording. It starts no process.
+typedef struct ob_session_proxy {
+  void *context;
+  const ob_session_info *info; // must outlive the session
+  ob_error *(*run)(void *context, const ob_array *inputs, ob_arena *arena, ob_array *out_outputs);
+  void (*close)(void *context); // or NULL
+} ob_session_proxy;
+
+ob_session *ob_session_from_proxy(const ob_session_proxy *proxy);

@@ -12,6 +12,7 @@ struct ob_session {
   ob_session_info info;
   ob_machine *machine; // the oracle's, or NULL
   ob_runner *runner;
+  ob_session_proxy proxy;
   const char *obstacle; // known to stand in the way of the runner's binding, or NULL
   bool has_run;
   ob_arena retired[2 * OB_MAX_BINDINGS]; // what earlier runners said: the caller may hold on to it
@@ -212,8 +213,15 @@ ob_error *ob_session_open(const ob_backend_spec *spec, const ob_model *model,
   return ob_error_context(error, "%s", spec->label);
 }
 
+ob_session *ob_session_from_proxy(const ob_session_proxy *proxy) {
+  ob_session *session = ob_alloc(1, sizeof *session);
+  session->proxy = *proxy;
+  return session;
+}
+
 void ob_session_close(ob_session *session) {
   if (!session) return;
+  if (session->proxy.close) session->proxy.close(session->proxy.context);
   ob_machine_destroy(session->machine);
   ob_runner_destroy(session->runner);
   ob_error_destroy(session->failure);
@@ -223,7 +231,7 @@ void ob_session_close(ob_session *session) {
 }
 
 const ob_session_info *ob_session_describe(const ob_session *session) {
-  return &session->info;
+  return session->proxy.info ? session->proxy.info : &session->info;
 }
 
 // Some refusals come only with the first run, when another binding can still take over.
@@ -244,6 +252,8 @@ static ob_error *run_on_runner(ob_session *session, const ob_array *inputs, ob_a
 
 ob_error *ob_session_run(ob_session *session, const ob_array *inputs, ob_arena *arena,
                          ob_array *out_outputs) {
+  if (session->proxy.run)
+    return session->proxy.run(session->proxy.context, inputs, arena, out_outputs);
   if (session->machine)
     return ob_machine_run(session->machine, session->options.graph, inputs, NULL, arena,
                           out_outputs);

@@ -8,14 +8,15 @@
 #include "report/terminal.h"
 
 extern const ob_command ob_command_diff;
+extern const ob_command ob_command_record;
 extern const ob_command ob_command_place;
 extern const ob_command ob_command_inspect;
 extern const ob_command ob_command_backends;
 extern const ob_command ob_command_explain;
 
 static const ob_command *const commands[] = {
-    &ob_command_diff,     &ob_command_place,   &ob_command_inspect,
-    &ob_command_backends, &ob_command_explain,
+    &ob_command_diff,    &ob_command_record,   &ob_command_place,
+    &ob_command_inspect, &ob_command_backends, &ob_command_explain,
 };
 
 static void print_overview(FILE *stream) {

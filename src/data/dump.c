@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "data/dump_items.h"
 #include "data/pb.h"
+#include "data/trace_console.h"
 
 enum { MAX_PREFIX_DEPTH = 4 };
 
@@ -172,6 +173,7 @@ static ob_error *load(ob_dump *dump, const char *path) {
 }
 
 ob_error *ob_dump_open(const char *path, const ob_model *model, size_t graph, ob_dump **out_dump) {
+  if (ob_console_log_is(path)) return ob_console_log_open(path, model, graph, out_dump);
   ob_dump *dump = ob_alloc(1, sizeof *dump);
   *dump = (ob_dump){model, graph, &model->graphs[graph]};
   dump->presence = OB_NEW(&dump->arena, size_t, dump->graph->tensor_count);
