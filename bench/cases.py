@@ -20,6 +20,8 @@ from bench.subjects import SUBJECTS, Subject, seed_of, with_inputs
 
 YIELDING = ("attribute", "layout", "scale", "non-finite")  # to any other cause that fits
 DEFECTS = [form for form in FORMS.values() if form.cause not in ("sound", "unknown")]
+# What a fused kernel has lost, if it skips its last op.
+SKIPPED_PARTS = {"RELU": "activation", "RELU6": "activation", "ADD": "bias"}
 OPS_TRIED_PER_SUBJECT = 6
 INPUT_SETS = 4  # so that the cases of a form that fits only one op still differ
 MOST_OPS_FOR_A_HANG = 16  # each step of the bisection waits for the timeout
@@ -112,7 +114,7 @@ class Draw:
 
     def is_final(self, op: Op) -> bool:
         network = self.subject.network
-        return op.output in network.outputs and not network.readers(op.output.index)
+        return network.is_output(op.output) and not network.readers(op.output.index)
 
 
 def accepted_causes(form: Form, step: Step, calls: list[Op], results: list[Array]) -> list[str]:
@@ -167,7 +169,7 @@ def fused(is_garbage: bool, draw: Draw) -> Case:
     producers = {
         op.output.index: op
         for op in draw.subject.ops
-        if len(network.readers(op.output.index)) == 1 and op.output not in network.outputs
+        if len(network.readers(op.output.index)) == 1 and not network.is_output(op.output)
     }
     form = FORMS["unknown/corrupt-weights"] if is_garbage else draw.any_defect()
     second = draw.broken(form, lambda op: op.inputs[0].index in producers)
@@ -175,6 +177,8 @@ def fused(is_garbage: bool, draw: Draw) -> Case:
     steps = [first, replace(second, fused_with=first.op.output.index)]
     need(draw.outputs_change(steps))
     causes = ["fusion"] if is_garbage else draw.fault(second, draw.subject.baseline).causes
+    if form.cause == "op-skipped" and second.op.kind in SKIPPED_PARTS:
+        causes.append(SKIPPED_PARTS[second.op.kind])
     return Case(draw.subject, steps, [Fault([first.op.index, second.op.index], causes)])
 
 

@@ -16,6 +16,9 @@ class Network(ABC):
     outputs: list[Tensor]
     decoders: dict[int, int]  # the ops that only unpack weights, by the tensor that each makes
 
+    def is_output(self, tensor: Tensor) -> bool:
+        return any(port.index == tensor.index for port in self.outputs)
+
     @abstractmethod
     def single_output_ops(self) -> list[Op]: ...
 

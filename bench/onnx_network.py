@@ -66,7 +66,7 @@ class OnnxNetwork(Network):
         return found
 
     def key(self, tensor: int) -> str:
-        return self.names[tensor].replace("/", "_")
+        return str(self.names[tensor]).replace("/", "_")
 
     def is_dumped(self, tensor: int) -> bool:
         name = self.names[tensor]

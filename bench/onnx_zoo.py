@@ -121,7 +121,7 @@ def build(dtype: str, range_of: RangeOf) -> bytes:
     x = op("Conv", zoo.layer(x, [DEPTH, DEPTH, 3, 3]), strides=[2, 2], auto_pad="SAME_LOWER")
     image = op("Concat", [x, op("Mul", [x, vector(8, 8)])], axis=1)
     means = op("ReduceMean", [image, integers([2, 3])], keepdims=0)
-    gains = {"alpha": 1.5, "beta": 0.6} if zoo.is_float else {}
+    gains: dict[str, Any] = {"alpha": 1.5, "beta": 0.6} if zoo.is_float else {}
     logits = op("Gemm", zoo.layer(means, [20, 2 * DEPTH]), transB=1, **gains)
     outputs = [op("Tanh", [logits]), op("Softmax", [image], axis=1), op("Sigmoid", [image])]
 

@@ -129,4 +129,4 @@ class Op:
     def from_json(fields: dict[str, Any]) -> "Op":
         inputs = [Tensor(**tensor) for tensor in fields["inputs"]]
         output = Tensor(**fields["output"])
-        return Op(**fields | {"inputs": inputs, "output": output})
+        return replace(Op(**fields), inputs=inputs, output=output)

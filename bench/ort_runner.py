@@ -23,6 +23,17 @@ from bench.op import Array
 from bench.plugin import Session
 
 
+def unshare_constants(graph: Any) -> None:
+    """With x64quantprecision, ONNX Runtime fails on weights that share a zero point."""
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    for place, node in enumerate(graph.node):
+        for position, name in enumerate(node.input):
+            if node.op_type == "DequantizeLinear" and name in constants:
+                copy = graph.initializer.add()
+                copy.CopyFrom(constants[name])
+                copy.name = node.input[position] = f"{name}/{place}/{position}"
+
+
 class Stretch:
     """Neighbouring nodes that ONNX Runtime runs as one model."""
 
@@ -37,6 +48,7 @@ class Stretch:
             self.part.graph.output.extend(
                 messages.ValueInfoProto(name=name) for name in self.outputs
             )
+            unshare_constants(self.part.graph)
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads, options.log_severity_level = 1, 3
             options.add_session_config_entry("session.x64quantprecision", "1")  # never saturate

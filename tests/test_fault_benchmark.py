@@ -14,10 +14,19 @@ from bench.score import missed_targets, score_report
 from bench.subjects import Subject
 
 
-@pytest.mark.parametrize("model_format", ["tflite", "onnx"])
-def test_the_quick_part_meets_every_target(model_format, tmp_path):
-    shared(f"corpus/{model_format}")
-    command = [sys.executable, "-m", "bench", "--quick", "--format", model_format]
+# Each build of the ONNX runner starts Python and ONNX Runtime, so only a few cases run live.
+LIVE = """bias/dropped/0 saturation/pairs-in-int16/0 sound/plain/0 fusion/known-defect/0
+    stale-output/frozen-after-first-run/0 crash/segfault-in-run/0"""
+
+
+@pytest.mark.parametrize(
+    "choice",
+    ["tflite --quick", "onnx --quick --mode dump", f"onnx --mode live {LIVE}"],
+    ids=["tflite", "onnx dumps", "onnx live"],
+)
+def test_the_quick_part_meets_every_target(choice, tmp_path):
+    shared(f"corpus/{choice.split()[0]}")
+    command = [sys.executable, "-m", "bench", "--format", *choice.split()]
     command += ["--program", PROGRAM, "--folder", tmp_path]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr[-2000:]

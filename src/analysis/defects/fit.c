@@ -67,6 +67,16 @@ static attempt descend(fitting *fit, attempt at) {
   return at;
 }
 
+// Results that saturate give no slope to follow, so a whole number may need a start further off.
+static attempt leap(fitting *fit, double origin) {
+  attempt best = try_value(fit, origin);
+  for (int distance = -192; distance <= 192; distance += 64) {
+    attempt other = distance ? try_value(fit, origin + distance / 2.0) : best;
+    if (squares(fit, &other, 0) < squares(fit, &best, 0)) best = other;
+  }
+  return best.value == origin ? best : descend(fit, best);
+}
+
 static bool predicts_the_rest(const fitting *fit, const attempt *at) {
   const ob_inquiry *inquiry = fit->inquiry;
   const ob_scene *scene = inquiry->scenes[0];
@@ -138,7 +148,9 @@ static bool fit_value(ob_inquiry *inquiry, ob_guess *guess, bool is_whole) {
   fitting fit = {inquiry, guess, is_whole, 2};
   guess->is_fitted = true;
   guess->is_approximate = !is_whole;
-  attempt best = descend(&fit, try_value(&fit, guess->value));
+  double origin = guess->value;
+  attempt best = descend(&fit, try_value(&fit, origin));
+  if (is_whole && best.intervals && !predicts_the_rest(&fit, &best)) best = leap(&fit, origin);
   bool is_found = predicts_the_rest(&fit, &best);
   fit.stride = 1;
   if (is_found) best = descend(&fit, best);

@@ -55,7 +55,8 @@ static bool clamp_afterwards(ob_site *site, const ob_guess *guess) {
 static void propose(ob_inquiry *inquiry, const ob_site *site) {
   const char *own = ob_node_text(&site->node, "activation", NULL);
   bool is_clamp = ob_site_is_clamp(site) || ob_site_is(site, "leaky_relu");
-  if (is_clamp && site->follows_op) ob_propose(inquiry, (ob_guess){become_other}, "is lost");
+  if (ob_site_is_clamp(site) && site->follows_op)
+    ob_propose(inquiry, (ob_guess){become_other}, "is lost");
   for (size_t i = 1; ob_site_is(site, "clip") && i < site->node.input_count; i++)
     ob_propose(inquiry, (ob_guess){lose_limit, i}, "loses its %s limit",
                i == 1 ? "lower" : "upper");

@@ -29,7 +29,7 @@ static void propose(ob_inquiry *inquiry, const ob_site *site) {
     const ob_operand *source = &site->inputs[i];
     // Inside a group, a lost clamp is an activation, and a lost constant an epsilon or a bias.
     bool is_part = site->follows_op &&
-                   (ob_site_is_clamp(site) || ob_site_is(site, "leaky_relu") ||
+                   (ob_site_is_clamp(site) ||
                     (ob_site_is(site, "add") && i < 2 &&
                      ob_array_count(&site->inputs[1 - i].array) < ob_array_count(&source->array)));
     bool has_other_size = ob_array_count(&source->array) != ob_shape_count(&site->shape);
