@@ -29,7 +29,7 @@ typedef struct ob_draft {
   // several ops or further constants for it.
   const char *kind;
   // With `kind` NULL: the node to copy. Inputs and outputs are as that node lists them, and NULL
-  // leaves them. Attributes replace its own of the same name.
+  // leaves them. Attributes replace its own of the same name; integers that are NULL remove one.
   int32_t like;
   const int32_t *inputs;
   size_t input_count;

@@ -1,7 +1,7 @@
 // What a file format provides. Each is a row of the table in model.c.
 #pragma once
 
-#include "formats/model.h"
+#include "formats/edit.h"
 
 // An open model, with what only this layer sees of it.
 typedef struct ob_model_file {
@@ -9,6 +9,7 @@ typedef struct ob_model_file {
   ob_arena arena;
   const char *path;              // while it is being read, if it comes from one
   struct ob_model_file *origin;  // what it was rewritten from; stays open, and owns the sidecars
+  bool has_own_constants;        // they may differ from the origin's of the same names
   const void *parsed;            // the format's own, for its rewrites
   const char *const **dim_names; // NULL, or by tensor of the first graph: NULL, or by axis
   const ob_version *versions;
@@ -22,10 +23,15 @@ typedef struct ob_model_format {
   ob_error *(*read)(ob_model_file *file);
   // Appends the new file to `out_file`. Every index and shape in the request has been checked.
   ob_error *(*rewrite)(const ob_model *model, const ob_rewrite *rewrite, ob_buffer *out_file);
+  // Turns a draft of some kind into calls of ob_edit_emit.
+  ob_error *(*raise)(ob_edit *edit, const ob_draft *draft);
+  // Appends the new file to `out_file`. The edit is settled.
+  ob_error *(*write_edit)(ob_edit *edit, ob_edit_mode mode, ob_buffer *out_file);
   bool has_lanes;
 } ob_model_format;
 
 extern const ob_model_format ob_tflite_format, ob_onnx_format;
+const ob_model_format *ob_model_format_of(const ob_model *model);
 
 enum { OB_MAX_NESTING = 32 }; // graphs on one chain of callees
 

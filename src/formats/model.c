@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "formats/edit_state.h"
 #include "formats/format.h"
 
 static const ob_model_format *const formats[] = {&ob_tflite_format, &ob_onnx_format};
@@ -124,4 +125,20 @@ ob_error *ob_model_rewrite(const ob_model *model, const ob_rewrite *rewrite, ob_
   ob_error *error = check_rewrite(origin, rewrite);
   if (!error) error = origin->format->rewrite(model, rewrite, &owner->written);
   return ob_error_context(finish(owner, error, out_model), "can't rewrite the model");
+}
+
+const ob_model_format *ob_model_format_of(const ob_model *model) {
+  return ((const owned_model *)model)->format;
+}
+
+ob_error *ob_edit_finish(ob_edit *edit, ob_edit_mode mode, ob_model **out_model) {
+  owned_model *origin = (owned_model *)edit->model, *owner = ob_alloc(1, sizeof *owner);
+  if (mode == OB_EDIT_KEEP) {
+    atomic_fetch_add(&origin->heirs, 1);
+    owner->file.origin = &origin->file;
+    owner->file.has_own_constants = true;
+  }
+  ob_error *error = ob_edit_settle(edit);
+  if (!error) error = origin->format->write_edit(edit, mode, &owner->written);
+  return ob_error_context(finish(owner, error, out_model), "can't edit the model");
 }

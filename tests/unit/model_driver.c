@@ -1,6 +1,7 @@
 // Lets the Python tests reach the parts of formats/model.h that no command shows on its own.
 //   model_driver values MODEL TENSOR        a constant's real values, one to a line
 //   model_driver rewrite MODEL NEW_MODEL    the request is JSON on stdin, named as in ob_rewrite
+//   model_driver edit MODEL NEW_MODEL       the steps are JSON on stdin: see apply_step
 //   model_driver damage MODEL ROUNDS        reads and rewrites truncated and corrupted copies
 #include <jansson.h>
 #include <stdio.h>
@@ -9,7 +10,7 @@
 
 #include "base/file.h"
 #include "base/random.h"
-#include "formats/model.h"
+#include "formats/edit.h"
 
 static ob_error *print_values(ob_arena *arena, const ob_model *model, const char *index) {
   const ob_tensor *tensor = &model->graphs[0].tensors[strtoul(index, NULL, 10)];
@@ -68,6 +69,67 @@ static ob_error *write_rewritten(ob_arena *arena, const ob_model *model, const c
   return error;
 }
 
+static ob_draft draft_of(ob_arena *arena, json_t *step) {
+  ob_draft draft = {json_string_value(json_object_get(step, "kind")),
+                    (int32_t)json_integer_value(json_object_get(step, "replace"))};
+  draft.inputs = indices(arena, step, "inputs", &draft.input_count);
+  draft.outputs = indices(arena, step, "outputs", &draft.output_count);
+  json_t *given = json_object_get(step, "attributes"), *value;
+  ob_attribute *attributes = OB_NEW(arena, ob_attribute, json_object_size(given));
+  draft.attributes = attributes;
+  const char *name;
+  json_object_foreach(given, name, value) {
+    int64_t *integers = OB_NEW(arena, int64_t, json_array_size(value));
+    for (size_t i = 0; i < json_array_size(value); i++)
+      integers[i] = json_integer_value(json_array_get(value, i));
+    attributes[draft.attribute_count++] =
+        (ob_attribute){name, json_is_string(value) ? OB_ATTRIBUTE_TEXT : OB_ATTRIBUTE_INTEGERS,
+                       integers, json_array_size(value), .text = json_string_value(value)};
+  }
+  return draft;
+}
+
+// One key names the step, and holds the tensor or node that it is about.
+static ob_error *apply_step(ob_edit *edit, json_t *step) {
+  ob_arena *arena = ob_edit_arena(edit);
+  const char *verb = json_object_iter_key(json_object_iter(step));
+  int32_t index = (int32_t)json_integer_value(json_object_get(step, verb));
+  ob_draft draft = draft_of(arena, step);
+  if (strcmp(verb, "insert") == 0) return ob_edit_insert(edit, index, &draft);
+  if (strcmp(verb, "replace") == 0) return ob_edit_replace(edit, index, &draft);
+  if (strcmp(verb, "drop") == 0) ob_edit_drop(edit, index);
+  if (strcmp(verb, "rewire") == 0) ob_edit_rewire(edit, index, draft.inputs[0], draft.inputs[1]);
+  if (strcmp(verb, "outputs") == 0) ob_edit_set_outputs(edit, draft.outputs, draft.output_count);
+  if (strcmp(verb, "add_like") != 0 && strcmp(verb, "negate") != 0) return NULL;
+  ob_tensor tensor = *ob_edit_tensor(edit, index);
+  if (strcmp(verb, "add_like") == 0) {
+    ob_edit_add_tensor(edit, &tensor);
+    return NULL;
+  }
+  ob_array old = ob_tensor_array(&tensor), values = ob_array_copy(arena, &old);
+  for (size_t i = 0; i < ob_array_count(&old); i++)
+    ob_array_set_real(&values, i, -ob_array_real(&old, i));
+  tensor.data = values.data;
+  ob_edit_set_tensor(edit, index, &tensor);
+  return NULL;
+}
+
+static ob_error *write_edited(const ob_model *model, const char *path) {
+  json_t *request = json_loadf(stdin, 0, NULL), *steps = json_object_get(request, "steps");
+  ob_edit *edit = ob_edit_create(model, 0);
+  ob_model *edited = NULL;
+  ob_error *error = NULL;
+  for (size_t i = 0; !error && i < json_array_size(steps); i++)
+    error = apply_step(edit, json_array_get(steps, i));
+  ob_edit_mode mode = (ob_edit_mode)json_integer_value(json_object_get(request, "mode"));
+  if (!error) error = ob_edit_finish(edit, mode, &edited);
+  ob_edit_destroy(edit);
+  json_decref(request);
+  if (!error) error = ob_file_write(path, edited->bytes.data, edited->bytes.size);
+  ob_model_close(edited);
+  return error;
+}
+
 // Goes through all that a reader promises, so that the sanitizers see any lie.
 static size_t walk(ob_arena *arena, const ob_graph *graph) {
   size_t total = 0;
@@ -109,6 +171,11 @@ static size_t try_rewrites(ob_arena *arena, const ob_model *model) {
     ob_error_destroy(error);
     ob_model_close(rewritten);
   }
+  ob_edit *edit = ob_edit_create(model, 0);
+  ob_model *edited;
+  ob_error_destroy(ob_edit_finish(edit, OB_EDIT_ANONYMOUS, &edited));
+  ob_model_close(edited);
+  ob_edit_destroy(edit);
   return worked;
 }
 
@@ -147,6 +214,7 @@ static ob_error *run(ob_arena *arena, const char *command, const ob_model *model
                      const char *argument) {
   if (strcmp(command, "values") == 0) return print_values(arena, model, argument);
   if (strcmp(command, "damage") == 0) return damage(model, strtoul(argument, NULL, 10));
+  if (strcmp(command, "edit") == 0) return write_edited(model, argument);
   return write_rewritten(arena, model, argument);
 }
 

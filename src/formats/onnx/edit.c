@@ -7,7 +7,7 @@
 enum { LAST_TYPE_CODE = 63, COPY_OPSET = 13 };
 static const char prefix_stem[] = "opblame";
 
-static void *new_message(ob_onnx_edit *edit, const ProtobufCMessageDescriptor *type) {
+void *ob_onnx_edit_message(ob_onnx_edit *edit, const ProtobufCMessageDescriptor *type) {
   void *message = ob_arena_alloc(&edit->arena, 1, type->sizeof_message);
   protobuf_c_message_init(type, message);
   return message;
@@ -57,7 +57,7 @@ char *ob_onnx_edit_name(ob_onnx_edit *edit, const char *like) {
   return ob_arena_format(&edit->arena, "%s%zu_%s", edit->prefix, edit->name_count++, like);
 }
 
-static int32_t type_code(ob_dtype dtype, int bits) {
+int32_t ob_onnx_type_code(ob_dtype dtype, int bits) {
   for (int32_t code = 1; code <= LAST_TYPE_CODE; code++) {
     int its_bits;
     if (ob_onnx_dtype(code, &its_bits) == dtype && its_bits == bits) return code;
@@ -66,11 +66,11 @@ static int32_t type_code(ob_dtype dtype, int bits) {
 }
 
 static Onnx__TensorShapeProto *new_shape(ob_onnx_edit *edit, const ob_shape *shape) {
-  Onnx__TensorShapeProto *proto = new_message(edit, &onnx__tensor_shape_proto__descriptor);
+  Onnx__TensorShapeProto *proto = ob_onnx_edit_message(edit, &onnx__tensor_shape_proto__descriptor);
   proto->n_dim = (size_t)shape->rank;
   proto->dim = OB_NEW(&edit->arena, Onnx__TensorShapeProto__Dimension *, proto->n_dim);
   for (int axis = 0; axis < shape->rank; axis++) {
-    proto->dim[axis] = new_message(edit, &onnx__tensor_shape_proto__dimension__descriptor);
+    proto->dim[axis] = ob_onnx_edit_message(edit, &onnx__tensor_shape_proto__dimension__descriptor);
     if (shape->dims[axis] < 0) continue;
     proto->dim[axis]->value_case = ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE;
     proto->dim[axis]->dim_value = shape->dims[axis];
@@ -78,25 +78,32 @@ static Onnx__TensorShapeProto *new_shape(ob_onnx_edit *edit, const ob_shape *sha
   return proto;
 }
 
+Onnx__ValueInfoProto *ob_onnx_edit_value(ob_onnx_edit *edit, const char *name, int32_t type_code,
+                                         const ob_shape *shape) {
+  Onnx__TypeProto__Tensor *type = ob_onnx_edit_message(edit, &onnx__type_proto__tensor__descriptor);
+  type->has_elem_type = true;
+  type->elem_type = type_code;
+  if (shape) type->shape = new_shape(edit, shape);
+  Onnx__ValueInfoProto *value = ob_onnx_edit_message(edit, &onnx__value_info_proto__descriptor);
+  value->name = (char *)name;
+  value->type = ob_onnx_edit_message(edit, &onnx__type_proto__descriptor);
+  value->type->value_case = ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE;
+  value->type->tensor_type = type;
+  return value;
+}
+
 Onnx__ValueInfoProto *ob_onnx_edit_port(ob_onnx_edit *edit, int32_t index, const char *name,
                                         const ob_shape *shapes) {
   const ob_tensor *tensor = &edit->graph->tensors[index];
-  Onnx__ValueInfoProto *port = new_message(edit, &onnx__value_info_proto__descriptor);
-  port->name = (char *)name;
-  port->type = edit->parsed->sources[index].type;
-  if (tensor->dtype == OB_OPAQUE) return port;
-  Onnx__TypeProto__Tensor *type = new_message(edit, &onnx__type_proto__tensor__descriptor);
-  type->has_elem_type = true;
-  type->elem_type = type_code(tensor->dtype, ob_onnx_is_widened(tensor) ? 0 : tensor->bits);
-  if (shapes && shapes[index].rank >= 0)
-    type->shape = new_shape(edit, &shapes[index]);
-  else if (tensor->data)
-    type->shape = new_shape(edit, &tensor->shape);
-  else
-    type->shape = (Onnx__TensorShapeProto *)ob_onnx_stated_shape(port->type);
-  port->type = new_message(edit, &onnx__type_proto__descriptor);
-  port->type->value_case = ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE;
-  port->type->tensor_type = type;
+  Onnx__TypeProto *stated = edit->parsed->sources[index].type;
+  const ob_shape *shape = tensor->data ? &tensor->shape : NULL;
+  if (shapes && shapes[index].rank >= 0) shape = &shapes[index];
+  Onnx__ValueInfoProto *port = ob_onnx_edit_value(
+      edit, name, ob_onnx_type_code(tensor->dtype, ob_onnx_is_widened(tensor) ? 0 : tensor->bits),
+      shape);
+  if (!shape)
+    port->type->tensor_type->shape = (Onnx__TensorShapeProto *)ob_onnx_stated_shape(stated);
+  if (tensor->dtype == OB_OPAQUE) port->type = stated;
   return port;
 }
 
@@ -105,7 +112,7 @@ static void add_copy(ob_onnx_edit *edit, const char *from, const char *to, int32
   char **ends = OB_NEW(&edit->arena, char *, 2);
   ends[0] = (char *)from;
   ends[1] = (char *)to;
-  Onnx__NodeProto *copy = new_message(edit, &onnx__node_proto__descriptor);
+  Onnx__NodeProto *copy = ob_onnx_edit_message(edit, &onnx__node_proto__descriptor);
   copy->op_type = (char *)(cast_to ? "Cast" : "Identity");
   copy->name = ob_onnx_edit_name(edit, "copy");
   copy->input = ends;
@@ -113,7 +120,7 @@ static void add_copy(ob_onnx_edit *edit, const char *from, const char *to, int32
   copy->n_input = copy->n_output = 1;
   ob_onnx_list_add(&edit->nodes, copy);
   if (!cast_to) return;
-  Onnx__AttributeProto *type = new_message(edit, &onnx__attribute_proto__descriptor);
+  Onnx__AttributeProto *type = ob_onnx_edit_message(edit, &onnx__attribute_proto__descriptor);
   type->name = (char *)"to";
   type->has_type = type->has_i = true;
   type->type = ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INT;
@@ -126,7 +133,7 @@ void ob_onnx_edit_expose(ob_onnx_edit *edit, int32_t index, const char *name,
                          const ob_shape *shapes) {
   const ob_tensor *tensor = &edit->graph->tensors[index];
   const char *port = ob_onnx_edit_name(edit, tensor->name);
-  add_copy(edit, name, port, ob_onnx_is_widened(tensor) ? type_code(tensor->dtype, 0) : 0);
+  add_copy(edit, name, port, ob_onnx_is_widened(tensor) ? ob_onnx_type_code(tensor->dtype, 0) : 0);
   ob_onnx_list_add(&edit->outputs, ob_onnx_edit_port(edit, index, port, shapes));
 }
 
@@ -134,21 +141,22 @@ void ob_onnx_edit_feed(ob_onnx_edit *edit, int32_t index, const char *name,
                        const ob_shape *shapes) {
   const ob_tensor *tensor = &edit->graph->tensors[index];
   const char *port = ob_onnx_is_widened(tensor) ? ob_onnx_edit_name(edit, tensor->name) : name;
-  if (port != name) add_copy(edit, port, name, type_code(tensor->dtype, tensor->bits));
+  if (port != name) add_copy(edit, port, name, ob_onnx_type_code(tensor->dtype, tensor->bits));
   ob_onnx_list_add(&edit->inputs, ob_onnx_edit_port(edit, index, port, shapes));
 }
 
 // A model may use only other domains' ops, but copies are ONNX's own.
-static void import_own_opset(ob_onnx_edit *edit, Onnx__ModelProto *model) {
+static void import_domain(ob_onnx_edit *edit, Onnx__ModelProto *model, const char *domain) {
   size_t count = model->n_opset_import;
   for (size_t i = 0; i < count; i++)
-    if (!*ob_onnx_domain(model->opset_import[i]->domain)) return;
+    if (strcmp(ob_onnx_domain(model->opset_import[i]->domain), domain) == 0) return;
   if (!count) return; // the oldest files import nothing, and mean opset 1
   Onnx__OperatorSetIdProto **imports = OB_NEW(&edit->arena, Onnx__OperatorSetIdProto *, count + 1);
   for (size_t i = 0; i < count; i++) imports[i] = model->opset_import[i];
-  imports[count] = new_message(edit, &onnx__operator_set_id_proto__descriptor);
+  imports[count] = ob_onnx_edit_message(edit, &onnx__operator_set_id_proto__descriptor);
   imports[count]->has_version = true;
-  imports[count]->version = COPY_OPSET;
+  imports[count]->version = *domain ? 1 : COPY_OPSET;
+  if (*domain) imports[count]->domain = (char *)domain;
   model->opset_import = imports;
   model->n_opset_import++;
 }
@@ -167,9 +175,10 @@ ob_error *ob_onnx_edit_write(ob_onnx_edit *edit, bool is_cut, ob_buffer *out_fil
     SET_LIST(graph, value_info, edit->inner_values);
     SET_LIST(graph, initializer, edit->initializers);
     SET_LIST(graph, sparse_initializer, edit->sparse_initializers);
-    model.n_training_info = 0;
   }
-  if (edit->name_count) import_own_opset(edit, &model);
+  if (is_cut && !edit->is_whole) model.n_training_info = 0;
+  if (edit->name_count) import_domain(edit, &model, "");
+  if (edit->new_domain) import_domain(edit, &model, edit->new_domain);
   size_t size = onnx__model_proto__get_packed_size(&model);
   if (size > INT32_MAX)
     return ob_error_hint(ob_fail(OB_ERROR_UNSUPPORTED, "it would be larger than ONNX's 2 GiB"),

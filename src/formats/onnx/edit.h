@@ -11,6 +11,8 @@ typedef struct ob_onnx_edit {
   ob_buffer nodes, inputs, outputs, inner_values, initializers, sparse_initializers;
   const char *prefix; // no name in the file starts with it
   size_t name_count;
+  bool is_whole;          // its lists are new, but it is still the same model
+  const char *new_domain; // of a new op; or NULL
 } ob_onnx_edit;
 
 OB_MUST_USE ob_error *ob_onnx_edit_start(const ob_model *model, ob_onnx_edit *out_edit);
@@ -19,6 +21,11 @@ OB_MUST_USE ob_error *ob_onnx_edit_write(ob_onnx_edit *edit, bool is_cut, ob_buf
 
 void ob_onnx_list_add(ob_buffer *list, const void *message);
 char *ob_onnx_edit_name(ob_onnx_edit *edit, const char *like); // one that is not in use
+void *ob_onnx_edit_message(ob_onnx_edit *edit, const ProtobufCMessageDescriptor *type);
+int32_t ob_onnx_type_code(ob_dtype dtype, int bits); // 0 if there is none
+// A name with a type. `shape` may be NULL.
+Onnx__ValueInfoProto *ob_onnx_edit_value(ob_onnx_edit *edit, const char *name, int32_t type_code,
+                                         const ob_shape *shape);
 
 // Runners pass whole bytes, so int4 and the like are cast on their way in and out.
 static inline bool ob_onnx_is_widened(const ob_tensor *tensor) {

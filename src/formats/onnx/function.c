@@ -5,8 +5,6 @@
 #include "formats/onnx/reader.h"
 
 // Fields of IR 9 and 10.
-enum { NODE_OVERLOAD = 8, FUNCTION_DEFAULTS = 11, FUNCTION_TYPES = 12, FUNCTION_OVERLOAD = 13 };
-
 const char *ob_onnx_domain(const char *domain) {
   return domain && strcmp(domain, "ai.onnx") != 0 ? domain : "";
 }

@@ -85,7 +85,7 @@ static ob_error *read_parts(ob_onnx_reader *reader) {
   OB_TRY(read_header(file, proto));
   OB_TRY(ob_onnx_read_functions(reader));
   OB_TRY(confine_all(reader));
-  if (file->origin) index_inherited(reader, file->origin);
+  if (file->origin && !file->has_own_constants) index_inherited(reader, file->origin);
   ob_onnx_scope scope = {reader, proto->graph};
   int32_t index;
   OB_TRY(ob_onnx_read_graph(&scope, &index));
@@ -122,5 +122,6 @@ static bool recognises(ob_bytes file) {
          memcmp(file.data + 4, "ORTM", 4) != 0;
 }
 
-const ob_model_format ob_onnx_format = {"onnx", recognises, read_model, ob_onnx_rewrite,
+const ob_model_format ob_onnx_format = {"onnx",           recognises,    read_model,
+                                        ob_onnx_rewrite,  ob_onnx_raise, ob_onnx_write_edit,
                                         .has_lanes = true};

@@ -83,6 +83,9 @@ OB_MUST_USE ob_error *ob_onnx_sort(const Onnx__GraphProto *graph, ob_arena *aren
                                    int32_t **out_order);
 
 // function.c
+// The numbers of fields that are newer than our onnx.proto.
+enum { NODE_OVERLOAD = 8, FUNCTION_DEFAULTS = 11, FUNCTION_TYPES = 12, FUNCTION_OVERLOAD = 13 };
+
 typedef struct ob_onnx_function {
   const Onnx__FunctionProto *proto;
   size_t size;           // in the file
@@ -130,3 +133,14 @@ OB_MUST_USE ob_error *ob_onnx_read_node(ob_onnx_scope *scope, const Onnx__NodePr
 
 // rewrite.c
 ob_error *ob_onnx_rewrite(const ob_model *model, const ob_rewrite *rewrite, ob_buffer *out_file);
+
+// raise.c
+ob_error *ob_onnx_raise(ob_edit *edit, const ob_draft *draft);
+// A change to a node's attribute, in the file's terms.
+ob_attribute ob_onnx_raise_attribute(const ob_node *node, ob_attribute attribute);
+
+// write_edit.c
+ob_error *ob_onnx_write_edit(ob_edit *edit, ob_edit_mode mode, ob_buffer *out_file);
+
+// compact.c. Writes the packed model again, without what it does not use.
+OB_MUST_USE ob_error *ob_onnx_compact(ob_bytes file, bool is_anonymous, ob_buffer *out_file);

@@ -16,18 +16,26 @@ typedef struct ob_tflite_tensor {
   int type;            // the schema's TensorType
   size_t quantization; // the position of a table in the file, or 0
   ob_bytes data;
+  bool is_variable;
+  const ob_quant *quant;    // in place of `quantization`; or NULL
+  int32_t block_tensors[2]; // if that has blocks: their scales and zero points
+  ob_flat_table sparsity;   // in the file, to be copied; or absent
 } ob_tflite_tensor;
 
 typedef struct ob_tflite_option {
-  int32_t value;       // any field of up to four bytes
-  const int32_t *list; // used instead if not NULL
+  int64_t value;    // any number's bits
+  const void *list; // used instead if not NULL
   size_t list_count;
+  size_t size;      // of the number or an element, if that is not 4
+  const char *text; // used instead if not NULL
+  bool is_absent;
 } ob_tflite_option;
 
 typedef struct ob_tflite_op {
   size_t kept; // the position of the file's op, or 0 for a new one, which the rest describes
   int32_t builtin;
   int32_t version;
+  const char *custom; // the name of an op that is no builtin
   const int32_t *inputs;
   size_t input_count;
   const int32_t *outputs;
@@ -35,6 +43,11 @@ typedef struct ob_tflite_op {
   int options_type;                // in the union BuiltinOptions
   const ob_tflite_option *options; // by slot
   size_t option_count;
+  bool has_second_union; // the type is in BuiltinOptions2
+  size_t kept_options;   // in place of `options`: the position of a table in the file, or 0
+  ob_bytes custom_options;
+  const int32_t *intermediates;
+  size_t intermediate_count;
 } ob_tflite_op;
 
 typedef struct ob_tflite_edit {
@@ -53,6 +66,20 @@ typedef struct ob_tflite_edit {
 // Writes the whole model with that graph replaced, and its signatures and metadata in step.
 OB_MUST_USE ob_error *ob_tflite_write(const ob_model *model, ob_flat_table root,
                                       const ob_tflite_edit *edit, ob_buffer *out_file);
+
+// Writes a model of just these graphs, in which all tensors and ops are new. Of the file it takes
+// the signatures of the first graph and the metadata, unless `is_anonymous`; `renumbered` has the
+// new index of each of that graph's tensors.
+OB_MUST_USE ob_error *ob_tflite_write_anew(const ob_model *model, ob_flat_table root,
+                                           const ob_tflite_edit *edits, size_t count,
+                                           const int32_t *renumbered, bool is_anonymous,
+                                           ob_buffer *out_file);
+
+// Gives `op` the options of the file's op `old`, which may be absent, with changes by attribute.
+// The op's options type is set if there is no `old`. `graphs` is NULL, or each graph's new index.
+OB_MUST_USE ob_error *ob_tflite_gather_options(ob_flat_table old, const ob_attribute *changes,
+                                               size_t change_count, const int32_t *graphs,
+                                               ob_arena *arena, ob_tflite_op *op);
 
 // Some fields count from the start of the file. This corrects them in `moved`, a copy of the file
 // that now starts at `shift`.

@@ -48,6 +48,13 @@ ob_error *ob_flat_write_finish(ob_flat_writer *writer, size_t alignment, size_t 
   return NULL;
 }
 
+ob_error *ob_flat_write_finish_alone(ob_flat_writer *writer) {
+  align(writer, MAX_ALIGNMENT, 0);
+  if (writer->out->size > INT32_MAX)
+    return ob_fail(OB_ERROR_UNSUPPORTED, "it would be larger than a FlatBuffer's 2 GiB");
+  return ob_flat_error(writer->source);
+}
+
 size_t ob_flat_put_list(ob_flat_writer *writer, size_t from, const void *elements, size_t count,
                         size_t element_size) {
   // Bytes may be a constant of any type.
@@ -77,7 +84,7 @@ static void set_vtable_entry(ob_flat_writer *writer, size_t vtable, int entry, s
 
 // Writes the old table's own bytes, if there is one, then a cell for each of `slots` that it lacks.
 static size_t put_moved(ob_flat_writer *writer, size_t from, ob_flat_table old, ob_bytes body,
-                        unsigned slots, ob_flat_cells *cells) {
+                        unsigned slots, size_t cell_size, ob_flat_cells *cells) {
   int slot_count = old.slot_count;
   for (int slot = slot_count; slot < OB_FLAT_CELL_COUNT; slot++)
     if (has_slot(slots, slot)) slot_count = slot + 1;
@@ -92,8 +99,8 @@ static size_t put_moved(ob_flat_writer *writer, size_t from, ob_flat_table old, 
   for (int slot = 0; slot < slot_count; slot++) {
     size_t field = ob_flat_field(old, slot), cell = field ? at + field - old.at : 0;
     if (has_slot(slots, slot)) {
-      if (!field) cell = align(writer, CELL, 0);
-      if (!field) ob_buffer_extend(writer->out, CELL);
+      if (!field) cell = align(writer, cell_size, 0);
+      if (!field) ob_buffer_extend(writer->out, cell_size);
       cells->at[slot] = cell;
     }
     if (cell) set_vtable_entry(writer, vtable, 2 + slot, cell - at);
@@ -105,7 +112,14 @@ static size_t put_moved(ob_flat_writer *writer, size_t from, ob_flat_table old, 
 
 ob_flat_cells ob_flat_put_table(ob_flat_writer *writer, size_t from, unsigned slots) {
   ob_flat_cells cells = {0};
-  put_moved(writer, from, (ob_flat_table){writer->source}, (ob_bytes){0}, slots, &cells);
+  put_moved(writer, from, (ob_flat_table){writer->source}, (ob_bytes){0}, slots, CELL, &cells);
+  return cells;
+}
+
+ob_flat_cells ob_flat_put_wide_table(ob_flat_writer *writer, size_t from, unsigned slots) {
+  ob_flat_cells cells = {0};
+  put_moved(writer, from, (ob_flat_table){writer->source}, (ob_bytes){0}, slots, sizeof(int64_t),
+            &cells);
   return cells;
 }
 
@@ -163,7 +177,7 @@ ob_flat_cells ob_flat_put_changed(ob_flat_writer *writer, size_t from, ob_flat_t
   ob_flat_cells cells = {0};
   size_t at = may_have_unknown_offset(old, layout)
                   ? put_cloned(writer, from, old, body, slots, &cells)
-                  : put_moved(writer, from, old, body, slots, &cells);
+                  : put_moved(writer, from, old, body, slots, CELL, &cells);
   for (int slot = 0; slot < layout.slot_count; slot++) {
     size_t field = has_slot(layout.offset_slots & ~slots, slot) ? ob_flat_field(old, slot) : 0;
     if (field) ob_flat_link_old(writer, at + field - old.at, ob_flat_target(old, slot));

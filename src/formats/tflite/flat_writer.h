@@ -15,7 +15,7 @@ typedef struct ob_flat_writer {
   bool failed;
 } ob_flat_writer;
 
-enum { OB_FLAT_CELL_COUNT = 16 };
+enum { OB_FLAT_CELL_COUNT = 24 };
 #define OB_SLOT(slot) (1U << (slot))
 
 // The positions of a table's four-byte cells, by slot. A narrower field uses a cell's first bytes.
@@ -35,6 +35,8 @@ enum { OB_FLAT_ROOT_CELL = 0 };
 ob_flat_writer ob_flat_write_begin(ob_flat *source, ob_buffer *out);
 OB_MUST_USE ob_error *ob_flat_write_finish(ob_flat_writer *writer, size_t alignment,
                                            size_t *out_shift);
+// The same for a file that refers to no old object, and so has nothing of the source.
+OB_MUST_USE ob_error *ob_flat_write_finish_alone(ob_flat_writer *writer);
 
 void ob_flat_set(ob_flat_writer *writer, size_t cell, uint32_t value);
 void ob_flat_link_old(ob_flat_writer *writer, size_t from, size_t source_position);
@@ -47,6 +49,10 @@ void ob_flat_put_string(ob_flat_writer *writer, size_t from, const char *text);
 // The caller fills the cell of each slot in `slots`.
 ob_flat_cells ob_flat_put_table(ob_flat_writer *writer, size_t from, unsigned slots);
 
-// The same, but all other fields, even those that `layout` does not know, are the old table's.
+// The same with cells of eight bytes.
+ob_flat_cells ob_flat_put_wide_table(ob_flat_writer *writer, size_t from, unsigned slots);
+
+// Like the first, but all other fields, even those that `layout` does not know, are the old
+// table's.
 ob_flat_cells ob_flat_put_changed(ob_flat_writer *writer, size_t from, ob_flat_table old,
                                   ob_flat_layout layout, unsigned slots);

@@ -183,4 +183,5 @@ static bool recognises(ob_bytes file) {
   return file.size >= 8 && memcmp(file.data + 4, "TFL3", 4) == 0;
 }
 
-const ob_model_format ob_tflite_format = {"tflite", recognises, read_model, ob_tflite_rewrite};
+const ob_model_format ob_tflite_format = {"tflite",          recognises,      read_model,
+                                          ob_tflite_rewrite, ob_tflite_raise, ob_tflite_write_edit};

@@ -130,6 +130,25 @@ static void reorder_operands(ob_arena *arena, const lowering *row, ob_node *node
   node->input_count = row->operand_count;
 }
 
+int32_t ob_tflite_builtin_named(const char *op) {
+  for (size_t code = 0; code < ob_tflite_builtins.count; code++)
+    if (strcmp(ob_tflite_builtins.names[code], op) == 0) return (int32_t)code;
+  return -1;
+}
+
+const int32_t *ob_tflite_file_inputs(const char *op, const int32_t *operands, size_t *count,
+                                     ob_arena *arena) {
+  const lowering *row = find_lowering(builtin_lowerings, op);
+  if (!row->op) row = find_lowering(custom_lowerings, op);
+  if (!row->operand_count) return operands;
+  int32_t *inputs = OB_NEW(arena, int32_t, row->operand_count);
+  for (size_t i = 0; i < row->operand_count; i++)
+    inputs[row->operands[i]] = i < *count ? operands[i] : OB_ABSENT;
+  *count = row->operand_count;
+  while (*count && inputs[*count - 1] == OB_ABSENT) --*count;
+  return inputs;
+}
+
 static void append_state_outputs(ob_arena *arena, const ob_graph *graph, ob_node *node) {
   int32_t *outputs = OB_NEW(arena, int32_t, node->output_count + node->input_count);
   memcpy(outputs, node->outputs, node->output_count * sizeof *outputs);

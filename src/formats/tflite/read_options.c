@@ -15,7 +15,26 @@ static const struct renaming {
     {"window", {"filter_height", "filter_width"}},
 };
 
-static bool names_graphs(const char *field) {
+static const ob_tflite_field *find_field(const ob_tflite_field *field, const char *name) {
+  while (field->name && strcmp(field->name, name) != 0) field++;
+  return field->name ? field : NULL;
+}
+
+const char *ob_tflite_attribute_name(const ob_tflite_field *fields, const ob_tflite_field *field,
+                                     size_t *out_position) {
+  for (const struct renaming *row = renamings; row < renamings + OB_COUNT(renamings); row++) {
+    *out_position = 0;
+    for (size_t f = 0; f < OB_COUNT(row->fields) && row->fields[f]; f++) {
+      const ob_tflite_field *found = find_field(fields, row->fields[f]);
+      if (found == field) return row->name;
+      *out_position += found != NULL;
+    }
+  }
+  *out_position = 0;
+  return field->name;
+}
+
+bool ob_tflite_names_graphs(const char *field) {
   return strstr(field, "subgraph") || strcmp(field, "called_computations") == 0;
 }
 
@@ -104,7 +123,7 @@ ob_error *ob_tflite_read_options(ob_tflite_reader *reader, ob_flat_table op, con
   for (size_t f = 0; f < field_count; f++) {
     if (is_blob(&fields[f]) && !ob_flat_blob(table, fields[f].slot).size) continue;
     ob_attribute attribute = read_field(reader->arena, table, &fields[f]);
-    if (names_graphs(attribute.name))
+    if (ob_tflite_names_graphs(attribute.name))
       OB_TRY(add_callees(reader, &attribute, node));
     else
       attributes[count++] = attribute;

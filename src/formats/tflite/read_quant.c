@@ -4,8 +4,6 @@
 
 #include "formats/tflite/tflite.h"
 
-enum { DETAILS_NONE, DETAILS_CUSTOM, DETAILS_BLOCKWISE };
-
 static ob_error *check_values(const ob_quant *quant) {
   for (size_t i = 0; i < quant->count; i++) {
     if (!isfinite(quant->scales[i]) || quant->scales[i] < 0)
@@ -100,11 +98,11 @@ ob_error *ob_tflite_read_quant(ob_tflite_reader *reader, ob_flat_table table, ob
                                size_t tensor_count, size_t index) {
   ob_tensor *tensor = &tensors[index];
   if (!ob_dtype_is_integer(tensor->dtype)) return NULL;
-  int64_t details = ob_flat_integer(table, TFL_QUANT_DETAILS_TYPE, OB_UINT8, DETAILS_NONE);
+  int64_t details = ob_flat_integer(table, TFL_QUANT_DETAILS_TYPE, OB_UINT8, TFL_DETAILS_NONE);
   // Runtimes ignore custom details, and use the scales beside them.
-  if (details == DETAILS_NONE || details == DETAILS_CUSTOM)
+  if (details == TFL_DETAILS_NONE || details == TFL_DETAILS_CUSTOM)
     return read_affine(reader->arena, table, tensor);
-  if (details == DETAILS_BLOCKWISE)
+  if (details == TFL_DETAILS_BLOCKWISE)
     OB_TRY(read_blockwise(reader, ob_flat_child(table, TFL_QUANT_DETAILS), tensors, tensor_count,
                           tensor));
   if (!tensor->quant.count) tensor->dtype = OB_OPAQUE;

@@ -17,6 +17,12 @@ static const tensor_type tensor_types[UINT8_MAX + 1] = {
     [19] = {OB_INT8, 2}, [20] = {OB_UINT8, 4},
 };
 
+int ob_tflite_type_code(ob_dtype dtype, int bits) {
+  for (int code = 0; dtype != OB_OPAQUE && code <= UINT8_MAX; code++)
+    if (tensor_types[code].dtype == dtype && tensor_types[code].bits == bits) return code;
+  return -1;
+}
+
 static ob_error *read_shape(ob_flat_table table, ob_tensor *tensor) {
   ob_flat_list dims = ob_flat_numbers(table, TFL_TENSOR_SHAPE, OB_INT32);
   ob_flat_list signature = ob_flat_numbers(table, TFL_TENSOR_SIGNATURE, OB_INT32);

@@ -66,3 +66,16 @@ OB_MUST_USE ob_error *ob_tflite_read_options(ob_tflite_reader *reader, ob_flat_t
 
 OB_MUST_USE ob_error *ob_tflite_rewrite(const ob_model *model, const ob_rewrite *rewrite,
                                         ob_buffer *out_file);
+ob_error *ob_tflite_raise(ob_edit *edit, const ob_draft *draft);
+ob_error *ob_tflite_write_edit(ob_edit *edit, ob_edit_mode mode, ob_buffer *out_file);
+
+// The reader's steps, backwards.
+int ob_tflite_type_code(ob_dtype dtype, int bits); // -1 if there is none
+int32_t ob_tflite_builtin_named(const char *op);   // likewise
+// Puts the operands of an op that has a kind into the file's order.
+const int32_t *ob_tflite_file_inputs(const char *op, const int32_t *operands, size_t *count,
+                                     ob_arena *arena);
+// The attribute that one of a table's fields becomes, and its place in that attribute's list.
+const char *ob_tflite_attribute_name(const ob_tflite_field *fields, const ob_tflite_field *field,
+                                     size_t *out_position);
+bool ob_tflite_names_graphs(const char *field);
