@@ -23,6 +23,7 @@ CONFIGURE_CHECKED := cmake -S . -B build-san -DOPBLAME_SANITIZE=ON -DOPBLAME_TES
 test: all
 	@tools/setup.sh test
 	@tools/setup_gpu.sh
+	@tools/setup_arm.sh
 	@$(CONFIGURE_CHECKED) >/dev/null
 	cmake --build build-san -j $(JOBS)
 	ctest --test-dir build-san -j $(JOBS) --output-on-failure
@@ -43,6 +44,8 @@ lint:
 	$(VENV)/mypy bench
 	@echo clang-tidy; echo $(filter-out bench/%,$(filter %.c,$(C_FILES))) | xargs -n 4 -P $(JOBS) clang-tidy -p build-san --quiet
 	@clang-tidy --quiet bench/delegate.c -- -D_GNU_SOURCE '-DSOURCE_ROOT="."'
+
+include runner/cross/targets.mk
 
 clean:
 	rm -rf build build-san

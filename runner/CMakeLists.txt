@@ -5,6 +5,9 @@ add_executable(opblame-runner ${runner_sources})
 target_compile_definitions(opblame-runner PRIVATE _FILE_OFFSET_BITS=64)
 target_link_libraries(opblame-runner PRIVATE ${CMAKE_DL_LIBS})
 
-configure_file(opblame_runner.py ${CMAKE_BINARY_DIR}/opblame_runner.py COPYONLY)
+file(GLOB python_runners RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.py)
+foreach(name ${python_runners})
+  configure_file(${name} ${CMAKE_BINARY_DIR}/${name} COPYONLY)
+endforeach()
 
 include(cross/runners.cmake)

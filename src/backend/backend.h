@@ -21,7 +21,8 @@ typedef struct ob_backend_cure {
 typedef struct ob_backend_spec {
   const char *text;    // as the user typed it
   const char *label;   // NAME[:VARIANT], for sentences
-  const char *profile; // the oracle profile that imitates it (or that it is), or NULL
+  const char *profile; // the oracle profile that imitates it on x86-64 (or that it is), or NULL
+  const char *place;   // "ssh://board", "adb"; NULL for this machine
   bool is_oracle;
   const char *dump_path;   // not NULL for `dump:`, which has no sessions (data/dump.h reads it)
   bool is_accelerator;     // running nothing on it is a fallback
@@ -36,9 +37,13 @@ typedef struct ob_backend_spec {
   const char *variant;
   const struct ob_backend_option *options; // as typed
   size_t option_count;
-  const char *const *launcher; // the words before the runner's, or NULL; ends with NULL
-  bool shares_files;           // its runner is ours, and sees this machine's files
-  const char *runner_variant;  // in the runtime's own words, as are the settings; or NULL
+  const char *const *launcher;      // the words before the runner's, or NULL; ends with NULL
+  const struct ob_address *address; // of the place
+  struct ob_device *device;         // only in a session's own copy, as are these:
+  const char *library_folders;      // on the device, of the plugins that were copied there
+  struct ob_interruption *interruption;
+  bool shares_files;          // its runner is ours, and sees this machine's files
+  const char *runner_variant; // in the runtime's own words, as are the settings; or NULL
   struct ob_backend_option *settings;
   size_t setting_count;
   const ob_float_format *precision; // what the settings mean, if the runtime won't tell
@@ -55,6 +60,11 @@ OB_MUST_USE ob_error *ob_backend_add_launcher(ob_arena *arena, const char *text,
 OB_MUST_USE ob_error *ob_backend_with_option(ob_arena *arena, const ob_backend_spec *spec,
                                              const char *key, const char *value,
                                              ob_backend_spec *out_spec);
+
+// NULL, or a new OB_ERROR_IO if this backend's link was lost or its runner killed from outside. It
+// holds for the spec and those made from it, whose sessions all fail from then on. Whoever passes
+// over sessions' errors must ask before concluding anything.
+OB_MUST_USE ob_error *ob_backend_interruption(const ob_backend_spec *spec);
 
 // OB_ERROR_USAGE if the backend can't take the model's format. Opening a session checks it too.
 OB_MUST_USE ob_error *ob_backend_check_format(const ob_backend_spec *spec, const ob_model *model);
@@ -84,13 +94,22 @@ typedef struct ob_kernel_count {
   size_t count;
 } ob_kernel_count;
 
+// The machine that runs a backend. Each text is "" if unknown, and lasts as long as the program.
+typedef struct ob_device_info {
+  const char *name;         // "Google Pixel 7", "NXP i.MX8MPlus EVK board"; on a PC, its CPU
+  const char *architecture; // the runner's, so an emulator's: "aarch64", "arm", "x86_64"
+  const char *system;       // "Android 14 (API 34)", "Debian GNU/Linux 12 (bookworm)"
+} ob_device_info;
+
 typedef struct ob_session_info {
-  const char *runtime;                  // "LiteRT"
-  const char *version;                  // "2.4.1", or ""
-  const char *binding;                  // "CompiledModel from C"
-  const char *location;                 // the library, Python or program in use, or ""
-  const char *note;                     // something that the report should say, or NULL
-  size_t builds;                        // compilations spent on opening it
+  const char *runtime;  // "LiteRT"
+  const char *version;  // "2.4.1", or ""
+  const char *binding;  // "CompiledModel from C"
+  const char *location; // the library, Python or program in use, or ""
+  ob_device_info device;
+  const char *profile; // the spec's, or its counterpart for the device's architecture
+  const char *note;    // something that the report should say, or NULL
+  size_t builds;       // compilations spent on opening it
   int64_t nodes, delegated, partitions; // -1 where not told; only delegated partitions count
   const ob_float_format *precision;     // a lower one that it declares for float32, or NULL
   int64_t run_nanoseconds;              // of the last run, inside the runtime; -1 if not told
@@ -110,8 +129,9 @@ typedef struct ob_session ob_session;
 
 // `spec` and `model` must outlive the session. Errors: OB_ERROR_MISSING (no runtime, or a runner
 // that never said hello), UNSUPPORTED (the runtime refuses this model or one of its ops), BACKEND,
-// CRASH and HANG. Each has a hint, and the runtime's last words as its log. Messages start
-// with the backend's label. A run can give the same errors: some kernels refuse only then.
+// CRASH, HANG and IO (see ob_backend_interruption). Each has a hint, and the runtime's last words
+// as its log. Messages start with the backend's label. A run can give the same errors: some kernels
+// refuse only then.
 OB_MUST_USE ob_error *ob_session_open(const ob_backend_spec *spec, const ob_model *model,
                                       const ob_session_options *options, ob_session **out_session);
 void ob_session_close(ob_session *session); // accepts NULL; leaves no process or file behind

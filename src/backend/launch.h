@@ -1,16 +1,16 @@
-// Finds the runners, Python and the runtimes' libraries, and starts a runner on them.
+// Starts a runner on a runtime, here or on a device.
 #pragma once
 
+#include "backend/python.h"
 #include "backend/runner.h"
-#include "backend/table.h"
 
-// OPBLAME_PYTHON, else the active virtualenv's, the checkout's .venv's, or python3 on PATH.
-const char *ob_default_python(ob_arena *arena);
+typedef struct ob_launch_plan {
+  const char *command[4];      // without the launcher; ends with NULL
+  const char *library_folders; // for a device's loader, or NULL
+  const char *architecture;    // of the runner; NULL if it is the machine's
+} ob_launch_plan;
 
-// What installs a binding's runtime for this Python; NULL is the default one.
-const char *ob_install_command(ob_arena *arena, const ob_binding *binding, const char *python);
-
-// Every failure is OB_ERROR_MISSING.
+// A spec with a place must have been settled. What is not installed is OB_ERROR_MISSING.
 OB_MUST_USE ob_error *ob_launch_binding(const ob_backend_spec *spec, const ob_binding *binding,
                                         const ob_session_options *options, ob_runner **out_runner);
 

@@ -54,3 +54,19 @@ const char *ob_platform_name(ob_arena *arena, ob_platform platform) {
   return ob_arena_format(arena, "%s%s", prefixes[platform.libc],
                          platform.architecture ? platform.architecture : "unknown");
 }
+
+bool ob_platform_is_arm(const char *architecture) {
+  return architecture && (strcmp(architecture, "aarch64") == 0 || strcmp(architecture, "arm") == 0);
+}
+
+ob_error *ob_platform_check(const char *path, ob_platform library, ob_platform machine) {
+  if (!library.architecture || !machine.architecture ||
+      strcmp(library.architecture, machine.architecture) == 0 ||
+      (ob_platform_is_arm(library.architecture) && ob_platform_is_arm(machine.architecture)))
+    return NULL;
+  return ob_error_hint(ob_fail(OB_ERROR_MISSING, "%s was built for %s, not for %s", path,
+                               library.architecture, machine.architecture),
+                       "name one for %s with lib=; or run this one on a device that fits it, or "
+                       "with --launcher 'qemu-%s -L ROOT'",
+                       machine.architecture, library.architecture);
+}

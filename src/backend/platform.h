@@ -17,3 +17,8 @@ ob_platform ob_platform_here(void);
 
 // "aarch64", "android-arm", "musl-x86_64": what follows "opblame-runner-" in a cross build's name.
 const char *ob_platform_name(ob_arena *arena, ob_platform platform);
+
+bool ob_platform_is_arm(const char *architecture); // accepts NULL
+
+// OB_ERROR_MISSING if that library can't run on that machine. What is unknown passes.
+OB_MUST_USE ob_error *ob_platform_check(const char *path, ob_platform library, ob_platform machine);

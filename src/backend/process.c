@@ -23,15 +23,15 @@ enum {
 };
 enum { REQUESTS, ANSWERS, CHATTER, LIFELINE, PIPE_COUNT };
 enum { READ_END, WRITE_END };
-static const double seconds_to_exit = 2;
+static const double seconds_to_exit = 2, seconds_over_link = 8;
 
 struct ob_process {
   pid_t child, guard; // the guard leads the process group
   int pipes[PIPE_COUNT][2];
-  bool has_ended, was_stopped, timed_out, echo_log;
+  bool has_ended, was_stopped, timed_out, echo_log, excuses_transfers;
   enum { IN_TEXT, AFTER_ESCAPE, IN_COLOUR } log_state;
   int status;
-  double seconds_left, counted_until;
+  double seconds_allowed, seconds_left, counted_until;
   size_t inbox_start, inbox_end;
   uint8_t inbox[INBOX_SIZE];
   size_t log_size, recent_log_size;
@@ -51,6 +51,7 @@ static void close_end(int *fd) {
 }
 
 // Returns an errno value. `streams` become its stdin, stdout and stderr; -1 is /dev/null.
+// A `group` of 0 is a new one, and -1 is ours.
 static int spawn(const char *const *command, const int streams[3], pid_t group, pid_t *out_pid) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -62,7 +63,7 @@ static int spawn(const char *const *command, const int streams[3], pid_t group, 
   }
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  if (group >= 0) posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
   posix_spawnattr_setpgroup(&attributes, group);
   int problem =
       posix_spawnp(out_pid, command[0], &actions, &attributes, (char *const *)command, environ);
@@ -72,17 +73,28 @@ static int spawn(const char *const *command, const int streams[3], pid_t group, 
   return problem;
 }
 
-static int launch(ob_process *process, const char *const *command) {
+// The lifeline closes when this program ends, even by SIGKILL. The guard then kills its group, and
+// the child and the folder that it was given.
+static int spawn_guard(ob_process *process, const char *folder) {
+  static const char script[] = "read _; [ $1 = 0 ] || kill -s KILL $1; "
+                               "[ -z \"$2\" ] || rm -rf \"$2\"; kill -s KILL 0";
+  char child[16];
+  snprintf(child, sizeof child, "%d", process->child);
+  const char *const guard[] = {"/bin/sh", "-c", script, "opblame-guard", child, folder, NULL};
+  return spawn(guard, (int[]){process->pipes[LIFELINE][READ_END], -1, -1}, 0, &process->guard);
+}
+
+static int launch(ob_process *process, const char *const *command, bool is_attended,
+                  const char *folder) {
   int(*pipes)[2] = process->pipes;
   for (int i = 0; i < PIPE_COUNT; i++)
     if (pipe2(pipes[i], O_CLOEXEC) != 0) return errno;
 
-  // The lifeline closes when this program ends, even by SIGKILL; the guard then kills its group.
-  static const char *const guard[] = {"/bin/sh", "-c", "read _; kill -s KILL 0", NULL};
-  int problem = spawn(guard, (int[]){pipes[LIFELINE][READ_END], -1, -1}, 0, &process->guard);
-  if (problem) return problem;
+  int problem = is_attended ? 0 : spawn_guard(process, NULL);
   int streams[] = {pipes[REQUESTS][READ_END], pipes[ANSWERS][WRITE_END], pipes[CHATTER][WRITE_END]};
-  problem = spawn(command, streams, process->guard, &process->child);
+  if (!problem)
+    problem = spawn(command, streams, is_attended ? -1 : process->guard, &process->child);
+  if (!problem && is_attended) problem = spawn_guard(process, folder);
   if (problem) return problem;
   prlimit(process->child, RLIMIT_CORE, &(struct rlimit){0}, NULL);
 
@@ -94,16 +106,30 @@ static int launch(ob_process *process, const char *const *command) {
   return 0;
 }
 
-ob_error *ob_process_start(const char *const *command, bool echo_log, ob_process **out_process) {
+static ob_error *start(const char *const *command, bool is_attended, const char *folder,
+                       bool echo_log, ob_process **out_process) {
   ob_process *process = ob_alloc(1, sizeof *process);
   process->echo_log = echo_log;
-  process->seconds_left = INFINITY;
+  process->seconds_allowed = process->seconds_left = INFINITY;
   memset(process->pipes, -1, sizeof process->pipes);
-  int problem = launch(process, command);
+  int problem = launch(process, command, is_attended, folder);
   *out_process = problem ? NULL : process;
   if (!problem) return NULL;
   ob_process_destroy(process);
   return ob_fail(OB_ERROR_MISSING, "can't start %s: %s", command[0], strerror(problem));
+}
+
+ob_error *ob_process_start(const char *const *command, bool echo_log, ob_process **out_process) {
+  return start(command, false, NULL, echo_log, out_process);
+}
+
+ob_error *ob_process_start_attended(const char *const *command, const char *folder, bool echo_log,
+                                    ob_process **out_process) {
+  return start(command, true, folder, echo_log, out_process);
+}
+
+void ob_process_excuse_transfers(ob_process *process) {
+  process->excuses_transfers = true;
 }
 
 // Drops colour codes, and makes other control characters spaces. Returns the new size.
@@ -202,6 +228,8 @@ static bool pump(ob_process *process, bool wants_to_write) {
   // A long gap means that this program was suspended, which is no fault of the child's.
   double time = now();
   process->seconds_left -= fmin(time - process->counted_until, 1);
+  if (process->excuses_transfers && (watched[REQUESTS].revents || watched[ANSWERS].revents))
+    process->seconds_left = process->seconds_allowed;
   process->counted_until = time;
   process->timed_out = process->seconds_left < 0;
   return !process->timed_out;
@@ -210,7 +238,8 @@ static bool pump(ob_process *process, bool wants_to_write) {
 void ob_process_begin(ob_process *process, double seconds) {
   drain_log(process);
   process->recent_log_size = 0;
-  process->seconds_left = seconds > 0 ? seconds : INFINITY;
+  process->timed_out = false;
+  process->seconds_allowed = process->seconds_left = seconds > 0 ? seconds : INFINITY;
   process->counted_until = now();
 }
 
@@ -240,6 +269,25 @@ bool ob_process_read(ob_process *process, void *data, size_t size) {
   return true;
 }
 
+void ob_process_finish(ob_process *process) {
+  close_end(&process->pipes[REQUESTS][WRITE_END]);
+  for (char byte; ob_process_read(process, &byte, 1);) ob_process_add_log(process, &byte, 1);
+}
+
+const char *ob_process_output(ob_arena *arena, const char *const *command) {
+  enum { SECONDS = 30 };
+  ob_process *process;
+  ob_error_destroy(ob_process_start(command, false, &process));
+  if (!process) return "";
+  ob_process_begin(process, SECONDS);
+  close_end(&process->pipes[REQUESTS][WRITE_END]);
+  ob_buffer text = {0};
+  for (char byte; text.size < INBOX_SIZE && ob_process_read(process, &byte, 1);)
+    ob_buffer_append(&text, &byte, 1);
+  ob_process_destroy(process);
+  return ob_buffer_finish(&text, arena);
+}
+
 bool ob_process_timed_out(const ob_process *process) {
   return process->timed_out;
 }
@@ -258,7 +306,7 @@ void ob_process_kill(ob_process *process) {
 // The end of its input asks a runner to leave; a driver gets a moment to release its device.
 static void dismiss(ob_process *process) {
   close_end(&process->pipes[REQUESTS][WRITE_END]);
-  double deadline = now() + seconds_to_exit;
+  double deadline = now() + (process->excuses_transfers ? seconds_over_link : seconds_to_exit);
   while (process->child && !process->timed_out && !has_ended(process) && now() < deadline) {
     drain_log(process);
     poll(NULL, 0, 1);
@@ -267,16 +315,11 @@ static void dismiss(ob_process *process) {
   if (process->child) drain_log(process);
 }
 
-const char *ob_process_stop(ob_process *process, ob_arena *arena) {
+ob_ending ob_process_stop(ob_process *process) {
   dismiss(process);
-  if (process->was_stopped) return "closed its output";
-  if (WIFEXITED(process->status))
-    return ob_arena_format(arena, "exited with status %d", WEXITSTATUS(process->status));
-  int number = WTERMSIG(process->status);
-  if (number == SIGKILL) return "was killed by signal 9 (SIGKILL, often for lack of memory)";
-  const char *name = sigabbrev_np(number);
-  return ob_arena_format(arena, "was killed by signal %d (SIG%s, %s)", number, name ? name : "RT",
-                         strsignal(number));
+  if (process->was_stopped) return (ob_ending){OB_LINGERED};
+  return WIFEXITED(process->status) ? (ob_ending){OB_EXITED, WEXITSTATUS(process->status)}
+                                    : (ob_ending){OB_SIGNALLED, WTERMSIG(process->status)};
 }
 
 void ob_process_destroy(ob_process *process) {

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "backend/load_request.h"
+#include "backend/loss.h"
+#include "backend/reasons.h"
 #include "backend/scratch.h"
 #include "backend/steps.h"
 #include "backend/table.h"
@@ -11,6 +13,7 @@
 enum { PROTOCOL_VERSION = 1, MAX_TEXT_FIELDS = 64 };
 
 struct ob_runner {
+  ob_job job;
   ob_wire wire;
   ob_arena arena;
   ob_session_info info;
@@ -72,69 +75,9 @@ static bool read_fields(ob_wire *wire, answer *message) {
   return false;
 }
 
-// Ends the runner, and says why the conversation stopped.
 static ob_error *fail_lost(ob_runner *runner, const char *activity) {
-  ob_process *process = runner->wire.process;
-  ob_error *error;
   runner->is_lost = true;
-  if (runner->wire.violation) {
-    ob_process_kill(process);
-    error = ob_error_hint(ob_fail(OB_ERROR_BACKEND, "the runner broke the protocol %s: %s",
-                                  activity, runner->wire.violation),
-                          "a runner's stdout carries only the messages of "
-                          "docs/runner-protocol.md; anything else belongs on stderr");
-  } else if (ob_process_timed_out(process)) {
-    ob_process_kill(process);
-    error = ob_error_hint(
-        ob_fail(OB_ERROR_HANG, "the runner gave no answer in %g s %s", runner->timeout, activity),
-        "if it is only slow, raise --timeout");
-  } else {
-    const char *ending = ob_process_stop(process, &runner->arena);
-    error = ob_error_hint(ob_fail(OB_ERROR_CRASH, "the runner %s %s", ending, activity),
-                          "--verbose shows all that it printed; if the model runs on another "
-                          "backend, report the crash to this runtime's makers");
-  }
-  return ob_error_log(error, ob_process_log(process));
-}
-
-static bool starts_with(const char *text, const char *prefix) {
-  return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
-// The first line of a log that is more than routine, else its last warning, else NULL.
-static const char *find_reason(ob_arena *arena, const char *log) {
-  static const char *const routine[] = {"INFO",    "VERBOSE", "I0000", "W0000",
-                                        "Warning", "WARNING", "    "};
-  const char *warning = NULL;
-  bool lists_declined_ops = false;
-  for (char *lines = ob_arena_format(arena, "%s", log); lines;) {
-    const char *line = strsep(&lines, "\n");
-    lists_declined_ops |= strstr(line, "Following operations are not supported") != NULL;
-    bool is_routine = lists_declined_ops || !line[strspn(line, " ")];
-    lists_declined_ops &= !strstr(line, "run on the CPU");
-    for (size_t i = 0; i < OB_COUNT(routine); i++) is_routine |= starts_with(line, routine[i]);
-    if (!is_routine) return starts_with(line, "ERROR: ") ? line + strlen("ERROR: ") : line;
-    if (starts_with(line, "WARNING")) warning = line;
-  }
-  return warning;
-}
-
-// Many kernels look at their types only when they first run.
-static bool sounds_like_refusal(const char *text) {
-  static const char *const phrases[] = {"unsupported",
-                                        "not implemented",
-                                        "only support",
-                                        "stub operation",
-                                        "only currently support",
-                                        "not currently support",
-                                        "not support",
-                                        "n't support",
-                                        "not yet support",
-                                        "is supported",
-                                        "are supported"};
-  for (size_t i = 0; i < OB_COUNT(phrases); i++)
-    if (strcasestr(text, phrases[i])) return true;
-  return false;
+  return ob_explain_loss(&runner->job, runner->wire.violation, runner->timeout, activity);
 }
 
 // A delegate's own nodes are numbered after the model's. One that fails had accepted its ops.
@@ -151,7 +94,7 @@ static ob_error *fail_reported(ob_runner *runner, const answer *message) {
   const char *kind = text_of(message, "kind", "");
   const char *text = text_of(message, "message", "the runner reported a failure");
   if (count_of(message, "reason-in-log") > 0) {
-    const char *reason = find_reason(message->arena, ob_process_recent_log(process));
+    const char *reason = ob_log_find_reason(message->arena, ob_process_recent_log(process));
     if (reason) text = ob_arena_format(message->arena, "%s: %s", text, reason);
   }
   ob_error_code code = OB_ERROR_BACKEND;
@@ -161,7 +104,7 @@ static ob_error *fail_reported(ob_runner *runner, const answer *message) {
     code = OB_ERROR_MISSING;
     hint = "`opblame backends` shows what is installed";
   } else if ((strcmp(kind, "unsupported") == 0 ||
-              (runner->run_count == 1 && sounds_like_refusal(text))) &&
+              (runner->run_count == 1 && ob_sounds_like_refusal(text))) &&
              !(runner->spec && runner->spec->is_accelerator &&
                blames_delegate_node(runner, text))) {
     code = OB_ERROR_UNSUPPORTED;
@@ -192,10 +135,14 @@ static ob_error *receive(ob_runner *runner, const char *kind, const char *activi
 static ob_error *greet(ob_runner *runner) {
   answer hello = {.arena = &runner->arena};
   ob_process_begin(runner->wire.process, runner->timeout);
-  if (!ob_wire_find_greeting(&runner->wire, "opblame-hello") || !read_fields(&runner->wire, &hello))
-    return ob_error_hint(fail_lost(runner, "before its hello"),
+  if (!ob_wire_find_greeting(&runner->wire, "opblame-hello") ||
+      !read_fields(&runner->wire, &hello)) {
+    ob_error *error = fail_lost(runner, "before its hello");
+    if (error->code == OB_ERROR_IO) return error;
+    return ob_error_hint(error,
                          "run it by hand to see why; a runner starts by writing the hello of "
                          "docs/runner-protocol.md");
+  }
   if (count_of(&hello, "protocol") != PROTOCOL_VERSION)
     return ob_error_hint(ob_fail(OB_ERROR_MISSING, "the runner speaks protocol '%s', not %d",
                                  text_of(&hello, "protocol", ""), PROTOCOL_VERSION),
@@ -217,23 +164,24 @@ static ob_error *greet(ob_runner *runner) {
   return NULL;
 }
 
-ob_error *ob_runner_start(const char *const *command, double timeout, bool verbose,
+ob_error *ob_runner_start(ob_device *device, const char *const *command,
+                          const char *library_folders, double timeout, bool verbose,
                           ob_runner **out_runner) {
   ob_runner *runner = ob_alloc(1, sizeof *runner);
   runner->timeout = timeout;
-  ob_error *error = ob_error_hint(ob_process_start(command, verbose, &runner->wire.process),
-                                  "check the path, and that the file is executable");
+  ob_error *error = ob_job_start(device, command, library_folders, verbose, &runner->job);
+  runner->wire.process = runner->job.process;
   if (!error) error = greet(runner);
   *out_runner = error ? NULL : runner;
   if (!error) return NULL;
-  error->code = OB_ERROR_MISSING;
+  if (error->code != OB_ERROR_IO) error->code = OB_ERROR_MISSING;
   ob_runner_destroy(runner);
   return error;
 }
 
 ob_arena ob_runner_retire(ob_runner *runner) {
   ob_arena said = runner->arena;
-  ob_process_destroy(runner->wire.process);
+  ob_job_destroy(&runner->job);
   free(runner);
   return said;
 }
@@ -257,7 +205,9 @@ ob_error *ob_runner_load(ob_runner *runner, const ob_backend_spec *spec, const o
   runner->timeout = options->timeout;
   ob_wire_begin(&runner->wire, "load", runner->timeout);
   ob_put_load_request(&runner->wire, spec, model, options);
-  const char *scratch = spec->shares_files ? ob_scratch_create(&runner->arena) : NULL;
+  const char *scratch = spec->backend->kind == OB_BACKEND_RUNTIME && !spec->place
+                            ? ob_scratch_create(&runner->arena)
+                            : NULL;
   if (scratch) ob_wire_put_text(&runner->wire, "scratch", "%s", scratch);
   ob_wire_end(&runner->wire);
   answer loaded = {.arena = &runner->arena};

@@ -5,8 +5,14 @@
 
 typedef struct ob_runner ob_runner;
 
-// Starts it and waits for its hello. Every failure is OB_ERROR_MISSING.
-OB_MUST_USE ob_error *ob_runner_start(const char *const *command, double timeout, bool verbose,
+// Importing a runtime is no part of the work that --timeout limits, and can be slow.
+enum { OB_SECONDS_TO_START = 120 };
+
+// Starts it, here if `device` is NULL, and waits for its hello. `library_folders` is as for a job.
+// A lost link and a runner that is killed from outside are OB_ERROR_IO, here and below. Every other
+// failure to start is OB_ERROR_MISSING.
+OB_MUST_USE ob_error *ob_runner_start(struct ob_device *device, const char *const *command,
+                                      const char *library_folders, double timeout, bool verbose,
                                       ob_runner **out_runner);
 void ob_runner_destroy(ob_runner *runner); // accepts NULL
 

@@ -1,11 +1,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "backend/launch.h"
+#include "backend/device/device.h"
+#include "backend/device/remote.h"
+#include "backend/interruption.h"
 #include "oracle/machine.h"
 
 struct ob_session {
   const ob_backend_spec *spec;
+  ob_backend_spec settled; // what `spec` points to if it has a place
   const ob_model *model;
   ob_session_options options;
   ob_arena arena;
@@ -31,6 +34,8 @@ static void open_oracle(ob_session *session) {
                                     .version = OB_VERSION,
                                     .binding = "built in",
                                     .location = "",
+                                    .device = ob_device_info_here(),
+                                    .profile = session->spec->profile,
                                     .builds = 1,
                                     .nodes = -1,
                                     .delegated = -1,
@@ -66,6 +71,10 @@ static void update_info(ob_session *session) {
   size_t builds = session->info.builds;
   session->info = *ob_runner_info(session->runner);
   session->info.builds = builds;
+  const char *arm_profile = session->spec->backend->arm_profile;
+  session->info.profile = arm_profile && ob_platform_is_arm(session->info.device.architecture)
+                              ? arm_profile
+                              : session->spec->profile;
   if (!session->info.note) session->info.note = session->first_refusal;
 }
 
@@ -112,9 +121,11 @@ static void rank_bindings(ob_session *session) {
 }
 
 // How much a binding's failure tells the user: a runtime's verdict more than its absence, and an
-// absence that pip can cure more than another.
+// absence that pip can cure more than another. A device is likelier to get a library than Python.
 static int weigh_failure(const ob_session *session, const ob_binding *binding) {
-  if (!session->runner) return 1 + (binding->module != NULL) + (binding->library == NULL);
+  bool is_expected =
+      (binding->library != NULL) == (session->spec->place || session->spec->launcher);
+  if (!session->runner) return 1 + (binding->module != NULL) + (binding->module && is_expected);
   return session->obstacle ? 4 : 5 + (binding->library == NULL);
 }
 
@@ -189,6 +200,10 @@ static ob_error *open_runner(ob_session *session) {
   if (options->input_shapes)
     options->input_shapes = ob_arena_copy(&session->arena, options->input_shapes,
                                           graph->input_count * sizeof(ob_shape));
+  if (session->spec->place) {
+    OB_TRY(ob_remote_settle(session->spec, options->verbose, &session->settled));
+    session->spec = &session->settled;
+  }
   if (session->spec->backend->kind == OB_BACKEND_RUNTIME) {
     rank_bindings(session);
     return open_next_binding(session);
@@ -201,6 +216,7 @@ ob_error *ob_session_open(const ob_backend_spec *spec, const ob_model *model,
                           const ob_session_options *options, ob_session **out_session) {
   *out_session = NULL;
   OB_TRY(ob_backend_check_format(spec, model));
+  OB_TRY(ob_backend_interruption(spec));
   ob_session *session = ob_alloc(1, sizeof *session);
   *session = (ob_session){.spec = spec, .model = model, .options = *options};
   ob_error *error = NULL;
@@ -210,7 +226,7 @@ ob_error *ob_session_open(const ob_backend_spec *spec, const ob_model *model,
     error = open_runner(session);
   *out_session = error ? NULL : session;
   if (error) ob_session_close(session);
-  return ob_error_context(error, "%s", spec->label);
+  return ob_interruption_note(spec, ob_error_context(error, "%s", spec->label));
 }
 
 ob_session *ob_session_from_proxy(const ob_session_proxy *proxy) {
@@ -257,6 +273,8 @@ ob_error *ob_session_run(ob_session *session, const ob_array *inputs, ob_arena *
   if (session->machine)
     return ob_machine_run(session->machine, session->options.graph, inputs, NULL, arena,
                           out_outputs);
-  return ob_error_context(run_on_runner(session, inputs, arena, out_outputs), "%s",
-                          session->spec->label);
+  const ob_backend_spec *spec = session->spec;
+  OB_TRY(ob_backend_interruption(spec));
+  ob_error *error = run_on_runner(session, inputs, arena, out_outputs);
+  return ob_interruption_note(spec, ob_error_context(error, "%s", spec->label));
 }

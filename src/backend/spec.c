@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include "backend/choices.h"
+#include "backend/device/address.h"
+#include "backend/interruption.h"
 #include "backend/table.h"
 #include "backend/words.h"
 #include "oracle/profile.h"
@@ -12,7 +14,7 @@ static const char *const choosing_keys[] = {"via", "lib", "python", "runner", "l
 static ob_error *fail_unknown_backend(const char *name, const char *variant) {
   ob_choices known = {.typed = variant ? variant : name};
   for (const ob_backend *row = ob_backends; row < ob_backends + ob_backend_count; row++) {
-    if (row->kind == OB_BACKEND_PLANNED || (variant && strcmp(row->name, name) != 0)) continue;
+    if (variant && strcmp(row->name, name) != 0) continue;
     if (row->variant) ob_choices_consider(&known, row->variant, row->usage);
     ob_choices_offer(&known, row->name, row->usage);
   }
@@ -30,25 +32,11 @@ static ob_error *find_backend(const char *name, const char *variant, const ob_ba
     if (variant && has_fixed_variant && !(row->variant && strcmp(row->variant, variant) == 0))
       continue;
     *out_row = row;
-    if (row->kind != OB_BACKEND_PLANNED) return NULL;
-    return ob_error_hint(ob_fail(OB_ERROR_USAGE, "the backend %s%s%s is not built yet", name,
-                                 row->variant ? ":" : "", row->variant ? row->variant : ""),
-                         "`opblame backends` lists those that are; tensors that you capture "
-                         "there yourself can be judged with dump:PATH");
+    if (row->kind != OB_BACKEND_REFERENCE) return NULL;
+    return ob_error_hint(ob_fail(OB_ERROR_USAGE, "%s is only a reference for diff", row->usage),
+                         "opblame diff MODEL --on BACKEND --ref %s", row->usage);
   }
   return fail_unknown_backend(name, name_is_known ? variant : NULL);
-}
-
-// Paths may hold an @, so it starts a place only before a known scheme.
-static ob_error *refuse_place(const char *text) {
-  for (const char *at = strchr(text, '@'); at; at = strchr(at + 1, '@')) {
-    bool has_scheme = strncmp(at, "@ssh", 4) == 0 || strncmp(at, "@adb", 4) == 0;
-    if (has_scheme && (!at[4] || strncmp(at + 4, "://", 3) == 0))
-      return ob_error_hint(
-          ob_fail(OB_ERROR_USAGE, "running a backend elsewhere (%.4s) is not built yet", at),
-          "run opblame on that device, or start a runner there from a script: exec:SCRIPT");
-  }
-  return NULL;
 }
 
 // Paths may hold a comma, so one ends a value only before `key=`, and not after a backslash.
@@ -78,7 +66,7 @@ static bool is_for_runner(const ob_backend_spec *spec, const char *key) {
   return true;
 }
 
-static bool names_library(const ob_backend *backend, const char *name) {
+bool ob_backend_names_library(const ob_backend *backend, const char *name) {
   for (const ob_backend_key *key = backend->keys; key && key->name; key++)
     if (key->is_library && strcmp(key->name, name) == 0) return true;
   return strcmp(name, "lib") == 0 || strcmp(name, "runner") == 0 ||
@@ -101,7 +89,7 @@ static ob_error *parse_options(ob_arena *arena, const char *text, ob_backend_spe
                            "a backend is NAME[:VARIANT][,key=value...], as in litert:cpu,via=c");
     if (ob_backend_value(spec, key))
       return ob_error_hint(ob_fail(OB_ERROR_USAGE, "%s= is given twice", key), "keep one of them");
-    if (names_library(spec->backend, key)) value = prefer_local_file(arena, value);
+    if (ob_backend_names_library(spec->backend, key)) value = prefer_local_file(arena, value);
     options[spec->option_count++] = (ob_backend_option){key, value};
     if (is_for_runner(spec, key))
       spec->settings[spec->setting_count++] = (ob_backend_option){key, value};
@@ -113,6 +101,9 @@ static ob_error *check_oracle(ob_backend_spec *spec) {
   if (spec->option_count)
     return ob_error_hint(ob_fail(OB_ERROR_USAGE, "unknown option '%s'", spec->options[0].key),
                          "the oracle takes no options");
+  if (spec->place)
+    return ob_error_hint(ob_fail(OB_ERROR_USAGE, "it runs only here"),
+                         "leave out @%s: its results are the same on every machine", spec->place);
   spec->is_oracle = true;
   spec->profile = spec->variant;
   if (!spec->variant || ob_profile_find(spec->variant)) return NULL;
@@ -201,17 +192,30 @@ static const char *take_variant(ob_arena *arena, const char *name, const char **
   return take(arena, text, is_program || is_list ? value_length(rest) : strcspn(rest, ",@"));
 }
 
+// Cuts the place out of `text`. It belongs at the end, but options that follow it are understood.
+static ob_error *take_place(ob_arena *arena, const char **text, ob_backend_spec *spec) {
+  const char *at = ob_address_find(*text);
+  if (!at || strncmp(*text, "dump:", strlen("dump:")) == 0) return NULL;
+  const char *rest = at + 1;
+  spec->place = take(arena, &rest, value_length(rest));
+  *text = ob_arena_format(arena, "%.*s%s", (int)(at - *text), *text, rest);
+  ob_address *address = OB_NEW(arena, ob_address, 1);
+  spec->address = address;
+  return ob_address_parse(arena, spec->place, address);
+}
+
 ob_error *ob_backend_parse(ob_arena *arena, const char *text, ob_backend_spec *out_spec) {
   ob_backend_spec *spec = out_spec;
   *spec = (ob_backend_spec){.text = ob_arena_format(arena, "%s", text)};
+  spec->interruption = OB_NEW(arena, ob_interruption, 1);
+  OB_TRY(take_place(arena, &text, spec));
   const char *name = take(arena, &text, strcspn(text, ":,@"));
   const char *variant = take_variant(arena, name, &text);
   OB_TRY(find_backend(name, variant, &spec->backend));
   const ob_backend *backend = spec->backend;
-  if (backend->kind != OB_BACKEND_DUMP) OB_TRY(refuse_place(spec->text));
   if (*text == '@')
     return ob_error_hint(ob_fail(OB_ERROR_USAGE, "unknown place '%s'", text),
-                         "leave it out; @ssh://HOST and @adb are not built yet");
+                         "write @ssh://[USER@]HOST[:PORT], @adb or @adb://SERIAL");
 
   spec->variant = variant ? variant : backend->variant;
   spec->label = spec->variant ? ob_arena_format(arena, "%s:%s", name, spec->variant) : name;
@@ -223,7 +227,7 @@ ob_error *ob_backend_parse(ob_arena *arena, const char *text, ob_backend_spec *o
   if (error) return ob_error_context(error, "%s", spec->label);
   const char *launcher = ob_backend_value(spec, "launcher");
   if (launcher) OB_TRY(ob_words_split(arena, launcher, &spec->launcher));
-  spec->shares_files = backend->kind == OB_BACKEND_RUNTIME && !launcher;
+  spec->shares_files = backend->kind == OB_BACKEND_RUNTIME && !launcher && !spec->place;
   if (backend->kind == OB_BACKEND_ORACLE) return ob_error_context(check_oracle(spec), "oracle");
   if (backend->kind == OB_BACKEND_RUNTIME)
     return ob_error_context(resolve_runtime(arena, spec), "%s", spec->label);
@@ -234,7 +238,7 @@ ob_error *ob_backend_parse(ob_arena *arena, const char *text, ob_backend_spec *o
   if (backend->kind == OB_BACKEND_DUMP)
     spec->dump_path = variant;
   else
-    spec->variant = prefer_local_file(arena, variant);
+    spec->variant = spec->place ? variant : prefer_local_file(arena, variant);
   return NULL;
 }
 
@@ -260,7 +264,11 @@ ob_error *ob_backend_with_option(ob_arena *arena, const ob_backend_spec *spec, c
     if (strcmp(spec->options[i].key, key) != 0)
       ob_buffer_printf(&text, ",%s=%s", spec->options[i].key, spec->options[i].value);
   ob_buffer_printf(&text, ",%s=%s", key, value);
-  return ob_backend_parse(arena, ob_buffer_finish(&text, arena), out_spec);
+  if (spec->place) ob_buffer_printf(&text, "@%s", spec->place);
+  ob_interruption *interruption = spec->interruption;
+  ob_error *error = ob_backend_parse(arena, ob_buffer_finish(&text, arena), out_spec);
+  out_spec->interruption = interruption;
+  return error;
 }
 
 const char *ob_backend_value(const ob_backend_spec *spec, const char *key) {

@@ -36,6 +36,7 @@ static const ob_binding classic = {
     .driver = "classic",
     .library = "libtensorflowlite_c.so",
     .install = "add lib=PATH to name the libtensorflowlite_c.so of your board or app",
+    .other_names = {"libtensorflowlite_jni.so", "libtensorflow-lite.so"},
 };
 static const ob_binding micro = {
     .name = "MicroInterpreter from Python",
@@ -101,7 +102,7 @@ const ob_backend ob_backends[] = {
      .bindings = {&compiled_model, &interpreter, &classic}},
     {"litert", "cpu", OB_BACKEND_RUNTIME, .usage = "litert:cpu", .formats = {"tflite"},
      .summary = "LiteRT's builtin kernels, without XNNPACK", .profile = "cpu",
-     .bindings = {&compiled_model, &interpreter, &classic}},
+     .arm_profile = "cpu-arm", .bindings = {&compiled_model, &interpreter, &classic}},
     {"litert", "ref", OB_BACKEND_RUNTIME, .usage = "litert:ref", .formats = {"tflite"},
      .summary = "LiteRT's reference kernels", .profile = "ref",
      .bindings = {&compiled_model, &interpreter, &classic}},
@@ -141,7 +142,8 @@ const ob_backend ob_backends[] = {
      .summary = "a program that speaks the runner protocol"},
     {"dump", NULL, OB_BACKEND_DUMP, .usage = "dump:PATH",
      .summary = "tensors in an .npz or a folder of .npy"},
-    {"torch"},
+    {"torch", NULL, OB_BACKEND_REFERENCE, .usage = "torch:FILE.py",
+     .summary = "a PyTorch module, as diff's --ref", .needs = "PyTorch in the Python that runs it"},
 };
 const size_t ob_backend_count = OB_COUNT(ob_backends);
 

@@ -12,6 +12,7 @@ typedef struct ob_binding {
   const char *module;   // the Python package that holds the runtime, or NULL
   const char *in_wheel; // a pattern for the library's place in that package, if not its name
   const char *install;  // the name that pip knows it by; without `module`, the whole instruction
+  const char *other_names[2]; // that the library has on devices and in AARs, or NULL
   // Why it would refuse this model or run it badly, or NULL. The function itself may be NULL.
   const char *(*obstacle)(const ob_model *model, const ob_session_options *options);
   // If not NULL, this binding can't tell what runs where. That one compiles the model first and
@@ -20,7 +21,7 @@ typedef struct ob_binding {
 } ob_binding;
 
 typedef enum ob_backend_kind {
-  OB_BACKEND_PLANNED, // in the contract, and not built yet
+  OB_BACKEND_REFERENCE, // diff handles it itself
   OB_BACKEND_ORACLE,
   OB_BACKEND_RUNTIME,
   OB_BACKEND_PROGRAM,
@@ -57,6 +58,7 @@ typedef struct ob_backend {
   const char *(*refusal)(const ob_graph *graph);
   // Completes a spec whose variant is the user's text, and puts it in the runtime's words. Or NULL.
   ob_error *(*resolve)(ob_arena *arena, ob_backend_spec *spec);
+  const char *arm_profile;  // if that is not `profile`
   const char *fp32_in_code; // how a program does what its precision=fp32 does, or NULL
   const char *needs;        // besides the runtime; only a model can put it to the test
 } ob_backend;
@@ -75,6 +77,8 @@ const char *ob_binding_via(const ob_binding *binding); // "c" or "python"
 
 // Whether the spec's via=, lib= and python= leave this binding open.
 bool ob_backend_allows(const ob_backend_spec *spec, const ob_binding *binding);
+
+bool ob_backend_names_library(const ob_backend *backend, const char *key);
 
 const char *ob_backend_value(const ob_backend_spec *spec, const char *key); // NULL if not given
 

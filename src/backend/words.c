@@ -44,11 +44,13 @@ ob_error *ob_words_split(ob_arena *arena, const char *text, const char *const **
 const char *ob_words_join(ob_arena *arena, const char *const *words) {
   ob_buffer text = {0};
   for (const char *const *word = words; *word; word++) {
-    ob_buffer_printf(&text, "%s%s", word == words ? "" : " ", **word ? "" : "''");
+    if (word != words) ob_buffer_printf(&text, " ");
     for (const char *next = *word; *next; next++) {
       bool is_special = strchr(blanks, *next) || strchr("'\"\\,@", *next);
       ob_buffer_printf(&text, "%s%c", is_special ? "\\" : "", *next);
     }
+    // A backslash at the end would seem to escape the comma or the @ that follows in a spec.
+    if (!**word || (*word)[strlen(*word) - 1] == '\\') ob_buffer_printf(&text, "''");
   }
   return ob_buffer_finish(&text, arena);
 }

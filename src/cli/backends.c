@@ -2,7 +2,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "backend/launch.h"
+#include "backend/device/device.h"
+#include "backend/device/remote.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "oracle/profile.h"
@@ -17,20 +18,27 @@ static bool flag_of(const json_t *json, const char *key) {
   return json_is_true(json_object_get(json, key));
 }
 
-static json_t *probe_binding(const ob_options *options, const ob_binding *binding) {
+// Only a lost link is an error.
+static ob_error *probe_binding(const ob_options *options, const ob_backend_spec *where,
+                               const ob_binding *binding, json_t *runtimes) {
   ob_runner *runner;
   ob_session_options settings = {.verbose = options->verbose};
-  ob_error *error = ob_launch_binding(&(ob_backend_spec){0}, binding, &settings, &runner);
+  ob_error *error = ob_launch_binding(where, binding, &settings, &runner);
+  if (error && error->code == OB_ERROR_IO) return error;
   ob_session_info info = error ? (ob_session_info){binding->runtime} : *ob_runner_info(runner);
-  json_t *json =
-      json_pack("{ss ss so sb so so so so}", "binding", binding->name, "via",
-                ob_binding_via(binding), "runtime", ob_json_text(info.runtime), "found", !error,
-                "version", ob_json_text(info.version), "location", ob_json_text(info.location),
-                "problem", ob_json_text(error ? error->message : NULL), "install",
-                ob_json_text(error ? ob_install_command(options->arena, binding, NULL) : NULL));
+  const char *install = !error         ? NULL
+                        : where->place ? error->hint
+                                       : ob_install_command(options->arena, binding, NULL);
+  json_array_append_new(runtimes,
+                        json_pack("{ss ss so sb so so so so}", "binding", binding->name, "via",
+                                  ob_binding_via(binding), "runtime", ob_json_text(info.runtime),
+                                  "found", !error, "version", ob_json_text(info.version),
+                                  "location", ob_json_text(info.location), "problem",
+                                  ob_json_text(error ? error->message : NULL), "install",
+                                  ob_json_text(install)));
   ob_error_destroy(error);
   ob_runner_destroy(runner);
-  return json;
+  return NULL;
 }
 
 // `runtimes` has an entry for each of ob_bindings.
@@ -42,7 +50,6 @@ static json_t *backend_json(ob_arena *arena, const ob_backend *backend, const js
         json_array_append_new(found, json_string((*binding)->name));
   const char *status = "ready";
   if (backend->needs) status = "untried";
-  if (backend->kind == OB_BACKEND_PLANNED) status = "not built yet";
   if (backend->kind == OB_BACKEND_RUNTIME && !json_array_size(found)) status = "missing";
   const char *name = backend->variant
                          ? ob_arena_format(arena, "%s:%s", backend->name, backend->variant)
@@ -64,47 +71,77 @@ static void print_runtime(ob_arena *arena, const json_t *runtime, const ob_style
 
 static void print_listing(ob_arena *arena, const json_t *json) {
   ob_style style = ob_style_for(stdout);
-  ob_buffer planned = {0};
   const json_t *backends = json_object_get(json, "backends");
+  const json_t *device = json_object_get(json, "device");
+  bool is_remote = json_is_string(json_object_get(json, "place"));
+  if (is_remote)
+    printf("%s: %s, %s, %s\n\n", text_of(arena, json, "place"), text_of(arena, device, "name"),
+           text_of(arena, device, "architecture"), text_of(arena, device, "system"));
   puts("backends");
   for (size_t i = 0; i < json_array_size(backends); i++) {
     const json_t *backend = json_array_get(backends, i);
     const char *status = text_of(arena, backend, "status");
-    if (ob_backends[i].kind == OB_BACKEND_PLANNED)
-      ob_buffer_printf(&planned, " %s", text_of(arena, backend, "name"));
-    else
-      printf("  %s%-9s%s%-30s%s\n", strcmp(status, "ready") == 0 ? style.good : style.doubtful,
-             status, style.plain, ob_backends[i].usage, ob_backends[i].summary);
+    printf("  %s%-9s%s%-30s%s\n", strcmp(status, "ready") == 0 ? style.good : style.doubtful,
+           status, style.plain, ob_backends[i].usage, ob_backends[i].summary);
     if (ob_backends[i].needs)
       printf("           %sneeds %s%s\n", style.dim, ob_backends[i].needs, style.plain);
   }
-  printf("  not built yet:%s\n\noracle profiles\n", ob_buffer_finish(&planned, arena));
+  puts("\noracle profiles");
   for (size_t i = 0; i < ob_profile_count; i++)
     printf("  %-13s%s\n", ob_profiles[i].name, ob_profiles[i].description);
-  printf("\nruntimes (OPBLAME_PYTHON names another Python than %s)\n",
-         text_of(arena, json, "python"));
+  if (is_remote)
+    puts("\nruntimes (lib= and python= name others)");
+  else
+    printf("\nruntimes (OPBLAME_PYTHON names another Python than %s)\n",
+           text_of(arena, json, "python"));
   const json_t *runtimes = json_object_get(json, "runtimes");
   for (size_t i = 0; i < json_array_size(runtimes); i++)
     print_runtime(arena, json_array_get(runtimes, i), &style);
 }
 
+// Gives a spec that has nothing but the operand's place, and the Python there.
+static ob_error *go_to_place(const ob_options *options, ob_backend_spec *out_where,
+                             const char **out_python) {
+  *out_where = (ob_backend_spec){0};
+  *out_python = ob_default_python(options->arena);
+  if (!options->operand_count) return NULL;
+  const char *place = options->operands[0] + (*options->operands[0] == '@');
+  ob_address address;
+  OB_TRY(ob_address_parse(options->arena, place, &address));
+  OB_TRY(ob_device_open(&address, options->verbose, &out_where->device));
+  out_where->place = place;
+  return ob_remote_python(out_where, out_python);
+}
+
 static ob_error *run_backends(const ob_options *options, int *out_status) {
-  json_t *runtimes = json_array(), *backends = json_array(), *profiles = json_array();
-  for (size_t i = 0; i < ob_binding_count; i++)
-    json_array_append_new(runtimes, probe_binding(options, ob_bindings[i]));
+  ob_backend_spec where;
+  const char *python;
+  OB_TRY(go_to_place(options, &where, &python));
+  json_t *runtimes = json_array();
+  ob_error *error = NULL;
+  for (size_t i = 0; i < ob_binding_count && !error; i++)
+    error = probe_binding(options, &where, ob_bindings[i], runtimes);
+  if (error) {
+    json_decref(runtimes);
+    return error;
+  }
+  json_t *backends = json_array(), *profiles = json_array();
   for (size_t i = 0; i < ob_backend_count; i++)
     json_array_append_new(backends, backend_json(options->arena, &ob_backends[i], runtimes));
   for (size_t i = 0; i < ob_profile_count; i++)
     json_array_append_new(profiles, json_string(ob_profiles[i].name));
-  json_t *json = json_pack("{si ss so so so so}", "schema", 1, "command", "backends", "python",
-                           ob_json_text(ob_default_python(options->arena)), "backends", backends,
-                           "profiles", profiles, "runtimes", runtimes);
+  ob_device_info device = where.device ? where.device->info : ob_device_info_here();
+  json_t *json = json_pack(
+      "{si ss so s{so so so} so so so so}", "schema", 1, "command", "backends", "place",
+      ob_json_text(where.place), "device", "name", ob_json_text(device.name), "architecture",
+      ob_json_text(device.architecture), "system", ob_json_text(device.system), "python",
+      ob_json_text(python), "backends", backends, "profiles", profiles, "runtimes", runtimes);
   if (ob_command_prints_text(options)) print_listing(options->arena, json);
   *out_status = OB_EXIT_PASS;
   return ob_command_write_json(options, json);
 }
 
 const ob_command ob_command_backends = {
-    "backends",      "", "list the runtimes found, and how to install the others", run_backends,
-    OB_TAKES_OUTPUT,
+    "backends",   "[@ssh://HOST | @adb]", "list the runtimes found, and how to install the others",
+    run_backends, OB_TAKES_OUTPUT,        .max_operands = 1,
 };

@@ -49,13 +49,14 @@ static ob_error *run(ob_arena *arena, ob_session *session, const ob_graph *graph
 }
 
 static json_t *describe(const ob_session_info *info) {
-  return json_pack("{so so so so so sI s[III] ss? sI}", "runtime", ob_json_text(info->runtime),
-                   "version", ob_json_text(info->version), "binding", ob_json_text(info->binding),
-                   "location", ob_json_text(info->location), "note", ob_json_text(info->note),
-                   "builds", (json_int_t)info->builds, "placement", (json_int_t)info->nodes,
-                   (json_int_t)info->delegated, (json_int_t)info->partitions, "precision",
-                   info->precision ? info->precision->name : NULL, "nanoseconds",
-                   (json_int_t)info->run_nanoseconds);
+  return json_pack(
+      "{so so so so so sI s[III] ss? sI s[ooo]}", "runtime", ob_json_text(info->runtime), "version",
+      ob_json_text(info->version), "binding", ob_json_text(info->binding), "location",
+      ob_json_text(info->location), "note", ob_json_text(info->note), "builds",
+      (json_int_t)info->builds, "placement", (json_int_t)info->nodes, (json_int_t)info->delegated,
+      (json_int_t)info->partitions, "precision", info->precision ? info->precision->name : NULL,
+      "nanoseconds", (json_int_t)info->run_nanoseconds, "device", ob_json_text(info->device.name),
+      ob_json_text(info->device.architecture), ob_json_text(info->device.system));
 }
 
 static json_t *describe_execution(const ob_session_info *info) {

@@ -6,7 +6,9 @@
 
 #include <cmocka.h>
 
+#include "backend/device/address.h"
 #include "backend/table.h"
+#include "backend/words.h"
 #include "oracle/profile.h"
 
 static ob_arena arena;
@@ -102,6 +104,44 @@ static void levels_and_cures_can_be_applied(void **state) {
   }
 }
 
+static void places_are_taken_apart(void **state) {
+  (void)state;
+  static const char *const cases[][2] = {
+      {"litert:cpu@ssh://board", "- board -"},
+      {"litert:cpu,lib=/a@b/c.so@ssh://me@corp.example@10.0.0.2:2222/",
+       "me@corp.example 10.0.0.2 2222"},
+      {"litert:cpu@ssh://root@[fe80::1%usb0]:22,via=c", "root fe80::1%usb0 22"},
+      {"litert:cpu@adb", "- - -"},
+      {"litert:cpu@adb://10.0.0.2:5555", "- 10.0.0.2:5555 -"},
+      {"litert:cpu@adb://adb-R5 (2)._adb-tls-connect._tcp", "- adb-R5 (2)._adb-tls-connect._tcp -"},
+  };
+  for (size_t i = 0; i < OB_COUNT(cases); i++) {
+    ob_backend_spec typed = parse(cases[i][0]), spec;
+    assert_null(ob_backend_with_option(&arena, &typed, "via", "c", &spec));
+    const ob_address *at = spec.address;
+    assert_string_equal(ob_arena_format(&arena, "%s %s %s", at->user ? at->user : "-",
+                                        at->host ? at->host : "-", at->port ? at->port : "-"),
+                        cases[i][1]);
+    assert_string_equal(spec.label, "litert:cpu");
+    assert_false(spec.shares_files);
+    assert_ptr_equal(spec.interruption, typed.interruption);
+  }
+}
+
+static void a_launcher_keeps_its_words(void **state) {
+  (void)state;
+  const char *text;
+  assert_null(ob_backend_add_launcher(&arena, "ort@adb",
+                                      " run -cpu A,b=off 'c d' \"e\\\"$f\" '' g@adb h\\\\", &text));
+  ob_backend_spec typed = parse(text), spec;
+  assert_null(ob_backend_with_option(&arena, &typed, "opt", "none", &spec));
+  static const char *const words[] = {"run", "-cpu", "A,b=off", "c d", "e\"$f", "", "g@adb", "h\\"};
+  assert_int_equal(ob_words_count(spec.launcher), OB_COUNT(words));
+  for (size_t i = 0; i < OB_COUNT(words); i++) assert_string_equal(spec.launcher[i], words[i]);
+  assert_string_equal(spec.place, "adb");
+  assert_int_equal(spec.levels.current, 0);
+}
+
 static void mistakes_are_named_with_a_way_out(void **state) {
   (void)state;
   static const char *const cases[][3] = {
@@ -134,10 +174,22 @@ static void mistakes_are_named_with_a_way_out(void **state) {
       {"ort:cuda,precision=fp16", "unknown precision 'fp16'", "tf32, fp32"},
       {"openvino:gpuu", "unknown device", "did you mean GPU?"},
       {"openvino,precison=fp32", "unknown option", "did you mean precision?"},
-      {"torch:model.py", "torch is not built yet", "opblame backends"},
-      {"litert:cpu,via=c@ssh://board", "(@ssh) is not built yet", "exec:"},
-      {"litert@adb", "(@adb) is not built yet", "exec:"},
-      {"tflm@board", "unknown place '@board'", "leave it out"},
+      {"torch:model.py", "only a reference for diff", "--ref torch:"},
+      {"tflm@board", "unknown place '@board'", "@ssh://"},
+      {"litert@ssh", "no such kind of place", "@ssh://"},
+      {"litert@ssh:board", "no such kind of place", "@ssh://"},
+      {"litert@ssh://", "host name is empty", "HOST"},
+      {"litert@ssh://-Fconfig", "can't start with '-'", "HOST"},
+      {"litert@ssh://-v@board", "user name can't start with '-'", "USER"},
+      {"litert@ssh://my board", "can't hold ' '", "~/.ssh/config"},
+      {"litert@ssh://$(true)", "can't hold '$'", "~/.ssh/config"},
+      {"litert@ssh://a;b@board", "user name can't hold ';'", "USER"},
+      {"litert@ssh://board/opt", "can't hold '/'", "HOST"},
+      {"litert@ssh://board:65536", "port '65536'", "PORT"},
+      {"litert@ssh://fe80::1", "port ':1'", "brackets"},
+      {"litert@adb://-d", "serial can't start with '-'", "SERIAL"},
+      {"oracle@adb", "runs only here", "leave out @adb"},
+      {"litert,launcher=qemu 'a", "open quote", "--launcher"},
   };
   for (size_t i = 0; i < OB_COUNT(cases); i++) {
     ob_backend_spec spec;
@@ -155,6 +207,8 @@ int main(void) {
       cmocka_unit_test(paths_may_hold_commas_and_at_signs),
       cmocka_unit_test(specs_are_put_in_the_runtimes_words),
       cmocka_unit_test(levels_and_cures_can_be_applied),
+      cmocka_unit_test(places_are_taken_apart),
+      cmocka_unit_test(a_launcher_keeps_its_words),
       cmocka_unit_test(mistakes_are_named_with_a_way_out),
   };
   int failures = cmocka_run_group_tests(tests, NULL, NULL);
