@@ -24,9 +24,10 @@ typedef struct ob_backend_spec {
   const char *profile; // the oracle profile that imitates it on x86-64 (or that it is), or NULL
   const char *place;   // "ssh://board", "adb"; NULL for this machine
   bool is_oracle;
-  const char *dump_path;   // not NULL for `dump:`, which has no sessions (data/dump.h reads it)
-  bool is_accelerator;     // running nothing on it is a fallback
-  bool has_fixed_shapes;   // it can't resize a model's inputs
+  const char *dump_path; // not NULL for `dump:`, which has no sessions (data/dump.h reads it)
+  const char *dump_map, *dump_format; // its map= and format=, or NULL
+  bool is_accelerator;                // running nothing on it is a fallback
+  bool has_fixed_shapes;              // it can't resize a model's inputs
   bool folds_quantization; // an op between dequantize and quantize nodes may run in integers
   ob_backend_levels levels;
   const ob_backend_cure *cures; // the least costly first; without those that it has already
@@ -94,7 +95,7 @@ typedef struct ob_kernel_count {
   size_t count;
 } ob_kernel_count;
 
-// The machine that runs a backend. Each text is "" if unknown, and lasts as long as the program.
+// The machine that runs a backend. Each text is "" if unknown.
 typedef struct ob_device_info {
   const char *name;         // "Google Pixel 7", "NXP i.MX8MPlus EVK board"; on a PC, its CPU
   const char *architecture; // the runner's, so an emulator's: "aarch64", "arm", "x86_64"

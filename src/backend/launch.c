@@ -78,7 +78,11 @@ static ob_error *start(ob_arena *arena, const ob_backend_spec *spec, const char 
                        ob_runner **out_runner) {
   OB_TRY(ob_runner_start(spec->device, ob_words_concat(arena, spec->launcher, command),
                          library_folders, timeout, verbose, out_runner));
-  ob_runner_info(*out_runner)->device = spec->device ? spec->device->info : ob_device_info_here();
+  ob_device_info *device = &ob_runner_info(*out_runner)->device;
+  if (device->name) // a program that reaches yet another machine has named it
+    *device = (ob_device_info){device->name, "", ""};
+  else
+    *device = spec->device ? spec->device->info : ob_device_info_here();
   return NULL;
 }
 

@@ -158,6 +158,7 @@ static ob_error *greet(ob_runner *runner) {
       .version = text_of(&hello, "version", ""),
       .binding = text_of(&hello, "binding", "the runner protocol"),
       .location = text_of(&hello, "location", ""),
+      .device.name = text_of(&hello, "device", NULL),
       .run_nanoseconds = -1,
       .log = "",
   };

@@ -9,6 +9,7 @@
 #include "backend/words.h"
 #include "oracle/profile.h"
 
+static const char dump_prefix[] = "dump:";
 static const char *const choosing_keys[] = {"via", "lib", "python", "runner", "launcher"};
 
 static ob_error *fail_unknown_backend(const char *name, const char *variant) {
@@ -192,10 +193,14 @@ static const char *take_variant(ob_arena *arena, const char *name, const char **
   return take(arena, text, is_program || is_list ? value_length(rest) : strcspn(rest, ",@"));
 }
 
+static bool is_dump(const char *text) {
+  return strncmp(text, dump_prefix, strlen(dump_prefix)) == 0;
+}
+
 // Cuts the place out of `text`. It belongs at the end, but options that follow it are understood.
 static ob_error *take_place(ob_arena *arena, const char **text, ob_backend_spec *spec) {
   const char *at = ob_address_find(*text);
-  if (!at || strncmp(*text, "dump:", strlen("dump:")) == 0) return NULL;
+  if (!at || is_dump(*text)) return NULL;
   const char *rest = at + 1;
   spec->place = take(arena, &rest, value_length(rest));
   *text = ob_arena_format(arena, "%.*s%s", (int)(at - *text), *text, rest);
@@ -204,11 +209,27 @@ static ob_error *take_place(ob_arena *arena, const char **text, ob_backend_spec 
   return ob_address_parse(arena, spec->place, address);
 }
 
+// Cuts map= and format= off the end of a dump's text, unless they are part of its path.
+static void take_dump_options(ob_arena *arena, const char **text, ob_backend_spec *spec) {
+  if (!is_dump(*text) || access(*text + strlen(dump_prefix), F_OK) == 0) return;
+  char *copy = ob_arena_format(arena, "%s", *text);
+  for (char *next = copy + strlen(copy); next > copy; next--) {
+    const char **value = strncmp(next, ",map=", strlen(",map=")) == 0         ? &spec->dump_map
+                         : strncmp(next, ",format=", strlen(",format=")) == 0 ? &spec->dump_format
+                                                                              : NULL;
+    if (!value) continue;
+    if (!*value) *value = strchr(next, '=') + 1;
+    *next = '\0';
+  }
+  *text = copy;
+}
+
 ob_error *ob_backend_parse(ob_arena *arena, const char *text, ob_backend_spec *out_spec) {
   ob_backend_spec *spec = out_spec;
   *spec = (ob_backend_spec){.text = ob_arena_format(arena, "%s", text)};
   spec->interruption = OB_NEW(arena, ob_interruption, 1);
   OB_TRY(take_place(arena, &text, spec));
+  take_dump_options(arena, &text, spec);
   const char *name = take(arena, &text, strcspn(text, ":,@"));
   const char *variant = take_variant(arena, name, &text);
   OB_TRY(find_backend(name, variant, &spec->backend));
@@ -222,6 +243,7 @@ ob_error *ob_backend_parse(ob_arena *arena, const char *text, ob_backend_spec *o
   spec->profile = backend->profile;
   spec->is_accelerator = backend->is_accelerator;
   spec->has_fixed_shapes = backend->has_fixed_shapes;
+  spec->folds_quantization = backend->kind == OB_BACKEND_PROGRAM; // it may wrap any runtime
   spec->runner_variant = backend->variant;
   ob_error *error = parse_options(arena, text, spec);
   if (error) return ob_error_context(error, "%s", spec->label);

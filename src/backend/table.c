@@ -140,8 +140,8 @@ const ob_backend ob_backends[] = {
      .fp32_in_code = "the property INFERENCE_PRECISION_HINT=f32"},
     {"exec", NULL, OB_BACKEND_PROGRAM, .usage = "exec:PROGRAM",
      .summary = "a program that speaks the runner protocol"},
-    {"dump", NULL, OB_BACKEND_DUMP, .usage = "dump:PATH",
-     .summary = "tensors in an .npz or a folder of .npy"},
+    {"dump", NULL, OB_BACKEND_DUMP, .usage = "dump:PATH[,map=FILE]",
+     .summary = "tensors captured elsewhere: arrays, or a vendor's layer dump"},
     {"torch", NULL, OB_BACKEND_REFERENCE, .usage = "torch:FILE.py",
      .summary = "a PyTorch module, as diff's --ref", .needs = "PyTorch in the Python that runs it"},
 };

@@ -118,11 +118,22 @@ static ob_error *store(const slot *place, const char *value, int argc, ob_arena 
   return NULL;
 }
 
-// As itself, or as in NAME=PATH and dump:PATH.
+// As itself, or as a part of it, as in NAME=PATH and dump:PATH,map=PATH.
 static bool names_file(const char *word, const char *path) {
-  const char *named = strchr(word, '='), *prefixed = strchr(word, ':');
-  return ob_file_is_same(path, word) || (named && ob_file_is_same(path, named + 1)) ||
-         (prefixed && ob_file_is_same(path, prefixed + 1));
+  char *text = ob_format("%s", word);
+  bool is_named = false;
+  for (char *start = text; *start && !is_named; start++) {
+    if (start > text && !strchr("=:", start[-1])) continue;
+    is_named = ob_file_is_same(path, start);
+    for (char *end = start; !is_named && (end = strpbrk(end, ",@")); end++) {
+      char separator = *end;
+      *end = '\0';
+      is_named = ob_file_is_same(path, start);
+      *end = separator;
+    }
+  }
+  free(text);
+  return is_named;
 }
 
 static bool is_source(const slot *slots, const ob_options *options, const char *path) {

@@ -37,6 +37,10 @@ static void names_give_labels_and_profiles(void **state) {
 static void paths_may_hold_commas_and_at_signs(void **state) {
   (void)state;
   assert_string_equal(parse("dump:/a,b=c@adb").dump_path, "/a,b=c@adb");
+  ob_backend_spec dump = parse("dump:/a,b=c,format=tidl,map=/d,e");
+  assert_string_equal(dump.label, "dump:/a,b=c");
+  assert_string_equal(dump.dump_format, "tidl");
+  assert_string_equal(dump.dump_map, "/d,e");
   assert_string_equal(parse("exec:/a,b/me@sshd/run,mode=x").variant, "/a,b/me@sshd/run");
   ob_backend_spec spec = parse("litert:external,delegate=/a,b/c=d@e.so,units=1,2,via=c");
   assert_string_equal(ob_backend_value(&spec, "delegate"), "/a,b/c=d@e.so");
