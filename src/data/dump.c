@@ -1,184 +1,77 @@
 #include "data/dump.h"
 
+#include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/text.h"
 #include "data/dump_items.h"
-#include "data/pb.h"
 #include "data/trace_console.h"
 
-enum { MAX_PREFIX_DEPTH = 4 };
+typedef struct census {
+  size_t matched, gaps;
+  bool has_inputs;
+} census;
 
-static ob_error *collect(ob_dump *dump, const ob_entry *container, const char *prefix) {
-  ob_entry *entries;
-  size_t count;
-  OB_TRY(ob_entry_list(container, &dump->arena, &entries, &count));
-  bool is_test_set;
-  OB_TRY(ob_pb_name_entries(dump->graph, dump->names, entries, count, &dump->arena, &is_test_set));
-  for (const ob_entry *entry = entries; entry < entries + count; entry++) {
-    const char *path = ob_arena_format(&dump->arena, "%s%s", prefix, entry->key);
-    if (entry->kind == OB_ENTRY_FOLDER || entry->kind == OB_ENTRY_NPZ)
-      OB_TRY(collect(dump, entry, ob_arena_format(&dump->arena, "%s/", path)));
-    else if (entry->kind == OB_ENTRY_NPY || entry->kind == OB_ENTRY_TENSOR)
-      ob_buffer_append(&dump->found, &(ob_dump_item){entry, path}, sizeof(ob_dump_item));
-    else
-      ob_tally_add(&dump->unmatched, entry->name);
+static census count_layers(const ob_dump *dump, const ob_dump_options *options) {
+  census counted = {.has_inputs = true};
+  for (size_t t = 0; t < dump->graph->tensor_count; t++)
+    counted.matched += ob_dump_has(dump, (int32_t)t);
+  for (size_t i = 0; i < dump->graph->input_count; i++)
+    counted.has_inputs &= ob_dump_has(dump, dump->graph->inputs[i]) ||
+                          (options->samples && ob_samples_is_given(options->samples, i));
+  const ob_alignment *alignment = ob_dump_alignment(dump);
+  for (size_t i = 0; alignment && i < alignment->count; i++)
+    counted.gaps += ob_fate_is_gap(alignment->placings[i].outcome);
+  return counted;
+}
+
+static ob_error *align(ob_dump *dump, const ob_dump_options *options) {
+  if (!dump->detection.format)
+    OB_TRY(ob_dump_detect(&dump->root, "plain", &dump->arena, &dump->detection));
+  return ob_recording_open(&dump->detection, dump->model, dump->graph_index, options,
+                           &dump->recording);
+}
+
+// Takes the error of matching by names, or NULL. Alignment replaces that if it finds more.
+static ob_error *try_alignment(ob_dump *dump, const ob_dump_options *options, ob_error *error) {
+  size_t by_name = error ? 0 : count_layers(dump, options).matched;
+  bool has_misfits = error && dump->group_count;
+  ob_error_destroy(align(dump, options));
+  census found = dump->recording ? count_layers(dump, options) : (census){0};
+  bool is_better = has_misfits ? found.has_inputs && found.matched && !found.gaps
+                               : found.matched > by_name || found.gaps;
+  if (is_better && (error || ob_recording_sample_count(dump->recording) == dump->samples)) {
+    ob_error_destroy(error);
+    return NULL;
   }
-  return NULL;
+  ob_recording_close(dump->recording);
+  dump->recording = NULL;
+  return error;
 }
 
-static const char *after_prefix(const char *path, int depth) {
-  for (; path && depth > 0; depth--) {
-    path = strchr(path, '/');
-    if (path) path++;
-  }
-  return path;
-}
-
-static ob_match match_at(const ob_names *names, const ob_dump_item *candidate, int depth) {
-  const char *name = after_prefix(candidate->path, depth);
-  if (!name) return (ob_match){OB_ABSENT, OB_ABSENT, OB_ABSENT};
-  return ob_names_find(names, name,
-                       !candidate->entry->is_member && candidate->entry->kind != OB_ENTRY_TENSOR);
-}
-
-static bool is_match(ob_match match) {
-  return match.named != OB_ABSENT || match.numbered != OB_ABSENT;
-}
-
-// Names hold '/' too, so the sample's prefix is as deep as lets the most entries match.
-static int prefix_depth(const ob_names *names, const ob_dump_item *items, size_t count) {
-  int best = 0;
-  size_t most = 0;
-  for (int depth = 0; depth <= MAX_PREFIX_DEPTH && most < count; depth++) {
-    size_t matches = 0;
-    for (size_t i = 0; i < count; i++) matches += is_match(match_at(names, &items[i], depth));
-    if (matches > most) most = matches, best = depth;
-  }
-  return best;
-}
-
-static ob_error *ambiguous(ob_dump *dump, const ob_dump_item *entry, int32_t first,
-                           int32_t second) {
-  ob_arena *arena = &dump->arena;
-  const char *prefix = dump->model->index_prefix;
-  ob_error *error =
-      ob_fail(OB_ERROR_DATA, "%s could be tensor %d (%s) or tensor %d (%s)",
-              ob_entry_place(entry->entry, arena), first, ob_dump_name(dump, first, arena), second,
-              ob_dump_name(dump, second, arena));
-  if (!prefix) return ob_error_hint(error, "use an .npz, whose keys can be the exact names");
-  return ob_error_hint(error, "name every entry by its tensor's index, as in %s%d", prefix, first);
-}
-
-// Where tensors are themselves called "t3", the other entries tell names from indices.
-static ob_error *resolve(ob_dump *dump, ob_dump_item *items, size_t count) {
-  bool uses_names = false, uses_indices = false;
-  for (size_t i = 0; i < count; i++) {
-    uses_names |= items[i].match.named != OB_ABSENT && items[i].match.numbered == OB_ABSENT;
-    uses_indices |= items[i].match.named == OB_ABSENT && items[i].match.numbered != OB_ABSENT;
-  }
-  for (ob_dump_item *at = items; at < items + count; at++) {
-    ob_match match = at->match;
-    if (match.named != OB_ABSENT && match.numbered != OB_ABSENT && match.named != match.numbered &&
-        uses_names == uses_indices)
-      return ambiguous(dump, at, match.numbered, match.named);
-    bool by_index = match.numbered != OB_ABSENT && (uses_indices || match.named == OB_ABSENT);
-    if (!by_index && match.rival != OB_ABSENT) return ambiguous(dump, at, match.named, match.rival);
-    at->tensor = by_index ? match.numbered : match.named;
-  }
-  return NULL;
-}
-
-static int compare_items(const void *a, const void *b) {
-  const ob_dump_item *left = a, *right = b;
-  int order = ob_natural_compare(left->prefix, right->prefix);
-  return order ? order : (left->tensor > right->tensor) - (left->tensor < right->tensor);
-}
-
-// Leaves only the items that are tensors of the model, sorted by sample.
-static ob_error *match_items(ob_dump *dump, ob_dump_item *items, size_t *count) {
-  const ob_names *names = dump->names;
-  int depth = prefix_depth(names, items, *count);
-  for (size_t i = 0; i < *count; i++) items[i].match = match_at(names, &items[i], depth);
-  OB_TRY(resolve(dump, items, *count));
-  size_t kept = 0;
-  for (ob_dump_item *at = items; at < items + *count; at++) {
-    const ob_tensor *tensor = at->tensor == OB_ABSENT ? NULL : &dump->graph->tensors[at->tensor];
-    if (!tensor) {
-      ob_tally_add(&dump->unmatched, at->path);
-    } else if (tensor->data || !ob_dtype_is_numeric(tensor->dtype)) {
-      dump->has_constants |= tensor->data != NULL;
-    } else {
-      int length = depth ? (int)(after_prefix(at->path, depth) - at->path) - 1 : 0;
-      at->prefix = ob_arena_format(&dump->arena, "%.*s", length, at->path);
-      items[kept++] = *at;
-    }
-  }
-  *count = kept;
-  if (kept) qsort(items, kept, sizeof *items, compare_items);
-  return NULL;
-}
-
-static ob_error *form_groups(ob_dump *dump, ob_dump_item *items, size_t count) {
-  dump->groups = OB_NEW(&dump->arena, ob_dump_group, count);
-  for (ob_dump_item *at = items; at < items + count; at++) {
-    if (at == items || strcmp(at->prefix, at[-1].prefix) != 0)
-      dump->groups[dump->group_count++].items = at;
-    else if (at->tensor == at[-1].tensor)
-      return ob_error_hint(ob_fail(OB_ERROR_DATA, "%s and %s are both tensor %s",
-                                   ob_entry_place(at[-1].entry, &dump->arena),
-                                   ob_entry_place(at->entry, &dump->arena),
-                                   ob_dump_name(dump, at->tensor, &dump->arena)),
-                           "keep one of them; each sample needs its own subfolder");
-    dump->groups[dump->group_count - 1].item_count++;
-    dump->presence[at->tensor]++;
-  }
-  for (ob_dump_group *each = dump->groups; each < dump->groups + dump->group_count; each++) {
-    each->first = dump->samples;
-    bool *is_doubtful = ob_alloc(dump->graph->tensor_count, sizeof *is_doubtful);
-    ob_error *error = ob_dump_fit_group(dump, each, is_doubtful);
-    free(is_doubtful);
-    if (error) return error;
-    dump->samples += each->samples;
-  }
-  return NULL;
-}
-
-static ob_error *nothing_matches(ob_dump *dump) {
-  ob_arena *arena = &dump->arena;
-  const char *prefix = dump->model->index_prefix;
-  ob_error *error = ob_fail(OB_ERROR_DATA, "the dump %s holds no input or result of this model%s%s",
-                            dump->root.path, dump->unmatched.count ? ", only " : "",
-                            ob_tally_text(&dump->unmatched, arena));
-  return ob_error_hint(error, "save each tensor as an .npy named after it%s",
-                       prefix ? ob_arena_format(arena, ", or as %s<index>.npy", prefix) : "");
-}
-
-static ob_error *load(ob_dump *dump, const char *path) {
+static ob_error *load(ob_dump *dump, const char *path, const ob_dump_options *options) {
   OB_TRY(ob_entry_at(path, &dump->arena, &dump->root));
-  if (dump->root.kind != OB_ENTRY_FOLDER && dump->root.kind != OB_ENTRY_NPZ)
-    return ob_error_hint(ob_fail(OB_ERROR_USAGE, "the dump %s is no .npz and no folder", path),
-                         "give an .npz, or the folder that holds the .npy or .pb files");
-  int32_t *tensors = OB_NEW(&dump->arena, int32_t, dump->graph->tensor_count);
-  for (size_t t = 0; t < dump->graph->tensor_count; t++) tensors[t] = (int32_t)t;
-  dump->names = ob_names_create(dump->model, dump->graph_index, tensors, dump->graph->tensor_count,
-                                &dump->arena);
-  OB_TRY(collect(dump, &dump->root, ""));
-  ob_dump_item *items = (ob_dump_item *)dump->found.data;
-  size_t count = dump->found.size / sizeof *items;
-  if (count) OB_TRY(match_items(dump, items, &count));
-  if (!count) return nothing_matches(dump);
-  return form_groups(dump, items, count);
+  OB_TRY(ob_dump_detect(&dump->root, options->format, &dump->arena, &dump->detection));
+  if (dump->detection.format || options->map) return align(dump, options);
+  ob_error *error = ob_dump_match_names(dump);
+  return (error ? dump->needs_alignment : dump->unmatched.count > 0)
+             ? try_alignment(dump, options, error)
+             : error;
 }
 
 ob_error *ob_dump_open(const char *path, const ob_model *model, size_t graph, ob_dump **out_dump) {
+  return ob_dump_open_with(path, model, graph, &(ob_dump_options){0}, out_dump);
+}
+
+ob_error *ob_dump_open_with(const char *path, const ob_model *model, size_t graph,
+                            const ob_dump_options *options, ob_dump **out_dump) {
   if (ob_console_log_is(path)) return ob_console_log_open(path, model, graph, out_dump);
   ob_dump *dump = ob_alloc(1, sizeof *dump);
   *dump = (ob_dump){model, graph, &model->graphs[graph]};
   dump->presence = OB_NEW(&dump->arena, size_t, dump->graph->tensor_count);
   dump->windows = OB_NEW(&dump->arena, ob_npy_window, dump->graph->tensor_count);
-  ob_error *error = load(dump, path);
+  dump->grids = OB_NEW(&dump->arena, ob_value_grid *, dump->graph->tensor_count);
+  ob_error *error = load(dump, path, options);
   if (error) ob_dump_close(dump);
   *out_dump = error ? NULL : dump;
   return error;
@@ -186,6 +79,7 @@ ob_error *ob_dump_open(const char *path, const ob_model *model, size_t graph, ob
 
 void ob_dump_close(ob_dump *dump) {
   if (!dump) return;
+  ob_recording_close(dump->recording);
   ob_inner_shapes_clear(&dump->inner);
   for (size_t t = 0; t < dump->graph->tensor_count; t++) ob_npy_window_clear(&dump->windows[t]);
   ob_reader_close(&dump->reader);
@@ -195,10 +89,11 @@ void ob_dump_close(ob_dump *dump) {
 }
 
 size_t ob_dump_sample_count(const ob_dump *dump) {
-  return dump->samples;
+  return dump->recording ? ob_recording_sample_count(dump->recording) : dump->samples;
 }
 
 bool ob_dump_has(const ob_dump *dump, int32_t tensor) {
+  if (dump->recording) return ob_recording_has(dump->recording, tensor);
   return tensor != OB_ABSENT && dump->presence[tensor] == dump->group_count;
 }
 
@@ -213,47 +108,80 @@ static const ob_dump_group *group_of(const ob_dump *dump, size_t sample) {
 }
 
 const char *ob_dump_label(const ob_dump *dump, size_t sample, ob_arena *arena) {
+  if (dump->recording)
+    return ob_arena_format(arena, "%s", ob_recording_label(dump->recording, sample));
   const ob_dump_group *holder = group_of(dump, sample);
   const char *name = *holder->items->prefix ? holder->items->prefix : dump->root.name;
   if (holder->samples == 1) return ob_arena_format(arena, "%s", name);
   return ob_arena_format(arena, "%s[%zu]", name, sample - holder->first);
 }
 
-ob_error *ob_dump_read(ob_dump *dump, size_t sample, ob_arena *arena, ob_array *out_values) {
+static int locate_tensor(const void *tensor, const void *item) {
+  return *(const int32_t *)tensor - ((const ob_dump_item *)item)->tensor;
+}
+
+static ob_error *read_tensor(ob_dump *dump, size_t sample, int32_t tensor, ob_arena *arena,
+                             ob_array *out_values) {
+  if (dump->recording) return ob_recording_read(dump->recording, sample, tensor, arena, out_values);
   const ob_dump_group *holder = group_of(dump, sample);
-  for (const ob_dump_item *at = holder->items; at < holder->items + holder->item_count; at++) {
-    if (!ob_dump_has(dump, at->tensor)) continue;
-    ob_array *value = &out_values[at->tensor];
-    *value = ob_array_create(arena, dump->graph->tensors[at->tensor].dtype, &at->shape);
-    ob_arena scratch = {0};
-    ob_error *error = ob_dump_read_item(dump, holder, at, sample, &scratch, value);
-    ob_arena_clear(&scratch);
-    if (error) return error;
-  }
+  const ob_dump_item *item =
+      bsearch(&tensor, holder->items, holder->item_count, sizeof *item, locate_tensor);
+  *out_values = ob_array_create(arena, dump->graph->tensors[tensor].dtype, &item->shape);
+  ob_arena scratch = {0};
+  ob_error *error = ob_dump_read_item(dump, holder, item, sample, &scratch, out_values);
+  ob_arena_clear(&scratch);
+  return error;
+}
+
+ob_error *ob_dump_read(ob_dump *dump, size_t sample, ob_arena *arena, ob_array *out_values) {
+  for (int32_t t = 0; t < (int32_t)dump->graph->tensor_count; t++)
+    if (ob_dump_has(dump, t)) OB_TRY(read_tensor(dump, sample, t, arena, &out_values[t]));
   return NULL;
 }
 
-const char *ob_dump_describe(const ob_dump *dump, ob_arena *arena) {
-  size_t matched = 0, converted = 0;
-  ob_tally partial = {0};
-  for (size_t t = 0; t < dump->graph->tensor_count; t++) {
-    if (ob_dump_has(dump, (int32_t)t))
-      matched++;
-    else if (dump->presence[t])
-      ob_tally_add(&partial, ob_dump_name(dump, (int32_t)t, arena));
-  }
-  const ob_dump_group *first = dump->groups;
-  for (const ob_dump_item *at = first->items; at < first->items + first->item_count; at++)
-    converted += at->npy.dtype != dump->graph->tensors[at->tensor].dtype;
+typedef struct tensor_source {
+  ob_dump *dump;
+  int32_t tensor;
+} tensor_source;
 
-  ob_buffer text = {0};
-  ob_buffer_printf(&text, "%zu tensor%s matched in %zu sample%s", matched, ob_plural(matched),
-                   dump->samples, ob_plural(dump->samples));
-  if (converted) ob_buffer_printf(&text, ", %zu of them converted to the model's type", converted);
-  if (partial.count)
-    ob_buffer_printf(&text, "; not in every sample, so unused: %s", ob_tally_text(&partial, arena));
-  if (dump->has_constants) ob_buffer_printf(&text, "; constants unused");
-  if (dump->unmatched.count)
-    ob_buffer_printf(&text, "; no tensor matches %s", ob_tally_text(&dump->unmatched, arena));
-  return ob_buffer_finish(&text, arena);
+static ob_error *read_source(void *context, size_t sample, ob_arena *arena, ob_array *out) {
+  const tensor_source *source = context;
+  return read_tensor(source->dump, sample, source->tensor, arena, out);
+}
+
+// Integers that were printed have no width, so they get the narrowest that holds them.
+static void narrow(ob_value_grid *grid) {
+  double low = grid->lowest / *grid->steps + *grid->zero_points,
+         high = grid->highest / *grid->steps + *grid->zero_points;
+  grid->is_signed = low < -0.5;
+  grid->bits = high - fmin(low, 0) < UINT8_MAX + 0.5 ? 8 : 16;
+}
+
+ob_error *ob_dump_grid(ob_dump *dump, int32_t tensor, const ob_value_grid **out_grid) {
+  *out_grid = dump->grids[tensor];
+  if (*out_grid) return NULL;
+  ob_value_grid *grid = OB_NEW(&dump->arena, ob_value_grid, 1);
+  tensor_source source = {dump, tensor};
+  size_t samples = ob_dump_sample_count(dump);
+  if (dump->recording) OB_TRY(ob_recording_grid(dump->recording, tensor, grid));
+  if (grid->bits) OB_TRY(ob_grid_confirm(read_source, &source, samples, grid));
+  if (grid->bits > 16) narrow(grid);
+  if (!grid->bits && ob_dtype_is_float(dump->graph->tensors[tensor].dtype))
+    OB_TRY(ob_grid_infer(read_source, &source, samples, &dump->arena, grid));
+  *out_grid = dump->grids[tensor] = grid;
+  return NULL;
+}
+
+const ob_alignment *ob_dump_alignment(const ob_dump *dump) {
+  return dump->recording ? ob_recording_alignment(dump->recording) : NULL;
+}
+
+const char *ob_dump_describe(const ob_dump *dump, ob_arena *arena) {
+  const ob_alignment *alignment = ob_dump_alignment(dump);
+  if (!alignment) return ob_dump_describe_names(dump, arena);
+  size_t samples = ob_dump_sample_count(dump);
+  return ob_arena_format(arena, "%s, %zu of %zu layer%s matched in %zu sample%s%s%s",
+                         alignment->title, count_layers(dump, &(ob_dump_options){0}).matched,
+                         alignment->count, ob_plural(alignment->count), samples, ob_plural(samples),
+                         alignment->note ? "; " : "", alignment->note ? alignment->note : "");
 }

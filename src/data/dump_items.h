@@ -5,6 +5,7 @@
 #include "data/inner_shapes.h"
 #include "data/names.h"
 #include "data/npy.h"
+#include "data/vendor/recording.h"
 
 // An array in the dump.
 typedef struct ob_dump_item {
@@ -40,11 +41,20 @@ struct ob_dump {
   bool has_constants; // they are not used, since the model has its own
   ob_reader reader;
   ob_npy_window *windows; // per tensor
+  bool needs_alignment;   // names, types or shapes are not the model's
+
+  ob_detection detection;
+  ob_recording *recording; // if it is not NULL, it stands in for the items
+  ob_value_grid **grids;   // per tensor, once they are found
 };
 
 static inline const char *ob_dump_name(const ob_dump *dump, int32_t tensor, ob_arena *arena) {
   return ob_names_call(dump->model, dump->graph_index, tensor, arena);
 }
+
+// Matches arrays by their names alone (dump_names.c).
+OB_MUST_USE ob_error *ob_dump_match_names(ob_dump *dump);
+const char *ob_dump_describe_names(const ob_dump *dump, ob_arena *arena);
 
 // Opens a group's items, and sets their shapes and its number of samples. `is_doubtful` is scratch
 // space: a false for each tensor.

@@ -55,6 +55,7 @@ static ob_error *examine(ob_entry *entry) {
   entry->size = (uint64_t)status.st_size;
   entry->device = status.st_dev;
   entry->inode = status.st_ino;
+  entry->modified = status.st_mtime;
   if (S_ISDIR(status.st_mode)) {
     entry->kind = OB_ENTRY_FOLDER;
     entry->key = entry->name;

@@ -23,6 +23,7 @@ typedef struct ob_entry {
   uint64_t size;
   const struct ob_entry *parent;
   uint64_t device, inode;
+  int64_t modified; // in seconds
 } ob_entry;
 
 // A path that the user named. A file of no known kind is taken as raw.

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef enum alias_kind { OWN, SIGNATURE, FLATTENED, NUMBERED } alias_kind;
+typedef enum alias_kind { OWN, SIGNATURE, FLATTENED, OP, NUMBERED } alias_kind;
 
 typedef struct alias {
   alias_kind kind;
@@ -39,10 +39,10 @@ static void add_name(ob_names *names, alias_kind kind, const char *text, int32_t
       (alias){FLATTENED, flatten(ob_arena_format(arena, "%s", text)), tensor};
 }
 
-const ob_names *ob_names_create(const ob_model *model, size_t graph, const int32_t *tensors,
-                                size_t count, ob_arena *arena) {
+static ob_names *create(const ob_model *model, size_t graph, const int32_t *tensors, size_t count,
+                        size_t ops, ob_arena *arena) {
   ob_names *names = OB_NEW(arena, ob_names, 1);
-  names->aliases = OB_NEW(arena, alias, 5 * count);
+  names->aliases = OB_NEW(arena, alias, 5 * count + ops);
   const ob_signature *signature = ob_model_signature(model, graph);
   for (size_t i = 0; i < count; i++) {
     int32_t tensor = tensors[i];
@@ -52,8 +52,26 @@ const ob_names *ob_names_create(const ob_model *model, size_t graph, const int32
       names->aliases[names->count++] =
           (alias){NUMBERED, ob_arena_format(arena, "%s%d", model->index_prefix, tensor), tensor};
   }
+  for (size_t n = 0; n < ops; n++) {
+    const ob_node *node = &model->graphs[graph].nodes[n];
+    if (node->name && *node->name && node->output_count && node->outputs[0] != OB_ABSENT)
+      names->aliases[names->count++] =
+          (alias){OP, flatten(ob_arena_format(arena, "%s", node->name)), node->outputs[0]};
+  }
   qsort(names->aliases, names->count, sizeof(alias), compare_aliases);
   return names;
+}
+
+const ob_names *ob_names_create(const ob_model *model, size_t graph, const int32_t *tensors,
+                                size_t count, ob_arena *arena) {
+  return create(model, graph, tensors, count, 0, arena);
+}
+
+const ob_names *ob_names_of_layers(const ob_model *model, size_t graph, ob_arena *arena) {
+  size_t count = model->graphs[graph].tensor_count;
+  int32_t *tensors = OB_NEW(arena, int32_t, count);
+  for (size_t t = 0; t < count; t++) tensors[t] = (int32_t)t;
+  return create(model, graph, tensors, count, model->graphs[graph].node_count, arena);
 }
 
 // The first tensor with this alias, other than `except`.
@@ -77,8 +95,8 @@ static int32_t find(const ob_names *names, alias_kind kind, const char *text, in
 ob_match ob_names_find(const ob_names *names, const char *text, bool is_file_name) {
   ob_match match = {OB_ABSENT, OB_ABSENT, find(names, NUMBERED, text, OB_ABSENT)};
   char *flat = flatten(ob_format("%s", text));
-  for (alias_kind kind = OWN; kind <= FLATTENED && match.named == OB_ABSENT; kind++) {
-    const char *wanted = kind == FLATTENED ? flat : text;
+  for (alias_kind kind = OWN; kind <= OP && match.named == OB_ABSENT; kind++) {
+    const char *wanted = kind >= FLATTENED ? flat : text;
     match.named = find(names, kind, wanted, OB_ABSENT);
     match.rival = find(names, kind, wanted, match.named);
   }

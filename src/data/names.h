@@ -15,6 +15,9 @@ typedef struct ob_match {
 const ob_names *ob_names_create(const ob_model *model, size_t graph, const int32_t *tensors,
                                 size_t count, ob_arena *arena);
 
+// Over all tensors, and an op's own name stands for its first result where no tensor has it.
+const ob_names *ob_names_of_layers(const ob_model *model, size_t graph, ob_arena *arena);
+
 // A file's name may have been flattened, so there "a_b" has "a/b" as a rival.
 ob_match ob_names_find(const ob_names *names, const char *text, bool is_file_name);
 

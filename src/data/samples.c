@@ -179,6 +179,10 @@ static uint64_t number_of(const ob_samples *samples, size_t index) {
   return (start + index % samples->space * samples->stride) % samples->space;
 }
 
+bool ob_samples_is_given(const ob_samples *samples, size_t input) {
+  return samples->feeds[input].samples > 0;
+}
+
 ob_error *ob_samples_read(ob_samples *samples, size_t index, ob_arena *arena,
                           ob_array *out_inputs) {
   uint64_t number = samples->space ? number_of(samples, index) : 0;

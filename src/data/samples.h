@@ -23,6 +23,7 @@ OB_MUST_USE ob_error *ob_samples_open(const ob_model *model, size_t graph,
                                       const ob_sample_options *options, ob_samples **out_samples);
 void ob_samples_close(ob_samples *samples); // accepts NULL
 
+bool ob_samples_is_given(const ob_samples *samples, size_t input); // and not generated
 size_t ob_samples_count(const ob_samples *samples);
 const ob_shape *ob_samples_shapes(const ob_samples *samples); // per input; the same in all samples
 
