@@ -65,6 +65,7 @@ def test_numpy_opens_it_and_it_describes_itself(chain, tmp_path):
     assert manifest["model"]["sha256"] == hashlib.sha256(chain.read_bytes()).hexdigest()
     assert manifest["backend"]["name"] == "litert:xnnpack"
     assert manifest["runtime"]["version"] and manifest["placement"]["delegated"] == 6
+    assert manifest["device"]["architecture"] == os.uname().machine
     named = {entry["name"]: arrays[entry["array"]] for entry in manifest["tensors"]}
     np.testing.assert_array_equal(arrays["inputs/0"], x)
     np.testing.assert_allclose(named["act0"], np.tanh(named["fc0"]), atol=1e-6)
@@ -291,16 +292,23 @@ def test_format_1_stays_readable(tmp_path, chain):
         assert words in refusal("diff", model, "--on", by_the_book(model, path, **changes))
 
 
-@pytest.mark.parametrize("outputs", [1, 6])
-def test_a_runner_that_dies_leaves_the_old_file(chain, tmp_path, outputs):
+@pytest.mark.parametrize(
+    ("outputs", "run", "how", "words"),
+    [
+        (1, 2, signal.SIGABRT, "no trace was written"),
+        (6, 2, signal.SIGABRT, "no trace was written"),
+        (6, 0, signal.SIGTERM, "SIGTERM"),
+    ],
+)
+def test_a_runner_that_dies_leaves_the_old_file(chain, tmp_path, outputs, run, how, words):
     def tamper(run):
-        if run.number == 2 and len(run.outputs) == OUTPUTS:  # noqa: F821
-            os.abort()
+        if (len(run.outputs), run.number) == WHEN:  # noqa: F821
+            os.kill(os.getpid(), HOW)  # noqa: F821
 
     (out := tmp_path / "out").mkdir()
     (out / "t.npz").write_text("old")
-    runner = tampering(tmp_path / "runner", tamper, OUTPUTS=outputs)
-    assert "no trace was written" in refusal("record", chain, "--on", runner, "-o", out / "t.npz")
+    runner = tampering(tmp_path / "runner", tamper, WHEN=(outputs, run), HOW=int(how))
+    assert words in refusal("record", chain, "--on", runner, "-o", out / "t.npz")
     assert {file.name: file.read_text() for file in out.iterdir()} == {"t.npz": "old"}
 
 

@@ -100,6 +100,7 @@ static void adopt_spec(const json_t *backend, ob_arena *arena, ob_backend_spec *
   ob_error *error = ob_backend_parse(arena, ob_json_text_or(backend, "spec", ""), &recorded);
   if (error || recorded.dump_path) recorded = *spec;
   ob_error_destroy(error);
+  recorded.is_oracle = false; // it is judged like any other, also as the reference
   recorded.text = spec->text;
   recorded.dump_path = spec->dump_path;
   recorded.label = ob_arena_format(arena, "%s", ob_json_text_or(backend, "name", spec->label));
@@ -133,8 +134,8 @@ ob_error *ob_playback_open(ob_comparison *comparison, ob_side *side) {
     tape->cuts = json_object_get(playback->manifest, "cuts");
     tape->is_played = OB_NEW(comparison->arena, bool, json_array_size(tape->cuts));
   }
-  side->spec.is_oracle = side->spec.is_oracle && recording;
   playback->info = ob_manifest_session(playback->manifest, comparison->model, comparison->arena);
+  playback->info.profile = side->spec.profile;
   side->session = ob_session_from_proxy(&(ob_session_proxy){NULL, &playback->info, refuse_run});
   side->declared = playback->info.precision;
   return find_arrays(playback, comparison);

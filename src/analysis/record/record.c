@@ -89,7 +89,8 @@ static ob_error *take_first_runs(recorder *work, ob_sample *sample) {
   OB_TRY(run_untouched(work, work->outputs, sample));
   const ob_array *values = ob_capture(comparison, side, sample);
   const ob_error *trouble = side->pieces ? side->pieces->first_error : NULL;
-  if (trouble && (side->pieces->is_broken || trouble->code == OB_ERROR_IO)) return give_up(trouble);
+  OB_TRY(ob_backend_interruption(&side->spec));
+  if (trouble && side->pieces->is_broken) return give_up(trouble);
   if (!side->is_exposed) return NULL;
   if (!work->tensors) add_tensors(work, values);
   return append_all(work, work->tensors, values, comparison->graph->tensor_count);
@@ -174,11 +175,13 @@ static ob_error *capture(recorder *work) {
   ob_side *ref = &comparison->sides[OB_ROLE_REF];
   ob_session_close(ref->session); // nothing is compared yet
   ref->session = NULL;
+  ob_side *target = target_of(work);
+  target->spec.profile = ob_session_describe(target->session)->profile;
   work->manifest = begin_manifest(comparison);
-  work->recording.spec = target_of(work)->spec;
+  work->recording.spec = target->spec;
   OB_TRY(take_samples(work));
   describe_side(work);
-  return NULL;
+  return ob_backend_interruption(&target->spec);
 }
 
 static ob_error *put_manifest(recorder *work) {
@@ -203,7 +206,8 @@ static ob_error *tape_cuts(recorder *work, ob_record *out_record) {
   ob_diff_options options = *work->comparison.options;
   options.samples = (ob_sample_options){0};
   options.recording = &work->recording;
-  return ob_diff(&options, work->comparison.arena, out_record);
+  OB_TRY(ob_diff(&options, work->comparison.arena, out_record));
+  return ob_backend_interruption(&work->recording.spec);
 }
 
 ob_error *ob_record_trace(const ob_diff_options *options, const char *path, ob_arena *arena,

@@ -85,6 +85,10 @@ void ob_manifest_put_session(json_t *manifest, const ob_session_info *info) {
                                 ob_json_text(info->binding), "location",
                                 ob_json_text(info->location), "note", ob_json_text(info->note),
                                 "log", ob_json_text(info->log)));
+  json_object_set_new(manifest, "device",
+                      json_pack("{so so so}", "name", ob_json_text(info->device.name),
+                                "architecture", ob_json_text(info->device.architecture), "system",
+                                ob_json_text(info->device.system)));
   json_object_set_new(manifest, "placement", placement_json(info));
 }
 
@@ -109,12 +113,15 @@ static void take_placed_nodes(const json_t *ops, const ob_model *model, ob_arena
 ob_session_info ob_manifest_session(const json_t *manifest, const ob_model *model,
                                     ob_arena *arena) {
   const json_t *runtime = json_object_get(manifest, "runtime"),
+               *device = json_object_get(manifest, "device"),
                *placement = json_object_get(manifest, "placement");
   ob_session_info info = {
       .runtime = ob_json_text_or(runtime, "name", "an unnamed runtime"),
       .version = ob_json_text_or(runtime, "version", ""),
       .binding = ob_json_text_or(runtime, "binding", ""),
       .location = ob_json_text_or(runtime, "location", ""),
+      .device = {ob_json_text_or(device, "name", ""), ob_json_text_or(device, "architecture", ""),
+                 ob_json_text_or(device, "system", "")},
       .note = ob_json_text_or(runtime, "note", NULL),
       .log = ob_json_text_or(runtime, "log", ""),
       .nodes = count_at(placement, "nodes"),

@@ -4,7 +4,7 @@
 #include "backend/backend.h"
 #include "report/json_value.h"
 
-// Sets the keys "runtime" and "placement".
+// Sets the keys "runtime", "device" and "placement".
 void ob_manifest_put_session(json_t *manifest, const ob_session_info *info);
 
 // Anything missing counts as not told. The result points into the manifest.

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "analysis/record/session_json.h"
+#include "backend/interruption.h"
 
 // One build of a cut model.
 typedef struct track {
@@ -70,10 +71,7 @@ static void close_track(void *context) {
 
 // Returns `error`.
 static ob_error *note_trouble(ob_tape *tape, ob_error *error) {
-  if (error && !tape->error) {
-    tape->error = ob_error_log(ob_fail(error->code, "%s", error->message), error->log);
-    if (error->hint) tape->error = ob_error_hint(tape->error, "%s", error->hint);
-  }
+  if (error && !tape->error) tape->error = ob_copy_error(error);
   return error;
 }
 
@@ -99,7 +97,7 @@ static ob_error *record_run(void *context, const ob_array *inputs, ob_arena *are
 static ob_error *record_build(track *build, const ob_side *side, json_t *wanted,
                               const ob_model *model, const ob_session_options *options) {
   ob_tape *tape = build->tape;
-  if (tape->error) return ob_fail(tape->error->code, "%s", tape->error->message);
+  if (tape->error) return ob_copy_error(tape->error);
   ob_error *error = note_if_lost(tape, ob_session_open(&side->spec, model, options, &build->live));
   if (!error) build->info = *ob_session_describe(build->live);
   build->index = json_array_size(tape->cuts);
