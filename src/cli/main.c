@@ -10,12 +10,13 @@
 extern const ob_command ob_command_diff;
 extern const ob_command ob_command_record;
 extern const ob_command ob_command_place;
+extern const ob_command ob_command_survey;
 extern const ob_command ob_command_inspect;
 extern const ob_command ob_command_backends;
 extern const ob_command ob_command_explain;
 
 static const ob_command *const commands[] = {
-    &ob_command_diff,    &ob_command_record,   &ob_command_place,
+    &ob_command_diff,    &ob_command_record,   &ob_command_place,   &ob_command_survey,
     &ob_command_inspect, &ob_command_backends, &ob_command_explain,
 };
 

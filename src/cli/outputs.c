@@ -1,5 +1,6 @@
 #include "cli/outputs.h"
 
+#include <errno.h>
 #include <fts.h>
 #include <string.h>
 #include <unistd.h>
@@ -23,16 +24,18 @@ static bool is_named_in(const char *backend, const char *path, ob_arena *arena) 
   return false;
 }
 
-ob_error *ob_spare_sources(const ob_options *options, const char *const *backends,
-                           size_t backend_count, const char *path) {
+ob_error *ob_spare_sources(const ob_options *options, const char *const *words, size_t word_count,
+                           const char *path) {
   if (!path || strcmp(path, "-") == 0 || access(path, F_OK) != 0) return NULL;
   bool is_source = false;
   for (size_t i = 0; i < options->samples.input_count; i++) {
     const char *input = options->samples.inputs[i], *named = strchr(input, '=');
     is_source |= holds(input, path) || (named && holds(named + 1, path));
   }
-  for (size_t i = 0; i < backend_count; i++)
-    is_source |= is_named_in(backends[i], path, options->arena);
+  for (size_t i = 0; i < options->operand_count; i++)
+    is_source |= holds(options->operands[i], path);
+  for (size_t i = 0; i < word_count; i++)
+    is_source |= holds(words[i], path) || is_named_in(words[i], path, options->arena);
   if (!is_source) return NULL;
   return ob_error_hint(
       ob_fail(OB_ERROR_USAGE, "that would overwrite %s, which this command reads", path),
@@ -41,6 +44,14 @@ ob_error *ob_spare_sources(const ob_options *options, const char *const *backend
 
 static const char *folder_of(const char *path, ob_arena *arena) {
   return ob_arena_format(arena, "%.*s.", (int)(basename(path) - path), path);
+}
+
+ob_error *ob_output_check_folder(const char *path, ob_arena *arena) {
+  if (!path || strcmp(path, "-") == 0 || access(path, W_OK) == 0 ||
+      access(folder_of(path, arena), W_OK) == 0)
+    return NULL;
+  return ob_error_hint(ob_fail(OB_ERROR_IO, "can't write %s: %s", path, strerror(errno)),
+                       "check the path");
 }
 
 ob_error *ob_outputs_differ(const char *first, const char *second, ob_arena *arena) {
