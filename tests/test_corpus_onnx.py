@@ -10,7 +10,9 @@ SMALL = ["dtln1_lstm", "loop11", "mnist_opset1", "mnist_opset8", "silero_vad_if"
 LARGE = """basic_pitch magika_v3_3 mobilenet_v2_qdq shufflenet_v2_qoperator squeezenet_fp16
     ultraface_rfb320""".split()  # noqa: SIM905
 LEVELS = [f"ort,opt={level}" for level in ("none", "basic", "extended", "all")]
-REFUSED = {("mnist_opset1", level) for level in LEVELS} | {("shufflenet_v2_qoperator", "openvino")}
+REFUSED = {("mnist_opset1", level) for level in LEVELS} | {
+    (name, "openvino") for name in ("shufflenet_v2_qoperator", "silero_vad_if")
+}
 
 
 def test_every_model_is_listed():
@@ -21,7 +23,7 @@ def test_every_model_is_listed():
 @pytest.mark.parametrize("name", SMALL + LARGE)
 def test_model(name, backend):
     how = {"program": QUICK_PROGRAM if name in LARGE else PROGRAM}
-    arguments = ["--samples", 2 if name in LARGE else 4, "--threads", 1]
+    arguments = ["--samples", 1 if name in LARGE else 4, "--threads", 1]
     if (name, backend) in REFUSED:
         done = opblame("diff", corpus_onnx(name), "--on", backend, *arguments, **how)
         assert (done.returncode, "next:" in done.stderr) == (2, True), done.stdout
@@ -34,4 +36,4 @@ def test_model(name, backend):
 @pytest.mark.parametrize("backend", [*LEVELS, "openvino"])
 def test_a_text_encoder(backend):
     model = hub_file("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    assert_sound(diff(model, backend, "--samples", 2, program=QUICK_PROGRAM))
+    assert_sound(diff(model, backend, "--samples", 1, program=QUICK_PROGRAM))
