@@ -274,7 +274,8 @@ const ob_model *ob_folds_apply(const ob_fold *folds, const ob_model *model, size
   ob_graph *graph = &graphs[graph_index];
   ob_node *nodes = ob_arena_copy(arena, graph->nodes, graph->node_count * sizeof *nodes);
   for (size_t n = 0; n < graph->node_count; n++) {
-    bool is_hidden = folds[n].node != NULL;
+    if (!folds[n].node) continue;
+    bool is_hidden = true;
     for (size_t i = 0; i < folds[n].inner_count; i++) is_hidden &= !captured[folds[n].inner[i]];
     if (is_hidden) nodes[n] = *folds[n].node;
   }
