@@ -47,6 +47,16 @@ const ob_cause ob_arithmetic_causes[] = {
                           "picks another of equal values", true},
 };
 
+const ob_cause ob_cause_vendor_quantization = {
+    "vendor-quantization",
+    "the device is sound; if the loss matters, calibrate better or give the tool more bits",
+    "The vendor's tool has quantised a float model, which costs each layer some precision.",
+    "Each layer is recomputed from the dump's own inputs, and is within what the step of its "
+    "result "
+    "and the rounding of its weights allow, by value, by channel and as a whole.",
+    "is quantised, and within what its steps and weights allow",
+    true};
+
 const ob_cause ob_cause_unknown = {
     "unknown",
     "keep this op off that backend, and send its maker this report (--json has the details)",
@@ -152,6 +162,7 @@ const ob_cause *ob_cause_at(size_t index, const char **out_kind) {
   *out_kind = "arithmetic";
   if (index < OB_COUNT(ob_arithmetic_causes)) return &ob_arithmetic_causes[index];
   index -= OB_COUNT(ob_arithmetic_causes);
+  if (index-- == 0) return &ob_cause_vendor_quantization;
   *out_kind = "kernel defect";
   if (index < ob_defect_count()) return ob_defect_cause(index);
   index -= ob_defect_count();

@@ -220,6 +220,7 @@ ob_judge *ob_side_judge(const ob_comparison *comparison, const ob_side *side, co
       .included = included,
       .folds = comparison->folds,
       .declared = side->declared,
+      .dump = side->judge ? NULL : side->dump,
       .profile = ob_profile_find(side->spec.profile),
       .sample_count = comparison->sample_count,
       .state_is_assumed = side->dump || side->judge, // only the first judge sees every run

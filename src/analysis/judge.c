@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "analysis/vendor/vendor.h"
+
 // Faults past these are located, but not named.
 enum { MOST_EXHIBITED_UNITS = 128 };
 
@@ -46,6 +48,7 @@ ob_judge *ob_judge_create(const ob_judge_options *options) {
 void ob_judge_destroy(ob_judge *judge) {
   if (!judge) return;
   for (size_t i = 0; i < judge->ledger_count; i++) ob_exhibits_clear(&judge->ledgers[i].exhibits);
+  ob_vendor_destroy(judge->vendor);
   ob_machine_destroy(judge->machine);
   ob_arena_clear(&judge->arena);
   free(judge);
@@ -148,6 +151,14 @@ void ob_judge_apart(ob_judge *judge, size_t sample, const ob_array *inputs,
 }
 
 void ob_judge_sample(ob_judge *judge, size_t sample, const ob_array *captured) {
+  ob_judge_options *options = &judge->options;
+  if (options->dump) { // the first sample decides
+    judge->vendor = ob_vendor_create(options->model, options->graph, options->dump,
+                                     options->captured, captured);
+    options->dump = NULL;
+    for (size_t i = 0; i < judge->ledger_count; i++) judge->ledgers[i].vendor = judge->vendor;
+  }
+  if (judge->vendor) ob_vendor_hear(judge->vendor, captured);
   ob_judge_apart(judge, sample, captured, captured);
 }
 

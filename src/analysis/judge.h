@@ -11,6 +11,7 @@ typedef struct ob_judge_options {
   const bool *included;            // per node; NULL means all
   const ob_fold *folds;            // per node, or NULL
   const ob_float_format *declared; // the backend's own word on its precision, or NULL
+  struct ob_dump *dump;            // that the values are from, or NULL
   const ob_profile *profile;       // for state that is not captured
   size_t sample_count;   // the user's; a later one is ours, and only follows up suspicions
   bool state_is_assumed; // the samples may not be one sequence from the start
@@ -20,8 +21,9 @@ typedef struct ob_judge {
   ob_judge_options options;
   ob_ledger *ledgers; // one per unit, in execution order
   size_t ledger_count;
-  size_t exhibited;    // ledgers that have exhibits
-  ob_machine *machine; // follows the side's variables and state
+  size_t exhibited;         // ledgers that have exhibits
+  ob_machine *machine;      // follows the side's variables and state
+  struct ob_vendor *vendor; // NULL unless its dump shows that a tool has quantised the model
   ob_arena arena;
 } ob_judge;
 

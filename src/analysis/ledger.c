@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "analysis/error_shape.h"
+#include "analysis/vendor/vendor.h"
 
 // Trying a rule on a region means computing all of it again, so large ones get only the profiles.
 enum { MOST_NODES_FOR_RULES = 8 };
@@ -193,6 +194,85 @@ static void weigh(ob_ledger *ledger, ob_trial *trial, size_t sample, bool is_dou
   keep_evidence(ledger, trial, &outcome, sample, arena);
 }
 
+// The head's result that did worst on this sample; NULL if the vendor's judge has none of them.
+static const ob_layer *worst_layer(const ob_ledger *ledger, const ob_trial *trial) {
+  const ob_layer *worst = NULL;
+  for (size_t i = 0; i < trial->call.output_count; i++) {
+    const ob_layer *layer = ledger->vendor->layers[trial->call.node->outputs[i]];
+    if (layer && (!worst || layer->latest.status > worst->latest.status)) worst = layer;
+  }
+  return worst;
+}
+
+static void take_ruling(ob_ledger *ledger, const ob_trial *trial, const ob_layer *layer,
+                        size_t sample, ob_arena *arena) {
+  const ob_ruling *ruling = &layer->latest;
+  if (!ledger->layer) {
+    ledger->hypotheses = OB_NEW(arena, ob_hypothesis, ledger->hypothesis_count = 1);
+    *ledger->hypotheses = (ob_hypothesis){ob_rule_definition.name, ob_rule_definition.phrase,
+                                          .choice = {&ob_rule_definition},
+                                          .profiles = OB_PLAIN_ORACLE, .fit = OB_FIT_BITS};
+  }
+  if (!ledger->layer || layer->closest.status > ledger->layer->closest.status)
+    ledger->layer = layer;
+  if (ruling->status != OB_STATUS_EXACT) ledger->hypotheses->fit = OB_FIT_BOUND;
+  ob_match_add(&ledger->total, &(ob_match){.checked = ruling->tally.checked,
+                                           .max_error = ruling->tally.error,
+                                           .used = ruling->tally.used});
+  ledger->values += ob_array_count(&trial->values[layer->tensor]);
+  bool repeats = repeats_itself(ledger, trial), is_fault = ruling->status == OB_STATUS_FAULT;
+  if (ruling->doubt)
+    skip(ledger, ruling->doubt, arena);
+  else
+    ledger->samples++;
+  if (!is_fault && (!ruling->is_rough || ledger->faulty_samples)) return;
+  bool is_worst = !ledger->suspect_samples++ || (is_fault && !ledger->faulty_samples) ||
+                  ruling->error.outside > ledger->worst.outside;
+  ledger->faulty_samples += is_fault;
+  ledger->stale_samples += repeats;
+  if (!ledger->keeps_no_exhibits) ob_exhibits_add(&ledger->exhibits, trial, is_worst);
+  if (!is_worst) return;
+  ledger->worst = ruling->error;
+  ledger->worst.description = ob_arena_format(arena, "%s", ruling->error.description);
+  ledger->worst.sample = sample;
+  ledger->worst.tensor = layer->tensor;
+}
+
+static bool has_right_shapes(const ob_trial *trial) {
+  for (size_t i = 0; i < trial->call.output_count; i++)
+    if (trial->actual[i].data &&
+        !ob_shape_equal(&trial->actual[i].shape, &trial->expected[i].array.shape))
+      return false;
+  return true;
+}
+
+// A layer that the tool left in float is judged as floats are, if that passes its first sample.
+static bool stays_float(const ob_ledger *ledger, ob_trial *trial, const ob_layer *layer) {
+  if (ledger->samples || !ledger->vendor->lattices[layer->tensor].is_float)
+    return ledger->hypotheses && !ledger->layer;
+  ob_ledger floats = *ledger;
+  floats.keeps_no_exhibits = true;
+  weigh(&floats, trial, 0, false, &trial->arena);
+  return ob_ledger_status(&floats) <= OB_STATUS_ROUNDING;
+}
+
+static void weigh_quantized(ob_ledger *ledger, ob_trial *trial, size_t sample, bool is_doubtful,
+                            ob_arena *arena) {
+  const ob_layer *layer = worst_layer(ledger, trial);
+  if (!layer) {
+    bool is_first = !ledger->unchecked_samples;
+    bool may_round = !trial->is_local || trial->expected[0].reals;
+    weigh(ledger, trial, sample, is_doubtful || may_round, arena);
+    if (is_first && ledger->unchecked_samples && !is_doubtful)
+      ledger->unchecked_reason = "the result is not the float model's, and the dump does not show "
+                                 "how the vendor's tool has quantised these ops";
+  } else if (!has_right_shapes(trial) || stays_float(ledger, trial, layer)) {
+    weigh(ledger, trial, sample, is_doubtful, arena);
+  } else {
+    take_ruling(ledger, trial, layer, sample, arena);
+  }
+}
+
 void ob_ledger_try(ob_ledger *ledger, ob_trial *trial, ob_array *actual, size_t sample,
                    bool is_doubtful, ob_arena *arena) {
   ob_error *error = ob_trial_begin(trial);
@@ -205,7 +285,7 @@ void ob_ledger_try(ob_ledger *ledger, ob_trial *trial, ob_array *actual, size_t 
     for (size_t i = 0; i < trial->call.output_count; i++)
       if (actual[i].data) ob_adopt_shape(&actual[i], &trial->expected[i].array.shape);
     trial->actual = actual;
-    weigh(ledger, trial, sample, is_doubtful, arena);
+    (ledger->vendor ? weigh_quantized : weigh)(ledger, trial, sample, is_doubtful, arena);
   }
   ob_trial_end(trial);
 }

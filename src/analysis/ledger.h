@@ -27,10 +27,12 @@ typedef struct ob_hypothesis {
 
 typedef struct ob_ledger {
   ob_unit unit;
-  const ob_model *model;     // with its groups folded (folding.h),
-  ob_unit core;              // and the nodes that the unit then has
-  bool is_regrouped;         // its head is right alone: see regroup.h
-  ob_hypothesis *hypotheses; // the first is the definition; none until a sample is weighed
+  const ob_model *model;          // with its groups folded (folding.h),
+  ob_unit core;                   // and the nodes that the unit then has
+  bool is_regrouped;              // its head is right alone: see regroup.h
+  const struct ob_vendor *vendor; // that has quantised the model, or NULL
+  const struct ob_layer *layer;   // its worst result, unless it is judged as floats
+  ob_hypothesis *hypotheses;      // the first is the definition; none until a sample is weighed
   size_t hypothesis_count;
   ob_arithmetic cause; // of differences within the bound
   size_t samples, faulty_samples, unchecked_samples;

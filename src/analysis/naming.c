@@ -1,9 +1,13 @@
 #include "analysis/naming.h"
 
 #include "analysis/behaviours/behaviours.h"
+#include "analysis/vendor/vendor.h"
 
 static ob_diagnosis diagnose_kernel(ob_experiment *experiment, const ob_ledger *ledger) {
   const ob_comparison *comparison = experiment->comparison;
+  if (ledger->layer)
+    return ob_vendor_diagnose(ledger->vendor, ledger->layer, ledger->exhibits.items,
+                              ledger->exhibits.count, comparison->arena);
   ob_case faulty = {
       .model = ledger->model,
       .graph = comparison->graph_index,

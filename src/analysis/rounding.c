@@ -3,6 +3,7 @@
 
 #include "analysis/findings.h"
 #include "analysis/groups.h"
+#include "analysis/vendor/findings.h"
 
 // Fewer values than this, zeros and saturated ones aside, could fit a wrong rule by chance.
 enum { FEWEST_VALUES_FOR_PROOF = 8 };
@@ -20,7 +21,8 @@ typedef struct ob_account {
 
 static ob_account account_from(const ob_ledger *ledger, const ob_profile *profile) {
   const ob_hypothesis *explanation = ob_ledger_explain(ledger, profile);
-  return (ob_account){ledger, explanation, explanation && explanation->fit == OB_FIT_BITS, profile && explanation != ob_ledger_way_of(ledger, profile)};
+  return (ob_account){ledger, explanation, explanation && explanation->fit == OB_FIT_BITS,
+                      profile && explanation != ob_ledger_way_of(ledger, profile)};
 }
 
 static bool share_a_rule(const ob_ledger *a, const ob_ledger *b) {
@@ -59,7 +61,9 @@ static ob_confidence confidence_of(const ob_comparison *comparison, const ob_acc
   if (!account->ledger) return OB_PROVEN;
   const ob_ledger *ledger = account->ledger;
   if (!account->explanation || account->explanation->is_envelope) return OB_LIKELY;
-  if (account->is_foreign && account->gives_bytes && !is_definition(account) && ledger->total.differing < FEWEST_WITNESSES_FOR_A_FOREIGN_RULE) return OB_LIKELY;
+  if (account->is_foreign && account->gives_bytes && !is_definition(account) &&
+      ledger->total.differing < FEWEST_WITNESSES_FOR_A_FOREIGN_RULE)
+    return OB_LIKELY;
   if (!is_only_bounded(account))
     return ledger->total.informative >= FEWEST_VALUES_FOR_PROOF ? OB_PROVEN : OB_LIKELY;
   // Integers need every byte, and a region's bound does not tell which of its ops is the source.
@@ -73,7 +77,7 @@ static ob_confidence confidence_of(const ob_comparison *comparison, const ob_acc
 }
 
 static ob_finding *report(ob_comparison *comparison, const ob_ledger *ledger,
-                   const ob_account accounts[OB_ROLES]) {
+                          const ob_account accounts[OB_ROLES]) {
   const ob_account *target = &accounts[OB_ROLE_TARGET], *ref = &accounts[OB_ROLE_REF];
   bool is_refs =
       (is_definition(target) && target->gives_bytes) ||
@@ -103,7 +107,7 @@ static ob_finding *report(ob_comparison *comparison, const ob_ledger *ledger,
     finding->mechanism = OB_SAY(comparison, "%s %s; %s %s", labels[OB_ROLE_TARGET],
                                 phrases[OB_ROLE_TARGET], labels[OB_ROLE_REF], phrases[OB_ROLE_REF]);
   finding->message = finding->mechanism;
- return finding;
+  return finding;
 }
 
 // Per node: the ledger that it heads, or else the last one that holds it.
@@ -119,7 +123,8 @@ static const ob_ledger **index_ledgers(const ob_comparison *comparison, const ob
 }
 
 static bool is_sound(const ob_ledger *ledger) {
-  return ledger && ob_ledger_status(ledger) <= OB_STATUS_ROUNDING;
+  // A vendor's layers have their own findings.
+  return ledger && !ledger->layer && ob_ledger_status(ledger) <= OB_STATUS_ROUNDING;
 }
 
 // The other side's account of a unit, when that side is judged too. False if the two agree, or
@@ -172,6 +177,7 @@ static void report_groups(ob_comparison *comparison, const ob_side *side, bool *
 void ob_find_rounding(ob_comparison *comparison) {
   const ob_side *target = &comparison->sides[OB_ROLE_TARGET],
                 *ref = &comparison->sides[OB_ROLE_REF];
+  ob_find_vendor_quantization(comparison);
   if (!target->judge || (!ref->judge && !ob_side_is_standard(ref))) return;
   bool *is_reported = OB_NEW(comparison->arena, bool, comparison->graph->node_count);
   if (comparison->record->samples_differing || ob_side_is_standard(ref)) {

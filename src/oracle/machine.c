@@ -7,6 +7,7 @@
 #include "oracle/bounds.h"
 #include "oracle/fusion.h"
 #include "oracle/sequence/steady.h"
+#include "oracle/simulated.h"
 #include "oracle/store.h"
 
 enum { MAX_TRIPS = 1000000 };
@@ -131,7 +132,7 @@ static ob_error *compute_node(ob_machine *machine, const ob_graph *graph, const 
   const ob_profile *outer_profile = ob_machine_set_profile(machine, profile);
   if (!outer_graph) machine->trips = 0;
   machine->current = graph;
-  ob_error *error = call->op->compute(call);
+  ob_error *error = ob_node_is_simulated(call->node) ? ob_simulate(call) : call->op->compute(call);
   machine->current = outer_graph;
   machine->profile = outer_profile;
   return error;

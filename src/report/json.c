@@ -1,5 +1,7 @@
 #include "report/json.h"
 
+#include "report/vendor.h"
+
 enum { SCHEMA = 1 };
 
 static void set_text(json_t *object, const char *key, const char *text) {
@@ -199,6 +201,7 @@ json_t *ob_record_json(const ob_record *record) {
   list = set_container(json, "alternatives", json_array());
   for (size_t i = 0; i < record->alternative_count; i++)
     fill_alternative(append_object(list), &record->alternatives[i]);
+  ob_vendor_add_json(json, record);
   list = set_container(json, "ops", json_array());
   for (size_t i = 0; i < record->op_count; i++) fill_op(append_object(list), i, &record->ops[i]);
   return json;

@@ -173,6 +173,7 @@ typedef struct ob_record {
   size_t op_count;
   ob_alternative *alternatives;
   size_t alternative_count;
+  struct ob_vendor_record *vendors[OB_ROLES]; // or NULL: see vendor.h
 } ob_record;
 
 // Appends a zeroed finding. The pointer holds until the next call.

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "report/terminal.h"
+#include "report/vendor.h"
 
 enum {
   MOST_FAULTS = 3,
@@ -243,6 +244,7 @@ void ob_record_print(FILE *stream, const ob_record *record, bool verbose) {
   print_faults(&page);
   print_rounding(&page);
   if (record->evidence) line(&page, "evidence", "%s", record->evidence);
+  ob_vendor_print(stream, record, verbose);
   print_flips(&page);
   for (size_t i = 0; i < record->advice_count; i++)
     line(&page, i ? "" : "next", "%s", record->advice[i]);

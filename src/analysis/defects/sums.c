@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "oracle/activation.h"
+#include "oracle/simulated.h"
 
 typedef struct reduction {
   const char *kind;
@@ -162,6 +163,7 @@ static int64_t pixel_of(const ob_window *window, int64_t output, int64_t tap) {
 static void gather_parameters(ob_sums *sums, size_t index, ob_place place) {
   const ob_geometry *op = &sums->geometry;
   const ob_quant *quant = &sums->weights->quant;
+  sums->channel = place.channel;
   sums->unit = ob_accumulator_unit(op, place.channel);
   if (quant->count) sums->weight_zero = (double)quant->zero_points[place.channel % quant->count];
   size_t entry = place.pixel * ob_contraction_channels(&op->contraction) + place.channel;
@@ -248,6 +250,16 @@ ob_subtotal ob_subtotal_all(const ob_sums *sums) {
   return subtotal;
 }
 
+// What a vendor's unknown quantisation adds to the radius, in stored units.
+static double doubt_of(const ob_site *site, const ob_sums *sums, ob_subtotal subtotal) {
+  double squares = 0, value = (subtotal.total + sums->addend) * sums->unit;
+  for (size_t term = 0; term < sums->depth; term++)
+    squares += sums->values[term] * sums->values[term];
+  double norm = sqrt(squares) * ob_scale(&sums->input->quant);
+  return ob_simulated_doubt(&site->node, sums->channel, norm, value) /
+         ob_scale(&site->output.quant);
+}
+
 ob_interval ob_sums_interval(const ob_site *site, const ob_sums *sums, ob_subtotal subtotal) {
   if (ob_sums_divide(sums)) {
     double divisor = subtotal.count ? (double)subtotal.count : 1;
@@ -261,6 +273,7 @@ ob_interval ob_sums_interval(const ob_site *site, const ob_sums *sums, ob_subtot
   ob_interval interval = ob_site_interval(
       site, (subtotal.total + sums->addend) * sums->unit,
       (subtotal.magnitude + fabs(sums->addend)) * fabs(sums->unit), (double)sums->depth + 5);
+  if (ob_node_is_simulated(&site->node)) interval.radius += doubt_of(site, sums, subtotal);
   return site->is_unclamped ? interval : ob_site_activated(site, interval);
 }
 

@@ -37,6 +37,7 @@ typedef struct ob_sums {
   double weight_zero;
   double unit;   // the real value of 1 in the sum
   double addend; // the bias, in such units
+  size_t channel;
 } ob_sums;
 
 bool ob_site_has_weights(const ob_site *site);
