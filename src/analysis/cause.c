@@ -1,6 +1,7 @@
 #include "analysis/cause.h"
 
 #include "analysis/diagnosis.h"
+#include "analysis/quant/causes.h"
 
 #define UNKNOWN_RULE "rounds within the bound, by a rule that the oracle does not know"
 
@@ -172,5 +173,8 @@ const ob_cause *ob_cause_at(size_t index, const char **out_kind) {
   if (index < OB_COUNT(behaviours)) return behaviours[index];
   *out_kind = "placement";
   index -= OB_COUNT(behaviours);
-  return index < OB_COUNT(placements) ? placements[index] : NULL;
+  if (index < OB_COUNT(placements)) return placements[index];
+  *out_kind = "quantisation";
+  index -= OB_COUNT(placements);
+  return index < OB_LOSS_COUNT ? &ob_loss_causes[index] : NULL;
 }

@@ -303,6 +303,10 @@ ob_outcome ob_trial_spread(ob_trial *trial, const ob_float_format *precision) {
       spread_from(deviations[i], &trial->expected[i].array, spreads[i]);
     outcome = compare(trial, &trial->call, trial->expected, (ob_tolerance){precision, precision},
                       spreads);
+    // So gross a miss is the declared format's to explain, and its spread comes next.
+    if (trial->declared && !precision && counted >= FIRST_SPREAD_RUNS &&
+        outcome.match.outside > outcome.match.checked / 2)
+      break;
   }
   // Rounding alone changes the shapes, so no run shows how far it can move the values.
   if (outcome.fit == OB_FIT_NONE && counted < FIRST_SPREAD_RUNS) outcome.fit = OB_FIT_VACUOUS;

@@ -23,11 +23,12 @@ class Layer:
 def windows(x, size, options, fill):
     """NCHW to N, C, H, W, kernel rows, kernel columns."""
     strides, dilations = options.get("strides", [1, 1]), options.get("dilations", [1, 1])
-    reach = [(k - 1) * d + 1 for k, d in zip(size, dilations)]
+    reach = [(k - 1) * d + 1 for k, d in zip(size, dilations, strict=True)]
     pads = options.get("pads", [0] * 4)
     if options.get("auto_pad") == b"SAME_UPPER":
         total = [
-            max((-(-n // s) - 1) * s + r - n, 0) for n, s, r in zip(x.shape[2:], strides, reach)
+            max((-(-n // s) - 1) * s + r - n, 0)
+            for n, s, r in zip(x.shape[2:], strides, reach, strict=True)
         ]
         pads = [t // 2 for t in total] + [t - t // 2 for t in total]
     x = np.pad(
@@ -102,7 +103,8 @@ def as_defined(node, opset):
 
     def function(inputs):
         feeds = {
-            n: x.astype("float32") if x.dtype == "float64" else x for n, x in zip(names, inputs)
+            n: x.astype("float32") if x.dtype == "float64" else x
+            for n, x in zip(names, inputs, strict=True)
         }
         return evaluator.run(None, feeds)[0]
 

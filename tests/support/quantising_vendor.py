@@ -214,7 +214,10 @@ class Work:
         is_scaled = self.tool.multiplier_bits and self.grid and isinstance(self.inputs[0], Fixed)
         if is_scaled and self.layer.kind in ("Add", "Concat"):
             ratios = [getattr(x, "step", 1) / self.grid.step for x in self.inputs]
-            inputs = [x * shorten(r, self.tool.multiplier_bits) / r for x, r in zip(inputs, ratios)]
+            inputs = [
+                x * shorten(r, self.tool.multiplier_bits) / r
+                for x, r in zip(inputs, ratios, strict=True)
+            ]
         result = compute(self.layer, inputs, self.weights, self.bias)
         if is_scaled and self.weights is not None:
             ratio = self.inputs[0].step * abs(self.weights).max() / self.grid.step
