@@ -8,7 +8,8 @@
 #include "data/trace_console.h"
 
 typedef struct census {
-  size_t matched, gaps;
+  size_t matched;
+  size_t gaps; // but for missing layers, which matching by names tells of too
   bool has_inputs;
 } census;
 
@@ -21,7 +22,8 @@ static census count_layers(const ob_dump *dump, const ob_dump_options *options) 
                           (options->samples && ob_samples_is_given(options->samples, i));
   const ob_alignment *alignment = ob_dump_alignment(dump);
   for (size_t i = 0; alignment && i < alignment->count; i++)
-    counted.gaps += ob_fate_is_gap(alignment->placings[i].outcome);
+    counted.gaps += ob_fate_is_gap(alignment->placings[i].outcome) &&
+                    alignment->placings[i].outcome != OB_GAP_MISSING;
   return counted;
 }
 
@@ -120,8 +122,8 @@ static int locate_tensor(const void *tensor, const void *item) {
   return *(const int32_t *)tensor - ((const ob_dump_item *)item)->tensor;
 }
 
-static ob_error *read_tensor(ob_dump *dump, size_t sample, int32_t tensor, ob_arena *arena,
-                             ob_array *out_values) {
+ob_error *ob_dump_read_tensor(ob_dump *dump, size_t sample, int32_t tensor, ob_arena *arena,
+                              ob_array *out_values) {
   if (dump->recording) return ob_recording_read(dump->recording, sample, tensor, arena, out_values);
   const ob_dump_group *holder = group_of(dump, sample);
   const ob_dump_item *item =
@@ -135,7 +137,7 @@ static ob_error *read_tensor(ob_dump *dump, size_t sample, int32_t tensor, ob_ar
 
 ob_error *ob_dump_read(ob_dump *dump, size_t sample, ob_arena *arena, ob_array *out_values) {
   for (int32_t t = 0; t < (int32_t)dump->graph->tensor_count; t++)
-    if (ob_dump_has(dump, t)) OB_TRY(read_tensor(dump, sample, t, arena, &out_values[t]));
+    if (ob_dump_has(dump, t)) OB_TRY(ob_dump_read_tensor(dump, sample, t, arena, &out_values[t]));
   return NULL;
 }
 
@@ -146,7 +148,7 @@ typedef struct tensor_source {
 
 static ob_error *read_source(void *context, size_t sample, ob_arena *arena, ob_array *out) {
   const tensor_source *source = context;
-  return read_tensor(source->dump, sample, source->tensor, arena, out);
+  return ob_dump_read_tensor(source->dump, sample, source->tensor, arena, out);
 }
 
 // Integers that were printed have no width, so they get the narrowest that holds them.

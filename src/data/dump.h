@@ -28,6 +28,9 @@ const char *ob_dump_label(const ob_dump *dump, size_t sample, ob_arena *arena);
 OB_MUST_USE ob_error *ob_dump_read(ob_dump *dump, size_t sample, ob_arena *arena,
                                    ob_array *out_values);
 
+OB_MUST_USE ob_error *ob_dump_read_tensor(ob_dump *dump, size_t sample, int32_t tensor,
+                                          ob_arena *arena, ob_array *out_values);
+
 // The grid that a float tensor's values lie on, over all samples, and how text has rounded them.
 // For a tensor that the dump has. The dump owns the result, and finds it on the first call.
 OB_MUST_USE ob_error *ob_dump_grid(ob_dump *dump, int32_t tensor, const ob_value_grid **out_grid);

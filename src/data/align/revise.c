@@ -112,7 +112,7 @@ static size_t list_readings(const ob_matcher *matcher, int32_t source, ob_readin
   const size_t *votes = matcher->habits.layouts;
   for (ob_layout layout = 0; layout < OB_LAYOUTS; layout++) {
     if (!(allowed >> layout & 1) || layout == now.layout) continue;
-    if (!isnan(seat->fit.misfit) && votes[layout] <= votes[now.layout]) continue;
+    if (matcher->producers[source] != OB_INPUT_NODE && votes[layout] <= votes[now.layout]) continue;
     out_readings[count] = now;
     out_readings[count++].layout = layout;
   }
