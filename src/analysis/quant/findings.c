@@ -122,7 +122,7 @@ static ob_verdict judge(const ob_study *study, ob_buffer *text) {
   else if (record->scores_sqnr < USABLE_DB)
     doubt = study->is_retrained ? "the two models' weights differ too much to judge the rounding"
                                 : "much is lost, and no single cause was proven";
-  ob_buffer_printf(text, "%s", doubt ? doubt : "no layer loses more than its rounding explains");
+  ob_buffer_printf(text, "%s", doubt ? doubt : "no bad range or scale spoils the result");
   if (doubt) return OB_VERDICT_INCONCLUSIVE;
   bool is_equal = true;
   for (size_t l = 0; l < study->layer_count; l++)

@@ -1,5 +1,6 @@
 #include "analysis/quant/labels.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -80,7 +81,11 @@ static ob_error *set_truth(ob_label_reader *reader, size_t at, int64_t truth) {
     labels->truths = OB_NEW(reader->arena, int64_t, reader->wanted);
     for (size_t i = 0; i < reader->wanted; i++) labels->truths[i] = OB_UNLABELLED;
   }
-  if (at < reader->wanted) labels->truths[at] = truth;
+  if (at >= reader->wanted) return NULL;
+  if (labels->truths[at] != OB_UNLABELLED && labels->truths[at] != truth)
+    return ob_error_hint(ob_fail(OB_ERROR_DATA, "its sample has another class further up"),
+                         "keep one row for each sample");
+  labels->truths[at] = truth;
   return NULL;
 }
 
@@ -139,6 +144,10 @@ static bool is_heading(const char *field) {
   return false;
 }
 
+static size_t class_column(const ob_sheet_row *row, size_t column) {
+  return column < row->field_count ? column : row->field_count - 1;
+}
+
 // Drops the rows above the first that has a class. A heading picks the column; else it is the last.
 static size_t skip_header(const ob_label_reader *reader, ob_sheet *sheet) {
   size_t column = SIZE_MAX;
@@ -156,7 +165,7 @@ static size_t skip_header(const ob_label_reader *reader, ob_sheet *sheet) {
     for (size_t r = 1; r < sheet->row_count && r < 4; r++)
       for (size_t i = 0; i < row[r].field_count; i++)
         is_below_heading |= is_heading(row[r].fields[i]);
-    size_t at = column < row->field_count ? column : row->field_count - 1;
+    size_t at = class_column(row, column);
     if (!is_below_heading && class_of(reader, row->fields[at], &truth)) break;
   }
   return column;
@@ -199,6 +208,56 @@ static ob_error *take_one_hot(ob_label_reader *reader, const ob_sheet *sheet,
   return take_array(reader, &(ob_array){OB_INT64, {1, {(int64_t)sheet->row_count}}, truths});
 }
 
+// Whether the first column numbers the rows, in any order, from `*out_first` on.
+static bool is_numbered(const ob_sheet *sheet, size_t column, ob_arena *arena, int64_t *out_first) {
+  bool *is_seen = OB_NEW(arena, bool, sheet->row_count + 1);
+  for (const ob_sheet_row *row = sheet->rows; row < sheet->rows + sheet->row_count; row++) {
+    int64_t number;
+    if (!column || row->field_count < 2 || !ob_sheet_number(row->fields[0], &number) ||
+        number < 0 || (size_t)number > sheet->row_count || is_seen[number])
+      return false;
+    is_seen[number] = true;
+  }
+  *out_first = !is_seen[0];
+  return is_seen[0] != is_seen[sheet->row_count];
+}
+
+// Rows that name other files than the samples' must not be taken by their order.
+static ob_error *check_unnamed(const ob_label_reader *reader, const ob_sheet_row *row) {
+  const char *first = ob_samples_label(reader->labels->samples, 0, reader->arena);
+  for (size_t i = 0; !strchr(first, '[') && reader->wanted > 1 && i < row->field_count; i++) {
+    const char *dot = strrchr(row->fields[i], '.');
+    if (dot && isalpha((unsigned char)dot[1]))
+      return ob_error_hint(
+          ob_fail(OB_ERROR_DATA,
+                  "no row names a sample: line %zu has %s, and the first sample is %s", row->line,
+                  row->fields[i], first),
+          "use the samples' file names, or list only the classes, in order");
+  }
+  return NULL;
+}
+
+static ob_error *take_in_order(ob_label_reader *reader, const ob_sheet *sheet, size_t column) {
+  const ob_sheet_row *top = sheet->rows;
+  OB_TRY(check_unnamed(reader, top));
+  bool is_list = sheet->row_count == 1 && reader->wanted > 1;
+  size_t count = is_list ? top->field_count : sheet->row_count;
+  OB_TRY(check_count(reader, count));
+  int64_t first = 0;
+  bool has_numbers = !is_list && is_numbered(sheet, column, reader->arena, &first);
+  for (size_t i = 0; i < count; i++) {
+    const ob_sheet_row *row = is_list ? top : top + i;
+    if (row->field_count != top->field_count)
+      return ob_fail(OB_ERROR_DATA, "line %zu has %zu fields, and line %zu has %zu", row->line,
+                     row->field_count, top->line, top->field_count);
+    int64_t number = (int64_t)i;
+    if (has_numbers) ob_sheet_number(row->fields[0], &number);
+    OB_TRY(take_field(reader, row, is_list ? i : class_column(row, column),
+                      (size_t)(number - (has_numbers ? first : 0))));
+  }
+  return NULL;
+}
+
 static ob_error *take_truths(ob_label_reader *reader, ob_sheet sheet) {
   size_t column = skip_header(reader, &sheet), named = 0;
   if (!sheet.row_count)
@@ -212,27 +271,12 @@ static ob_error *take_truths(ob_label_reader *reader, ob_sheet sheet) {
   if (is_one_hot) return NULL;
   for (size_t r = 0; reader->labels->rows == 1 && r < sheet.row_count; r++) {
     const ob_sheet_row *row = &sheet.rows[r];
-    size_t at = column < row->field_count ? column : row->field_count - 1;
+    size_t at = class_column(row, column);
     int64_t sample = sample_in(reader, row, at);
     if (sample >= 0) OB_TRY(take_field(reader, row, at, (size_t)sample));
     named += sample >= 0;
   }
-  if (named) return NULL;
-  bool is_list = sheet.row_count == 1 && reader->wanted > 1;
-  size_t count = is_list ? sheet.rows[0].field_count : sheet.row_count;
-  OB_TRY(check_count(reader, count));
-  for (size_t i = 0; i < count; i++) {
-    const ob_sheet_row *row = &sheet.rows[is_list ? 0 : i];
-    if (row->field_count != sheet.rows[0].field_count)
-      return ob_fail(OB_ERROR_DATA, "line %zu has %zu fields, and line %zu has %zu", row->line,
-                     row->field_count, sheet.rows[0].line, sheet.rows[0].field_count);
-    OB_TRY(take_field(reader, row,
-                      is_list                     ? i
-                      : column < row->field_count ? column
-                                                  : row->field_count - 1,
-                      i));
-  }
-  return NULL;
+  return named ? NULL : take_in_order(reader, &sheet, column);
 }
 
 // Names come one a line, perhaps after their number. Nearly all differ, and none is a sample's.
@@ -257,8 +301,8 @@ static void take_names(ob_label_reader *reader, const ob_sheet *sheet) {
   for (size_t r = 0; r < sheet->row_count; r++) {
     char *name;
     const char *text = sheet->rows[r].text;
-    bool is_numbered = strtoull(text, &name, 10) == r && name > text && strspn(name, " \t,;:");
-    if (is_numbered) text = name + strspn(name, " \t,;:");
+    bool has_number = strtoull(text, &name, 10) == r && name > text && strspn(name, " \t,;:");
+    if (has_number) text = name + strspn(name, " \t,;:");
     names[r] = ob_arena_format(reader->arena, "%.*s", (int)strcspn(text, ","), text);
     keys[2 * r] = (ob_key){text, r};
     keys[2 * r + 1] = (ob_key){names[r], r};

@@ -8,9 +8,10 @@
 #include "base/text.h"
 
 // A layer of 8 bits that is used well has 35 to 45 dB.
-static const double POOR_DB = 30, POOR_WEIGHTS_DB = 35, VERY_POOR_DB = 20;
+static const double FINE_DB = 60, POOR_WEIGHTS_DB = 35, POOR_DB = 30, VERY_POOR_DB = 20,
+                    USABLE_DB = 10;
 static const double WASTEFUL = 6; // times the range that the values use
-enum { FEW_STEPS = 64, ENOUGH_PER_SLICE = 8 };
+enum { FEW_STEPS = 64, VERY_FEW_STEPS = 16, ENOUGH_PER_SLICE = 8 };
 
 typedef struct ob_lineup {
   ob_study *study;
@@ -126,32 +127,43 @@ static void check_collapse(ob_lineup *lineup, size_t index, const ob_grid *grid)
                     "or split values of different kinds into tensors of their own";
 }
 
+// Where the inputs are ruined already, the layer's signal says nothing about its weights.
+static bool has_usable_inputs(const ob_study *study, const ob_layer *layer) {
+  for (size_t i = 0; i < layer->region.input_count; i++) {
+    const ob_power *whole = &study->layers[study->layer_of[layer->region.inputs[i]]].sums.whole;
+    if (ob_decibels(whole->signal, whole->noise) < USABLE_DB) return false;
+  }
+  return true;
+}
+
 static void check_weights(ob_lineup *lineup, size_t index) {
   ob_study *study = lineup->study;
-  const ob_layer_sums *sums = &study->layers[index].sums;
-  double sqnr = ob_decibels(sums->local.signal, sums->weights);
-  if (sums->is_unsplit || sqnr >= POOR_WEIGHTS_DB || study->layers[index].main_node == OB_ABSENT)
-    return;
+  const ob_layer *layer = &study->layers[index];
+  double sqnr = ob_decibels(layer->sums.local.signal, layer->sums.weights);
+  if (layer->sums.is_unsplit || sqnr >= FINE_DB || layer->main_node == OB_ABSENT) return;
   ob_weights_view view = {.cure = {index, true}};
   bool is_known = ob_weights_examine(study, index, &view);
-  lineup->retrained += view.is_retrained;
-  if (view.is_retrained || (is_known && view.quartile_peak >= FEW_STEPS && view.saturated < 0.01))
+  if (!is_known && !ob_kind_is(&study->quantised.graph->nodes[layer->main_node], "packed_matmul"))
     return;
-  if (!is_known && (sqnr >= VERY_POOR_DB ||
-                    !ob_kind_is(&study->quantised.graph->nodes[study->layers[index].main_node],
-                                "packed_matmul")))
+  lineup->retrained += view.is_retrained && sqnr < POOR_WEIGHTS_DB;
+  // Small channels can be lost unseen beside large ones, until a later layer scales them up.
+  double few_steps = sqnr < POOR_WEIGHTS_DB ? FEW_STEPS : VERY_FEW_STEPS;
+  bool is_coarse = is_known && (view.quartile_peak < few_steps || view.saturated >= OB_SATURATED);
+  if (view.is_retrained ||
+      (!is_coarse && (sqnr >= VERY_POOR_DB || !has_usable_inputs(study, layer))))
     return;
+  if (!is_coarse) view.cure.weights = NULL; // a scale for each channel would change little
   ob_buffer sign = {0};
   ob_buffer_printf(&sign, "its weights alone leave it %.1f dB", sqnr);
-  if (is_known && view.saturated >= 0.01)
+  if (view.saturated >= OB_SATURATED)
     ob_buffer_printf(&sign, ": %.3g%% of them are at the ends of their range",
                      100 * view.saturated);
-  else if (view.channels > 1)
+  else if (is_coarse && view.channels > 1)
     ob_buffer_printf(&sign,
                      ": %zu channels have %zu scale%s, and a quarter of them stay within "
                      "%.0f steps of zero",
                      view.channels, view.scales, ob_plural(view.scales), view.quartile_peak);
-  else if (is_known)
+  else if (is_coarse)
     ob_buffer_printf(&sign, ": they stay within %.0f steps of zero", view.quartile_peak);
   ob_suspect *suspect = &lineup->suspects[lineup->count++];
   *suspect = (ob_suspect){

@@ -130,7 +130,7 @@ static void hold_against_float(ob_study *study, const ob_layer *layer, const ob_
   bool is_reordered = real.operand.array.shape.rank > 2 &&
                       !ob_shape_equal(&real.operand.array.shape, &own->operand.array.shape);
   const double *rows = by_channel(&real, &real.operand.quant, false, scratch);
-  view->is_retrained = !own->operand.quant.block_size && view->saturated < 0.01 &&
+  view->is_retrained = !own->operand.quant.block_size && view->saturated < OB_SATURATED &&
                        residual(own, by_channel(own, in_steps, is_reordered, scratch),
                                 is_reordered ? by_channel(&real, &real.operand.quant, true, scratch)
                                              : rows) > MOST_RESIDUAL;

@@ -3,6 +3,8 @@
 
 #include "analysis/quant/trials.h"
 
+#define OB_SATURATED 0.01 // a larger share at the ends means that weights were clipped
+
 typedef struct ob_weights_view {
   size_t channels, scales;
   double quartile_peak; // in steps: the largest weight of a channel among the smallest quarter

@@ -1,0 +1,163 @@
+"""`quant` on pairs that ONNX Runtime's own tools made."""
+
+import numpy as np
+import onnx
+import pytest
+from onnxruntime.quantization import QuantType
+from onnxruntime.transformers.float16 import convert_float_to_float16
+from support import quant_cases as cases
+from support.program import opblame
+from support.quant_cases import faults, onnx_net, quant, quantize
+
+STATIC = ["QDQ", "QOperator"]
+
+
+@pytest.fixture
+def inputs(tmp_path):
+    np.save(tmp_path / "x.npy", cases.images(8))
+    return ["-i", tmp_path / "x.npy"]
+
+
+@pytest.fixture
+def net(tmp_path):
+    return onnx_net(tmp_path / "float.onnx")
+
+
+def layer_of(report, float_tensor):
+    return next(layer for layer in report["layers"] if layer["float_tensor"] == float_tensor)
+
+
+@pytest.mark.parametrize("form", [*STATIC, "dynamic"])
+def test_figures_agree_with_onnx_runtime_whatever_the_names(tmp_path, net, inputs, form):
+    small = cases.anonymise(quantize(net, tmp_path / "small.onnx", form))
+    original = onnx_net(tmp_path / "norm.onnx", has_norm=True)
+    report = quant(original, small, *inputs)
+    assert (report["verdict"], report["findings"]) == ("rounding", [])
+    layers = report["layers"]
+    partners = [layer["float_tensor"] for layer in layers]
+    assert {"r1", "r2", "c3", "sum", "pool", "logits", "y"} <= set(partners)
+    assert "raw" not in partners
+
+    expected = cases.ort_tensors(original, partners, cases.images(8))
+    stored = cases.ort_tensors(small, [layer["tensor"] for layer in layers], cases.images(8))
+    for layer in layers:
+        actual = cases.ort_reals(small, layer["tensor"], stored[layer["tensor"]])
+        figure = cases.sqnr(expected[layer["float_tensor"]], actual)
+        assert layer["sqnr_db"] == pytest.approx(figure, abs=0.3), layer
+        parts = [layer["weights_sqnr_db"], layer["activations_sqnr_db"]]
+        assert min(parts) > 30, layer
+        if layer["local_sqnr_db"] < 100:  # independent noises add
+            total = -10 * np.log10(sum(10 ** (-part / 10) for part in parts))
+            assert layer["local_sqnr_db"] == pytest.approx(total, abs=1), layer
+    dense = next(layer for layer in layers if layer["float_tensor"] == "logits")
+    assert max(dense["weights_sqnr_db"], dense["activations_sqnr_db"]) < 60
+
+
+@pytest.mark.parametrize("form", STATIC)
+@pytest.mark.parametrize(
+    ("tensor", "bad", "cause"),
+    [
+        ("c3", (-0.8, 0.8), "clipping"),
+        ("c3", (-200, 200), "range-collapse"),
+        ("sum", (-2000, 2000), "range-collapse"),
+    ],
+)
+def test_a_bad_range_is_found_and_ranked_first(tmp_path, net, inputs, form, tensor, bad, cause):
+    small = quantize(net, tmp_path / "small.onnx", form, ranges={tensor: bad})
+    report = quant(net, cases.anonymise(small), *inputs)
+    guilty = layer_of(report, tensor)["op_index"]
+    assert faults(report) == [(cause, guilty)]
+    assert report["findings"][0]["confidence"] == "proven"
+    assert report["ranking"][0]["op_index"] == guilty
+
+    # The promised gain is what a sound range really gives.
+    sound = quant(net, quantize(net, tmp_path / "sound.onnx", form), *inputs)
+    gain = sound["scores_sqnr_db"] - report["scores_sqnr_db"]
+    assert report["findings"][0]["figures"]["gain_db"] == pytest.approx(gain, abs=3)
+
+
+@pytest.mark.parametrize("form", STATIC)
+def test_two_losses_do_not_hide_each_other(tmp_path, net, inputs, form):
+    ranges = {"c3": (-0.8, 0.8), "logits": (-400, 400)}
+    report = quant(net, quantize(net, tmp_path / "small.onnx", form, ranges=ranges), *inputs)
+    assert faults(report) == [
+        ("clipping", layer_of(report, "c3")["op_index"]),
+        ("range-collapse", layer_of(report, "logits")["op_index"]),
+    ]
+
+
+def test_one_scale_for_unequal_channels(tmp_path, inputs):
+    net = onnx_net(tmp_path / "float.onnx", spread=100)
+    wide = {"activation_type": QuantType.QUInt16}
+    report = quant(net, quantize(net, tmp_path / "a.onnx", per_channel=False, **wide), *inputs)
+    assert ("weight-quantization", layer_of(report, "r1")["op_index"]) in faults(report)
+    assert {cause for cause, _ in faults(report)} == {"weight-quantization"}
+
+    report = quant(net, quantize(net, tmp_path / "b.onnx", "dynamic"), *inputs)
+    assert ("weight-quantization", layer_of(report, "c1")["op_index"]) in faults(report)
+
+    net = onnx_net(tmp_path / "float.onnx", spread=1000)
+    report = quant(net, quantize(net, tmp_path / "c.onnx"), *inputs)
+    assert ("range-collapse", layer_of(report, "r1")["op_index"]) in faults(report)
+
+
+def test_small_scores_joined_to_large_boxes_collapse(tmp_path, inputs):
+    random = np.random.default_rng(0)
+    nodes = [
+        onnx.helper.make_node("Conv", ["x", "large"], ["boxes"]),
+        onnx.helper.make_node("Conv", ["x", "small"], ["logits"]),
+        onnx.helper.make_node("Sigmoid", ["logits"], ["scores"]),
+        onnx.helper.make_node("Concat", ["boxes", "scores"], ["y"], axis=1),
+    ]
+    weights = {
+        "large": random.normal(0, 40, (4, 3, 1, 1)),
+        "small": random.normal(0, 1, (2, 3, 1, 1)),
+    }
+    net = cases.save_onnx(tmp_path / "float.onnx", nodes, weights, (1, 6, 12, 12))
+    report = quant(net, quantize(net, tmp_path / "small.onnx"), *inputs)
+    assert report["sqnr_db"] > 30
+    assert faults(report) == [("range-collapse", layer_of(report, "y")["op_index"])]
+
+
+@pytest.mark.parametrize("form", STATIC)
+def test_a_float_tail_is_an_island(tmp_path, inputs, form):
+    net = onnx_net(tmp_path / "float.onnx", tail="Sigmoid")
+    small = quantize(net, tmp_path / "small.onnx", form, nodes_to_exclude=["logits_op", "y_op"])
+    (island,) = quant(net, small, *inputs)["findings"]
+    nodes = onnx.load(small).graph.node
+    assert (island["cause"], island["op"]) == ("float-island", "Gemm")
+    assert [nodes[i].op_type for i in island["op_indices"]][-2:] == ["Gemm", "Sigmoid"]
+
+
+def test_half_precision_loses_only_rounding(tmp_path, net, inputs):
+    onnx.save(convert_float_to_float16(onnx.load(net), keep_io_types=True), tmp_path / "half.onnx")
+    report = quant(net, tmp_path / "half.onnx", *inputs)
+    assert (report["verdict"], report["findings"]) == ("rounding", [])
+    layer = layer_of(report, "c3")
+    assert 65 < layer["weights_sqnr_db"] < 85 and 65 < layer["activations_sqnr_db"] < 85
+
+
+def test_weights_that_training_moved_are_not_blamed_on_rounding(tmp_path, net, inputs):
+    tuned = onnx_net(tmp_path / "tuned.onnx", drift=0.1)
+    report = quant(net, quantize(tuned, tmp_path / "small.onnx", per_channel=False), *inputs)
+    (note,) = report["findings"]
+    assert report["verdict"] == "rounding" and "4 layers differ" in note["message"]
+
+
+def test_wrong_pairs_are_told_apart(tmp_path, net, inputs):
+    small = quantize(net, tmp_path / "small.onnx")
+    for pair, words in [
+        ((small, net), "swap"),
+        ((net, net), "not quantised"),
+        ((small, small), "too"),
+    ]:
+        done = opblame("quant", *pair)
+        assert done.returncode == 2 and words in done.stderr
+    report = quant(onnx_net(tmp_path / "other.onnx", seed=5), small, *inputs)
+    assert report["verdict"] == "inconclusive" and "unrelated weights" in report["summary"]
+    nodes = [onnx.helper.make_node("Conv", ["x", "w"], ["y"])]
+    other = cases.save_onnx(
+        tmp_path / "o.onnx", nodes, {"w": np.ones((2, 3, 1, 1))}, (1, 2, 12, 12)
+    )
+    done = opblame("quant", other, small)
+    assert done.returncode == 2 and "is not a quantised form of" in done.stderr
