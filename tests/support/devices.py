@@ -211,3 +211,15 @@ def adb_phone(folder):
     ):
         reconnect()
         yield device
+
+
+@pytest.fixture(scope="module")
+def board(tmp_path_factory):
+    with ssh_device(tmp_path_factory.mktemp("ssh")) as device:
+        yield device
+
+
+@pytest.fixture(scope="module")
+def phone(tmp_path_factory):
+    with adb_phone(tmp_path_factory.mktemp("adb")) as device:
+        yield device
