@@ -25,6 +25,7 @@ static ob_error *fail_unknown_backend(const char *name, const char *variant) {
 }
 
 static ob_error *find_backend(const char *name, const char *variant, const ob_backend **out_row) {
+  *out_row = ob_backends;
   bool name_is_known = false;
   for (const ob_backend *row = ob_backends; row < ob_backends + ob_backend_count; row++) {
     if (strcmp(row->name, name) != 0) continue;
