@@ -113,8 +113,11 @@ static ob_error *open_session(const ob_comparison *comparison, ob_side *side,
                                                rewrite, model, &options, out_session)
                         : ob_session_open(&side->spec, model, &options, out_session);
   side->builds += error ? 1 : ob_session_describe(*out_session)->builds;
-  if (!error) side->declared = ob_session_describe(*out_session)->precision;
-  return error;
+  if (error) return error;
+  const ob_session_info *opened = ob_session_describe(*out_session);
+  side->declared = opened->precision;
+  if (opened->profile) side->spec.profile = opened->profile;
+  return NULL;
 }
 
 static bool any_shape_changes(const ob_comparison *comparison, const int32_t *tensors,

@@ -223,11 +223,23 @@ static ob_error *investigate(ob_comparison *comparison) {
                                                             : NULL;
 }
 
+// Cut models may fail without ending the diagnosis, but a lost link or a killed runner voids it.
+static ob_error *check_interruptions(const ob_comparison *comparison, ob_error *error) {
+  for (ob_role role = 0; role < OB_ROLES; role++) {
+    ob_error *interruption = ob_backend_interruption(&comparison->sides[role].spec);
+    if (!interruption) continue;
+    ob_error_destroy(error);
+    return interruption;
+  }
+  return error;
+}
+
 ob_error *ob_diff(const ob_diff_options *options, ob_arena *arena, ob_record *out_record) {
   *out_record = (ob_record){.model = options->model};
   ob_comparison comparison = {options, arena, out_record};
   ob_error *error = ob_comparison_open(&comparison);
   if (!error) error = investigate(&comparison);
+  error = check_interruptions(&comparison, error);
   options->progress(NULL, 0, 0);
   ob_comparison_close(&comparison);
   return error;

@@ -162,6 +162,7 @@ ob_error *ob_place_live(const ob_place_subject *subject, const ob_live_options *
   ob_inquest inquest = open_inquest(subject, options->spec, arena, out_placement);
   ob_arena scratch = {0};
   ob_error *error = question(&inquest, options, samples, &scratch);
+  if (!error) error = ob_backend_interruption(options->spec);
   if (!error) ob_inquest_conclude(&inquest);
   ob_arena_clear(&scratch);
   ob_samples_close(samples);
