@@ -22,6 +22,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--quick", action="store_true", help="one case of each cause, and each sound control")
     add("--format", choices=SUBJECTS, help="of the models (both)")
     add("--mode", choices=["live", "dump"], help="how opblame meets the fault (both)")
+    add("--quarter", action="store_true", help="the first case of each form, and every fourth")
     add("--seed", type=int, default=0, help="draws other cases")
     add("--list", action="store_true", help="draw and describe the cases, without opblame")
     add("-v", "--verbose", action="store_true", help="print every command, and keep every dump")
@@ -30,6 +31,9 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     formats = [arguments.format] if arguments.format else SUBJECTS
     arguments.names = {form: select(form, arguments.only, arguments.quick) for form in formats}
+    if arguments.quarter:
+        for names in arguments.names.values():
+            names[:] = [name for name in names if int(name.rpartition("/")[2]) % 4 == 0]
     if not any(arguments.names.values()):
         parser.error("no case has such a name; --list shows them")
     if not CORPUS.is_dir():

@@ -29,6 +29,7 @@ def rescale(rule: str, sums: Array, multiplier: Array) -> Array:
     fraction, exponent = np.frexp(np.asarray(multiplier, np.float64))
     mantissa, exponent = half_away(fraction * 2**31).astype(np.int64), exponent.astype(np.int64)
     shift = np.minimum(31 - exponent, 62)
+    mantissa >>= np.minimum(31 - exponent - shift, 32)  # dead channels have such tiny multipliers
     if rule == "short" or np.abs(sums).max() >= 2**31:  # a 16-bit multiplier
         mantissa, shift = np.minimum((mantissa + 2**15) >> 16, 2**15 - 1), shift - 16
         rule = "single" if rule in ("short", "double") else rule

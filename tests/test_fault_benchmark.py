@@ -13,7 +13,6 @@ from bench.cases import Fault
 from bench.score import missed_targets, score_report
 from bench.subjects import Subject
 
-
 # Each build of the ONNX runner starts Python and ONNX Runtime, so only a few cases run live.
 LIVE = """bias/dropped/0 saturation/pairs-in-int16/0 sound/plain/0 fusion/known-defect/0
     stale-output/frozen-after-first-run/0 crash/segfault-in-run/0"""

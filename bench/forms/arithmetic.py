@@ -122,6 +122,12 @@ def tile_of_unfolded_planes(op: Op, random: Random) -> Op:
     return summing_only(op, kept)
 
 
+@form("partial-sum", kernels.CONVOLUTIONS)
+def last_kernel_row_dropped(op: Op, _: Random) -> Op:
+    rows = op.inputs[1].shape[1]
+    return summing_only(op, lambda count: np.arange(count) < count - count // rows)
+
+
 @form("partial-sum", ("CONV_2D", *AVERAGES))
 def first_pixel_only(op: Op, _: Random) -> Op:
     depth = op.inputs[0].shape[-1] if op.kind == "CONV_2D" else 1

@@ -61,16 +61,21 @@ static bool keep_in_fp16(ob_site *site, const ob_guess *guess) {
 }
 
 // The order of the terms is the backend's secret. A sum may overflow if its terms of one sign do,
-// enlarged by the guess's value; the backend's own result then says whether it did.
+// enlarged by the guess's value; the backend's own result, perhaps clamped, then says whether it
+// did.
 static ob_interval admit_overflow(const ob_site *site, size_t index, ob_interval interval) {
   double seen = ob_array_real(site->actual, index);
-  if (isfinite(seen) || isinf(interval.radius)) return interval;
+  bool is_clamped =
+      (seen == site->low || seen == site->high) && fabs(seen - interval.centre) > interval.radius;
+  if ((isfinite(seen) && !is_clamped) || isinf(interval.radius)) return interval;
   ob_sums *sums = site->context;
   ob_sums_gather(sums, index);
   ob_subtotal all = ob_subtotal_all(sums);
   double one_sign = (all.magnitude + fabs(all.total)) / 2 + fabs(sums->addend);
   double margin = 1 + sqrt((double)sums->depth) * ob_float_roundoff(&ob_fp16);
   bool may_overflow = one_sign * fabs(sums->unit) * margin * site->guess->value > ob_fp16.max;
+  for (size_t term = 0; term < sums->depth; term++)
+    may_overflow |= fabs(sums->values[term] * ob_scale(&sums->input->quant)) > ob_fp16.max;
   return may_overflow ? (ob_interval){seen, 0} : interval;
 }
 
