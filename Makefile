@@ -1,7 +1,7 @@
 # The front door to the CMake build. Each target first installs what it needs and lacks.
 JOBS ?= $(shell nproc)
 VENV := .venv/bin
-C_FILES = $(shell find src runner tests bench -name '*.[ch]' | sort)
+C_FILES = $(shell find src include runner tests bench -name '*.[ch]' | sort)
 export CMAKE_GENERATOR ?= Ninja
 
 .PHONY: all demo test bench-faults lint clean

@@ -31,6 +31,9 @@ static void record_side(ob_comparison *comparison, const ob_side *side) {
   record->version = kept(comparison, info->version);
   record->binding = kept(comparison, info->binding);
   record->location = kept(comparison, info->location);
+  record->place = side->spec.place;
+  record->device = kept(comparison, info->device.name);
+  record->architecture = kept(comparison, info->device.architecture);
   record->nodes = info->nodes;
   record->delegated = info->delegated;
   record->partitions = info->partitions;

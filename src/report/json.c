@@ -42,6 +42,9 @@ static void fill_side(json_t *json, const ob_side_record *side) {
   set_text(json, "backend", side->backend);
   set_text(json, "runtime", side->runtime);
   set_text(json, "version", side->version);
+  set_text(json, "place", side->place);
+  set_text(json, "device", side->device);
+  set_text(json, "architecture", side->architecture);
   set_text(json, "binding", side->binding);
   set_text(json, "location", side->location);
   set_count(json, "builds", side->builds);

@@ -35,6 +35,7 @@ typedef struct ob_side_record {
   const char *backend; // as typed
   const char *label;
   const char *runtime, *version, *binding, *location; // NULL if not known
+  const char *place, *device, *architecture; // likewise; the place is NULL for this machine
   size_t builds;
   int64_t nodes, delegated, partitions; // -1 if not known
   const char *profile;                  // one that gives every op's bytes, or NULL

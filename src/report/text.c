@@ -208,6 +208,8 @@ static void print_side(ob_page *page, ob_role role) {
   const char *const separators[] = {": ", " ", ", ", ", "};
   for (size_t i = 0; i < OB_COUNT(facts); i++)
     if (facts[i] && *facts[i]) ob_buffer_printf(&text, "%s%s", separators[i], facts[i]);
+  if (side->place && side->device)
+    ob_buffer_printf(&text, "; at %s (%s, %s)", side->place, side->device, side->architecture);
   if (side->delegated > 0 && side->nodes > 0)
     ob_buffer_printf(&text, "; %" PRId64 " of %" PRId64 " nodes delegated", side->delegated,
                      side->nodes);
