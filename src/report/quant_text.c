@@ -117,12 +117,13 @@ void ob_quant_print(FILE *stream, const ob_quant_record *record, bool verbose) {
   print_predictions(&page);
   print_ranking(&page);
   print_findings(&page, OB_SEVERITY_NOTE);
-  LINE(&page, "checked",
-       "%zu layer%s on %zu sample%s; %zu of the %zu that lose anything tried in "
-       "float, on %zu%s",
-       record->layer_count, ob_plural(record->layer_count), record->samples,
-       ob_plural(record->samples), record->rank_count, record->rankable, record->samples_tried,
-       record->rank_count < record->rankable ? " (--effort 4 tries more)" : "");
+  const char *tried =
+      ob_arena_format(&page.arena, "; %zu of the %zu that lose anything tried in float, on %zu%s",
+                      record->rank_count, record->rankable, record->samples_tried,
+                      record->rank_count < record->rankable ? " (--effort 4 tries more)" : "");
+  LINE(&page, "checked", "%zu layer%s on %zu sample%s%s", record->layer_count,
+       ob_plural(record->layer_count), record->samples, ob_plural(record->samples),
+       record->rankable ? tried : "");
   for (size_t i = 0; i < record->input_count && (i < MOST_INPUTS || verbose); i++)
     LINE(&page, "input", "%s: %s", record->inputs[i].name, record->inputs[i].source);
   if (verbose) print_layers(&page);

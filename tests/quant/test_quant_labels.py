@@ -62,6 +62,7 @@ def test_names_alone_give_accuracy_only_for_samples_named_after_them(tmp_path, c
         ("0\n1\n10\n", "line 3: the model has no class 10"),
         ("0\ncat\n1\n", "'cat' is not a class"),
         ("", "neither"),
+        ("file,label\nsample0.png,n/a\nsample1.png,1\n", "line 2: 'n/a' is not a class"),
         ("a.png,0\nb.png,1\nc.png,2\n", "no row names a sample"),
         ("sample0.png,0\nsample0.png,1\n", "line 2"),
     ],

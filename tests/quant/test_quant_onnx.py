@@ -8,6 +8,7 @@ from onnxruntime.transformers.float16 import convert_float_to_float16
 from support import quant_cases as cases
 from support.program import opblame
 from support.quant_cases import faults, onnx_net, quant, quantize
+from tflite_builder import Model
 
 STATIC = ["QDQ", "QOperator"]
 
@@ -161,3 +162,42 @@ def test_wrong_pairs_are_told_apart(tmp_path, net, inputs):
     )
     done = opblame("quant", other, small)
     assert done.returncode == 2 and "is not a quantised form of" in done.stderr
+
+
+def test_a_tflite_model_with_its_channels_last_and_hardly_any_weights_left(tmp_path, inputs):
+    random = np.random.default_rng(0)
+    weights = random.normal(0, 0.3, (8, 3, 3, 3))
+    nodes = [onnx.helper.make_node("Conv", ["x", "w"], ["y"])]
+    net = cases.save_onnx(tmp_path / "float.onnx", nodes, {"w": weights}, (1, 8, 10, 10))
+    for step, found in [(np.abs(weights).max() / 127, []), (1.5, [("weight-quantization", 0)])]:
+        model = Model()
+        graph = model.main
+        operands = [
+            graph.input([1, 12, 12, 3], "int8", 1 / 30),
+            graph.constant(np.rint(weights.transpose(0, 2, 3, 1) / step), "int8", scale=step),
+            graph.constant(np.zeros(8), "int32", scale=step / 30),
+        ]
+        result = graph.output([1, 10, 10, 8], "int8", 1 / 16)
+        graph.op("CONV_2D", operands, [result], "Conv2DOptions", padding=1, strideW=1, strideH=1)
+        report = quant(net, model.save(tmp_path / "small.tflite"), *inputs)
+        assert faults(report) == found
+        assert (report["layers"][0]["sqnr_db"] > 30) == (not found)
+
+
+def test_a_merged_branch_does_not_mislead(tmp_path, inputs):
+    def net(name, second):
+        node = onnx.helper.make_node
+        nodes = [
+            node("Mul", ["x", "small"], ["a"]),
+            *([node("Mul", ["x", "small"], ["b"])] if second == "b" else []),
+            node("Tanh", ["x"], ["c"]),
+            *([node("Tanh", ["x"], ["d"])] if second == "b" else []),
+            node("Add", ["c", "a"], ["sum"]),
+            node("Sub", ["d" if second == "b" else "c", second], ["gap"]),
+            node("Mul", ["sum", "gap"], ["y"]),
+        ]
+        return cases.save_onnx(tmp_path / name, nodes, {"small": 0.1}, cases.IMAGE)
+
+    small = cases.anonymise(quantize(net("merged.onnx", "a"), tmp_path / "small.onnx"))
+    report = quant(net("float.onnx", "b"), small, *inputs)
+    assert layer_of(report, "gap")["op"] == "Sub" and faults(report) == []

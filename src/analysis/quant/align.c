@@ -9,7 +9,7 @@
 
 enum { MOST_WEIGHTED = 4, MOST_OTHERS = 16, MOST_TAIL = 4, ENOUGH_VALUES = 32 };
 
-static const double ALIKE = 0.5, MUCH_ALIKE = 0.05;
+static const double ALIKE = 0.5, MUCH_ALIKE = 0.05, AS_GOOD_AS_EQUAL = 1e-4;
 
 // How far a float tensor lies past the partners of a region's inputs.
 typedef struct ob_reach {
@@ -244,21 +244,32 @@ static bool has_same_place(const ob_aligner *aligner, ob_search *search, int32_t
           ob_kind_is(&study->real.graph->nodes[main_node], search->main_node->kind));
 }
 
+// The partner may lie off the explored paths, as when a converter has merged two equal branches.
+static bool is_better_afar(const ob_aligner *aligner, const ob_search *search, const ob_match *near,
+                           const ob_match *far) {
+  if (far->partner == OB_ABSENT || far->is_flat) return false;
+  bool is_named = is_named_alike(aligner->study, search->tensor, far->partner);
+  bool is_telling = ob_array_count(&search->reals[0]) * aligner->run_count >= ENOUGH_VALUES;
+  if (far->error < fmin(MUCH_ALIKE, near->error / 4)) return is_telling || is_named;
+  return is_named && far->error < ALIKE && near->partner != OB_ABSENT &&
+         aligner->is_taken[near->partner];
+}
+
 // Returns what the match rests on, or NULL if there is none.
 static const char *find_partner(ob_aligner *aligner, ob_search *search, ob_match *match) {
   const ob_study *study = aligner->study;
   *match = best_match(aligner, search, true);
   bool is_near = match->partner != OB_ABSENT;
   if (is_near) *match = past_activations(aligner, search, *match);
+  if (match->error > AS_GOOD_AS_EQUAL) {
+    ob_match far = best_match(aligner, search, false);
+    if (is_better_afar(aligner, search, match, &far)) {
+      *match = far;
+      return "values";
+    }
+  }
   if (is_near && match->error < ALIKE && search->reach[match->partner].weighted == search->weighted)
     return match->is_flat ? "structure" : "values";
-  ob_match far = best_match(aligner, search, false);
-  bool is_telling = ob_array_count(&search->reals[0]) * aligner->run_count >= ENOUGH_VALUES;
-  if (far.error < fmin(MUCH_ALIKE, match->error) && !far.is_flat &&
-      (is_telling || is_named_alike(study, search->tensor, far.partner))) {
-    *match = far;
-    return "values";
-  }
   if (!is_near) return NULL;
   if (match->error < MUCH_ALIKE && !match->is_flat) return "values";
   if (is_named_alike(study, search->tensor, match->partner) &&

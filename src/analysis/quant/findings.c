@@ -97,6 +97,12 @@ static const ob_quant_finding *worst_fault(const ob_quant_record *record, size_t
   return worst;
 }
 
+// A twentieth of the labelled samples, and more than a few.
+static bool loses_accuracy(const ob_quant_record *record) {
+  double lost = (double)record->correct[OB_ROLE_REF] - (double)record->correct[OB_ROLE_TARGET];
+  return lost >= fmax(5, (double)record->labelled / 20);
+}
+
 static ob_verdict judge(const ob_study *study, ob_buffer *text) {
   const ob_quant_record *record = study->record;
   size_t faults;
@@ -119,7 +125,7 @@ static ob_verdict judge(const ob_study *study, ob_buffer *text) {
     doubt = "not every output could be compared";
   else if (study->has_doubt)
     doubt = "some ranges don't suit the generated inputs, and only real ones (-i) can judge them";
-  else if (record->scores_sqnr < USABLE_DB)
+  else if (record->scores_sqnr < USABLE_DB || loses_accuracy(record))
     doubt = study->is_retrained ? "the two models' weights differ too much to judge the rounding"
                                 : "much is lost, and no single cause was proven";
   ob_buffer_printf(text, "%s", doubt ? doubt : "no bad range or scale spoils the result");

@@ -148,11 +148,20 @@ static size_t class_column(const ob_sheet_row *row, size_t column) {
   return column < row->field_count ? column : row->field_count - 1;
 }
 
-// Drops the rows above the first that has a class. A heading picks the column; else it is the last.
+static int64_t sample_in(const ob_label_reader *reader, const ob_sheet_row *row, size_t column) {
+  int64_t sample = OB_UNLABELLED;
+  for (size_t i = 0; sample < 0 && i < row->field_count; i++)
+    if (i != column) sample = sample_named(reader, row->fields[i]);
+  return sample;
+}
+
+// Drops the rows above the first with a class or a file. A heading picks the column; else it is the
+// last.
 static size_t skip_header(const ob_label_reader *reader, ob_sheet *sheet) {
   size_t column = SIZE_MAX;
   for (; sheet->row_count; sheet->rows++, sheet->row_count--) {
     const ob_sheet_row *row = sheet->rows;
+    if (sample_in(reader, row, SIZE_MAX) >= 0 && strchr(row->text, '.')) break;
     size_t heading = SIZE_MAX;
     for (size_t i = row->field_count; i-- > 0;)
       if (is_heading(row->fields[i])) heading = i;
@@ -169,13 +178,6 @@ static size_t skip_header(const ob_label_reader *reader, ob_sheet *sheet) {
     if (!is_below_heading && class_of(reader, row->fields[at], &truth)) break;
   }
   return column;
-}
-
-static int64_t sample_in(const ob_label_reader *reader, const ob_sheet_row *row, size_t column) {
-  int64_t sample = OB_UNLABELLED;
-  for (size_t i = 0; sample < 0 && i < row->field_count; i++)
-    if (i != column) sample = sample_named(reader, row->fields[i]);
-  return sample;
 }
 
 static ob_error *take_field(ob_label_reader *reader, const ob_sheet_row *row, size_t column,

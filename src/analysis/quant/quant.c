@@ -1,7 +1,7 @@
 // The order of the steps.
 #include <math.h>
 
-#include "analysis/quant/trials.h"
+#include "analysis/quant/weights.h"
 #include "formats/model.h"
 
 enum { FEWEST_PROBES = 2, MOST_PROBES = 16 };
@@ -36,6 +36,7 @@ static ob_error *probe(ob_study *study, ob_arena *scratch) {
     OB_TRY(ob_study_run(study, i * samples / count, scratch, &runs[i]));
   OB_TRY(ob_study_align(study, runs, count));
   ob_study_plan_layers(study);
+  study->is_stranger = study->is_stranger && !ob_weights_are_kin(study);
   ob_study_plan_outputs(study, &runs[0]);
   ob_relaxed_prepare(&study->relaxed, &study->quantised, runs[0].quantised, &study->arena);
   return ob_study_open_labels(study, &runs[0]);

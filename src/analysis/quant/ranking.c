@@ -25,7 +25,8 @@ static size_t list_candidates(const ob_study *study, ob_rank_record *ranks) {
   for (size_t l = 0; l < study->layer_count; l++) {
     const ob_layer *layer = &study->layers[l];
     double local = ob_decibels(layer->sums.local.signal, layer->sums.local.noise);
-    if (layer->main_node != OB_ABSENT && local < LOSSLESS_DB)
+    bool is_listed = count && study->layers[ranks[count - 1].layer].main_node == layer->main_node;
+    if (layer->main_node != OB_ABSENT && local < LOSSLESS_DB && !is_listed)
       ranks[count++] = (ob_rank_record){l, -local, NAN, NAN};
   }
   qsort(ranks, count, sizeof *ranks, by_gain);

@@ -80,13 +80,19 @@ static ob_error *step(ob_attempt *attempt, int32_t index) {
   const ob_study *study = attempt->study;
   const ob_node *node = &study->quantised.graph->nodes[index];
   bool is_changed = study->quantised.has_variables, wants_reals = false;
+  const ob_treatment *whole_node = NULL;
   for (size_t i = 0; i < node->input_count; i++)
     is_changed |= node->inputs[i] != OB_ABSENT && attempt->is_changed[node->inputs[i]];
   for (size_t i = 0; i < node->output_count; i++) {
     int32_t layer = study->layer_of[node->outputs[i]];
     if (layer == OB_ABSENT) continue;
     const ob_treatment **treatment = &attempt->treatments[layer];
-    if (!*treatment) *treatment = inherited(attempt, &study->layers[layer]);
+    // A node with several results is in float for all of them.
+    if (!*treatment)
+      *treatment = whole_node ? whole_node : inherited(attempt, &study->layers[layer]);
+    if (*treatment && (*treatment)->is_in_float && (*treatment)->has_grid &&
+        isinf((*treatment)->grid.high))
+      whole_node = *treatment;
     wants_reals |= *treatment && !(*treatment)->is_in_float;
   }
   if (is_changed || wants_reals) OB_TRY(compute(attempt, index, wants_reals));

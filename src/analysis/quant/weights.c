@@ -130,10 +130,11 @@ static void hold_against_float(ob_study *study, const ob_layer *layer, const ob_
   bool is_reordered = real.operand.array.shape.rank > 2 &&
                       !ob_shape_equal(&real.operand.array.shape, &own->operand.array.shape);
   const double *rows = by_channel(&real, &real.operand.quant, false, scratch);
-  view->is_retrained = !own->operand.quant.block_size && view->saturated < OB_SATURATED &&
-                       residual(own, by_channel(own, in_steps, is_reordered, scratch),
-                                is_reordered ? by_channel(&real, &real.operand.quant, true, scratch)
-                                             : rows) > MOST_RESIDUAL;
+  view->is_rounded = residual(own, by_channel(own, in_steps, is_reordered, scratch),
+                              is_reordered ? by_channel(&real, &real.operand.quant, true, scratch)
+                                           : rows) <= MOST_RESIDUAL;
+  view->is_retrained =
+      !view->is_rounded && !own->operand.quant.block_size && view->saturated < OB_SATURATED;
   if (real.axis < 0 || !ob_dtype_is_float(real.operand.array.dtype)) return;
   view->cure.weights = round_per_channel(&real, rows, &study->arena);
   view->cure.replaced = real.tensor;
@@ -156,4 +157,15 @@ bool ob_weights_examine(ob_study *study, size_t index, ob_weights_view *out_view
   }
   ob_arena_clear(&scratch);
   return is_found;
+}
+
+bool ob_weights_are_kin(ob_study *study) {
+  size_t layers = 0, rounded = 0;
+  for (size_t l = 0; l < study->layer_count; l++) {
+    ob_weights_view view;
+    if (!ob_weights_examine(study, l, &view)) continue;
+    layers++;
+    rounded += view.is_rounded;
+  }
+  return 2 * rounded > layers;
 }
