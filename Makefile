@@ -24,6 +24,7 @@ test: all
 	@tools/setup.sh test
 	@tools/setup_gpu.sh
 	@tools/setup_arm.sh
+	@tools/setup_torch.sh
 	@$(CONFIGURE_CHECKED) >/dev/null
 	cmake --build build-san -j $(JOBS)
 	ctest --test-dir build-san -j $(JOBS) --output-on-failure

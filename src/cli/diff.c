@@ -1,24 +1,30 @@
 #include "analysis/diff.h"
 
+#include "analysis/twin/twin_diff.h"
+#include "backend/torch.h"
 #include "cli/command.h"
 #include "report/json.h"
 #include "report/terminal.h"
 #include "report/text.h"
 
-typedef struct limits {
+typedef struct diff_choices {
   bool exact;
   size_t max_flips;
-} limits;
+  const char *ref_model;
+} diff_choices;
 
-static const limits no_limits = {.max_flips = SIZE_MAX};
+static const diff_choices defaults = {.max_flips = SIZE_MAX};
 
-static const ob_option limit_options[] = {
-    {"exact", 0, OB_OPTION_FLAG, offsetof(limits, exact), NULL, "exit 1 on any differing bit"},
-    {"max-flips", 0, OB_OPTION_COUNT, offsetof(limits, max_flips), "N",
+static const ob_option own_options[] = {
+    {"exact", 0, OB_OPTION_FLAG, offsetof(diff_choices, exact), NULL,
+     "exit 1 on any differing bit"},
+    {"max-flips", 0, OB_OPTION_COUNT, offsetof(diff_choices, max_flips), "N",
      "exit 1 if more predictions than this flip"},
+    {"ref-model", 0, OB_OPTION_TEXT, offsetof(diff_choices, ref_model), "OTHER",
+     "another file of the same network, which runs on --ref"},
 };
 
-static int exit_status(const ob_record *record, const limits *given) {
+static int exit_status(const ob_record *record, const diff_choices *given) {
   switch (record->verdict) {
     case OB_VERDICT_IDENTICAL: return OB_EXIT_PASS;
     case OB_VERDICT_ROUNDING:
@@ -50,16 +56,29 @@ static ob_error *run_diff(const ob_options *options, int *out_status) {
       .verbose = options->verbose,
       .progress = options->verbose ? no_progress : ob_progress,
   };
+  const diff_choices *own = options->own;
+  bool has_module = ob_torch_is_named(diff.backends[OB_ROLE_REF]);
+  if (has_module && own->ref_model)
+    return ob_error_hint(ob_fail(OB_ERROR_USAGE, "--ref-model and --ref torch: each name a twin"),
+                         "keep one of them");
   ob_record record;
-  OB_TRY(ob_diff(&diff, options->arena, &record));
-  if (ob_command_prints_text(options)) ob_record_print(stdout, &record, options->verbose);
-  *out_status = exit_status(&record, options->own);
-  return ob_command_write_json(options, ob_record_json(&record));
+  ob_twin_record twin = {0};
+  OB_TRY(has_module || own->ref_model
+             ? ob_twin_diff(&diff, own->ref_model, options->arena, &record, &twin)
+             : ob_diff(&diff, options->arena, &record));
+  if (ob_command_prints_text(options)) {
+    ob_record_print(stdout, &record, options->verbose);
+    if (twin.label) ob_twin_record_print(stdout, &record, &twin, options->verbose);
+  }
+  *out_status = exit_status(&record, own);
+  json_t *json = ob_record_json(&record);
+  if (twin.label) json_object_set_new(json, "twin", ob_twin_record_json(&record, &twin));
+  return ob_command_write_json(options, json);
 }
 
 const ob_command ob_command_diff = {
     "diff",
-    "MODEL --on BACKEND [--ref BACKEND]",
+    "MODEL --on BACKEND [--ref BACKEND] [--ref-model OTHER]",
     "find the op where two backends part, and why",
     run_diff,
     OB_TAKES_ON | OB_TAKES_REF | OB_TAKES_SAMPLES | OB_TAKES_ENTRY | OB_TAKES_RUNTIME |
@@ -67,5 +86,5 @@ const ob_command ob_command_diff = {
     .min_operands = 1,
     .max_operands = 1,
     .needs = "a model file",
-    OB_OWN_OPTIONS(limit_options, no_limits),
+    OB_OWN_OPTIONS(own_options, defaults),
 };

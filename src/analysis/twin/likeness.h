@@ -1,0 +1,47 @@
+// Whether two arrays hold the same values, whatever the order of their axes.
+#pragma once
+
+#include "graph/quant.h"
+
+// Take an array's elements as having the shape `view`, then put the axes in `order`.
+// With rank 0 the elements stay as they are.
+typedef struct ob_reorder {
+  ob_shape view;
+  int order[OB_MAX_RANK];
+} ob_reorder;
+
+enum { OB_USUAL_REORDERS = 3 };
+
+// 0: as it is. 1: the last axis becomes the second, as from NHWC to NCHW. 2: the reverse.
+ob_reorder ob_reorder_usual(const ob_shape *shape, int which);
+bool ob_reorder_next(ob_reorder *reorder); // the next order of the same view; false after the last
+bool ob_reorder_moves(const ob_reorder *reorder);
+ob_shape ob_reorder_shape(const ob_reorder *reorder);
+ob_shape ob_shape_squeezed(const ob_shape *shape);
+
+// Real values, reordered, as a tensor of this type and shape holds them. `quant` may be NULL.
+ob_array ob_reorder_into(const ob_reorder *reorder, const ob_array *reals, ob_dtype dtype,
+                         const ob_quant *quant, const ob_shape *shape, ob_arena *arena);
+
+// The array itself unless it is quantised. NULL data if its parameters don't fit its shape.
+ob_array ob_array_as_reals(const ob_array *array, const ob_quant *quant, ob_arena *arena);
+
+// An array's values, and statistics that no reordering changes. These leave out the huge negative
+// numbers of attention masks, which would drown all else.
+typedef struct ob_sketch {
+  ob_shape shape;
+  const float *values; // NULL if the array is not known
+  size_t count;
+  double mean, deviation, rms;
+} ob_sketch;
+
+ob_sketch ob_sketch_of(const ob_array *reals, ob_arena *arena);
+bool ob_sketches_agree(const ob_sketch *a, const ob_sketch *b, double tolerance);
+
+// Distances are the rms of the differences, as a share of the deviation of `to`. Unrelated arrays
+// are about 1.4 apart. Both need arrays of one size.
+double ob_sketch_distance(const ob_sketch *from, const ob_reorder *reorder, const ob_sketch *to);
+
+// The order that brings `from` closest, and an estimate of that distance; infinite beyond `limit`.
+double ob_sketch_reorder(const ob_sketch *from, const ob_sketch *to, double limit,
+                         ob_reorder *out_reorder);
