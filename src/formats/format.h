@@ -27,6 +27,13 @@ typedef struct ob_model_format {
   ob_error *(*raise)(ob_edit *edit, const ob_draft *draft);
   // Appends the new file to `out_file`. The edit is settled.
   ob_error *(*write_edit)(ob_edit *edit, ob_edit_mode mode, ob_buffer *out_file);
+  // See ob_model_tool_files. The file's name is NULL if the tools have none for that port.
+  ob_sidecar (*tool_file)(const ob_model *model, size_t run, bool is_input, size_t port,
+                          const ob_array *array, ob_arena *arena);
+  const char *(*tool_commands)(const ob_model *model, ob_arena *arena);
+  // NULL if the reader adds no attributes.
+  const ob_attribute *(*stated_attributes)(const ob_model *model, size_t node, ob_arena *arena,
+                                           size_t *out_count);
   bool has_lanes;
 } ob_model_format;
 

@@ -142,3 +142,33 @@ ob_error *ob_edit_finish(ob_edit *edit, ob_edit_mode mode, ob_model **out_model)
   if (!error) error = origin->format->write_edit(edit, mode, &owner->written);
   return ob_error_context(finish(owner, error, out_model), "can't edit the model");
 }
+
+const ob_sidecar *ob_model_tool_files(const ob_model *model, size_t run, const ob_array *inputs,
+                                      const ob_array *outputs, ob_arena *arena, size_t *out_count) {
+  size_t input_count = model->graphs[0].input_count,
+         count = input_count + model->graphs[0].output_count;
+  ob_sidecar *files = OB_NEW(arena, ob_sidecar, count);
+  *out_count = 0;
+  for (size_t i = 0; i < count; i++) {
+    bool is_input = i < input_count;
+    size_t port = is_input ? i : i - input_count;
+    const ob_array *array = is_input ? &inputs[port] : &outputs[port];
+    if (!array->data) continue;
+    files[*out_count] =
+        ob_model_format_of(model)->tool_file(model, run, is_input, port, array, arena);
+    *out_count += files[*out_count].name != NULL;
+  }
+  return files;
+}
+
+const char *ob_model_tool_commands(const ob_model *model, ob_arena *arena) {
+  return ob_model_format_of(model)->tool_commands(model, arena);
+}
+
+const ob_attribute *ob_model_stated_attributes(const ob_model *model, size_t node, ob_arena *arena,
+                                               size_t *out_count) {
+  const ob_model_format *format = ob_model_format_of(model);
+  if (format->stated_attributes) return format->stated_attributes(model, node, arena, out_count);
+  *out_count = model->graphs[0].nodes[node].attribute_count;
+  return model->graphs[0].nodes[node].attributes;
+}

@@ -22,6 +22,17 @@ const ob_version *ob_model_versions(const ob_model *model, size_t *out_count);
 // Reads a file that holds one tensor (ONNX's .pb) as a constant, which may point into `file`.
 OB_MUST_USE ob_error *ob_tensor_file_read(ob_bytes file, ob_arena *arena, ob_tensor *out_tensor);
 
+// The attributes of one of the first graph's nodes, without those that only the reader has added.
+const ob_attribute *ob_model_stated_attributes(const ob_model *model, size_t node, ob_arena *arena,
+                                               size_t *out_count);
+
+// One run's arrays as the files that the format's own tools read. Names are relative paths, at most
+// one folder deep. An output without data is left out.
+const ob_sidecar *ob_model_tool_files(const ob_model *model, size_t run, const ob_array *inputs,
+                                      const ob_array *outputs, ob_arena *arena, size_t *out_count);
+// Commands that give the first run's files to those tools, in their folder: a line each.
+const char *ob_model_tool_commands(const ob_model *model, ob_arena *arena);
+
 // Changes to one graph. Indices are the original model's. Everything else is kept, known or not.
 typedef struct ob_rewrite {
   size_t graph;

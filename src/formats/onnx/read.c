@@ -115,6 +115,23 @@ static ob_error *read_model(ob_model_file *file) {
   return error;
 }
 
+static const ob_attribute *stated_attributes(const ob_model *model, size_t node, ob_arena *arena,
+                                             size_t *out_count) {
+  const ob_onnx_parsed *parsed = ((const ob_model_file *)model)->parsed;
+  const Onnx__NodeProto *proto = parsed->nodes[node];
+  ob_onnx_reader reader = {.arena = arena, .allowance = ob_onnx_allowance(model->bytes.size)};
+  ob_attribute *attributes = OB_NEW(arena, ob_attribute, proto->n_attribute);
+  *out_count = 0;
+  for (size_t i = 0; i < proto->n_attribute; i++) {
+    Onnx__AttributeProto *each = proto->attribute[i];
+    ob_error *error =
+        ob_onnx_read_attribute(&reader, ob_onnx_text(each->name), each, &attributes[*out_count]);
+    *out_count += !error && attributes[*out_count].name;
+    ob_error_destroy(error);
+  }
+  return attributes;
+}
+
 // There is no magic. A file that starts as usual and then breaks off is taken for a damaged one.
 static bool recognises(ob_bytes file) {
   if (ob_onnx_has_field(file, GRAPH_FIELD)) return true;
@@ -122,6 +139,13 @@ static bool recognises(ob_bytes file) {
          memcmp(file.data + 4, "ORTM", 4) != 0;
 }
 
-const ob_model_format ob_onnx_format = {"onnx",           recognises,    read_model,
-                                        ob_onnx_rewrite,  ob_onnx_raise, ob_onnx_write_edit,
+const ob_model_format ob_onnx_format = {"onnx",
+                                        recognises,
+                                        read_model,
+                                        ob_onnx_rewrite,
+                                        ob_onnx_raise,
+                                        ob_onnx_write_edit,
+                                        ob_onnx_tool_file,
+                                        ob_onnx_tool_commands,
+                                        stated_attributes,
                                         .has_lanes = true};

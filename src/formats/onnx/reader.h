@@ -144,3 +144,8 @@ ob_error *ob_onnx_write_edit(ob_edit *edit, ob_edit_mode mode, ob_buffer *out_fi
 
 // compact.c. Writes the packed model again, without what it does not use.
 OB_MUST_USE ob_error *ob_onnx_compact(ob_bytes file, bool is_anonymous, ob_buffer *out_file);
+
+// tool_files.c
+ob_sidecar ob_onnx_tool_file(const ob_model *model, size_t run, bool is_input, size_t port,
+                             const ob_array *array, ob_arena *arena);
+const char *ob_onnx_tool_commands(const ob_model *model, ob_arena *arena);

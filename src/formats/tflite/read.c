@@ -183,5 +183,6 @@ static bool recognises(ob_bytes file) {
   return file.size >= 8 && memcmp(file.data + 4, "TFL3", 4) == 0;
 }
 
-const ob_model_format ob_tflite_format = {"tflite",          recognises,      read_model,
-                                          ob_tflite_rewrite, ob_tflite_raise, ob_tflite_write_edit};
+const ob_model_format ob_tflite_format = {
+    "tflite",        recognises,           read_model,          ob_tflite_rewrite,
+    ob_tflite_raise, ob_tflite_write_edit, ob_tflite_tool_file, ob_tflite_tool_commands};

@@ -79,3 +79,8 @@ const int32_t *ob_tflite_file_inputs(const char *op, const int32_t *operands, si
 const char *ob_tflite_attribute_name(const ob_tflite_field *fields, const ob_tflite_field *field,
                                      size_t *out_position);
 bool ob_tflite_names_graphs(const char *field);
+
+// tool_files.c
+ob_sidecar ob_tflite_tool_file(const ob_model *model, size_t run, bool is_input, size_t port,
+                               const ob_array *array, ob_arena *arena);
+const char *ob_tflite_tool_commands(const ob_model *model, ob_arena *arena);

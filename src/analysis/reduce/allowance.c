@@ -1,0 +1,88 @@
+// How far a sound backend may be from a case's expected outputs, for a script that has no oracle.
+#include <math.h>
+
+#include "analysis/reduce/reduction.h"
+
+// A backend need not declare that it computes in a shorter format.
+static const ob_float_format *precision_shown(const ob_evidence *evidence) {
+  for (const ob_precision *row = ob_precisions; row < ob_precisions + ob_precision_count; row++) {
+    if (!row->arithmetic || row->needs_short_tensors) continue;
+    for (size_t o = 0; o < evidence->model->graphs[0].output_count; o++) {
+      const ob_run *run = evidence->runs;
+      if (run->actual[o].data &&
+          ob_precision_is_shown(row, NULL, &run->expected[o], &run->actual[o]))
+        return row->arithmetic;
+    }
+  }
+  return NULL;
+}
+
+// Where the shorter format overflows, its bound says nothing; float32's is then widened in step.
+static void allow_output(ob_trial *trial, size_t output, const ob_float_format *precision,
+                         const ob_array *expected, ob_array *allowed) {
+  ob_array *actual = OB_NEW(&trial->arena, ob_array, trial->call.output_count);
+  const ob_result *result = &trial->expected[output];
+  actual[output] = result->array;
+  trial->actual = actual;
+  ob_tolerance plain = trial->is_local ? ob_trial_definition(trial).worst_tolerance
+                                       : ob_trial_spread(trial, NULL).worst_tolerance;
+  ob_tolerance widened = plain;
+  widened.arithmetic = widened.storage = precision;
+  if (precision && !trial->is_local) widened = ob_trial_spread(trial, precision).worst_tolerance;
+  double factor = precision ? ob_float_roundoff(precision) / ob_float_roundoff(&ob_fp32) : 1;
+  for (size_t i = 0; i < ob_array_count(expected); i++) {
+    ob_interval interval = ob_result_interval(result, &widened, i);
+    if (!isfinite(interval.radius))
+      interval.radius = factor * ob_result_interval(result, &plain, i).radius;
+    double offset = fabs(interval.centre - ob_array_real(expected, i));
+    ob_array_set_real(allowed, i, interval.radius + (isfinite(offset) ? offset : 0));
+  }
+}
+
+static void allow_unit(ob_evidence *evidence, ob_trial *trial, const ob_float_format *precision,
+                       ob_run *run) {
+  const ob_graph *graph = &evidence->model->graphs[0];
+  const ob_node *head = &graph->nodes[ob_unit_head(trial->unit)];
+  ob_error *error = ob_trial_begin(trial);
+  for (size_t o = 0; !error && o < graph->output_count; o++)
+    for (size_t i = 0; i < head->output_count; i++)
+      if (head->outputs[i] == graph->outputs[o] &&
+          ob_array_count(&trial->expected[i].array) == ob_array_count(&run->expected[o]))
+        allow_output(trial, i, precision, &run->expected[o], &run->allowed[o]);
+  ob_error_destroy(error);
+  ob_trial_end(trial);
+}
+
+void ob_evidence_allow(ob_evidence *evidence, const ob_float_format *precision) {
+  const ob_graph *graph = &evidence->model->graphs[0];
+  if (!precision) precision = precision_shown(evidence);
+  ob_arena scratch = {0};
+  // Each output's unit reaches back to the inputs, since the backend rounds all the way.
+  ob_unit *units = OB_NEW(&scratch, ob_unit, graph->output_count);
+  for (size_t o = 0; o < graph->output_count; o++) {
+    bool *captured = OB_NEW(&scratch, bool, graph->tensor_count);
+    captured[graph->outputs[o]] = true;
+    size_t count;
+    const ob_unit *planned = ob_units_plan(graph, captured, NULL, &scratch, &count);
+    for (size_t u = 0; u < count; u++) {
+      const ob_node *head = &graph->nodes[ob_unit_head(&planned[u])];
+      for (size_t i = 0; i < head->output_count; i++)
+        if (captured[head->outputs[i]]) units[o] = planned[u];
+    }
+  }
+  ob_machine *machine = ob_machine_create(evidence->model, NULL);
+  for (ob_run *run = evidence->runs; run < evidence->runs + evidence->run_count; run++) {
+    ob_array *values = ob_machine_values(machine, 0, &scratch);
+    for (size_t i = 0; i < graph->input_count; i++) values[graph->inputs[i]] = run->inputs[i];
+    for (size_t o = 0; o < graph->output_count; o++)
+      run->allowed[o] = ob_array_create(&evidence->arena, OB_FLOAT64, &run->expected[o].shape);
+    for (size_t o = 0; o < graph->output_count; o++)
+      if (units[o].node_count)
+        allow_unit(evidence, &(ob_trial){machine, 0, &units[o], values, precision}, precision, run);
+    if (ob_model_has_state(evidence->model))
+      ob_error_destroy(ob_machine_run(machine, 0, run->inputs, NULL, &scratch,
+                                      OB_NEW(&scratch, ob_array, graph->output_count)));
+  }
+  ob_machine_destroy(machine);
+  ob_arena_clear(&scratch);
+}
