@@ -115,6 +115,14 @@ const ob_cause ob_cause_backend_error = {
     "runtime prints",
     "The runtime accepts a valid model, and then reports an error while it builds or runs it.",
     "Cut models bisect it to the smallest group of ops that fails too."};
+const ob_cause ob_cause_input_mismatch = {
+    "input-mismatch",
+    "prepare the input on the device as the model was trained; --channels, --mean and --scale say "
+    "how opblame prepares pictures",
+    "A dump was made from other input values than the reference: another channel order, layout, "
+    "flip, signedness, mean or scale.",
+    "That change turns the reference's input into the dump's, in every value and but for "
+    "quantisation."};
 const ob_cause ob_cause_no_accelerator = {
     "no-accelerator",
     "install the accelerator's driver or plugin, or choose another backend; --verbose shows why it "
@@ -154,10 +162,10 @@ static const ob_cause *const placements[] = {&ob_cause_no_accelerator, &ob_cause
                                              &ob_cause_unsupported_op, &ob_cause_dynamic_shape,
                                              &ob_cause_partition_limit};
 static const ob_cause *const others[] = {&ob_cause_shape, &ob_cause_fusion, &ob_cause_unknown};
-static const ob_cause *const behaviours[] = {&ob_cause_stale_output, &ob_cause_nondeterministic,
-                                             &ob_cause_state_leak,   &ob_cause_output_order,
-                                             &ob_cause_crash,        &ob_cause_hang,
-                                             &ob_cause_backend_error};
+static const ob_cause *const behaviours[] = {&ob_cause_stale_output,  &ob_cause_nondeterministic,
+                                             &ob_cause_state_leak,    &ob_cause_output_order,
+                                             &ob_cause_crash,         &ob_cause_hang,
+                                             &ob_cause_backend_error, &ob_cause_input_mismatch};
 
 const ob_cause *ob_cause_at(size_t index, const char **out_kind) {
   *out_kind = "arithmetic";

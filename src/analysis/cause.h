@@ -20,7 +20,7 @@ extern const ob_cause ob_cause_unknown, ob_cause_shape, ob_cause_fusion, ob_caus
     ob_cause_crash, ob_cause_hang, ob_cause_backend_error, ob_cause_no_accelerator,
     ob_cause_driver_refused, ob_cause_unsupported_op, ob_cause_dynamic_shape,
     ob_cause_partition_limit, ob_cause_stale_output, ob_cause_state_leak, ob_cause_output_order,
-    ob_cause_vendor_quantization;
+    ob_cause_input_mismatch, ob_cause_vendor_quantization;
 
 // Every cause that findings can name, kernel defects included; NULL past the last.
 const ob_cause *ob_cause_at(size_t index, const char **out_kind);

@@ -34,8 +34,10 @@ static ob_error *open_dumps(ob_comparison *comparison) {
     OB_TRY(ob_playback_open(comparison, side));
     if (!side->playback && !side->spec.dump_path) continue;
     if (!side->playback)
-      OB_TRY(ob_dump_open(side->spec.dump_path, comparison->model, comparison->graph_index,
-                          &side->dump));
+      OB_TRY(ob_dump_open_with(
+          side->spec.dump_path, comparison->model, comparison->graph_index,
+          &(ob_dump_options){side->spec.dump_map, side->spec.dump_format, comparison->samples},
+          &side->dump));
     size_t count =
         side->dump ? ob_dump_sample_count(side->dump) : ob_playback_sample_count(side->playback);
     if (limit && limit < count) count = limit;
@@ -56,6 +58,9 @@ static ob_error *open_inputs(ob_comparison *comparison) {
   ob_sample_options options = comparison->options->samples;
   for (ob_role role = 0; role < OB_ROLES; role++)
     options.keeps_stored_shapes |= comparison->sides[role].spec.has_fixed_shapes;
+  if (options.input_count) // a dump may need them to align its layers
+    OB_TRY(ob_samples_open(comparison->model, comparison->graph_index, &options,
+                           &comparison->samples));
   OB_TRY(open_dumps(comparison));
   size_t recorded = comparison->sample_count;
   if (recorded && !options.input_count) {
@@ -68,8 +73,9 @@ static ob_error *open_inputs(ob_comparison *comparison) {
                          "give the inputs that it was made from with -i");
   }
   comparison->input_dump = NULL;
-  OB_TRY(
-      ob_samples_open(comparison->model, comparison->graph_index, &options, &comparison->samples));
+  if (!comparison->samples)
+    OB_TRY(ob_samples_open(comparison->model, comparison->graph_index, &options,
+                           &comparison->samples));
   comparison->sample_count = ob_samples_count(comparison->samples);
   if (recorded && recorded != comparison->sample_count)
     return ob_error_hint(ob_fail(OB_ERROR_USAGE, "the dump has %zu samples, and -i gives %zu",

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analysis/alignment.h"
 #include "analysis/findings.h"
 #include "analysis/groups.h"
 #include "analysis/pieces.h"
@@ -181,6 +182,8 @@ static ob_verdict verdict_of(const ob_comparison *comparison, size_t fallbacks) 
   const ob_record *record = comparison->record;
   if (fallbacks) return OB_VERDICT_FALLBACK;
   if (ob_record_count(record, OB_SEVERITY_FAULT)) return OB_VERDICT_FAULT;
+  if (record->sides[OB_ROLE_TARGET].alignment.gaps || record->sides[OB_ROLE_REF].alignment.gaps)
+    return OB_VERDICT_INCONCLUSIVE;
   ob_status worst = OB_STATUS_EXACT;
   for (size_t n = 0; n < record->op_count; n++)
     if (record->ops[n].status > worst) worst = record->ops[n].status;
@@ -205,6 +208,7 @@ void ob_conclude(ob_comparison *comparison) {
   }
   for (ob_role role = 0; role < OB_ROLES; role++)
     if (!ob_side_is_standard(&sides[role])) ob_find_unchecked(comparison, &sides[role]);
+  for (ob_role role = 0; role < OB_ROLES; role++) ob_report_alignment(comparison, &sides[role]);
   ob_find_rounding(comparison);
   for (ob_role role = 0; role < OB_ROLES; role++) note_circumstances(comparison, &sides[role]);
   note_other_signatures(comparison);

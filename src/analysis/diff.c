@@ -7,6 +7,7 @@
 #include "analysis/bisect.h"
 #include "analysis/capture.h"
 #include "analysis/conclusions.h"
+#include "analysis/input_mismatch.h"
 #include "analysis/record/playback.h"
 #include "analysis/replay.h"
 #include "analysis/screen.h"
@@ -215,6 +216,7 @@ static ob_error *investigate(ob_comparison *comparison) {
   OB_TRY(error);
 
   if (comparison->failure) OB_TRY(trace_failure(comparison));
+  OB_TRY(ob_find_input_mismatches(comparison));
   ob_conclude(comparison);
   OB_TRY(ob_measure_shares(comparison, ranking));
   for (const ob_side *side = comparison->sides; side < comparison->sides + OB_ROLES; side++)

@@ -4,6 +4,35 @@
 #include "analysis/comparison.h"
 #include "analysis/record/playback.h"
 
+// A trace only replays what it ran. A dump's other inputs are a finding (input_mismatch.h), and the
+// target's are then the sample's.
+static ob_error *settle_input(const ob_comparison *comparison, ob_sample *sample, size_t input) {
+  int32_t tensor = comparison->graph->inputs[input];
+  ob_array *chosen = &sample->inputs[input];
+  bool is_given = comparison->samples && ob_samples_is_given(comparison->samples, input);
+  bool is_recorded = false, has_dump = false;
+  for (ob_role role = OB_ROLES; role-- > 0;) {
+    has_dump |= comparison->sides[role].dump != NULL;
+    if (!sample->recorded[role] || !sample->recorded[role][tensor].data) continue;
+    if (comparison->sides[role].dump || !chosen->data) *chosen = sample->recorded[role][tensor];
+    is_recorded = true;
+  }
+  if (has_dump && !is_recorded && !is_given)
+    return ob_error_hint(
+        ob_fail(OB_ERROR_USAGE, "the dump lacks the input %s", ob_tensor_label(comparison, tensor)),
+        "give every input that it was made from, with -i NAME=PATH");
+  for (const ob_side *side = comparison->sides; side < comparison->sides + OB_ROLES; side++) {
+    const ob_array *own = side->playback ? &sample->recorded[side->role][tensor] : NULL;
+    if (!own || !own->data || ob_same_bytes(own, chosen)) continue;
+    return ob_error_hint(ob_fail(OB_ERROR_USAGE,
+                                 "%s was made from other values of the input %s, in %s",
+                                 side->spec.text, ob_tensor_label(comparison, tensor),
+                                 ob_sample_label(comparison, sample->index)),
+                         "both sides need the same inputs; a dump that has its own needs no -i");
+  }
+  return NULL;
+}
+
 static ob_error *read_inputs(ob_comparison *comparison, ob_sample *sample) {
   const ob_graph *graph = comparison->graph;
   bool is_invented = sample->index >= comparison->sample_count;
@@ -20,18 +49,8 @@ static ob_error *read_inputs(ob_comparison *comparison, ob_sample *sample) {
         OB_NEW(&sample->arena, ob_array, graph->tensor_count);
     OB_TRY(side->dump ? ob_dump_read(side->dump, sample->index, &sample->arena, recorded)
                       : ob_playback_read(side->playback, sample->index, &sample->arena, recorded));
-    for (size_t i = 0; i < graph->input_count; i++) {
-      const ob_array *own = &recorded[graph->inputs[i]];
-      if (!own->data) continue;
-      if (!sample->inputs[i].data) sample->inputs[i] = *own;
-      if (ob_same_bytes(own, &sample->inputs[i])) continue;
-      return ob_error_hint(
-          ob_fail(OB_ERROR_USAGE, "%s was made from other values of the input %s, in %s",
-                  comparison->sides[role].spec.text, ob_tensor_label(comparison, graph->inputs[i]),
-                  ob_sample_label(comparison, sample->index)),
-          "both sides need the same inputs; a dump that has its own needs no -i");
-    }
   }
+  for (size_t i = 0; i < graph->input_count; i++) OB_TRY(settle_input(comparison, sample, i));
   return NULL;
 }
 

@@ -95,7 +95,9 @@ static const char *headline(ob_comparison *comparison) {
   ob_buffer text = {0};
   size_t faults = ob_record_count(record, OB_SEVERITY_FAULT),
          unchecked = count_ops(record, OB_STATUS_UNCHECKED);
-  if (faults && !record->findings[0].op_count)
+  if (faults && record->findings[0].is_about_input)
+    ob_buffer_printf(&text, "%s was made from other input values; ", first_label);
+  else if (faults && !record->findings[0].op_count)
     ob_buffer_printf(&text, "%s gives a wrong output; ", first_label);
   else if (faults == 1)
     ob_buffer_printf(
@@ -107,6 +109,9 @@ static const char *headline(ob_comparison *comparison) {
   else if (unchecked)
     ob_buffer_printf(&text, "%zu of %zu op%s could not be checked; ", unchecked, record->op_count,
                      ob_plural(record->op_count));
+  else if (record->sides[OB_ROLE_TARGET].alignment.gaps ||
+           record->sides[OB_ROLE_REF].alignment.gaps)
+    ob_buffer_printf(&text, "not every layer of the dump could be checked; ");
   say_outputs(&text, record);
   if (record->verdict == OB_VERDICT_ROUNDING)
     ob_buffer_printf(&text, record->samples_differing

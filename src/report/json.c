@@ -53,6 +53,7 @@ static void fill_side(json_t *json, const ob_side_record *side) {
   set_index(placement, "delegated", side->delegated);
   set_index(placement, "partitions", side->partitions);
   set_text(json, "profile", side->profile);
+  if (side->alignment.format) set_container(json, "alignment", ob_alignment_json(&side->alignment));
   set_count(json, "samples_replayed", side->replayed);
   set_count(json, "samples_reproduced", side->reproduced);
   set_count(json, "samples_changed_by_looking", side->changed_by_looking);

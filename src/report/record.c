@@ -35,6 +35,7 @@ size_t ob_record_count(const ob_record *record, ob_severity severity) {
 static int compare_findings(const void *left, const void *right) {
   const ob_finding *a = *(const ob_finding *const *)left, *b = *(const ob_finding *const *)right;
   if (a->severity != b->severity) return a->severity < b->severity ? -1 : 1;
+  if (a->is_about_input != b->is_about_input) return a->is_about_input ? -1 : 1;
   int32_t first_a = a->op_count ? a->main_op : INT32_MAX,
           first_b = b->op_count ? b->main_op : INT32_MAX;
   if (first_a != first_b) return first_a < first_b ? -1 : 1;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "graph/array.h"
+#include "report/alignment.h"
 
 typedef enum ob_verdict {
   OB_VERDICT_IDENTICAL,
@@ -41,6 +42,7 @@ typedef struct ob_side_record {
   const char *profile;                  // one that gives every op's bytes, or NULL
   size_t replayed, reproduced;          // samples, under the rules that were found
   size_t changed_by_looking;            // samples whose outputs changed when tensors were exposed
+  ob_alignment_record alignment;
 } ob_side_record;
 
 typedef struct ob_input_record {
@@ -100,8 +102,9 @@ typedef struct ob_finding {
   ob_role side;
   const int32_t *ops; // in execution order; none if it is not about an op
   size_t op_count;
-  bool is_folded;  // they run as one integer op
-  int32_t main_op; // the one that has the defect, or else the first
+  bool is_about_input; // and so comes before every op
+  bool is_folded;      // they run as one integer op
+  int32_t main_op;     // the one that has the defect, or else the first
   const char *op;
   const char *tensor;
   const char *message;

@@ -214,6 +214,7 @@ static void print_side(ob_page *page, ob_role role) {
     ob_buffer_printf(&text, "; %" PRId64 " of %" PRId64 " nodes delegated", side->delegated,
                      side->nodes);
   line(page, ob_role_names[role], "%s%s", side->label, ob_buffer_finish(&text, &page->arena));
+  ob_alignment_print(page->stream, &side->alignment, page->verbose);
 }
 
 static void print_context(ob_page *page) {

@@ -1,7 +1,7 @@
 // Lets pytest see what src/data reads. Prints JSON, and writes the values of every read to OUT.
 //   data_driver OUT MODEL [OPTION VALUE]...
-// The options are those of `diff` for inputs, --dump PATH, --sizes stored, and --read with indices
-// such as 2,0,2.
+// The options are those of `diff` for inputs, --dump PATH with --map and --format, --sizes stored,
+// and --read with indices such as 2,0,2.
 #include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,6 +20,7 @@ typedef struct session {
   ob_samples *samples;
   ob_dump *dump;
   ob_sample_options options;
+  ob_dump_options dump_options;
   const char *dump_path, *order;
 } session;
 
@@ -42,6 +43,8 @@ static void parse(session *run, int argc, char **argv) {
     if (strcmp(option, "--channels") == 0) run->options.channels = value;
     if (strcmp(option, "--sizes") == 0) run->options.keeps_stored_shapes = true;
     if (strcmp(option, "--dump") == 0) run->dump_path = value;
+    if (strcmp(option, "--map") == 0) run->dump_options.map = value;
+    if (strcmp(option, "--format") == 0) run->dump_options.format = value;
     if (strcmp(option, "--read") == 0) run->order = value;
   }
 }
@@ -69,8 +72,11 @@ static ob_error *read_sample(session *run, size_t index, ob_arena *arena) {
 
 static ob_error *read_all(session *run, const char *model_path) {
   OB_TRY(ob_model_open(model_path, &run->model));
-  OB_TRY(run->dump_path ? ob_dump_open(run->dump_path, run->model, 0, &run->dump)
-                        : ob_samples_open(run->model, 0, &run->options, &run->samples));
+  if (!run->dump_path || run->options.input_count)
+    OB_TRY(ob_samples_open(run->model, 0, &run->options, &run->samples));
+  run->dump_options.samples = run->samples;
+  if (run->dump_path)
+    OB_TRY(ob_dump_open_with(run->dump_path, run->model, 0, &run->dump_options, &run->dump));
   size_t count = run->dump ? ob_dump_sample_count(run->dump) : ob_samples_count(run->samples);
   char *order = (char *)run->order;
   for (size_t i = 0; order ? *order != '\0' : i < count; i++) {
