@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 from support.program import QUICK_PROGRAM, corpus_model, diff, opblame, shared
 from support.twins import Export, assert_one_network, faults, partings
 
@@ -99,6 +100,33 @@ def test_a_scale_that_moves_between_layers_is_no_difference(original, tmp_path):
         export.change_operand("conv2", 1, lambda w, factor=factor: w * factor)
         export.change_operand("conv3", 1, lambda w, factor=factor: w / factor)
         assert_one_network(compare(export.save(tmp_path / "equalised.onnx"), original))
+
+
+def test_a_small_gain_shows_under_the_wide_bound_of_a_long_sum(tmp_path):
+    random = np.random.default_rng(0)
+    weights, variances = (
+        random.normal(0, 0.02, (4, 512, 3, 3)),
+        random.uniform(0.5, 2, (4, 1, 1, 1)),
+    )
+    nodes = [("Conv", "x w", "y", {})]
+    right, wrong = (
+        save(
+            tmp_path / f"{epsilon}.onnx",
+            nodes,
+            {"x": [1, 512, 8, 8]},
+            ["y"],
+            {"w": weights / np.sqrt(variances + epsilon)},
+        )
+        for epsilon in (1e-5, 1e-3)
+    )
+    assert partings(compare(wrong, right)) == [(0, "y", "scale")]
+
+
+def test_a_dump_can_be_the_target(original, tmp_path):
+    image = np.random.default_rng(0).random((1, 4, 8, 8), np.float32)
+    (scores,) = ReferenceEvaluator(str(original)).run(None, {"image": image})
+    np.savez(tmp_path / "dump.npz", image=image, scores=scores)
+    assert_one_network(compare(original, original, on=f"dump:{tmp_path / 'dump.npz'}"))
 
 
 def test_inputs_and_outputs_are_matched_across_names_order_and_layout(tmp_path):

@@ -88,7 +88,8 @@ static void doubt_quantised(ob_pairing *pairing, ob_doubt *first) {
   ob_buffer text = {0};
   ob_buffer_printf(&text, "one file or both are quantised, so a difference need not be an error");
   if (parting)
-    ob_buffer_printf(&text, "; the first is at op %d, against %s", ob_unit_head(&parting->unit),
+    ob_buffer_printf(&text, "; the first is in %s, against %s",
+                     ob_ops_text(comparison->arena, parting->unit.nodes, parting->unit.node_count),
                      parting->layer);
   const char *remedy =
       pairing->twin.model

@@ -32,7 +32,7 @@ static ob_diagnosis diagnose(const ob_pairing *pairing, const ob_parting *partin
   const ob_comparison *comparison = &pairing->comparison;
   if (parting->has_wrong_shape) return (ob_diagnosis){&ob_cause_shape, OB_PROVEN};
   ob_diagnosis diagnosis = {0};
-  if (found < MOST_DIAGNOSED && parting->exhibits.count)
+  if (found < MOST_DIAGNOSED && parting->exhibits.count && parting->error.outside)
     diagnosis = ob_diagnose(&(ob_case){comparison->model, comparison->graph_index, parting->unit,
                                        parting->exhibits.items, parting->exhibits.count,
                                        pairing->twin.precision},
@@ -88,7 +88,7 @@ static void blame_region(ob_pairing *pairing, const ob_parting *parting, size_t 
   finding->twin_layer = parting->layer;
   finding->remedy = remedy;
   finding->message = describe(pairing, parting, &diagnosis, finding);
-  if (!parting->has_wrong_shape) finding->error = &parting->error;
+  if (parting->error.outside) finding->error = &parting->error;
 }
 
 // The op that is named is the one after which, or for an input before which, the layers are

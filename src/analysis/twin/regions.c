@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "analysis/distance.h"
 #include "analysis/error_shape.h"
 #include "analysis/twin/channels.h"
 
@@ -9,7 +10,14 @@
 // cancelled. So each value is also allowed this many roundoffs of its own size and the typical one.
 enum { FLOAT32_ROUNDOFFS = 64, SHORT_FORMAT_ROUNDOFFS = 8 };
 
-enum { SIDES_THAT_ROUND = 2, MUCH_FURTHER = 4, MOST_RETRIES = 8, MOST_LAYERS_TOLD = 4 };
+enum {
+  SIDES_THAT_ROUND = 2,
+  LONGEST_LAYER = 3, // ops: a product, its bias and its activation
+  BEYOND_SCATTER = 32,
+  MUCH_FURTHER = 4,
+  MOST_RETRIES = 8,
+  MOST_LAYERS_TOLD = 4
+};
 
 typedef enum ob_ruling { AGREES, DIFFERS, UNDECIDED } ob_ruling;
 
@@ -73,6 +81,20 @@ static bool is_within(const ob_sitting *sitting, const ob_region *region, const 
   return true;
 }
 
+// The bound of a long sum is wide enough to hide a slightly wrong gain. But rounding errors
+// scatter, and don't follow the values.
+static bool has_other_gains(ob_sitting *sitting, const ob_region *region, const ob_array *ours) {
+  const ob_walk *walk = sitting->walk;
+  const ob_unit *unit = &region->unit;
+  if (walk->twin->precision || unit->node_count > LONGEST_LAYER ||
+      !ob_node_is_heavy(&walk->graph->nodes[unit->nodes[0]]))
+    return false;
+  double share = allowance_of(walk->twin);
+  return ob_distance_between(ours, &region->theirs).rms > BEYOND_SCATTER * share * region->rms &&
+         ob_diagnose_channels(ours, &region->theirs, share, region->rms, &sitting->arena).cause ==
+             ob_defect_named("scale");
+}
+
 static ob_ruling try_region(ob_sitting *sitting, ob_region *region) {
   const ob_walk *walk = sitting->walk;
   ob_trial *trial = &region->trial;
@@ -90,7 +112,8 @@ static ob_ruling try_region(ob_sitting *sitting, ob_region *region) {
   trial->actual = actual;
   if (is_within(sitting, region, &expected->array, NULL)) return AGREES;
   if (!ob_shape_equal(&expected->array.shape, &region->theirs.shape)) return DIFFERS;
-  if (walk->twin->is_quantised) return DIFFERS;
+  if (walk->twin->is_quantised || has_other_gains(sitting, region, &expected->array))
+    return DIFFERS;
 
   const ob_float_format *precision = walk->twin->precision;
   ob_outcome outcome = trial->is_local && !precision ? ob_trial_definition(trial)
@@ -196,7 +219,12 @@ static void keep_evidence(ob_sitting *sitting, const ob_region *region) {
     parting->has_no_layer = reads_own_layer(walk, region);
     parting->has_wrong_shape = !has_its_shape;
     if (has_its_shape && !walk->twin->is_quantised) {
-      parting->error = ob_error_shape_of(expected, &region->tolerance, &region->theirs, arena);
+      if (ob_result_match(expected, &region->tolerance, &region->theirs).outside)
+        parting->error = ob_error_shape_of(expected, &region->tolerance, &region->theirs, arena);
+      else
+        parting->error.description =
+            ob_arena_format(arena, "the results are up to %.3g apart",
+                            ob_distance_between(&expected->array, &region->theirs).max);
       parting->by_channel = ob_diagnose_channels(&expected->array, &region->theirs,
                                                  allowance_of(walk->twin), region->rms, arena);
     } else if (!has_its_shape) {
