@@ -198,15 +198,15 @@ static ob_side_record ref_side(const ob_pairing *pairing, const ob_record *ref,
   const ob_twin *twin = &pairing->twin;
   if (ref) return ref->sides[OB_ROLE_TARGET];
   if (!twin->torch) return side;
-  return (ob_side_record){pairing->ref.text,
-                          twin->label,
-                          "PyTorch",
-                          twin->info.version,
+  return (ob_side_record){.backend = pairing->ref.text,
+                          .label = twin->label,
+                          .runtime = "PyTorch",
+                          .version = twin->info.version,
                           .location = twin->info.location,
-                          1,
-                          -1,
-                          -1,
-                          -1};
+                          .builds = 1,
+                          .nodes = -1,
+                          .delegated = -1,
+                          .partitions = -1};
 }
 
 static void say_files(ob_buffer *text, const ob_pairing *pairing, size_t partings, ob_doubt first) {
