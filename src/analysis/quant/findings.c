@@ -127,7 +127,9 @@ static ob_verdict judge(const ob_study *study, ob_buffer *text) {
     doubt = "some ranges don't suit the generated inputs, and only real ones (-i) can judge them";
   else if (record->scores_sqnr < USABLE_DB || loses_accuracy(record))
     doubt = study->is_retrained ? "the two models' weights differ too much to judge the rounding"
-                                : "much is lost, and no single cause was proven";
+            : study->options->samples.input_count
+                ? "much is lost, and no single cause was proven"
+                : "much is lost, but on generated inputs; give real ones with -i";
   ob_buffer_printf(text, "%s", doubt ? doubt : "no bad range or scale spoils the result");
   if (doubt) return OB_VERDICT_INCONCLUSIVE;
   bool is_equal = true;

@@ -85,9 +85,9 @@ static ob_array run_unrounded(const ob_study *study, const ob_layer *layer, cons
 static void add_local(ob_study *study, ob_layer *layer, const ob_runs *runs, const ob_array *actual,
                       ob_arena *arena) {
   ob_layer_sums *sums = &layer->sums;
-  ob_array ideal, *work = ob_subject_copy_values(&study->real, runs->real, arena);
+  ob_array ideal = {0}, *work = ob_subject_copy_values(&study->real, runs->real, arena);
   ob_error *error = ob_layer_in_float(study, layer, runs->quantised, work, arena, &ideal);
-  if (error) {
+  if (error || !ideal.data) {
     ob_error_destroy(error); // noise made an index or a size invalid; other samples may do
     return;
   }
