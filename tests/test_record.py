@@ -283,6 +283,7 @@ def test_format_1_stays_readable(tmp_path, chain):
         ({"samples": 3}, "fewer than 3 rows"),
         ({"samples": -1}, "number of samples"),
         ({"a": good["a"].astype(np.float64)}, "holds float64"),
+        ({"inputs/0": good["inputs/0"][:, 0]}, "input's rank"),
         ({"b": good["b"][:9]}, "more values"),
         ({"b.shapes": np.full((2, 8), 1 << 40)}, "limit"),
         ({"tensors": [{"array": "a", "index": 99}]}, "no tensor of the model"),

@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
+from support.devices import ssh_device
 from support.program import ROOT, opblame, shared
 from support.runners import script
 from tflite_builder import Model
@@ -33,8 +34,8 @@ def timed(tmp_path):
     return script(tmp_path / "runner", f"#!{sys.executable} -S\n{source}")
 
 
-def survey(*arguments, status=0):
-    done = opblame("survey", *arguments, "--json", "-")
+def survey(*arguments, status=0, env=None):
+    done = opblame("survey", *arguments, "--json", "-", env=env)
     assert done.returncode == status, done.stdout + done.stderr
     return json.loads(done.stdout)
 
@@ -247,3 +248,19 @@ def test_bad_usage(model, tmp_path):
     ]:
         done = opblame("survey", *arguments)
         assert (done.returncode, done.stdout, words in done.stderr) == (2, "", True), done.stderr
+
+
+def test_a_device_beside_this_machine_until_its_link_drops(model, tmp_path_factory):
+    with ssh_device(tmp_path_factory.mktemp("device")) as device:
+        arguments = (model, *on(f"litert:ref{device.place}", "litert:ref"), "--samples", 1)
+        picks = survey(*arguments, env=device.env)["picks"]
+        assert [(pick["place"], pick["backend"]) for pick in picks] == [
+            (None, "litert:ref"),
+            (device.place[1:], "litert:ref"),
+        ]
+        device.config.write_text("ProxyCommand false\n")
+        results = survey(*arguments, env=device.env, status=1)["results"]
+        assert {row["place"]: row["verdict"] for row in results} == {
+            None: "identical",
+            device.place[1:]: "error",
+        }

@@ -174,9 +174,13 @@ ob_error *ob_trace_find(ob_trace *trace, const char *array, ob_dtype dtype, size
   return check_shape(trace, array, &stack->shape);
 }
 
+const ob_shape *ob_trace_shape(const ob_trace_stack *stack, size_t row) {
+  return stack->rows ? &stack->rows[row].shape : &stack->shape;
+}
+
 ob_error *ob_trace_read(ob_trace *trace, const ob_trace_stack *stack, size_t row, ob_arena *arena,
                         ob_array *out_array) {
-  const ob_shape *shape = stack->rows ? &stack->rows[row].shape : &stack->shape;
+  const ob_shape *shape = ob_trace_shape(stack, row);
   size_t count = ob_shape_count(shape);
   *out_array = ob_array_create(arena, stack->dtype, shape);
   OB_TRY(read_values(trace, &stack->npy, stack->rows ? stack->rows[row].start : row * count, count,

@@ -26,6 +26,7 @@ bool ob_trace_has(const ob_trace *trace, const char *array);
 // Fails unless the array is there, holds this type, and has at least `rows` rows.
 OB_MUST_USE ob_error *ob_trace_find(ob_trace *trace, const char *array, ob_dtype dtype, size_t rows,
                                     ob_trace_stack **out_stack);
+const ob_shape *ob_trace_shape(const ob_trace_stack *stack, size_t row);
 OB_MUST_USE ob_error *ob_trace_read(ob_trace *trace, const ob_trace_stack *stack, size_t row,
                                     ob_arena *arena, ob_array *out_array);
 

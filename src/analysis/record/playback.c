@@ -63,6 +63,19 @@ static ob_error *find_tensors(ob_playback *playback, const ob_comparison *compar
   return error;
 }
 
+// Inputs that no run could have had would make sound ops look wrong.
+static ob_error *check_input(const ob_playback *playback, size_t input,
+                             const ob_trace_stack *stack) {
+  const ob_tensor *tensor = &playback->graph->tensors[playback->graph->inputs[input]];
+  const ob_shape *first = ob_trace_shape(stack, 0);
+  bool fits = tensor->is_shapeless || !tensor->shape.rank || first->rank == tensor->shape.rank;
+  for (size_t row = 1; fits && row < playback->rows; row++)
+    fits = ob_shape_equal(first, ob_trace_shape(stack, row));
+  if (fits) return NULL;
+  return ob_trace_damaged(playback->tape->trace,
+                          "the rows of inputs/%zu don't have one shape of the input's rank", input);
+}
+
 static ob_error *find_arrays(ob_playback *playback, const ob_comparison *comparison) {
   const ob_graph *graph = playback->graph;
   ob_arena *arena = comparison->arena;
@@ -83,7 +96,10 @@ static ob_error *find_arrays(ob_playback *playback, const ob_comparison *compari
                       arena, &playback->repeats));
   playback->has_run = OB_NEW(arena, bool, playback->rows);
   playback->tensors = OB_NEW(arena, ob_trace_stack *, graph->tensor_count);
-  for (size_t i = 0; i < graph->input_count; i++) playback->tensors[graph->inputs[i]] = inputs[i];
+  for (size_t i = 0; i < graph->input_count; i++) {
+    OB_TRY(check_input(playback, i, inputs[i]));
+    playback->tensors[graph->inputs[i]] = inputs[i];
+  }
   OB_TRY(find_tensors(playback, comparison));
   for (size_t i = 0; playback->is_exposed && i < graph->output_count; i++) {
     const ob_tensor *output = &graph->tensors[graph->outputs[i]];
