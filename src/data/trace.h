@@ -19,7 +19,8 @@ OB_MUST_USE ob_error *ob_trace_open(const char *path, const char *name, ob_trace
 void ob_trace_close(ob_trace *trace); // accepts NULL
 
 json_t *ob_trace_manifest(const ob_trace *trace); // an object, borrowed
-OB_MUST_USE OB_PRINTF(2) ob_error *ob_trace_damaged(const ob_trace *trace, const char *format, ...);
+OB_MUST_USE OB_NONNULL OB_PRINTF(2) ob_error *ob_trace_damaged(const ob_trace *trace,
+                                                               const char *format, ...);
 
 bool ob_trace_has(const ob_trace *trace, const char *array);
 
