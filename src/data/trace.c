@@ -51,7 +51,8 @@ ob_error *ob_trace_damaged(const ob_trace *trace, const char *format, ...) {
   va_end(arguments);
   ob_error *error = ob_fail(OB_ERROR_DATA, "the trace %s is damaged: %s", trace->name, problem);
   free(problem);
-  return ob_error_hint(error, "copy it again, or record it anew");
+  error->hint = ob_format("copy it again, or record it anew");
+  return error;
 }
 
 bool ob_trace_has(const ob_trace *trace, const char *array) {
@@ -79,9 +80,10 @@ static ob_error *read_values(ob_trace *trace, const ob_npy *npy, uint64_t start,
 }
 
 static ob_error *read_manifest(ob_trace *trace) {
-  ob_npy npy;
+  ob_npy npy = {0};
   OB_TRY(open_array(trace, OB_TRACE_MANIFEST, OB_UINT8, &npy));
-  size_t size = npy.entry->size - npy.data_offset;
+  if (npy.shape.rank != 1) return ob_trace_damaged(trace, "its manifest is no row of bytes");
+  size_t size = (size_t)npy.shape.dims[0];
   if (size >> 20 >= MAX_MANIFEST_MIB)
     return ob_trace_damaged(trace, "its manifest is past the limit of %d MiB", MAX_MANIFEST_MIB);
   char *text = ob_alloc(size + 1, 1);
@@ -140,7 +142,7 @@ static ob_error *check_shape(const ob_trace *trace, const char *array, const ob_
 
 static ob_error *find_ragged_rows(ob_trace *trace, const char *array, size_t rows,
                                   ob_trace_stack *stack) {
-  ob_npy list;
+  ob_npy list = {0};
   OB_TRY(open_array(trace, array, OB_INT64, &list));
   if (list.shape.rank != 2 || list.shape.dims[1] != OB_MAX_RANK ||
       (uint64_t)list.shape.dims[0] < rows || stack->npy.shape.rank != 1)
