@@ -109,7 +109,7 @@ SPOILERS = {
 
 
 @pytest.mark.parametrize("spoiler", SPOILERS)
-@pytest.mark.parametrize("name", ["relu1", "conv2", "y"])
+@pytest.mark.parametrize("name", ["cat", "relu1", "conv2", "y"])
 @pytest.mark.parametrize(("info", "floats"), [(False, True), (True, False)])
 def test_a_faulty_layer_keeps_its_place_and_scale(
     model, given, tmp_path, spoiler, name, info, floats
@@ -247,9 +247,11 @@ def test_grids_from_real_values_alone(model, tmp_path, write, bits):
 def test_grids_per_channel_and_none_for_floats(tmp_path):
     path = save(parse("g (float[1,4,9,9] x) => (float[1,4,9,9] y) { y = Neg(x) }"), tmp_path)
     values = np.random.default_rng(0).uniform(-1, 1, (1, 4, 9, 9))
-    steps = np.array([0.01, 0.0213, 0.037, 0.0091])[:, None, None]
+    steps = np.sqrt([1e-4, 5e-4, 13e-4, 7e-5])[:, None, None]
+    powers = 2.0 ** -np.array([6, 7, 9, 6])[:, None, None]
     cases = {
         "channels": np.rint(values / steps) * steps,
+        "powers": np.rint(values * 120) * powers,
         "fp16": (values / 2 + 1.4).astype("float16"),
         "tiny": values / 100,
     }
@@ -258,7 +260,7 @@ def test_grids_per_channel_and_none_for_floats(tmp_path):
         write = dumps.write_rknn if name == "tiny" else dumps.write_qnn
         grid = layers_of(diff(path, f"dump:{write(tmp_path / name, {'x': x, 'y': -x})}"))[0]["grid"]
         assert (grid and (grid["bits"], grid["step"])) == (
-            (8, None) if name == "channels" else None
+            (8, None) if name in ("channels", "powers") else None
         )
 
 

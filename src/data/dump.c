@@ -9,7 +9,8 @@
 
 typedef struct census {
   size_t matched;
-  size_t gaps; // but for missing layers, which matching by names tells of too
+  size_t gaps;  // but for missing layers, which matching by names tells of too
+  size_t moved; // layers in another layout
   bool has_inputs;
 } census;
 
@@ -21,6 +22,8 @@ static census count_layers(const ob_dump *dump, const ob_dump_options *options) 
     counted.has_inputs &= ob_dump_has(dump, dump->graph->inputs[i]) ||
                           (options->samples && ob_samples_is_given(options->samples, i));
   const ob_alignment *alignment = ob_dump_alignment(dump);
+  for (size_t i = 0; alignment && i < alignment->count; i++)
+    counted.moved += alignment->placings[i].reading.layout != OB_LAYOUT_SAME;
   for (size_t i = 0; alignment && i < alignment->count; i++)
     counted.gaps += ob_fate_is_gap(alignment->placings[i].outcome) &&
                     alignment->placings[i].outcome != OB_GAP_MISSING;
@@ -40,8 +43,10 @@ static ob_error *try_alignment(ob_dump *dump, const ob_dump_options *options, ob
   bool has_misfits = error && dump->group_count;
   ob_error_destroy(align(dump, options));
   census found = dump->recording ? count_layers(dump, options) : (census){0};
-  bool is_better = has_misfits ? found.has_inputs && found.matched && !found.gaps
-                               : found.matched > by_name || found.gaps;
+  // One array in another shape shows no convention, and may be just wrong.
+  bool is_better = has_misfits
+                       ? found.has_inputs && found.matched && !found.gaps && found.moved != 1
+                       : found.matched > by_name || found.gaps;
   if (is_better && (error || ob_recording_sample_count(dump->recording) == dump->samples)) {
     ob_error_destroy(error);
     return NULL;

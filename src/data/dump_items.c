@@ -63,7 +63,8 @@ static ob_error *wrong_shape(ob_dump *dump, const ob_dump_item *entry, const ob_
       ob_fail(OB_ERROR_DATA, "%s has the shape %s, but tensor %s has %s%s",
               ob_entry_place(entry->entry, arena), ob_shape_text(arena, &entry->npy.shape),
               ob_dump_name(dump, entry->tensor, arena), ob_shape_text(arena, expected), context),
-      "check that the dump is of this model, and save each tensor in the model's layout");
+      "check that the dump is of this model, and save each tensor in the model's layout; "
+      "with dump:PATH,format=plain other layouts are tried");
 }
 
 static bool is_input(const ob_graph *graph, int32_t tensor) {

@@ -4,7 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_STEPS = 65535, MIN_LEVELS = 3, ENOUGH_VALUES = 1 << 20, TABLE_BITS = 18 };
+enum {
+  MAX_STEPS = 65535,
+  MIN_LEVELS = 3,
+  TELLING_LEVELS = 32,
+  ENOUGH_VALUES = 1 << 20,
+  TABLE_BITS = 18
+};
 
 static double error_of(const ob_value_grid *grid, double value) {
   return grid->text_error +
@@ -67,6 +73,7 @@ static double find_step(const ob_value_grid *grid, double *values, size_t count,
   if (count < MIN_LEVELS) return NAN;
   for (size_t steps = count; steps <= MAX_STEPS; steps++) {
     double step = top / (double)steps, chance = chance_of_fit(grid, values, count, top, step);
+    if (step < 8 * error_of(grid, top)) return 0; // printed decimals are themselves a grid
     if (chance > 0) continue;
     if (is_narrow_float(values, count, (double)steps)) return 0;
     if (chance + log((double)steps) > log(1e-7)) return NAN;
@@ -187,20 +194,53 @@ static ob_error *pool_samples(ob_grid_source *read, void *context, size_t sample
   return error;
 }
 
+// Steps that are powers of two all lie on the finest of them, so look for a channel that skips
+// levels.
+static bool has_coarser_channel(const ob_buffer *pool, const ob_shape *shape, int axis,
+                                double step) {
+  const double *all = (const double *)pool->data;
+  size_t channels = (size_t)shape->dims[axis], stride = ob_shape_span(shape, axis + 1, shape->rank);
+  size_t total = pool->size / sizeof *all;
+  double *levels = ob_alloc(total / channels, sizeof *levels);
+  bool is_coarser = false;
+  for (size_t c = 0; c < channels && !is_coarser; c++) {
+    size_t count = 0;
+    bool is_even = true;
+    for (size_t at = c * stride; at < total && is_even; at += channels * stride)
+      for (size_t i = 0; i < stride && is_even; i++) {
+        levels[count] = rint(all[at + i] / step);
+        is_even = fmod(levels[count++], 2) == 0;
+      }
+    is_coarser = is_even && keep_distinct(levels, count) >= TELLING_LEVELS;
+  }
+  free(levels);
+  return is_coarser;
+}
+
+static bool try_axis(const ob_buffer *pool, const ob_shape *shape, int axis, size_t count,
+                     ob_arena *arena, ob_value_grid *grid) {
+  ob_value_grid tried = *grid;
+  tried.axis = axis;
+  tried.count = count;
+  double *steps = ob_alloc(count, sizeof *steps);
+  bool fits = find_steps(pool, shape, steps, &tried);
+  if (fits) {
+    tried.steps = ob_arena_copy(arena, steps, count * sizeof *steps);
+    *grid = tried;
+  }
+  free(steps);
+  return fits;
+}
+
 // One step for the tensor, or one for each index of an axis that channels usually take.
 static void find_layout(const ob_buffer *pool, const ob_shape *shape, ob_arena *arena,
                         ob_value_grid *grid) {
-  const int axes[] = {-1, 1, shape->rank - 1};
-  for (size_t i = 0; i < (shape->rank > 2 ? OB_COUNT(axes) : 1); i++) {
-    grid->axis = axes[i] < 0 ? 0 : axes[i];
-    grid->count = axes[i] < 0 ? 1 : (size_t)shape->dims[axes[i]];
-    double *steps = ob_alloc(grid->count, sizeof *steps);
-    if (find_steps(pool, shape, steps, grid))
-      grid->steps = ob_arena_copy(arena, steps, grid->count * sizeof *steps);
-    free(steps);
-    if (grid->steps) return;
-  }
-  drop(grid);
+  bool has_one = try_axis(pool, shape, 0, 1, arena, grid);
+  const int axes[] = {1, shape->rank - 1};
+  for (size_t i = 0; shape->rank > 2 && i < OB_COUNT(axes); i++)
+    if ((!has_one || has_coarser_channel(pool, shape, axes[i], *grid->steps)) &&
+        try_axis(pool, shape, axes[i], (size_t)shape->dims[axes[i]], arena, grid))
+      return;
 }
 
 ob_error *ob_grid_infer(ob_grid_source *read, void *context, size_t samples, ob_arena *arena,

@@ -102,9 +102,8 @@ typedef struct ob_finding {
   ob_role side;
   const int32_t *ops; // in execution order; none if it is not about an op
   size_t op_count;
-  bool is_about_input; // and so comes before every op
-  bool is_folded;      // they run as one integer op
-  int32_t main_op;     // the one that has the defect, or else the first
+  bool is_folded;  // they run as one integer op
+  int32_t main_op; // the one that has the defect, or else the first
   const char *op;
   const char *tensor;
   const char *message;
@@ -124,6 +123,7 @@ typedef struct ob_finding {
   bool is_captured;         // the fault is in the tensors that were judged op by op
   bool is_grouped;          // or in those of the side's quantised groups
   ob_effect effect;
+  bool is_about_input; // and so comes before every op
 } ob_finding;
 
 typedef struct ob_op_side_record {

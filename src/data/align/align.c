@@ -280,6 +280,9 @@ static ob_placing unmatched(ob_matcher *matcher, int32_t layer, ob_arena *arena)
   bool is_given = claim != OB_ABSENT && matcher->given[0][claim].data;
   if (is_superseded) return (ob_placing){OB_UNUSED_COPY, claim};
   if (described->problem && !standing->is_ignored) {
+    int32_t first = claim == OB_ABSENT ? layer : matcher->first_claims[claim];
+    if (first != layer && matcher->request->layers[first].problem)
+      return (ob_placing){OB_UNUSED_COPY, claim};
     bool is_missing = described->shape.rank == 0;
     if (is_missing && is_given) return (ob_placing){OB_UNUSED_IGNORED, claim};
     return (ob_placing){is_missing ? OB_GAP_MISSING : OB_GAP_MISMATCH, claim, described->problem};

@@ -32,15 +32,47 @@ static bool is_ready(const ob_matcher *matcher, const ob_node *node, int start, 
   return ready;
 }
 
-// Whether any op that reads the tensor could have been fused with its own.
+// Whether the ops that read the tensor could all have been fused with its own.
 static bool may_be_inner(const ob_matcher *matcher, int32_t tensor, int start, int end) {
+  bool is_read = false;
   for (const ob_node *node = matcher->graph->nodes + start + 1; node < matcher->graph->nodes + end;
        node++)
+    for (size_t i = 0; i < node->input_count; i++) {
+      if (node->inputs[i] != tensor || !node->output_count || node->outputs[0] == OB_ABSENT)
+        continue;
+      if (matcher->first_claims[node->outputs[0]] != OB_ABSENT) return false;
+      is_read = true;
+    }
+  return is_read;
+}
+
+// How unlike its tensor the next named layer is, if this one is put in a place. NAN if there is
+// none.
+static double sequel_of(ob_matcher *matcher, int32_t layer, int32_t place, int end) {
+  ob_seat *seat = &matcher->seats[place], before = *seat;
+  int start = matcher->producers[place];
+  seat->fit = ob_matcher_compare(matcher, layer, place, OB_STUDY);
+  seat->shape = matcher->values[0][place].shape;
+  seat->layer = layer;
+  ob_error *error = ob_matcher_adopt(matcher, place);
+  matcher->marks[place] = ++matcher->mark;
+  double unlikeness = NAN;
+  for (int n = start + 1; !error && n < end && isnan(unlikeness); n++) {
+    const ob_node *node = &matcher->graph->nodes[n];
+    ob_matcher_compute(matcher, n);
+    bool follows = false;
     for (size_t i = 0; i < node->input_count; i++)
-      if (node->inputs[i] == tensor && node->output_count && node->outputs[0] != OB_ABSENT &&
-          !is_reserved(matcher, node->outputs[0]))
-        return true;
-  return false;
+      follows |= node->inputs[i] != OB_ABSENT && matcher->marks[node->inputs[i]] == matcher->mark;
+    if (!follows || !node->output_count || node->outputs[0] == OB_ABSENT) continue;
+    matcher->marks[node->outputs[0]] = matcher->mark;
+    int32_t next = matcher->first_claims[node->outputs[0]];
+    if (next != OB_ABSENT && !matcher->request->layers[next].problem)
+      unlikeness = ob_matcher_compare(matcher, next, node->outputs[0], OB_STUDY).unlikeness;
+  }
+  ob_error_destroy(error);
+  *seat = before;
+  ob_matcher_compute(matcher, start);
+  return unlikeness;
 }
 
 static double lowest_of(const ob_array *array) {
@@ -111,6 +143,10 @@ int32_t ob_matcher_look_ahead(ob_matcher *matcher, int32_t tensor, ob_seat *seat
     followed += is_wanted;
     if (is_wanted) consider(matcher, later, is_cheap, seat, &seen);
   }
-  // A layer that fits nowhere is faulty, and the ops after it that have no layers are part of it.
-  return seen.best != OB_ABSENT || seat->fit.misfit < OB_GOOD ? seen.best : seen.last;
+  if (seen.best != OB_ABSENT || seat->fit.misfit < OB_GOOD || seen.last == OB_ABSENT)
+    return seen.best;
+  // A layer that fits nowhere is faulty. The ops after it that have no layers are part of it,
+  // unless the next layer shows that they came later.
+  double if_fused = sequel_of(matcher, seat->layer, seen.last, end);
+  return sequel_of(matcher, seat->layer, tensor, end) < 0.9 * if_fused ? OB_ABSENT : seen.last;
 }

@@ -56,6 +56,9 @@ static int32_t best_place(ob_matcher *matcher, int32_t layer, int32_t tensor, si
   size_t count = 1;
   for (int node = first + 1; node < end && count < MAX_PLACES; node++) {
     const ob_node *op = &matcher->graph->nodes[node];
+    if (op->output_count && op->outputs[0] != OB_ABSENT &&
+        matcher->seats[op->outputs[0]].layer != OB_ABSENT)
+      break;
     if (op->output_count && is_open(matcher, op->outputs[0]) &&
         ob_matcher_sizes_agree(matcher, layer, op->outputs[0]))
       places[count++] = op->outputs[0];
@@ -155,6 +158,24 @@ static void place_output(ob_matcher *matcher, int32_t tensor) {
   ob_matcher_walk(matcher, matcher->producers[tensor], matcher->producers[tensor] + 1);
 }
 
+// A sound layer may have been placed while a fault before it still was not. Its values know better.
+static void release_if_sound(ob_matcher *matcher, int32_t tensor) {
+  int32_t layer = matcher->placed[tensor];
+  int first = matcher->producers[tensor];
+  if (layer == OB_ABSENT || first == OB_INPUT_NODE) return;
+  matcher->placed[tensor] = OB_ABSENT;
+  matcher->standings[layer].is_ignored = false;
+  matcher->floor = first;
+  matcher->cursor = (size_t)layer;
+  ob_matcher_walk(matcher, first, range_end(matcher, first));
+  if (matcher->standings[layer].home == OB_ABSENT) {
+    matcher->placed[tensor] = layer;
+    matcher->standings[layer].is_ignored = true;
+    ob_matcher_walk(matcher, first, range_end(matcher, first));
+  }
+  matcher->floor = OB_INPUT_NODE;
+}
+
 void ob_matcher_place_leftovers(ob_matcher *matcher) {
   const ob_graph *graph = matcher->graph;
   bool has_leftovers = false;
@@ -174,6 +195,7 @@ void ob_matcher_place_leftovers(ob_matcher *matcher) {
     }
   }
   free(tried_at);
+  for (size_t t = 0; t < graph->tensor_count; t++) release_if_sound(matcher, (int32_t)t);
   for (size_t i = 0; i < graph->output_count; i++)
     if (is_open(matcher, graph->outputs[i]) &&
         matcher->producers[graph->outputs[i]] != OB_INPUT_NODE)

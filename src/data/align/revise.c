@@ -119,24 +119,26 @@ static size_t list_readings(const ob_matcher *matcher, int32_t source, ob_readin
   return count;
 }
 
-static bool revise_source(region *part, int32_t source, double *misfit) {
+typedef struct revision {
+  int32_t source; // or OB_ABSENT
+  ob_reading reading;
+  double misfit;
+} revision;
+
+static void try_source(region *part, int32_t source, double misfit, revision *best) {
   ob_matcher *matcher = part->matcher;
-  ob_seat *seat = &matcher->seats[source];
-  ob_reading readings[2 + OB_LAYOUTS] = {seat->fit.reading}, best = readings[0];
+  const ob_seat *seat = &matcher->seats[source];
+  ob_reading now = seat->fit.reading, readings[2 + OB_LAYOUTS] = {now};
   double doubt = part->layer == OB_ABSENT && seat->fit.misfit < OB_GOOD ? 0 : doubt_of(seat);
-  size_t count = 1 + (*misfit > OB_CLOSE ? list_readings(matcher, source, readings + 1) : 0);
-  if (seat->is_confirmed || (count == 1 && doubt == 0)) return false;
-  bool is_changed = false;
+  size_t count = 1 + (misfit > OB_CLOSE ? list_readings(matcher, source, readings + 1) : 0);
+  if (seat->is_confirmed || (count == 1 && doubt == 0)) return;
   for (size_t i = doubt == 0; i < count; i++) {
     double found = doubt > 0 ? tune_gain(part, source, doubt, &readings[i])
                              : misfit_with(part, source, readings[i]);
-    if (!(found < OB_GOOD && found < (i ? 0.5 : 0.7) * *misfit)) continue;
-    *misfit = found;
-    best = readings[i];
-    is_changed = true;
+    if (found < best->misfit && found < (i ? 0.5 : 0.7) * misfit)
+      *best = (revision){source, readings[i], found};
   }
-  read_as(part, source, best);
-  return is_changed;
+  read_as(part, source, now);
 }
 
 static bool is_unrevised(const ob_seat *seat) {
@@ -149,8 +151,15 @@ bool ob_matcher_revise(ob_matcher *matcher, int32_t tensor, int32_t layer, doubl
   matcher->mark++;
   if (isnan(misfit) || !trace(&part, tensor)) return false;
   bool is_changed = false;
-  for (size_t i = 0; i < part.source_count && misfit > 1e-6; i++)
-    is_changed |= revise_source(&part, part.sources[i], &misfit);
+  for (size_t round = 0; round < part.source_count && misfit > 1e-6; round++) {
+    revision best = {OB_ABSENT, .misfit = OB_GOOD};
+    for (size_t i = 0; i < part.source_count; i++)
+      try_source(&part, part.sources[i], misfit, &best);
+    if (best.source == OB_ABSENT) break;
+    read_as(&part, best.source, best.reading);
+    misfit = best.misfit;
+    is_changed = true;
+  }
   // With its own op and one reader agreed, a reader that disagrees is the odd one out.
   for (size_t i = 0; i < part.source_count && misfit < OB_CLOSE; i++)
     matcher->seats[part.sources[i]].is_confirmed = is_unrevised(&matcher->seats[part.sources[i]]);
