@@ -109,11 +109,11 @@ def test_names_stay_text(tmp_path):
 
 
 def test_every_cause_is_explained():
-    table = shared("CAUSES.md").read_text().split("## Placement")[0]
+    table = shared("CAUSES.md").read_text()
     rows = [line.split("|")[1] for line in table.splitlines() if line.startswith("| `")]
     codes = {code for row in rows for code in re.findall("`(.+?)`", row)}
     causes = json.loads(opblame("explain", "--json", "-").stdout)["causes"]
-    assert codes - {cause["cause"] for cause in causes} == {"vendor-quantization", "input-mismatch"}
+    assert codes - {cause["cause"] for cause in causes} == set()
     assert all(cause["what"] and cause["proof"] and cause["remedy"] for cause in causes)
     assert "another op" in opblame("explain", "Stale_Output").stdout
     refusal("explain", "gremlins")
