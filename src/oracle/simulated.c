@@ -100,9 +100,7 @@ static void add_doubts(const ob_call *real, const ob_result *result) {
     double value = result->reals[i];
     result->slack[i] += (norms ? doubt_of(weights, channel) * norms[i] : 0) +
                         doubt_of(channels, channel) + relative * fabs(value) +
-                        (value < low    ? low - value
-                         : value > high ? value - high
-                                        : 0);
+                        fmax(fmax(low - value, value - high), 0);
   }
 }
 

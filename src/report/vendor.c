@@ -14,6 +14,7 @@ const char *ob_layer_text(const ob_layer_record *layer, ob_arena *arena) {
   if (layer->bits) ob_buffer_printf(&text, "; %d bits, step %.3g", layer->bits, layer->step);
   if (layer->weights) ob_buffer_printf(&text, "; weights %s", layer->weights);
   if (layer->moves_bias) ob_buffer_printf(&text, "; bias adjusted");
+  if (layer->is_equalised) ob_buffer_printf(&text, "; equalised with the next layer");
   if (layer->clipped > 0 && layer->status != OB_STATUS_FAULT)
     ob_buffer_printf(&text, "; %.2g%% clipped", 100 * layer->clipped);
   return ob_buffer_finish(&text, arena);
@@ -60,15 +61,16 @@ void ob_vendor_print(FILE *stream, const ob_record *record, bool verbose) {
 }
 
 static json_t *layer_json(const ob_layer_record *layer) {
-  return json_pack(
-      "{si so so ss so so so sb so so so so so so}", "op_index", layer->op_index, "op",
-      ob_json_text(layer->op), "tensor", ob_json_text(layer->tensor), "status",
-      ob_status_names[layer->status], "bits", layer->bits ? json_integer(layer->bits) : json_null(),
-      "step", ob_json_real(layer->bits ? layer->step : NAN), "weights",
-      ob_json_text(layer->weights), "bias_adjusted", layer->moves_bias, "error",
-      ob_json_real(layer->error), "threshold", ob_json_real(layer->threshold), "allowance_used",
-      ob_json_real(layer->used), "clipped", ob_json_real(layer->clipped), "local_sqnr_db",
-      ob_json_real(layer->local_sqnr), "sqnr_db", ob_json_real(layer->sqnr));
+  return json_pack("{si so so ss so so so sb sb so so so so so so}", "op_index", layer->op_index,
+                   "op", ob_json_text(layer->op), "tensor", ob_json_text(layer->tensor), "status",
+                   ob_status_names[layer->status], "bits",
+                   layer->bits ? json_integer(layer->bits) : json_null(), "step",
+                   ob_json_real(layer->bits ? layer->step : NAN), "weights",
+                   ob_json_text(layer->weights), "bias_adjusted", layer->moves_bias, "equalised",
+                   layer->is_equalised, "error", ob_json_real(layer->error), "threshold",
+                   ob_json_real(layer->threshold), "allowance_used", ob_json_real(layer->used),
+                   "clipped", ob_json_real(layer->clipped), "local_sqnr_db",
+                   ob_json_real(layer->local_sqnr), "sqnr_db", ob_json_real(layer->sqnr));
 }
 
 static json_t *vendor_json(const ob_vendor_record *vendor) {

@@ -13,7 +13,7 @@ typedef struct ob_layer_record {
   int bits; // 0 if it has no grid
   double step;
   const char *weights; // how they are quantised; NULL if it has none
-  bool moves_bias;
+  bool moves_bias, is_equalised;
   double error, threshold; // in real units, of the value that takes most of its allowance
   double used;             // the same share, or that of a channel or of the whole layer
   double clipped;          // the share of its values

@@ -93,13 +93,15 @@ class Network:
         values = {**self.constants, self.input: x}
         for layer in self.layers:
             result = compute(layer, [values[name] for name in layer.inputs])
-            values[layer.output] = np.clip(result, *layer.clamp)
+            is_float = result.dtype.kind == "f"
+            values[layer.output] = np.clip(result, *layer.clamp) if is_float else result
         return values
 
 
 def as_defined(node, opset):
-    evaluator = ReferenceEvaluator(node, opsets={"": opset})
     names = [name for name in node.input if name]
+    ends = ([helper.make_empty_tensor_value_info(n) for n in side] for side in (names, node.output))
+    evaluator = ReferenceEvaluator(helper.make_graph([node], "op", *ends), opsets={"": opset})
 
     def function(inputs):
         feeds = {

@@ -209,7 +209,7 @@ class Work:
     tool: Tool
 
     def result(self):
-        inputs = [real(x) for x in self.inputs]
+        inputs = [np.asarray(real(x)) for x in self.inputs]
         inputs = [x.astype("float64") if x.dtype.kind == "f" else x for x in inputs]
         is_scaled = self.tool.multiplier_bits and self.grid and isinstance(self.inputs[0], Fixed)
         if is_scaled and self.layer.kind in ("Add", "Concat"):
@@ -227,7 +227,7 @@ class Work:
     def store(self, result=None, **how):
         result = self.result() if result is None else result
         if result.dtype.kind != "f":
-            return result
+            return np.asarray(result)
         result = np.clip(result, *self.layer.clamp)
         if not self.grid:
             return result.astype(self.tool.float_type).astype("float32")

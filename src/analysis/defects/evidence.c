@@ -1,5 +1,7 @@
 #include "analysis/defects/evidence.h"
 
+#include "oracle/simulated.h"
+
 // A few hundred hypotheses are tried, which is 8 or 9 bits' worth of luck.
 enum { BITS_FOR_LIKELY = 8, BITS_FOR_PROOF = 20, BITS_OF_A_FIT = 12, MOST_BITS_A_VALUE = 20 };
 enum { VALUES_FOR_LIKELY = 2, VALUES_FOR_PROOF = 6 };
@@ -47,6 +49,23 @@ static void count_informative(const ob_site *head, const ob_interval *intervals,
   }
 }
 
+// A vendor's unknown rounding has a bound of many deviations, which the right hypothesis stays well
+// inside. That is worth more bits a witness; one that only just fits is worth fewer.
+static double closeness_bits(const ob_scene *scene, const ob_interval *intervals) {
+  static const double USUAL_SHARE = 0.5, MOST_BITS = 1.5;
+  double squares = 0, count = 0;
+  for (size_t i = 0; i < scene->count; i++) {
+    if (!(intervals[i].radius > 1) || isinf(intervals[i].radius) ||
+        ob_is_within(scene->correct[i], scene->actual, i))
+      continue;
+    squares += pow(ob_miss(intervals[i], scene->actual, i) / intervals[i].radius, 2);
+    count++;
+  }
+  return count < VALUES_FOR_PROOF
+             ? 0
+             : count * fmin(log2(USUAL_SHARE / sqrt(squares / count)), MOST_BITS);
+}
+
 static ob_evidence weigh(const ob_supposal *supposal, const ob_interval *intervals) {
   const ob_scene *scene = supposal->scene;
   if (!intervals) return (ob_evidence){0};
@@ -81,6 +100,7 @@ static ob_evidence weigh(const ob_supposal *supposal, const ob_interval *interva
         fmin(log2(miss / fmax(intervals[i].radius, is_integer / 2.0)), MOST_BITS_A_VALUE);
   }
   if (left_open > evidence.witnesses && !supposal->guess->is_signature) return (ob_evidence){0};
+  if (ob_node_is_simulated(&supposal->head.node)) evidence.bits += closeness_bits(scene, intervals);
   evidence.is_exact = is_integer && !other_bytes;
   // Nearly all bytes say more than a bound does.
   if (is_integer && other_bytes * 4 <= mended_bytes && evidence.witnesses)

@@ -55,7 +55,8 @@ static ob_interval interval_of(const ob_result *result, const ob_tolerance *tole
   double roundoff = ob_float_roundoff(tolerance->arithmetic ? tolerance->arithmetic : &ob_fp32);
   if (interval.radius > 0.5)
     return (ob_interval){centre, interval.radius + fabs(centre - interval.centre)};
-  return (ob_interval){centre, result->steps + 8 * roundoff * fabs(steps)};
+  double slack = result->slack ? result->slack[index] / quant->scales[0] : 0;
+  return (ob_interval){centre, result->steps + slack + 8 * roundoff * fabs(steps)};
 }
 
 ob_interval ob_site_interval(const ob_site *site, double real, double error_scale, double terms) {
