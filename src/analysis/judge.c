@@ -1,5 +1,6 @@
 #include "analysis/judge.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "analysis/vendor/vendor.h"
@@ -96,8 +97,8 @@ static void hear_unit(ob_hearing *hearing, ob_ledger *ledger) {
       !ob_ledger_saw_last(ledger, actual, head->output_count))
     return;
   ledger->keeps_worst = is_ours;
-  ob_trial trial = {judge->machine, judge->options.graph, &ledger->core, hearing->values,
-                    judge->options.declared};
+  ob_trial trial = {judge->machine,  judge->options.graph,    &ledger->core,
+                    hearing->values, judge->options.declared, judge->printing};
   bool had_exhibits = ledger->exhibits.count > 0;
   ledger->keeps_no_exhibits = !had_exhibits && judge->exhibited >= MOST_EXHIBITED_UNITS;
   ob_ledger_try(ledger, &trial, actual, hearing->sample,
@@ -150,11 +151,33 @@ void ob_judge_apart(ob_judge *judge, size_t sample, const ob_array *inputs,
   ob_arena_clear(&hearing.arena);
 }
 
+// One tool has written all of a dump, so its first and last results speak for the others.
+static ob_printing printing_of(const ob_judge *judge) {
+  const ob_graph *graph = &judge->options.model->graphs[judge->options.graph];
+  ob_printing printing = {0};
+  for (size_t end = 0; end < 2 && end < judge->ledger_count; end++) {
+    const ob_node *head =
+        &graph->nodes[ob_unit_head(&judge->ledgers[end ? judge->ledger_count - 1 : 0].unit)];
+    int32_t tensor = head->output_count ? head->outputs[0] : OB_ABSENT;
+    if (tensor == OB_ABSENT || graph->tensors[tensor].dtype != OB_FLOAT32 ||
+        !ob_dump_has(judge->options.dump, tensor))
+      continue;
+    const ob_value_grid *grid = NULL;
+    ob_error *error = ob_dump_grid(judge->options.dump, tensor, &grid);
+    if (!error)
+      printing = (ob_printing){fmax(printing.error, grid->text_error),
+                               fmax(printing.share, grid->text_relative_error)};
+    ob_error_destroy(error); // reading that sample reports it
+  }
+  return printing;
+}
+
 void ob_judge_sample(ob_judge *judge, size_t sample, const ob_array *captured) {
   ob_judge_options *options = &judge->options;
   if (options->dump) { // the first sample decides
     judge->vendor = ob_vendor_create(options->model, options->graph, options->dump,
                                      options->captured, captured);
+    judge->printing = printing_of(judge);
     options->dump = NULL;
     for (size_t i = 0; i < judge->ledger_count; i++) judge->ledgers[i].vendor = judge->vendor;
   }

@@ -23,6 +23,7 @@ typedef struct ob_judge {
   size_t ledger_count;
   size_t exhibited;         // ledgers that have exhibits
   ob_machine *machine;      // follows the side's variables and state
+  ob_printing printing;     // of its dump's floats
   struct ob_vendor *vendor; // NULL unless its dump shows that a tool has quantised the model
   ob_arena arena;
 } ob_judge;

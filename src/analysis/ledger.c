@@ -154,7 +154,8 @@ static void weigh(ob_ledger *ledger, ob_trial *trial, size_t sample, bool is_dou
   ob_outcome outcome = ob_trial_definition(trial);
   ob_fit best =
       outcome.match.wrong_shape ? OB_FIT_NONE : test_all(ledger, trial, STAGE_RULES, outcome.fit);
-  bool needs_spread = outcome.fit == OB_FIT_NONE && best != OB_FIT_BITS && !trial->is_local;
+  bool needs_spread = outcome.fit == OB_FIT_NONE && best != OB_FIT_BITS &&
+                      (!trial->is_local || ob_is_printed(&trial->printing));
   if (needs_spread && !outcome.match.wrong_shape) {
     outcome = ob_trial_spread(trial, NULL);
     best = better(best, outcome.fit);

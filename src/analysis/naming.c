@@ -19,6 +19,9 @@ static ob_diagnosis diagnose_kernel(ob_experiment *experiment, const ob_ledger *
       .probe = experiment->has_failed ? NULL : ob_experiment_run,
       .probe_context = experiment,
   };
+  // Half floats have about as few digits as printed ones, near zero too.
+  const ob_judge *judge = experiment->side->judge;
+  if (!faulty.declared && judge && ob_is_printed(&judge->printing)) faulty.declared = &ob_fp16;
   return ob_diagnose(&faulty, comparison->arena);
 }
 

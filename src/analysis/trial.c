@@ -242,13 +242,35 @@ ob_fit ob_trial_choice(ob_trial *trial, ob_choice choice) {
   return way->fit;
 }
 
+// Moves the floats that the unit reads as far as printing may have.
+static void unprint_inputs(ob_rerun *rerun, int lean, ob_random *random) {
+  ob_trial *trial = rerun->trial;
+  const ob_graph *graph = &ob_machine_model(trial->machine)->graphs[trial->graph];
+  const ob_replaced *entries = (const ob_replaced *)rerun->replaced.data;
+  for (size_t e = 0; e < rerun->replaced.size / sizeof *entries; e++) {
+    const ob_array *given = &entries[e].value;
+    if (!given->data || given->dtype != OB_FLOAT32 || graph->tensors[entries[e].tensor].data)
+      continue;
+    ob_array *moved = &trial->values[entries[e].tensor];
+    *moved = ob_array_copy(&rerun->arena, given);
+    for (size_t i = 0, count = ob_array_count(given); i < count; i++) {
+      double value = ob_array_real(given, i);
+      double way = lean ? lean : ob_random_bits(random) & 1 ? 1 : -1;
+      ob_array_set_real(
+          moved, i, value + way * (trial->printing.error + trial->printing.share * fabs(value)));
+    }
+  }
+}
+
 // Widens `deviations` by one run with jitter. A run that fails or changes a shape adds nothing.
 static bool add_jittered_run(ob_trial *trial, const ob_float_format *precision, unsigned run,
                              double *const *deviations) {
   ob_rerun rerun = rerun_begin(trial);
   ob_random jitter = {run};
   // Real rounding can lean one way, and then it does not average out as independent errors do.
-  ob_machine_set_jitter(rerun.machine, precision, run == 0 ? 1 : run == 1 ? -1 : 0);
+  int lean = run == 0 ? 1 : run == 1 ? -1 : 0;
+  ob_machine_set_jitter(rerun.machine, precision, lean);
+  if (ob_is_printed(&trial->printing)) unprint_inputs(&rerun, lean, &jitter);
   ob_error *error = rerun_steps(&rerun, trial->unit->node_count, (ob_choice){0}, &jitter);
   bool counts = !error;
   for (size_t i = 0; !error && i < trial->call.output_count; i++) {
@@ -269,7 +291,8 @@ static bool add_jittered_run(ob_trial *trial, const ob_float_format *precision, 
 
 // An element that happened to move little is still allowed what the others typically do. Floats of
 // very different sizes can share a tensor, so for them that is a share of their own size.
-static void spread_from(const double *deviations, const ob_array *nominal, double *spread) {
+static void spread_from(const double *deviations, const ob_array *nominal,
+                        const ob_printing *printing, double *spread) {
   size_t count = ob_array_count(nominal);
   double moved = 0, size = 0;
   for (size_t i = 0; i < count; i++) {
@@ -283,6 +306,8 @@ static void spread_from(const double *deviations, const ob_array *nominal, doubl
     double least =
         is_relative ? fmin(typical, sqrt(moved / size) * fabs(ob_array_real(nominal, i))) : typical;
     spread[i] = SPREAD_MARGIN * fmax(deviations[i], least);
+    if (nominal->dtype == OB_FLOAT32 && ob_is_printed(printing))
+      spread[i] += printing->error + printing->share * fabs(ob_array_real(nominal, i));
   }
 }
 
@@ -300,7 +325,7 @@ ob_outcome ob_trial_spread(ob_trial *trial, const ob_float_format *precision) {
     for (unsigned end = run ? MOST_SPREAD_RUNS : FIRST_SPREAD_RUNS; run < end; run++)
       counted += add_jittered_run(trial, precision, run, deviations);
     for (size_t i = 0; i < outputs; i++)
-      spread_from(deviations[i], &trial->expected[i].array, spreads[i]);
+      spread_from(deviations[i], &trial->expected[i].array, &trial->printing, spreads[i]);
     outcome = compare(trial, &trial->call, trial->expected, (ob_tolerance){precision, precision},
                       spreads);
     // So gross a miss is the declared format's to explain, and its spread comes next.

@@ -17,12 +17,21 @@ enum { OB_MAX_TRIAL_RULES = 96, OB_MAX_PROFILES = 16 };
 
 // How one profile computes a unit. Those that choose the same rules share one computation.
 typedef struct ob_way {
-  uint64_t rules; // a hash of them
+  uint64_t rules;  // a hash of them
   bool is_special; // some rule is not the definition
- bool is_tried;
+  bool is_tried;
   ob_fit fit;
   double used;
 } ob_way;
+
+// Floats that were printed as text are off by up to error + share * |value|.
+typedef struct ob_printing {
+  double error, share;
+} ob_printing;
+
+static inline bool ob_is_printed(const ob_printing *printing) {
+  return printing->error > 0 || printing->share > 0;
+}
 
 typedef struct ob_trial {
   // Set by the caller.
@@ -31,6 +40,7 @@ typedef struct ob_trial {
   const ob_unit *unit;
   ob_array *values; // per tensor; the unit's inputs are known. Restored after each use
   const ob_float_format *declared;
+  ob_printing printing; // of the unit's inputs and results
 
   // Set by ob_trial_begin.
   ob_arena arena;
