@@ -1,4 +1,4 @@
-"""Writes layer dumps as vendors' tools lay them out. `layers` maps names to values, in run order."""
+"""Writes layer dumps as vendors' tools do. `layers` maps names to values, in run order."""
 
 import json
 import re
@@ -52,11 +52,12 @@ def channels_last(values):
 
 def tidl_stem(generation, subgraph, data_id, shape):
     n, c, h, w = shape
+    fields = f"{data_id:04}_{n:04}_0001_00001_{c:05}_{w:05}x{h:05}"
     return {
         "2019": f"onnx_tidl_infer_net1.txt_{data_id:04}_{c:05}_{w:05}x{h:05}",
         "8": f"tidl_trace{data_id:04}_{n:05}_{c:05}_{w:05}x{h:05}",
-        "9": f"tidl_trace{data_id:04}_{n:04}_0001_00001_{c:05}_{w:05}x{h:05}",
-        "today": f"tidl_trace_subgraph_{subgraph}_{data_id:04}_{n:04}_0001_00001_{c:05}_{w:05}x{h:05}",
+        "9": f"tidl_trace{fields}",
+        "today": f"tidl_trace_subgraph_{subgraph}_{fields}",
     }[generation]
 
 
