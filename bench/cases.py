@@ -120,6 +120,8 @@ class Draw:
 def accepted_causes(form: Form, step: Step, calls: list[Op], results: list[Array]) -> list[str]:
     """The form's own cause, and those of the other forms that give the same bytes on this op."""
     causes = [form.cause, *form.same_as]
+    if form.cause == "unknown" and step.op.inner:
+        causes.append("fusion")  # each node of a QDQ group is right alone
     for other in DEFECTS:
         yields = other.cause in YIELDING and form.cause not in YIELDING
         if other.cause in causes or yields or not other.suits(step.op):

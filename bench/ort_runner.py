@@ -77,6 +77,16 @@ class Pipeline:
         self.uses = Counter([*outputs, *(name for node in nodes for name in set(node.input))])
         self.steps = {step.op.output.name: step for step in map(self.find, steps) if step}
         self.names = {step.op.output.index: name for name, step in self.steps.items()}
+        ports = {
+            step.op.output.index: step.op.output.name
+            for step in steps
+            if step.op.output.name in outputs
+        }
+        self.swaps = {
+            step.op.output.name: ports[step.swapped_with]
+            for step in steps
+            if step.swapped_with in ports
+        }
         self.session = Session(list(self.steps.values()))
         for tensor in self.names:
             self.session.prepare(tensor, [0] * 8)
@@ -131,12 +141,7 @@ class Pipeline:
                 continue
             result = self.session.compute(stage, lambda t: values[t.name], self.is_apart(stage))
             values[stage.op.output.name] = np.array(result, stage.op.output.dtype, order="C")
-        swaps = {
-            name: other
-            for name, step in self.steps.items()
-            if (other := self.names.get(step.swapped_with, "")) in self.outputs
-        }
-        return [values[swaps.get(name, name)] for name in self.outputs]
+        return [values[self.swaps.get(name, name)] for name in self.outputs]
 
 
 def main() -> None:

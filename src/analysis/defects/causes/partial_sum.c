@@ -229,6 +229,10 @@ static void propose_prefixes(ob_inquiry *inquiry, const ob_site *site, const ob_
     ob_guess guess = fitted[best];
     propose_length(inquiry, guess, (size_t)guess.value, length_of(sums, guess.variant),
                    what[guess.variant]);
+    // Terms that are zero on the spots blur the length, and a loop over taps ends with a whole one.
+    size_t taps = ((size_t)guess.value + sums->channels / 2) / sums->channels;
+    if (guess.variant == TAPS_OUTERMOST && taps * sums->channels != (size_t)guess.value)
+      propose_length(inquiry, guess, taps * sums->channels, sums->depth, what[guess.variant]);
     fitted[best] = fitted[--count];
     misses[best] = misses[count];
   }

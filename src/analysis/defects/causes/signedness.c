@@ -92,8 +92,11 @@ static void propose_for_operand(ob_inquiry *inquiry, const ob_site *site, size_t
   ob_propose(inquiry, (ob_guess){misread, operand, ONE_OPERAND | zero}, "reads %s as %s, not as %s",
              name, other_name(dtype), ob_dtypes[dtype].name);
   if (zero == ZERO_MOVED) return;
+  // If both sides of a pad are misread, only its border changes.
   if (operand == 0 && other_sign(output))
-    ob_propose(inquiry, (ob_guess){misread, operand, ONE_OPERAND | OUTPUT | zero},
+    ob_propose(inquiry,
+               (ob_guess){misread, operand, ONE_OPERAND | OUTPUT | zero,
+                          .is_far_fetched = ob_site_is_pad(site)},
                "takes %s and the result for %s, not for %s", name, other_name(dtype),
                ob_dtypes[dtype].name);
   if (!zero)
@@ -124,7 +127,9 @@ static void propose(ob_inquiry *inquiry, const ob_site *site) {
       ob_propose(inquiry, (ob_guess){misread, .variant = ALL_OPERANDS | zeros[z]},
                  "reads its %s operands as %s", ob_dtypes[input].name, other_name(input));
     if (other_sign(output) && (can_flip(site, 1) || zeros[z] == ZERO_MOVED))
-      ob_propose(inquiry, (ob_guess){misread, .variant = ALL_OPERANDS | OUTPUT | zeros[z]},
+      ob_propose(inquiry,
+                 (ob_guess){misread, .variant = ALL_OPERANDS | OUTPUT | zeros[z],
+                            .is_far_fetched = ob_site_is_pad(site)},
                  "takes its %s operands and result for %s", ob_dtypes[input].name,
                  other_name(input));
   }
