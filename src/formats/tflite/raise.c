@@ -23,6 +23,19 @@ static const struct builtin {
     {"pad", "PAD", 0, 2, 3},
     {"concatenation", "CONCATENATION", 10, 2, 3},
     {"strided_slice", "STRIDED_SLICE", 32, 2, 2},
+    {"relu_n1_to_1", "RELU_N1_TO_1", 0, 1, 1},
+    {"quantize", "QUANTIZE", 0, 1, 1},
+    {"tile", "TILE", 0, 3, 3},
+    {"div", "DIV", 29, 1, 1},
+    {"pow", "POW", 0, 1, 1},
+    {"neg", "NEG", 0, 1, 1},
+    {"sqrt", "SQRT", 0, 1, 1},
+    {"exp", "EXP", 0, 2, 2},
+    {"log", "LOG", 0, 2, 2},
+    {"cast", "CAST", 0, 1, 1},
+    {"sum", "SUM", 27, 2, 2},
+    {"mean", "MEAN", 27, 2, 3},
+    {"reduce_max", "REDUCE_MAX", 27, 2, 3},
 };
 
 ob_error *ob_tflite_raise(ob_edit *edit, const ob_draft *draft) {

@@ -1,0 +1,138 @@
+// What a model is held to on the backend.
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <time.h>
+
+#include "analysis/cause.h"
+#include "analysis/fix/repair.h"
+#include "analysis/survey/timing.h"
+#include "backend/scratch.h"
+
+enum { WARMUP_RUNS = 2, FEWEST_RUNS = 3, MOST_RUNS = 50, TIMED_MS = 500 };
+
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+void ob_repair_start_clock(ob_repair *repair) {
+  repair->deadline = now() + repair->options->budget;
+}
+
+bool ob_repair_has_time(ob_repair *repair) {
+  repair->record->is_out_of_time |= now() > repair->deadline;
+  return !repair->record->is_out_of_time;
+}
+
+bool ob_finding_is_fault(const ob_finding *finding) {
+  return finding->severity == OB_SEVERITY_FAULT && finding->cause;
+}
+
+const ob_finding *ob_first_fault(const ob_record *diff) {
+  for (size_t i = 0; i < diff->finding_count; i++)
+    if (ob_finding_is_fault(&diff->findings[i])) return &diff->findings[i];
+  return NULL;
+}
+
+// A candidate is checked as the very file that the user would get.
+static ob_error *write_candidate(ob_repair *repair, const ob_model *model, const char **out_path) {
+  if (!repair->scratch) repair->scratch = ob_scratch_create(repair->arena);
+  if (!repair->scratch)
+    return ob_error_hint(ob_fail(OB_ERROR_IO, "can't make a temporary folder: %s", strerror(errno)),
+                         "set TMPDIR to a folder that can be written");
+  *out_path = ob_arena_format(repair->arena, "%s/candidate.%s", repair->scratch, model->format);
+  return ob_write_model(model, *out_path, repair->arena);
+}
+
+ob_error *ob_repair_diff(ob_repair *repair, const ob_model *model, const char *backend,
+                         ob_record *out_diff, const char **out_objection) {
+  ob_diff_options options = repair->options->diff;
+  options.backends[OB_ROLE_TARGET] = backend;
+  if (model) OB_TRY(write_candidate(repair, model, &options.model));
+  ob_error *error = ob_diff(&options, repair->arena, out_diff);
+  repair->record->builds += error ? 1 : out_diff->sides[OB_ROLE_TARGET].builds;
+  if (error && error->code == OB_ERROR_IO) return error;
+  *out_objection = error ? ob_arena_format(repair->arena, "%s", error->message) : NULL;
+  ob_error_destroy(error);
+  return NULL;
+}
+
+static bool has_failed(const ob_record *diff) {
+  const ob_cause *const failures[] = {&ob_cause_crash, &ob_cause_hang, &ob_cause_backend_error};
+  for (size_t i = 0; i < diff->finding_count; i++)
+    for (size_t c = 0; diff->findings[i].cause && c < OB_COUNT(failures); c++)
+      if (strcmp(diff->findings[i].cause, failures[c]->code) == 0) return true;
+  return false;
+}
+
+static bool was_unchecked(const ob_record *diff, int32_t op) {
+  return op >= 0 && (size_t)op < diff->op_count && diff->ops[op].status == OB_STATUS_UNCHECKED;
+}
+
+// Dropping a dead op lowers the share, though nothing more is left to the CPU.
+static bool delegates_less(const ob_side_record *old, const ob_side_record *new) {
+  if (old->delegated <= 0 || old->nodes <= 0) return false;
+  if (new->delegated <= 0) return true;
+  return new->delegated * old->nodes < old->delegated * new->nodes &&
+         new->nodes - new->delegated > old->nodes - old->delegated;
+}
+
+const char *ob_repair_loss(const ob_repair *repair, const ob_stage *stage) {
+  const ob_record *before = &repair->original.diff, *diff = &stage->diff;
+  if (has_failed(diff)) return NULL; // nothing can be told until that is cured too
+  for (size_t n = 0; n < diff->op_count; n++)
+    if (diff->ops[n].status == OB_STATUS_UNCHECKED &&
+        (has_failed(before) || !was_unchecked(before, stage->origins[n])))
+      return ob_arena_format(repair->arena, "the %s at op %d can't be checked", diff->ops[n].op,
+                             stage->origins[n]);
+  const ob_side_record *old = &before->sides[OB_ROLE_TARGET], *new = &diff->sides[OB_ROLE_TARGET];
+  if (!delegates_less(old, new)) return NULL;
+  if (new->delegated <= 0) return "nothing is then seen to be delegated";
+  return ob_arena_format(repair->arena,
+                         "only %" PRId64 " of %" PRId64 " nodes are then delegated, not %" PRId64
+                         " of %" PRId64,
+                         new->delegated, new->nodes, old->delegated, old->nodes);
+}
+
+const char *ob_repair_objection(const ob_repair *repair, const ob_stage *stage) {
+  const ob_finding *fault = ob_first_fault(&stage->diff);
+  if (fault && fault->op_count && fault->op)
+    return ob_arena_format(repair->arena, "a fault is left at op %d (%s, %s)",
+                           stage->origins[fault->main_op], fault->op, fault->cause);
+  if (fault) return ob_arena_format(repair->arena, "a fault is left (%s)", fault->cause);
+  if (stage->diff.verdict > OB_VERDICT_ROUNDING)
+    return ob_arena_format(repair->arena, "diff's verdict is %s: %s",
+                           ob_verdict_names[stage->diff.verdict], stage->diff.summary);
+  return ob_repair_loss(repair, stage);
+}
+
+static ob_error *time_runs(ob_session *session, const ob_array *inputs, size_t output_count,
+                           ob_survey_row *row) {
+  OB_TRY(ob_time_session(session, inputs, output_count, WARMUP_RUNS, FEWEST_RUNS, row));
+  if (row->latency * FEWEST_RUNS > TIMED_MS) return NULL;
+  size_t runs = row->latency * MOST_RUNS < TIMED_MS ? MOST_RUNS : (size_t)(TIMED_MS / row->latency);
+  return ob_time_session(session, inputs, output_count, 0, runs + 1, row);
+}
+
+double ob_repair_latency(ob_repair *repair, const ob_backend_spec *spec, const ob_model *model) {
+  const ob_diff_options *given = &repair->options->diff;
+  const ob_graph *graph = &model->graphs[repair->graph];
+  const ob_shape *shapes = ob_samples_shapes(repair->samples);
+  bool is_dynamic = false;
+  for (size_t i = 0; i < graph->input_count; i++)
+    is_dynamic |= !ob_shape_equal(&graph->tensors[graph->inputs[i]].shape, &shapes[i]);
+  ob_session_options options = {repair->graph,  shapes,         is_dynamic,
+                                given->threads, given->timeout, given->verbose};
+  ob_session *session = NULL;
+  ob_survey_row row = {0};
+  given->progress("timing", 0, 0);
+  repair->record->builds++;
+  ob_error *error = ob_session_open(spec, model, &options, &session);
+  if (!error) error = time_runs(session, repair->trials.inputs[0], graph->output_count, &row);
+  double latency = error ? -1 : row.latency;
+  ob_error_destroy(error);
+  ob_session_close(session);
+  return latency;
+}
