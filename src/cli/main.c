@@ -9,6 +9,7 @@
 
 extern const ob_command ob_command_diff;
 extern const ob_command ob_command_record;
+extern const ob_command ob_command_fix;
 extern const ob_command ob_command_quant;
 extern const ob_command ob_command_reduce;
 extern const ob_command ob_command_place;
@@ -18,9 +19,9 @@ extern const ob_command ob_command_backends;
 extern const ob_command ob_command_explain;
 
 static const ob_command *const commands[] = {
-    &ob_command_diff,    &ob_command_record,   &ob_command_quant,
-    &ob_command_reduce,  &ob_command_place,    &ob_command_survey,
-    &ob_command_inspect, &ob_command_backends, &ob_command_explain,
+    &ob_command_diff,     &ob_command_record,  &ob_command_fix,    &ob_command_quant,
+    &ob_command_reduce,   &ob_command_place,   &ob_command_survey, &ob_command_inspect,
+    &ob_command_backends, &ob_command_explain,
 };
 
 static void print_overview(FILE *stream) {

@@ -52,14 +52,14 @@ json_t *ob_fix_json(const ob_fix_record *record) {
     json_array_append_new(attempts, attempt_json(&record->attempts[i]));
   for (size_t i = 0; i < record->setting_count; i++)
     json_array_append_new(settings, setting_json(&record->settings[i]));
-  return json_pack(
-      "{si ss so so ss so so so so so so so sI sb}", "schema", 1, "command", "fix", "model",
-      ob_json_text(record->before.model), "backend",
-      ob_json_text(record->before.sides[OB_ROLE_TARGET].backend), "outcome",
-      outcomes[record->outcome], "summary", ob_json_text(record->summary), "written",
-      ob_json_text(record->written), "before", diff_json(&record->before, record->latency_before),
-      "after", record->written ? diff_json(&record->after, record->latency_after) : json_null(),
-      "equivalence", record->written ? distance_json(&record->distance) : json_null(), "attempts",
-      attempts, "settings", settings, "builds", (json_int_t)record->builds, "out_of_time",
-      record->is_out_of_time);
+  return json_pack("{si ss so so ss so so so so so so so sI sb}", "schema", 1, "command", "fix",
+                   "model", ob_json_text(record->before.model), "backend",
+                   ob_json_text(record->before.sides[OB_ROLE_TARGET].backend), "outcome",
+                   outcomes[record->outcome], "summary", ob_json_text(record->summary), "written",
+                   ob_json_text(record->written), "before",
+                   diff_json(&record->before, record->latency_before), "after",
+                   record->written ? diff_json(&record->after, record->latency_after) : json_null(),
+                   "equivalence", record->written ? distance_json(&record->distance) : json_null(),
+                   "attempts", attempts, "settings", settings, "builds", (json_int_t)record->builds,
+                   "out_of_time", record->is_out_of_time);
 }

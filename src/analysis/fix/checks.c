@@ -75,8 +75,9 @@ static bool was_unchecked(const ob_record *diff, int32_t op) {
 static bool delegates_less(const ob_side_record *old, const ob_side_record *new) {
   if (old->delegated <= 0 || old->nodes <= 0) return false;
   if (new->delegated <= 0) return true;
-  return new->delegated * old->nodes < old->delegated * new->nodes &&
-         new->nodes - new->delegated > old->nodes - old->delegated;
+  return new->delegated *
+             old->nodes<old->delegated *new->nodes &&new->nodes - new->delegated> old->nodes -
+         old->delegated;
 }
 
 const char *ob_repair_loss(const ob_repair *repair, const ob_stage *stage) {

@@ -49,9 +49,9 @@ static void conclude(ob_repair *repair, const char *objection) {
         ob_arena_format(repair->arena, "wrote %s, which %s gets right", record->written, label);
   } else if (!objection) {
     record->outcome = OB_FIX_NOT_NEEDED;
-    record->summary = ob_arena_format(
-        repair->arena, "diff finds no fault on %s%s, so nothing was written", label,
-        repair->attempts.size ? ", and no rewrite delegates more" : "");
+    record->summary =
+        ob_arena_format(repair->arena, "diff finds no fault on %s%s, so nothing was written", label,
+                        repair->attempts.size ? ", and no rewrite delegates more" : "");
   } else if (last && !last->objection) {
     record->outcome = OB_FIX_SETTING_ONLY;
     record->summary = ob_arena_format(

@@ -75,4 +75,5 @@ void ob_patch_take(ob_patch *patch, int32_t node);
 int32_t *ob_patch_inputs(ob_patch *patch);
 int32_t ob_patch_again(ob_patch *patch, const int32_t *inputs, int32_t result,
                        const ob_attribute *changes, size_t change_count);
-void ob_patch_copy_node(ob_patch *patch, const int32_t *inputs, size_t input_count, const int32_t *outputs, const ob_attribute *changes, size_t change_count);
+void ob_patch_copy_node(ob_patch *patch, const int32_t *inputs, size_t input_count,
+                        const int32_t *outputs, const ob_attribute *changes, size_t change_count);

@@ -12,13 +12,15 @@ int32_t ob_patch_op_with(ob_patch *patch, const char *kind, int32_t result, cons
                          size_t count, const ob_attribute *attribute) {
   for (size_t i = 0; i < count; i++) patch->has_failed |= inputs[i] < 0;
   if (result == OB_FRESH) result = ob_patch_like(patch, inputs[0], NULL);
-  ob_patch_insert(patch, &(ob_draft){kind, 0, inputs, count, &result, 1, attribute, attribute != NULL});
+  ob_patch_insert(patch,
+                  &(ob_draft){kind, 0, inputs, count, &result, 1, attribute, attribute != NULL});
   return result;
 }
 
 int32_t ob_patch_reshape(ob_patch *patch, int32_t tensor, const ob_shape *shape, int32_t result) {
   int open = 0;
-  for (int axis = 0; axis < shape->rank; axis++) open += shape->dims[axis] ? shape->dims[axis] < 0 : 2;
+  for (int axis = 0; axis < shape->rank; axis++)
+    open += shape->dims[axis] ? shape->dims[axis] < 0 : 2;
   patch->has_failed |= shape->rank < 0 || open > 1;
   if (patch->has_failed) return 0;
   ob_shape old = ob_patch_shape(patch, tensor);
@@ -117,8 +119,9 @@ int32_t ob_patch_again(ob_patch *patch, const int32_t *inputs, int32_t result,
   return outputs[0];
 }
 
-void ob_patch_copy_node(ob_patch *patch, const int32_t *inputs, size_t input_count, const int32_t *outputs, const ob_attribute *changes, size_t change_count) {
+void ob_patch_copy_node(ob_patch *patch, const int32_t *inputs, size_t input_count,
+                        const int32_t *outputs, const ob_attribute *changes, size_t change_count) {
   ob_patch_take(patch, patch->index);
   ob_patch_insert(patch, &(ob_draft){NULL, patch->index, inputs, input_count, outputs,
-                            patch->node->output_count, changes, change_count});
+                                     patch->node->output_count, changes, change_count});
 }

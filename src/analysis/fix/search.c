@@ -146,8 +146,8 @@ static ob_error *try_rewrite(ob_repair *repair, const ailment *ill, const ob_rew
                              int variant, bool *out_is_kept) {
   ob_patch patch = start_patch(repair, ill, variant);
   int32_t *ops = OB_NEW(repair->arena, int32_t, ill->count);
-  ob_fix_attempt attempt = {rule->name, rule->ways[variant], ill->findings->cause, ill->findings->op,
-                            ops};
+  ob_fix_attempt attempt = {rule->name, rule->ways[variant], ill->findings->cause,
+                            ill->findings->op, ops};
   bool is_applied = false;
   for (patch.finding = ill->findings; patch.finding < ill->findings + ill->count; patch.finding++) {
     if (!apply_to_finding(repair, ill, rule, &patch)) continue;
@@ -169,12 +169,18 @@ static ob_error *try_rewrite(ob_repair *repair, const ailment *ill, const ob_rew
   return error;
 }
 
+// A fault that needs several ops is also a fusion, whatever its cause is called.
+static bool is_meant_for(const ob_rewrite_rule *rule, const ob_finding *finding) {
+  return ob_names_include(rule->causes, finding->cause) ||
+         ((finding->op_count > 1 || finding->has_trigger) &&
+          ob_names_include(rule->causes, ob_cause_fusion.code));
+}
+
 // A cause may be `unknown` or a near miss, so rewrites for other causes get a turn afterwards.
 static ob_error *treat(ob_repair *repair, const ailment *ill, bool *out_is_kept) {
   for (int is_meant = 1; is_meant >= ill->is_refusal; is_meant--)
     for (const ob_rewrite_rule *const *rule = ob_rewrite_rules; *rule; rule++) {
-      if (ob_names_include((*rule)->causes, ill->findings->cause) != is_meant ||
-          (!is_meant && (*rule)->needs_its_cause))
+      if (is_meant_for(*rule, ill->findings) != is_meant || (!is_meant && (*rule)->needs_its_cause))
         continue;
       for (int way = 0; way < OB_MOST_WAYS && (*rule)->ways[way] && !*out_is_kept; way++)
         OB_TRY(try_rewrite(repair, ill, *rule, way, out_is_kept));
@@ -190,7 +196,9 @@ static ob_error *treat_any(ob_repair *repair, const ob_finding *findings, size_t
   if (!count) return NULL;
   ob_arena arena = {0};
   const ob_graph *graph = &repair->current.model->graphs[repair->graph];
-  ailment ill = {OB_NEW(&arena, ob_finding, count), 0, is_refusal,
+  ailment ill = {OB_NEW(&arena, ob_finding, count),
+                 0,
+                 is_refusal,
                  {.graph = graph,
                   .shapes = ob_trials_shapes(&repair->trials, repair->current.model, &arena),
                   .producers = ob_tensor_producers(graph, &arena),

@@ -19,7 +19,7 @@ static ob_error *vary_backend(ob_repair *repair, const char *option, ob_backend_
 static const char *in_code(const ob_repair *repair, const char *option) {
   for (size_t i = 0; i < repair->spec.cure_count; i++) {
     const ob_backend_cure *cure = &repair->spec.cures[i];
-    if (strcmp(option, ob_arena_format(repair->arena, "%s=%s", cure->key, cure->value)) == 0)
+    if (strstr(option, ob_arena_format(repair->arena, "%s=%s", cure->key, cure->value)))
       return cure->in_code;
   }
   return NULL;

@@ -4,7 +4,7 @@
 
 #include "analysis/shapes.h"
 
-enum { MOST_GIVEN = 8, FRESH = 3, FIRST_FRESH_INDEX = 1 << 20 };
+enum { MOST_GIVEN = 8, FRESH = 3, SHORT_AXIS = 32, FIRST_FRESH_INDEX = 1 << 20 };
 
 static bool oracle_runs(const ob_model *model, size_t graph, const ob_array *inputs) {
   ob_arena arena = {0};
@@ -25,13 +25,15 @@ static bool has_dynamic_inputs(const ob_graph *graph) {
 }
 
 // The values repeat. NULL if it would be too large.
-static ob_array *doubled(const ob_graph *graph, const ob_array *inputs, ob_arena *arena) {
+static ob_array *enlarged(const ob_graph *graph, const ob_array *inputs, int64_t short_factor,
+                          ob_arena *arena) {
   ob_array *larger = OB_NEW(arena, ob_array, graph->input_count);
   for (size_t i = 0; i < graph->input_count; i++) {
     const ob_shape *signature = &graph->tensors[graph->inputs[i]].signature;
     ob_shape shape = inputs[i].shape;
     for (int axis = 0; axis < shape.rank && axis < signature->rank; axis++)
-      if (signature->dims[axis] < 0) shape.dims[axis] *= 2;
+      if (signature->dims[axis] < 0)
+        shape.dims[axis] *= axis && shape.dims[axis] < SHORT_AXIS ? short_factor : 2;
     ob_error *error = ob_shape_check(&shape);
     bool fits = !error;
     ob_error_destroy(error);
@@ -59,8 +61,11 @@ ob_error *ob_trials_open(const ob_model *model, size_t graph, ob_samples *sample
     trials.inputs[trials.count++] = inputs;
     trials.fresh++;
   }
-  if (has_dynamic_inputs(own)) trials.resized = doubled(own, trials.inputs[0], arena);
-  if (trials.resized && !oracle_runs(model, graph, trials.resized)) trials.resized = NULL;
+  // Strides could hide that a short axis has doubled, so those first grow by more.
+  for (int64_t factor = 8; factor > 1 && has_dynamic_inputs(own) && !trials.resized; factor /= 4) {
+    trials.resized = enlarged(own, trials.inputs[0], factor, arena);
+    if (trials.resized && !oracle_runs(model, graph, trials.resized)) trials.resized = NULL;
+  }
   if (trials.resized) {
     trials.inputs[trials.count++] = trials.resized;
     trials.fresh++;
@@ -83,7 +88,8 @@ const ob_shape *ob_trials_shapes(const ob_trials *trials, const ob_model *model,
     bool is_stated = !tensor->is_shapeless && tensor->signature.rank == shapes[t].rank;
     if (others && others[t].rank != shapes[t].rank) shapes[t].rank = -1;
     for (int axis = 0; axis < shapes[t].rank; axis++)
-      if (others ? others[t].dims[axis] != shapes[t].dims[axis]
+      if (others ? others[t].dims[axis] != shapes[t].dims[axis] ||
+                       (is_stated && tensor->signature.dims[axis] < 0 && shapes[t].dims[axis] == 1)
                  : !is_stated || tensor->signature.dims[axis] != shapes[t].dims[axis])
         shapes[t].dims[axis] = -1;
   }

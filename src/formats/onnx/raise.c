@@ -74,7 +74,8 @@ static bool raise_pad(raising *op, int64_t since) {
   ob_attribute pads;
   if (!read_list(op, 1, "pads", &pads)) return false;
   int64_t *sides = OB_NEW(ob_edit_arena(op->edit), int64_t, pads.count);
-  for (size_t i = 0; i < pads.count; i++) sides[i % 2 * (pads.count / 2) + i / 2] = pads.integers[i];
+  for (size_t i = 0; i < pads.count; i++)
+    sides[i % 2 * (pads.count / 2) + i / 2] = pads.integers[i];
   pads.integers = sides;
   if (op->opset < since && op->input_count > 2) {
     ob_array value = ob_tensor_array(ob_edit_tensor(op->edit, op->inputs[2]));
@@ -96,9 +97,9 @@ static bool raise_cast(raising *op, int64_t since) {
 
 static const struct new_op {
   const char *kind, *op;
-  int64_t opset;                               // the first that has it
+  int64_t opset;                             // the first that has it
   bool (*raise)(raising *op, int64_t since); // NULL if the inputs are the kind's operands
-  int64_t since;                               // the first that takes its lists as inputs
+  int64_t since;                             // the first that takes its lists as inputs
 } new_ops[] = {
     {"identity", "Identity", 1},
     {"add", "Add", 7},
@@ -134,16 +135,21 @@ static int64_t own_opset(const ob_model *model) {
 
 ob_error *ob_onnx_raise(ob_edit *edit, const ob_draft *draft) {
   ob_arena *arena = ob_edit_arena(edit);
-  raising op = {edit, own_opset(edit->model), OB_NEW(arena, int32_t, draft->input_count + MOST_INPUTS),
-                draft->input_count, OB_NEW(arena, ob_attribute, draft->attribute_count + 2),
-                draft->attribute_count, draft->outputs[0]};
+  raising op = {edit,
+                own_opset(edit->model),
+                OB_NEW(arena, int32_t, draft->input_count + MOST_INPUTS),
+                draft->input_count,
+                OB_NEW(arena, ob_attribute, draft->attribute_count + 2),
+                draft->attribute_count,
+                draft->outputs[0]};
   for (size_t i = 0; i < op.input_count; i++) op.inputs[i] = draft->inputs[i];
   for (size_t i = 0; i < op.attribute_count; i++) op.attributes[i] = draft->attributes[i];
   for (const struct new_op *row = new_ops; row < new_ops + OB_COUNT(new_ops); row++) {
     if (strcmp(row->kind, draft->kind) != 0 || op.opset < row->opset) continue;
     if (row->raise && !row->raise(&op, row->since)) break;
-    ob_edit_emit(edit, &(ob_edit_op){0, op.inputs, op.input_count, draft->outputs,
-                                     draft->output_count, op.attributes, op.attribute_count, row->op});
+    ob_edit_emit(edit,
+                 &(ob_edit_op){0, op.inputs, op.input_count, draft->outputs, draft->output_count,
+                               op.attributes, op.attribute_count, row->op});
     return NULL;
   }
   return ob_fail(OB_ERROR_UNSUPPORTED, "no op of the model's op set is known for %s", draft->kind);

@@ -26,10 +26,12 @@ static bool guard_inputs(ob_patch *patch, int32_t reader, int32_t source) {
   for (size_t i = 0; i < node->input_count && !node->callee_count; i++) {
     int32_t producer = inputs[i] == OB_ABSENT ? OB_ABSENT : patch->producers[inputs[i]];
     ob_tensor own = ob_patch_tensor(patch, inputs[i]);
-    bool is_wanted = source != OB_ABSENT ? producer == source
-                                         : patch->variant == EVERY_INPUT || is_involved(patch->finding, producer);
+    bool is_wanted = source != OB_ABSENT
+                         ? producer == source
+                         : patch->variant == EVERY_INPUT || is_involved(patch->finding, producer);
     if (producer == OB_ABSENT || !is_wanted || own.data ||
-        !(ob_patch_is_float(patch, inputs[i]) || (own.quant.count == 1 && patch->variant != NEGATIONS)))
+        !(ob_patch_is_float(patch, inputs[i]) ||
+          (own.quant.count == 1 && patch->variant != NEGATIONS)))
       continue;
     inputs[i] = copy_of(patch, inputs[i]);
     is_guarded = true;
@@ -41,7 +43,8 @@ static bool guard_inputs(ob_patch *patch, int32_t reader, int32_t source) {
 static bool add_barriers(ob_patch *patch) {
   const ob_finding *finding = patch->finding;
   int32_t main_op = patch->index;
-  if (main_op != finding->main_op || (patch->variant == EVERYWHERE && finding->op_count < 3)) return false;
+  if (main_op != finding->main_op || (patch->variant == EVERYWHERE && finding->op_count < 3))
+    return false;
   if (patch->variant == NEXT_TO_OP && guard_inputs(patch, main_op, OB_ABSENT)) return true;
   bool is_guarded = false;
   for (int32_t n = 0; (size_t)n < patch->graph->node_count; n++)
@@ -50,6 +53,12 @@ static bool add_barriers(ob_patch *patch) {
   return is_guarded;
 }
 
-const ob_rewrite_rule ob_rewrite_barrier = {"fusion-barrier", "fusion", NULL, add_barriers,
-    {"kept the op from being fused, with max(x, x) beside it", "kept the ops from being fused, with max(x, x) between them all",
-     "kept the ops from being fused, with two negations between them", "put max(x, x) before every input of the ops"}};
+const ob_rewrite_rule ob_rewrite_barrier = {
+    "fusion-barrier",
+    "fusion",
+    NULL,
+    add_barriers,
+    {"kept the op from being fused, with max(x, x) beside it",
+     "kept the ops from being fused, with max(x, x) between them all",
+     "kept the ops from being fused, with two negations between them",
+     "put max(x, x) before every input of the ops"}};

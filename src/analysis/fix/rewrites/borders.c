@@ -22,7 +22,8 @@ static double border_value(ob_patch *patch, int32_t input) {
 }
 
 // Appends the parts for places first..end.
-static size_t add_border(ob_patch *patch, int32_t input, int axis, int64_t first, int64_t end, int32_t *parts) {
+static size_t add_border(ob_patch *patch, int32_t input, int axis, int64_t first, int64_t end,
+                         int32_t *parts) {
   ob_shape shape = ob_patch_shape(patch, input);
   int64_t length = shape.dims[axis];
   if (first == end) return 0;
@@ -56,16 +57,23 @@ static bool concatenate_borders(ob_patch *patch) {
   }
   ob_patch_take(patch, patch->index);
   for (int axis = 0; axis <= last; axis++) {
-    int64_t before = ob_array_integer(&pairs, 2 * (size_t)axis), after = ob_array_integer(&pairs, 2 * (size_t)axis + 1);
+    int64_t before = ob_array_integer(&pairs, 2 * (size_t)axis),
+            after = ob_array_integer(&pairs, 2 * (size_t)axis + 1);
     if (!before && !after) continue;
     int32_t parts[2 * WIDEST_COPIED_BORDER + 1];
     size_t count = add_border(patch, value, axis, -before, 0, parts);
     parts[count++] = value;
-    count += add_border(patch, value, axis, shape.dims[axis], shape.dims[axis] + after, parts + count);
-    value = ob_patch_join(patch, parts, count, axis, axis == last ? patch->node->outputs[0] : OB_FRESH);
+    count +=
+        add_border(patch, value, axis, shape.dims[axis], shape.dims[axis] + after, parts + count);
+    value =
+        ob_patch_join(patch, parts, count, axis, axis == last ? patch->node->outputs[0] : OB_FRESH);
   }
   return last >= 0;
 }
 
-const ob_rewrite_rule ob_rewrite_borders = {"pad-as-concatenation", "attribute layout window-geometry padding-value unsupported-op",
-    "pad mirror_pad", concatenate_borders, {"built the border with a concatenation"}};
+const ob_rewrite_rule ob_rewrite_borders = {
+    "pad-as-concatenation",
+    "attribute layout window-geometry padding-value unsupported-op",
+    "pad mirror_pad",
+    concatenate_borders,
+    {"built the border with a concatenation"}};

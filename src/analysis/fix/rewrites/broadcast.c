@@ -27,7 +27,8 @@ static int32_t expand(ob_patch *patch, int32_t tensor, const ob_shape *shape) {
   if (patch->has_failed || ob_shape_equal(&own, shape)) return tensor;
   if (ob_patch_tensor(patch, tensor).data) return expand_constant(patch, tensor, shape);
   int64_t repeats[OB_MAX_RANK] = {0};
-  for (int axis = 0; axis < shape->rank; axis++) repeats[axis] = own.dims[axis] == 1 ? shape->dims[axis] : 1;
+  for (int axis = 0; axis < shape->rank; axis++)
+    repeats[axis] = own.dims[axis] == 1 ? shape->dims[axis] : 1;
   int32_t counts = ob_patch_indices(patch, repeats, (size_t)shape->rank);
   return OB_EMIT(patch, "tile", ob_patch_like(patch, tensor, shape), tensor, counts);
 }
@@ -36,7 +37,8 @@ static bool broadcast_first(ob_patch *patch) {
   int32_t *inputs = ob_patch_inputs(patch), result = patch->node->outputs[0];
   ob_shape shape = ob_patch_shape(patch, result);
   bool expands = patch->variant == EQUAL_SHAPES, is_changed = false;
-  if (shape.rank < 1 || (expands && (!ob_shape_is_fixed(&shape) || ob_shape_count(&shape) > MOST_EXPANDED)))
+  if (shape.rank < 1 ||
+      (expands && (!ob_shape_is_fixed(&shape) || ob_shape_count(&shape) > MOST_EXPANDED)))
     return false;
   for (size_t i = 0; i < ob_operand_count(patch->node); i++) {
     int32_t old = ob_patch_operand(patch, i);
@@ -51,6 +53,9 @@ static bool broadcast_first(ob_patch *patch) {
   return is_changed;
 }
 
-const ob_rewrite_rule ob_rewrite_broadcast = {"explicit-broadcast", "broadcast op-skipped stale-output unsupported-op " OB_FAILURES,
-    OB_BINARY_KINDS " select_v2", broadcast_first,
+const ob_rewrite_rule ob_rewrite_broadcast = {
+    "explicit-broadcast",
+    "broadcast op-skipped stale-output unsupported-op " OB_FAILURES,
+    OB_BINARY_KINDS " select_v2",
+    broadcast_first,
     {"gave the operands the same rank", "expanded the operands to the result's shape"}};

@@ -1,7 +1,7 @@
 // A transposed convolution that crops its own result.
 
-#include "analysis/fix/rewrites/table.h"
 #include "analysis/fix/rewrites/geometry.h"
+#include "analysis/fix/rewrites/table.h"
 
 enum { OUTPUT_SHAPE = 3 };
 
@@ -21,7 +21,8 @@ static bool crop_after(ob_patch *patch) {
   int32_t *inputs = ob_patch_inputs(patch), result = patch->node->outputs[0];
   if (ob_patch_operand(patch, OUTPUT_SHAPE) != OB_ABSENT) {
     if (!ob_shape_is_fixed(&whole)) return false;
-    inputs[ob_patch_position(patch, OUTPUT_SHAPE)] = ob_patch_indices(patch, whole.dims, (size_t)whole.rank);
+    inputs[ob_patch_position(patch, OUTPUT_SHAPE)] =
+        ob_patch_indices(patch, whole.dims, (size_t)whole.rank);
   }
   static const char *const dropped[] = {"pads", "output_shape", "output_padding"};
   ob_attribute changes[1 + OB_COUNT(dropped)] = {ob_patch_text("padding", "valid")};
@@ -34,5 +35,9 @@ static bool crop_after(ob_patch *patch) {
   return true;
 }
 
-const ob_rewrite_rule ob_rewrite_crop = {"explicit-crop", "window-geometry shape", "transpose_conv", crop_after,
+const ob_rewrite_rule ob_rewrite_crop = {
+    "explicit-crop",
+    "window-geometry shape",
+    "transpose_conv",
+    crop_after,
     {"computed the whole result, and cropped it with a slice"}};

@@ -28,5 +28,9 @@ static bool drop_dead_ops(ob_patch *patch) {
   return is_any_dead;
 }
 
-const ob_rewrite_rule ob_rewrite_dead_ops = {"drop-dead-ops", OB_FAILURES " stale-output", NULL, drop_dead_ops,
-    {"dropped the ops whose results nothing reads"}, .is_for_whole_graph = true};
+const ob_rewrite_rule ob_rewrite_dead_ops = {"drop-dead-ops",
+                                             OB_FAILURES " stale-output",
+                                             NULL,
+                                             drop_dead_ops,
+                                             {"dropped the ops whose results nothing reads"},
+                                             .is_for_whole_graph = true};

@@ -14,9 +14,14 @@ static bool flatten_first(ob_patch *patch) {
   if (final.rank == 2)
     ob_patch_again(patch, inputs, result, NULL, 0);
   else
-    ob_patch_reshape(patch, ob_patch_again(patch, inputs, ob_patch_like(patch, result, &product), NULL, 0), &final, result);
+    ob_patch_reshape(patch,
+                     ob_patch_again(patch, inputs, ob_patch_like(patch, result, &product), NULL, 0),
+                     &final, result);
   return true;
 }
 
-const ob_rewrite_rule ob_rewrite_flatten = {"explicit-reshape", "partial-sum partial-write layout shape unsupported-op",
-    "fully_connected", flatten_first, {"reshaped the input to rows first"}};
+const ob_rewrite_rule ob_rewrite_flatten = {"explicit-reshape",
+                                            "partial-sum partial-write layout shape unsupported-op",
+                                            "fully_connected",
+                                            flatten_first,
+                                            {"reshaped the input to rows first"}};

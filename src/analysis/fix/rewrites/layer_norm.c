@@ -12,7 +12,8 @@ static bool centre_first(ob_patch *patch) {
   int64_t axis = ob_node_integer(node, "axis", -1);
   if (axis < 0) axis += rank;
   if (node->output_count != 1 || node->operands || axis < 0 || axis >= rank) return false;
-  int32_t centred = OB_EMIT(patch, "sub", OB_FRESH, x, ob_patch_reduce(patch, "mean", x, (int)axis, rank));
+  int32_t centred =
+      OB_EMIT(patch, "sub", OB_FRESH, x, ob_patch_reduce(patch, "mean", x, (int)axis, rank));
   if (!patch->variant) {
     int32_t *inputs = ob_patch_inputs(patch);
     inputs[0] = centred;
@@ -20,13 +21,20 @@ static bool centre_first(ob_patch *patch) {
     return true;
   }
   ob_patch_take(patch, patch->index);
-  int32_t variance = ob_patch_reduce(patch, "mean", OB_EMIT(patch, "mul", OB_FRESH, centred, centred), (int)axis, rank);
-  variance = OB_EMIT(patch, "add", OB_FRESH, variance, ob_patch_scalar(patch, x, ob_node_real(node, "epsilon", 0)));
-  int32_t normal = OB_EMIT(patch, "div", OB_FRESH, centred, OB_EMIT(patch, "sqrt", OB_FRESH, variance));
+  int32_t variance = ob_patch_reduce(
+      patch, "mean", OB_EMIT(patch, "mul", OB_FRESH, centred, centred), (int)axis, rank);
+  variance = OB_EMIT(patch, "add", OB_FRESH, variance,
+                     ob_patch_scalar(patch, x, ob_node_real(node, "epsilon", 0)));
+  int32_t normal =
+      OB_EMIT(patch, "div", OB_FRESH, centred, OB_EMIT(patch, "sqrt", OB_FRESH, variance));
   normal = OB_EMIT(patch, "mul", shift == OB_ABSENT ? result : OB_FRESH, normal, gain);
   if (shift != OB_ABSENT) OB_EMIT(patch, "add", result, normal, shift);
   return true;
 }
 
-const ob_rewrite_rule ob_rewrite_layer_norm = {"two-pass-norm", "cancellation non-finite attribute unsupported-op", "layer_norm",
-    centre_first, {"subtracted the mean first", "wrote the normalisation with means and element-wise ops"}};
+const ob_rewrite_rule ob_rewrite_layer_norm = {
+    "two-pass-norm",
+    "cancellation non-finite attribute unsupported-op",
+    "layer_norm",
+    centre_first,
+    {"subtracted the mean first", "wrote the normalisation with means and element-wise ops"}};

@@ -14,7 +14,8 @@ static bool spell_out(ob_patch *patch) {
   ob_patch_take(patch, patch->index);
   x = OB_EMIT(patch, "sub", OB_FRESH, x, ob_patch_reduce(patch, "reduce_max", x, first, first + 1));
   if (beta != 1) x = OB_EMIT(patch, "mul", OB_FRESH, x, ob_patch_scalar(patch, x, beta));
-  int32_t powers = OB_EMIT(patch, "exp", OB_FRESH, x), total = ob_patch_reduce(patch, "sum", powers, first, first + 1);
+  int32_t powers = OB_EMIT(patch, "exp", OB_FRESH, x),
+          total = ob_patch_reduce(patch, "sum", powers, first, first + 1);
   if (ob_patch_is(patch, "softmax"))
     OB_EMIT(patch, "div", result, powers, total);
   else
@@ -22,5 +23,9 @@ static bool spell_out(ob_patch *patch) {
   return true;
 }
 
-const ob_rewrite_rule ob_rewrite_log_softmax = {"decompose-softmax", "cancellation attribute non-finite fp16-overflow layout unsupported-op",
-    "softmax log_softmax", spell_out, {"wrote it with a maximum, exponentials and their sum"}};
+const ob_rewrite_rule ob_rewrite_log_softmax = {
+    "decompose-softmax",
+    "cancellation attribute non-finite fp16-overflow layout unsupported-op",
+    "softmax log_softmax",
+    spell_out,
+    {"wrote it with a maximum, exponentials and their sum"}};

@@ -4,7 +4,7 @@
 
 static void copy_into(ob_patch *patch, int32_t inner, int32_t output) {
   ob_shape shape = ob_patch_shape(patch, output);
-  if (patch->variant)
+  if (!patch->variant)
     ob_patch_reshape(patch, inner, &shape, output);
   else
     OB_EMIT(patch, "maximum", output, inner, inner);
@@ -44,5 +44,11 @@ static bool copy_output(ob_patch *patch) {
   return is_any_read;
 }
 
-const ob_rewrite_rule ob_rewrite_output_copy = {"copy-output", "stale-output", NULL, copy_output,
-    {"made each output that is also read a copy, as max(x, x)", "made each output that is also read a copy, by a reshape"}, .is_for_whole_graph = true};
+const ob_rewrite_rule ob_rewrite_output_copy = {
+    "copy-output",
+    "stale-output",
+    NULL,
+    copy_output,
+    {"made each output that is also read a copy, by a reshape",
+     "made each output that is also read a copy, as max(x, x)"},
+    .is_for_whole_graph = true};

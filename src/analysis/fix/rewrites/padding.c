@@ -2,8 +2,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "analysis/fix/rewrites/table.h"
 #include "analysis/fix/rewrites/geometry.h"
+#include "analysis/fix/rewrites/table.h"
 
 enum { AS_AMOUNTS, AS_OP };
 
@@ -31,7 +31,8 @@ static int32_t border_value(ob_patch *patch, int32_t input) {
 }
 
 static bool pad_first(ob_patch *patch, const ob_geometry *geometry) {
-  if (ob_patch_is(patch, "average_pool_2d") && !ob_node_integer(patch->node, "count_include_pad", 0))
+  if (ob_patch_is(patch, "average_pool_2d") &&
+      !ob_node_integer(patch->node, "count_include_pad", 0))
     return false;
   int64_t pairs[OB_MAX_RANK][2] = {{0}};
   ob_shape padded = geometry->input;
@@ -41,7 +42,8 @@ static bool pad_first(ob_patch *patch, const ob_geometry *geometry) {
     pairs[axis][1] = geometry->axes[i].pad_after;
     padded.dims[axis] += pairs[axis][0] + pairs[axis][1];
   }
-  int32_t *inputs = ob_patch_inputs(patch), amounts = ob_patch_pairs(patch, (int64_t *)pairs, padded.rank);
+  int32_t *inputs = ob_patch_inputs(patch),
+          amounts = ob_patch_pairs(patch, (int64_t *)pairs, padded.rank);
   int32_t operands[] = {inputs[0], amounts, border_value(patch, inputs[0])};
   inputs[0] = ob_patch_op_with(patch, "pad", ob_patch_like(patch, inputs[0], &padded), operands,
                                operands[2] == OB_ABSENT ? 2 : 3, NULL);
@@ -57,5 +59,9 @@ static bool pad_explicitly(ob_patch *patch) {
          (patch->variant == AS_AMOUNTS ? state_amounts : pad_first)(patch, &geometry);
 }
 
-const ob_rewrite_rule ob_rewrite_padding = {"explicit-pad", "window-geometry padding-value shape", OB_WINDOW_KINDS, pad_explicitly,
+const ob_rewrite_rule ob_rewrite_padding = {
+    "explicit-pad",
+    "window-geometry padding-value shape",
+    OB_WINDOW_KINDS,
+    pad_explicitly,
     {"stated the amounts of padding", "moved the padding into an op of its own"}};

@@ -19,7 +19,8 @@ static bool stack(ob_patch *patch) {
   if (axis < 0) return false;
   shape.dims[axis] = 1;
   int32_t *parts = ob_patch_inputs(patch);
-  for (size_t i = 0; i < node->input_count; i++) parts[i] = ob_patch_reshape(patch, parts[i], &shape, OB_FRESH);
+  for (size_t i = 0; i < node->input_count; i++)
+    parts[i] = ob_patch_reshape(patch, parts[i], &shape, OB_FRESH);
   ob_patch_join(patch, parts, node->input_count, axis, node->outputs[0]);
   return true;
 }
@@ -33,7 +34,8 @@ static bool cut(ob_patch *patch) {
   for (size_t i = 0; i < node->output_count; i++) {
     ob_shape shape = ob_patch_shape(patch, node->outputs[i]);
     if (ob_patch_is(patch, "unpack")) {
-      ob_patch_reshape(patch, ob_patch_part(patch, input, axis, (int64_t)i, 1), &shape, node->outputs[i]);
+      ob_patch_reshape(patch, ob_patch_part(patch, input, axis, (int64_t)i, 1), &shape,
+                       node->outputs[i]);
       continue;
     }
     if (shape.rank <= axis || shape.dims[axis] < 1) return false;
@@ -48,5 +50,8 @@ static bool spell_out(ob_patch *patch) {
   return ob_patch_is(patch, "pack") ? stack(patch) : cut(patch);
 }
 
-const ob_rewrite_rule ob_rewrite_pieces = {"decompose-pieces", "unsupported-op layout", "pack unpack split split_v", spell_out,
-    {"wrote it with slices, reshapes or a concatenation"}};
+const ob_rewrite_rule ob_rewrite_pieces = {"decompose-pieces",
+                                           "unsupported-op layout",
+                                           "pack unpack split split_v",
+                                           spell_out,
+                                           {"wrote it with slices, reshapes or a concatenation"}};

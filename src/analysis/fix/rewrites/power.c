@@ -19,12 +19,16 @@ static bool multiply_out(ob_patch *patch) {
   double power = ob_array_real(&powers, 0);
   for (size_t i = 1; i < ob_array_count(&powers); i++)
     if (ob_array_real(&powers, i) != power) return false;
-  if (power != floor(power) || fabs(power) > LARGEST_POWER || power == 0 || power == 1) return false;
+  if (power != floor(power) || fabs(power) > LARGEST_POWER || power == 0 || power == 1)
+    return false;
   ob_patch_take(patch, patch->index);
   int32_t product = raise_to(patch, base, (int)fabs(power), power > 0 ? result : OB_FRESH);
   if (power < 0) OB_EMIT(patch, "div", result, ob_patch_scalar(patch, base, 1), product);
   return true;
 }
 
-const ob_rewrite_rule ob_rewrite_power = {"power-as-products", "non-finite attribute fusion unsupported-op", "pow",
-    multiply_out, {"wrote the whole power as products"}};
+const ob_rewrite_rule ob_rewrite_power = {"power-as-products",
+                                          "non-finite attribute fusion unsupported-op",
+                                          "pow",
+                                          multiply_out,
+                                          {"wrote the whole power as products"}};

@@ -5,7 +5,9 @@
 
 enum { NATIVE_RANK = 4 };
 
-#define UNARY_KINDS "softmax log_softmax l2_normalization logistic tanh relu relu6 leaky_relu hard_swish abs neg exp log sqrt rsqrt square"
+#define UNARY_KINDS                                                                                \
+  "softmax log_softmax l2_normalization logistic tanh relu relu6 leaky_relu hard_swish abs neg "   \
+  "exp log sqrt rsqrt square"
 #define PAD_KINDS "pad mirror_pad"
 #define AXIS_KINDS "cumsum sum mean reduce_max reduce_min reduce_prod"
 
@@ -13,8 +15,9 @@ enum { NATIVE_RANK = 4 };
 static int32_t shift_axes(ob_patch *patch, int added) {
   ob_array old = ob_patch_values(patch, 1);
   bool is_pad = ob_names_include(PAD_KINDS, patch->node->kind);
-  size_t count = ob_array_count(&old),
-         skipped = is_pad ? 2 * (size_t)added : ob_patch_is(patch, "transpose") ? (size_t)added : 0;
+  size_t count = ob_array_count(&old), skipped = is_pad ? 2 * (size_t)added
+                                                 : ob_patch_is(patch, "transpose") ? (size_t)added
+                                                                                   : 0;
   int64_t values[2 * NATIVE_RANK] = {0};
   patch->has_failed |= !old.data || skipped + count > OB_COUNT(values) || patch->node->operands;
   if (patch->has_failed) return 0;
@@ -47,12 +50,16 @@ static bool raise_rank(ob_patch *patch) {
   int64_t axis = ob_node_integer(node, "axis", -1);
   ob_attribute along = ob_patch_integers(patch, "axis", OB_LIST(int64_t, axis + added));
   ob_shape raised = ob_shape_raised(&shape, shape.rank + added);
-  int32_t high = ob_patch_again(patch, inputs, ob_patch_like(patch, result, &raised), &along, axis >= 0);
+  int32_t high =
+      ob_patch_again(patch, inputs, ob_patch_like(patch, result, &raised), &along, axis >= 0);
   ob_patch_reshape(patch, high, &shape, result);
   return true;
 }
 
-const ob_rewrite_rule ob_rewrite_rank = {"raise-rank",
+const ob_rewrite_rule ob_rewrite_rank = {
+    "raise-rank",
     "layout window-geometry broadcast op-skipped partial-write unsupported-op " OB_FAILURES,
-    OB_BINARY_KINDS " " UNARY_KINDS " " PAD_KINDS " " AXIS_KINDS " transpose concatenation batch_matmul",
-    raise_rank, {"ran the op on four axes, between reshapes"}};
+    OB_BINARY_KINDS " " UNARY_KINDS " " PAD_KINDS " " AXIS_KINDS
+                    " transpose concatenation batch_matmul",
+    raise_rank,
+    {"ran the op on four axes, between reshapes"}};

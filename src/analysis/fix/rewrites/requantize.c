@@ -17,6 +17,10 @@ static bool requantize_first(ob_patch *patch) {
   return is_changed;
 }
 
-const ob_rewrite_rule ob_rewrite_requantize = {"explicit-requantize", "scale zero-point op-skipped unsupported-op",
-    "relu relu6 relu_n1_to_1 relu_0_to_1 concatenation maximum minimum max_pool_2d reduce_max reduce_min pad",
-    requantize_first, {"converted the inputs to the result's scale first"}};
+const ob_rewrite_rule ob_rewrite_requantize = {
+    "explicit-requantize",
+    "scale zero-point op-skipped unsupported-op",
+    "relu relu6 relu_n1_to_1 relu_0_to_1 concatenation maximum minimum max_pool_2d reduce_max "
+    "reduce_min pad",
+    requantize_first,
+    {"converted the inputs to the result's scale first"}};

@@ -8,7 +8,9 @@
 #include "analysis/place/rules/demand.h"
 
 #define PRODUCTS "conv_2d depthwise_conv_2d transpose_conv fully_connected batch_matmul"
-#define LINEAR "sum mean cumsum average_pool_2d max_pool_2d reduce_max reshape transpose squeeze expand_dims relu abs neg"
+#define LINEAR                                                                                     \
+  "sum mean cumsum average_pool_2d max_pool_2d reduce_max reshape transpose squeeze expand_dims "  \
+  "relu abs neg"
 #define SUMS "add sub maximum minimum squared_difference"
 #define POWERS "square sqrt rsqrt pow"
 
@@ -27,9 +29,12 @@ static bool is_kind(const ob_patch *patch, const char *kinds) {
 static int32_t times_power(ob_patch *patch, int32_t tensor, int exponent, int32_t result) {
   ob_tensor own = ob_patch_tensor(patch, tensor);
   if (!exponent) return tensor;
-  patch->has_failed |= !ob_patch_is_float(patch, tensor) || (!own.data && abs(exponent) > LARGEST_EXPONENT);
+  patch->has_failed |=
+      !ob_patch_is_float(patch, tensor) || (!own.data && abs(exponent) > LARGEST_EXPONENT);
   if (patch->has_failed) return 0;
-  if (!own.data) return OB_EMIT(patch, "mul", result, tensor, ob_patch_scalar(patch, tensor, ldexp(1, exponent)));
+  if (!own.data)
+    return OB_EMIT(patch, "mul", result, tensor,
+                   ob_patch_scalar(patch, tensor, ldexp(1, exponent)));
   ob_array from = ob_tensor_array(&own), to = ob_array_create(patch->arena, own.dtype, &own.shape);
   for (size_t i = 0, count = ob_array_count(&to); i < count; i++)
     ob_array_set_real(&to, i, ldexp(ob_array_real(&from, i), exponent));
@@ -68,17 +73,20 @@ static scaled carry(ob_patch *patch, int32_t old, scaled new, bool is_first) {
     bool is_bias = is_kind(patch, PRODUCTS) && i == 2 && inputs[i] != OB_ABSENT;
     if (inputs[i] == old) {
       inputs[i] = new.tensor;
-      if (is_kind(patch, PRODUCTS " mul div")) exponent += ob_patch_is(patch, "div") && i ? -new.exponent : new.exponent;
+      if (is_kind(patch, PRODUCTS " mul div"))
+        exponent += ob_patch_is(patch, "div") && i ? -new.exponent : new.exponent;
     } else if (is_bias || is_kind(patch, SUMS)) {
       inputs[i] = times_power(patch, inputs[i], is_bias ? -exponent : -new.exponent, OB_FRESH);
     }
   }
   for (size_t i = 0; !is_first && is_kind(patch, "mul div") && i < node->input_count; i++) {
     if (!ob_patch_tensor(patch, inputs[i]).data) continue;
-    inputs[i] = times_power(patch, inputs[i], ob_patch_is(patch, "div") && i ? -exponent : exponent, OB_FRESH);
+    inputs[i] = times_power(patch, inputs[i], ob_patch_is(patch, "div") && i ? -exponent : exponent,
+                            OB_FRESH);
     exponent = 0;
   }
-  return (scaled){ob_patch_again(patch, inputs, exponent ? OB_FRESH : node->outputs[0], NULL, 0), exponent};
+  return (scaled){ob_patch_again(patch, inputs, exponent ? OB_FRESH : node->outputs[0], NULL, 0),
+                  exponent};
 }
 
 static bool rescale(ob_patch *patch) {
@@ -97,14 +105,20 @@ static bool rescale(ob_patch *patch) {
     old = patch->node->outputs[0];
     int32_t reader = ob_patch_only_reader(patch, old);
     if (reader != OB_ABSENT) ob_patch_visit(patch, reader);
-    if (reader != OB_ABSENT && !is_small_again && carries_scale(patch, old, value.exponent)) continue;
+    if (reader != OB_ABSENT && !is_small_again && carries_scale(patch, old, value.exponent))
+      continue;
     ob_patch_visit(patch, last);
     times_power(patch, value.tensor, value.exponent, old);
     return true;
   }
 }
 
-const ob_rewrite_rule ob_rewrite_rescale = {"rescale", "fp16-overflow non-finite",
-    PRODUCTS " " LINEAR " " SUMS " " POWERS " mul", rescale,
-    {"divided the input by 16, and undid that further on", "divided the input by 128, and undid that further on",
-     "divided the input by 4096, and undid that further on"}, .needs_its_cause = true};
+const ob_rewrite_rule ob_rewrite_rescale = {
+    "rescale",
+    "fp16-overflow non-finite",
+    PRODUCTS " " LINEAR " " SUMS " " POWERS " mul",
+    rescale,
+    {"divided the input by 16, and undid that further on",
+     "divided the input by 128, and undid that further on",
+     "divided the input by 4096, and undid that further on"},
+    .needs_its_cause = true};

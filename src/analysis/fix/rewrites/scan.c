@@ -16,7 +16,8 @@ static bool add_shifted(ob_patch *patch) {
   int32_t value = node->inputs[0];
   ob_shape shape = ob_patch_shape(patch, value);
   ob_array stated = ob_patch_values(patch, 1);
-  if (!stated.data || ob_array_count(&stated) != 1 || ob_patch_tensor(patch, value).quant.count) return false;
+  if (!stated.data || ob_array_count(&stated) != 1 || ob_patch_tensor(patch, value).quant.count)
+    return false;
   int64_t axis = ob_array_integer(&stated, 0);
   if (axis < 0) axis += shape.rank;
   if (axis < 0 || axis >= shape.rank || shape.dims[axis] < 2) return false;
@@ -28,11 +29,15 @@ static bool add_shifted(ob_patch *patch) {
   if (ob_node_integer(node, "exclusive", 0)) value = shift(patch, value, along, 1, is_reversed);
   for (int64_t by = 1; by < shape.dims[axis]; by *= 2) {
     bool is_last = 2 * by >= shape.dims[axis] && raised.rank == shape.rank;
-    value = OB_EMIT(patch, "add", is_last ? node->outputs[0] : OB_FRESH, value, shift(patch, value, along, by, is_reversed));
+    value = OB_EMIT(patch, "add", is_last ? node->outputs[0] : OB_FRESH, value,
+                    shift(patch, value, along, by, is_reversed));
   }
   if (raised.rank != shape.rank) ob_patch_reshape(patch, value, &shape, node->outputs[0]);
   return true;
 }
 
-const ob_rewrite_rule ob_rewrite_scan = {"decompose-running-sum", "attribute op-skipped unsupported-op " OB_FAILURES, "cumsum",
-    add_shifted, {"wrote the running sum as shifted additions"}};
+const ob_rewrite_rule ob_rewrite_scan = {"decompose-running-sum",
+                                         "attribute op-skipped unsupported-op " OB_FAILURES,
+                                         "cumsum",
+                                         add_shifted,
+                                         {"wrote the running sum as shifted additions"}};

@@ -87,7 +87,8 @@ static bool split_weights(ob_patch *patch) {
                     strcmp(patch->graph->nodes[decoder].kind, "dequantize") == 0;
   if (is_decoded) input = patch->graph->nodes[decoder].inputs[0];
   if (ob_patch_is(patch, "fully_connected") && shape.dims[along.input_axis] != depth) {
-    shape = (ob_shape){2, {ob_shape_is_fixed(&shape) ? (int64_t)ob_shape_count(&shape) / depth : -1, depth}};
+    shape = (ob_shape){
+        2, {ob_shape_is_fixed(&shape) ? (int64_t)ob_shape_count(&shape) / depth : -1, depth}};
     input = ob_patch_reshape(patch, input, &shape, OB_FRESH);
     along.input_axis = 1;
   }
@@ -102,5 +103,10 @@ static bool split_weights(ob_patch *patch) {
   return true;
 }
 
-const ob_rewrite_rule ob_rewrite_split_weights = {"split-weights", "saturation", "conv_2d fully_connected batch_matmul",
-    split_weights, {"split each weight into two halves of 7 bits, and gave the input twice"}, .needs_its_cause = true};
+const ob_rewrite_rule ob_rewrite_split_weights = {
+    "split-weights",
+    "saturation",
+    "conv_2d fully_connected batch_matmul",
+    split_weights,
+    {"split each weight into two halves of 7 bits, and gave the input twice"},
+    .needs_its_cause = true};

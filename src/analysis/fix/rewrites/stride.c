@@ -1,8 +1,8 @@
 // A stride as a slice of its own.
 #include <string.h>
 
-#include "analysis/fix/rewrites/table.h"
 #include "analysis/fix/rewrites/geometry.h"
+#include "analysis/fix/rewrites/table.h"
 
 enum { SLICE_BEFORE, SLICE_AFTER };
 
@@ -20,17 +20,20 @@ static void slice_before(ob_patch *patch, const ob_geometry *geometry, const int
 static void slice_after(ob_patch *patch, const ob_geometry *geometry, const int64_t *steps,
                         const ob_attribute *strides) {
   const char *padding = ob_node_text(patch->node, "padding", "");
-  bool is_lower = strcmp(padding, "same_lower") == 0, is_same = is_lower || strcmp(padding, "same") == 0;
+  bool is_lower = strcmp(padding, "same_lower") == 0,
+       is_same = is_lower || strcmp(padding, "same") == 0;
   int64_t begins[OB_MAX_RANK] = {0};
   ob_shape dense = geometry->result;
   for (int i = 0; i < geometry->count; i++) {
     const ob_window_axis *axis = &geometry->axes[i];
     int64_t reach = (axis->size - 1) * axis->dilation;
-    dense.dims[geometry->first + i] = axis->input + (is_same ? 0 : axis->pad + axis->pad_after - reach);
+    dense.dims[geometry->first + i] =
+        axis->input + (is_same ? 0 : axis->pad + axis->pad_after - reach);
     if (is_same) begins[geometry->first + i] = (reach + is_lower) / 2 - axis->pad;
   }
   int32_t result = patch->node->outputs[0];
-  int32_t all = ob_patch_again(patch, ob_patch_inputs(patch), ob_patch_like(patch, result, &dense), strides, 1);
+  int32_t all = ob_patch_again(patch, ob_patch_inputs(patch), ob_patch_like(patch, result, &dense),
+                               strides, 1);
   ob_patch_slice(patch, all, begins, steps, &geometry->result, result);
 }
 
@@ -47,5 +50,9 @@ static bool slice_stride(ob_patch *patch) {
   return true;
 }
 
-const ob_rewrite_rule ob_rewrite_stride = {"explicit-stride", "window-geometry unsupported-op", OB_WINDOW_KINDS, slice_stride,
+const ob_rewrite_rule ob_rewrite_stride = {
+    "explicit-stride",
+    "window-geometry unsupported-op",
+    OB_WINDOW_KINDS,
+    slice_stride,
     {"moved the stride into a slice before the op", "moved the stride into a slice after the op"}};

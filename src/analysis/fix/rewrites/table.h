@@ -7,8 +7,8 @@ enum { OB_MOST_WAYS = 4 };
 
 typedef struct ob_rewrite_rule {
   const char *name;
-  const char *causes; // those that it is tried first for, with spaces between
-  const char *kinds;  // likewise; NULL for any
+  const char *causes;             // those that it is tried first for, with spaces between
+  const char *kinds;              // likewise; NULL for any
   bool (*apply)(ob_patch *patch); // false if it does not fit
   const char *ways[OB_MOST_WAYS]; // what it does, for each `variant`
   bool needs_its_cause;

@@ -12,7 +12,8 @@ static const struct clamp {
 
 static int32_t limit(ob_patch *patch, int32_t like, double real) {
   ob_quant quant = ob_patch_tensor(patch, like).quant;
-  return ob_patch_scalar(patch, like, quant.count ? real / quant.scales[0] + (double)quant.zero_points[0] : real);
+  return ob_patch_scalar(
+      patch, like, quant.count ? real / quant.scales[0] + (double)quant.zero_points[0] : real);
 }
 
 static bool unfuse(ob_patch *patch) {
@@ -28,11 +29,17 @@ static bool unfuse(ob_patch *patch) {
     OB_EMIT(patch, clamp->kind, result, raw);
     return true;
   }
-  if (clamp->high > 0) raw = OB_EMIT(patch, "minimum", OB_FRESH, raw, limit(patch, raw, clamp->high));
+  if (clamp->high > 0)
+    raw = OB_EMIT(patch, "minimum", OB_FRESH, raw, limit(patch, raw, clamp->high));
   OB_EMIT(patch, "maximum", result, raw, limit(patch, raw, clamp->low));
   return true;
 }
 
-const ob_rewrite_rule ob_rewrite_unfuse = {"unfuse-activation", "activation unsupported-op",
-    OB_WINDOW_KINDS " transpose_conv conv_3d fully_connected add sub mul div concatenation l2_pool_2d", unfuse,
-    {"made the fused activation an op of its own", "made the fused activation a minimum and a maximum"}};
+const ob_rewrite_rule ob_rewrite_unfuse = {
+    "unfuse-activation",
+    "activation unsupported-op",
+    OB_WINDOW_KINDS
+    " transpose_conv conv_3d fully_connected add sub mul div concatenation l2_pool_2d",
+    unfuse,
+    {"made the fused activation an op of its own",
+     "made the fused activation a minimum and a maximum"}};

@@ -32,6 +32,9 @@ static bool make_unsigned(ob_patch *patch) {
   return true;
 }
 
-const ob_rewrite_rule ob_rewrite_unsigned_weights = {"unsigned-weights", "saturation signedness",
-    "conv_2d batch_matmul transpose_conv", make_unsigned,
+const ob_rewrite_rule ob_rewrite_unsigned_weights = {
+    "unsigned-weights",
+    "saturation signedness",
+    "conv_2d batch_matmul transpose_conv",
+    make_unsigned,
     {"stored the same weights as uint8, with 128 added to the zero point"}};

@@ -19,5 +19,8 @@ static bool state_zero_point(ob_patch *patch) {
   return true;
 }
 
-const ob_rewrite_rule ob_rewrite_zero_point = {"explicit-zero-point", "signedness zero-point fusion", "dequantize quantize",
-    state_zero_point, {"stated the zero point, and so its type"}};
+const ob_rewrite_rule ob_rewrite_zero_point = {"explicit-zero-point",
+                                               "signedness zero-point fusion",
+                                               "dequantize quantize",
+                                               state_zero_point,
+                                               {"stated the zero point, and so its type"}};
