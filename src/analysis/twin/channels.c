@@ -98,7 +98,7 @@ ob_diagnosis ob_diagnose_channels(const ob_array *ours, const ob_array *theirs, 
     fitting.channels = (size_t)shape->dims[axes[i]];
     fitting.stride = ob_shape_span(shape, axes[i] + 1, shape->rank);
     ob_line *lines = OB_NEW(&scratch, ob_line, fitting.channels);
-    if (fit_lines(&fitting, share, rms, lines))
+    if (fitting.channels && fitting.stride && fit_lines(&fitting, share, rms, lines))
       diagnosis = describe(lines, fitting.channels, share, rms, arena);
   }
   ob_arena_clear(&scratch);

@@ -305,7 +305,7 @@ static bool pair_output(ob_search *search) {
   for (size_t i = 0; i < walk->graph->output_count; i++) {
     int32_t tensor = walk->graph->outputs[i];
     ob_pair *pair = &walk->pairs[tensor];
-    ob_view view;
+    ob_view view = {OB_ABSENT};
     if (walk->comparison->producers[tensor] == OB_ABSENT ||
         !ob_dtype_is_numeric(walk->graph->tensors[tensor].dtype))
       continue;
