@@ -44,6 +44,8 @@ target_link_libraries(onnx_proto PUBLIC PkgConfig::LIBS)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER library_sources EXCLUDE REGEX "/src/cli/[^/]*$")
+set_source_files_properties(src/analysis/reduce/script.c PROPERTIES
+                            OBJECT_DEPENDS ${CMAKE_SOURCE_DIR}/src/analysis/reduce/repro.py)
 add_library(opblame_core STATIC ${library_sources})
 target_include_directories(opblame_core PUBLIC src runner include)
 target_link_libraries(opblame_core PUBLIC PkgConfig::LIBS ${PTHREADPOOL} m PRIVATE onnx_proto)

@@ -41,7 +41,7 @@ lint:
 	@echo clang-format; clang-format --dry-run --Werror $(C_FILES)
 	$(VENV)/ruff format --check .
 	$(VENV)/ruff check .
-	$(VENV)/mypy $(shell find runner tools -name '*.py' | sort)
+	$(VENV)/mypy $(shell find runner src tools -name '*.py' | sort)
 	$(VENV)/mypy bench
 	@echo clang-tidy; echo $(filter-out bench/%,$(filter %.c,$(C_FILES))) | xargs -n 4 -P $(JOBS) clang-tidy -p build-san --quiet
 	@clang-tidy --quiet bench/delegate.c -- -D_GNU_SOURCE '-DSOURCE_ROOT="."'

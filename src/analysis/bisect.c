@@ -158,6 +158,6 @@ ob_error *ob_bisect_failure(ob_comparison *comparison, ob_side *side, ob_sample 
       hunt.has_failed || span_fails(&hunt, (size_t)span.nodes[0], (size_t)ob_unit_head(&span));
   if (!is_confirmed || !has_control(&hunt, &span)) return NULL;
   side->culprit = span;
-  find_lowest_level(&hunt);
+  if (!comparison->options->skips_switches) find_lowest_level(&hunt);
   return NULL;
 }

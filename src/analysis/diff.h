@@ -16,6 +16,7 @@ typedef struct ob_diff_options {
   double timeout;
   bool verbose;
   ob_progress_report *progress;
+  bool skips_switches;            // leaves the backend's levels and cures untried
   struct ob_recording *recording; // NULL, but for `record`: see record/playback.h
 } ob_diff_options;
 

@@ -118,7 +118,7 @@ void ob_switches_try(ob_comparison *comparison, ob_side *side, const ob_ledger *
     finding->cure = like->cure;
     finding->remedy = like->remedy;
   }
-  if (!side->session || !ledger->exhibits.count ||
+  if (comparison->options->skips_switches || !side->session || !ledger->exhibits.count ||
       comparison->record->finding_count > MOST_FINDINGS_TRIED)
     return;
   if (!like) try_cures(comparison, side, ledger, finding);
