@@ -53,24 +53,39 @@ static void allow_unit(ob_evidence *evidence, ob_trial *trial, const ob_float_fo
   ob_trial_end(trial);
 }
 
-void ob_evidence_allow(ob_evidence *evidence, const ob_float_format *precision) {
+// The model as a runtime may run it: with quantised groups as integer ops.
+static const ob_model *folded_model(const ob_evidence *evidence, ob_arena *arena) {
   const ob_graph *graph = &evidence->model->graphs[0];
+  const ob_fold *folds = ob_folds_find(evidence->model, 0, evidence->runs->inputs, arena);
+  bool *is_end = OB_NEW(arena, bool, graph->tensor_count);
+  for (size_t i = 0; i < graph->input_count; i++) is_end[graph->inputs[i]] = true;
+  for (size_t o = 0; o < graph->output_count; o++) is_end[graph->outputs[o]] = true;
+  return folds ? ob_folds_apply(folds, evidence->model, 0, is_end, arena) : evidence->model;
+}
+
+// It reaches back to the inputs, since the backend rounds all the way.
+static ob_unit unit_of(const ob_graph *graph, int32_t output, ob_arena *arena) {
+  bool *captured = OB_NEW(arena, bool, graph->tensor_count);
+  captured[output] = true;
+  size_t count;
+  const ob_unit *units = ob_units_plan(graph, captured, NULL, arena, &count);
+  for (const ob_unit *unit = units; unit < units + count; unit++) {
+    const ob_node *head = &graph->nodes[ob_unit_head(unit)];
+    for (size_t i = 0; i < head->output_count; i++)
+      if (head->outputs[i] == output) return *unit;
+  }
+  return (ob_unit){0};
+}
+
+void ob_evidence_allow(ob_evidence *evidence, const ob_float_format *precision) {
   if (!precision) precision = precision_shown(evidence);
   ob_arena scratch = {0};
-  // Each output's unit reaches back to the inputs, since the backend rounds all the way.
+  const ob_model *model = folded_model(evidence, &scratch);
+  const ob_graph *graph = &model->graphs[0];
   ob_unit *units = OB_NEW(&scratch, ob_unit, graph->output_count);
-  for (size_t o = 0; o < graph->output_count; o++) {
-    bool *captured = OB_NEW(&scratch, bool, graph->tensor_count);
-    captured[graph->outputs[o]] = true;
-    size_t count;
-    const ob_unit *planned = ob_units_plan(graph, captured, NULL, &scratch, &count);
-    for (size_t u = 0; u < count; u++) {
-      const ob_node *head = &graph->nodes[ob_unit_head(&planned[u])];
-      for (size_t i = 0; i < head->output_count; i++)
-        if (captured[head->outputs[i]]) units[o] = planned[u];
-    }
-  }
-  ob_machine *machine = ob_machine_create(evidence->model, NULL);
+  for (size_t o = 0; o < graph->output_count; o++)
+    units[o] = unit_of(graph, graph->outputs[o], &scratch);
+  ob_machine *machine = ob_machine_create(model, NULL);
   for (ob_run *run = evidence->runs; run < evidence->runs + evidence->run_count; run++) {
     ob_array *values = ob_machine_values(machine, 0, &scratch);
     for (size_t i = 0; i < graph->input_count; i++) values[graph->inputs[i]] = run->inputs[i];

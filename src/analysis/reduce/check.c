@@ -78,6 +78,13 @@ static ob_error *find_again(ob_reduction *reduction, ob_evidence *evidence) {
   return NULL;
 }
 
+// There is only one way to cut a dump, so it stands even where diff needs more of it for a cause.
+static bool has_same_fault(const ob_reduction *reduction, const ob_evidence *evidence) {
+  if (reduction->backend.dump_path) return reduction->is_failure || evidence->wrong;
+  return reduction->is_failure ? fails_alike(reduction, evidence->failure)
+                               : evidence->finding != NULL;
+}
+
 bool ob_reduction_try(ob_reduction *reduction, ob_sketch *sketch) {
   if (reduction->error) {
     ob_sketch_destroy(sketch);
@@ -88,13 +95,14 @@ bool ob_reduction_try(ob_reduction *reduction, ob_sketch *sketch) {
   ob_error *error = ob_evidence_gather(reduction, sketch, &evidence);
   if (!error && !reduction->is_failure && !evidence.failure && evidence.wrong)
     error = find_again(reduction, &evidence);
-  bool is_same = !error && (reduction->is_failure ? fails_alike(reduction, evidence.failure)
-                                                  : evidence.finding != NULL);
-  if (error && (error->code == OB_ERROR_IO || error->code == OB_ERROR_MISSING))
+  bool is_same = !error && has_same_fault(reduction, &evidence);
+  // A lost link, or a runner that was killed from outside, is never the fault.
+  reduction->error = ob_backend_interruption(&reduction->backend);
+  if (!reduction->error && error && (error->code == OB_ERROR_IO || error->code == OB_ERROR_MISSING))
     reduction->error = error;
   else
     ob_error_destroy(error);
-  if (!is_same) {
+  if (!is_same || reduction->error) {
     ob_evidence_clear(&evidence);
     ob_sketch_destroy(sketch);
     return false;

@@ -168,7 +168,10 @@ ob_error *ob_evidence_gather(ob_reduction *reduction, const ob_sketch *sketch,
   OB_TRY(ob_sketch_build(sketch, &out_evidence->model));
   OB_TRY(run_reference(reduction, out_evidence));
   if (!reduction->backend.dump_path) return run_backend(reduction, out_evidence);
-  take_recorded(reduction, sketch, out_evidence);
+  if (reduction->is_failure)
+    out_evidence->failure = ob_fail(OB_ERROR_BACKEND, "the recorded run failed in these ops");
+  else
+    take_recorded(reduction, sketch, out_evidence);
   return NULL;
 }
 

@@ -81,7 +81,8 @@ static ob_error *read_sample(ob_reduction *reduction, ob_machine *machine, size_
   ob_array *values = *out_values = ob_machine_values(machine, origin->graph_index, origin->arena);
   for (size_t i = 0; !error && i < graph->input_count; i++)
     values[graph->inputs[i]] = ob_array_copy(origin->arena, &sample.inputs[i]);
-  const ob_array *recorded = error ? NULL : sample.recorded[reduction->finding->side];
+  const ob_array *recorded =
+      error || reduction->is_failure ? NULL : sample.recorded[reduction->finding->side];
   for (size_t n = 0; !error && n < graph->node_count; n++)
     if (!recorded || origin->constants[n])
       ob_step_or_zeros(machine, origin->graph_index, n, values, origin->arena);
@@ -152,7 +153,11 @@ static ob_error *search(ob_reduction *reduction) {
   if (reduction->best) shrink(reduction);
   ob_error *error = reduction->error;
   if (!error && reduction->best) error = ob_case_publish(reduction, true);
-  if (!error && !reduction->best)
+  if (!error && !reduction->best && reduction->backend.dump_path)
+    error = ob_case_publish_nothing(reduction,
+                                    "the dump has no tensors around these ops that show the fault",
+                                    "run reduce on the backend itself");
+  else if (!error && !reduction->best)
     error = ob_case_publish_nothing(
         reduction, "no part of the model, nor the whole, shows that fault in its outputs again",
         "opblame record keeps the tensors of a run, which can be sent as they are");

@@ -39,7 +39,8 @@ static void count_tensor(const ob_sketch *sketch, size_t index, census *found) {
   if (!tensor->data)
     count_in(&found->inputs[source], count * sketch->sample_count);
   else if (part == OB_PART_DATA)
-    count_in(count == 1 ? &found->numbers[source] : &found->weights[source], count);
+    count_in(ob_sketch_is_number(sketch, index) ? &found->numbers[source] : &found->weights[source],
+             count);
   else if (part == OB_PART_SCALE)
     count_in(&found->scales[source], count);
   else

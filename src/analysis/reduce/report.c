@@ -58,8 +58,15 @@ static void write_summary(page *out) {
         finding->cause, finding->op ? " in " : "", escaped(out, finding->op ? finding->op : ""));
   const ob_cause *cause = cause_named(finding->cause);
   if (cause && cause->what) WRITE(out, "%s\n\n", escaped(out, cause->what));
-  WRITE(out, "**Mechanism (%s):** %s.\n\n", ob_confidence_names[finding->confidence],
-        escaped(out, evidence->failure ? evidence->failure->message : finding->message));
+  // The original's message has the user's names in it.
+  const char *mechanism = evidence->finding
+                              ? finding->message
+                              : "it takes more of the recorded run than this cut to show it";
+  WRITE(out, "**%s:** %s.\n\n",
+        finding->confidence == OB_UNKNOWN  ? "Observed"
+        : finding->confidence == OB_PROVEN ? "Mechanism (proven)"
+                                           : "Mechanism (likely)",
+        escaped(out, evidence->failure ? evidence->failure->message : mechanism));
   if (evidence->failure && evidence->failure->log) write_block(out, evidence->failure->log);
   if (reduction->backend.dump_path)
     WRITE(out,

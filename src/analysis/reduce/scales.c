@@ -68,7 +68,7 @@ static size_t round_numbers(ob_sketch *sketch) {
   size_t changed = 0;
   for (size_t t = 0; t < sketch->origin->graph->tensor_count; t++) {
     ob_array old = ob_tensor_array(&sketch->tensors[t]);
-    if (!ob_sketch_has_values(sketch, t) || !old.data || ob_array_count(&old) != 1 ||
+    if (!ob_sketch_has_values(sketch, t) || !ob_sketch_is_number(sketch, t) ||
         sketch->sources[t] != OB_FROM_ORIGINAL || ob_sketch_part(sketch, t) != OB_PART_DATA)
       continue;
     ob_array number = ob_array_copy(&sketch->arena, &old);

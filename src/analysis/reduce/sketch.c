@@ -130,6 +130,12 @@ bool ob_sketch_has_values(const ob_sketch *sketch, size_t tensor) {
          ob_dtype_is_numeric(sketch->tensors[tensor].dtype);
 }
 
+bool ob_sketch_is_number(const ob_sketch *sketch, size_t tensor) {
+  const ob_sketch *first = sketch;
+  while (first->parent) first = first->parent;
+  return sketch->tensors[tensor].data && ob_shape_count(&first->tensors[tensor].shape) == 1;
+}
+
 size_t ob_sketch_array_count(const ob_sketch *sketch, size_t tensor) {
   return sketch->tensors[tensor].data ? 1 : sketch->sample_count;
 }

@@ -49,6 +49,9 @@ void ob_sketch_wire(ob_sketch *sketch);
 // Whether the tensor is a constant or an input, so that its values can be chosen.
 bool ob_sketch_has_values(const ob_sketch *sketch, size_t tensor);
 
+// Whether it is a constant that was one number in the model too, such as an exponent.
+bool ob_sketch_is_number(const ob_sketch *sketch, size_t tensor);
+
 // A constant has one array, and an input has one per sample.
 size_t ob_sketch_array_count(const ob_sketch *sketch, size_t tensor);
 ob_array ob_sketch_array(const ob_sketch *sketch, size_t tensor, size_t sample);

@@ -128,7 +128,7 @@ static void replace(ob_sketch *sketch, const ob_sketch *original, size_t tensor,
 static bool is_replaceable(const ob_sketch *sketch, size_t tensor) {
   const ob_tensor *own = &sketch->tensors[tensor];
   return ob_sketch_has_values(sketch, tensor) && sketch->sources[tensor] == OB_FROM_ORIGINAL &&
-         ob_shape_count(&own->shape) > (own->data != NULL) &&
+         ob_shape_count(&own->shape) && !ob_sketch_is_number(sketch, tensor) &&
          ob_sketch_part(sketch, tensor) == OB_PART_DATA;
 }
 
