@@ -78,6 +78,35 @@ static ob_error *find_again(ob_reduction *reduction, ob_evidence *evidence) {
   return NULL;
 }
 
+static bool depends_on_order(const ob_reduction *reduction) {
+  const ob_cause *causes[] = {&ob_cause_stale_output, &ob_cause_state_leak,
+                              &ob_cause_nondeterministic, &ob_cause_unknown};
+  bool depends = reduction->origin.has_state;
+  for (size_t i = 0; i < OB_COUNT(causes); i++)
+    depends |= strcmp(reduction->finding->cause, causes[i]->code) == 0;
+  return depends;
+}
+
+// Most often the worst sample alone will do.
+static ob_error *find_in_fewest(ob_reduction *reduction, ob_sketch *sketch, ob_evidence *evidence) {
+  ob_run *runs = evidence->runs;
+  size_t count = evidence->run_count, worst = evidence->worst_run;
+  if (count > 1 && !depends_on_order(reduction)) {
+    evidence->runs += worst;
+    evidence->run_count = 1;
+    OB_TRY(find_again(reduction, evidence));
+    if (evidence->finding) {
+      sketch->samples += worst;
+      sketch->sample_count = 1;
+      ob_evidence_weigh(evidence);
+      return NULL;
+    }
+    evidence->runs = runs;
+    evidence->run_count = count;
+  }
+  return find_again(reduction, evidence);
+}
+
 // There is only one way to cut a dump, so it stands even where diff needs more of it for a cause.
 static bool has_same_fault(const ob_reduction *reduction, const ob_evidence *evidence) {
   if (reduction->backend.dump_path) return reduction->is_failure || evidence->wrong;
@@ -94,7 +123,7 @@ bool ob_reduction_try(ob_reduction *reduction, ob_sketch *sketch) {
   ob_evidence evidence;
   ob_error *error = ob_evidence_gather(reduction, sketch, &evidence);
   if (!error && !reduction->is_failure && !evidence.failure && evidence.wrong)
-    error = find_again(reduction, &evidence);
+    error = find_in_fewest(reduction, sketch, &evidence);
   bool is_same = !error && has_same_fault(reduction, &evidence);
   // A lost link, or a runner that was killed from outside, is never the fault.
   reduction->error = ob_backend_interruption(&reduction->backend);

@@ -42,7 +42,7 @@ static double excess_at(const ob_run *run, size_t output, size_t index) {
   return allowed > 0 ? error / allowed : 2 + error;
 }
 
-static void weigh(ob_evidence *evidence) {
+void ob_evidence_weigh(ob_evidence *evidence) {
   double worst = 0;
   evidence->wrong = evidence->compared = 0;
   for (size_t s = 0; s < evidence->run_count; s++) {
@@ -118,13 +118,13 @@ static ob_error *run_backend(ob_reduction *reduction, ob_evidence *evidence) {
   if (!error && !reduction->is_failure) {
     if (reduction->finding->severity == OB_SEVERITY_FAULT)
       ob_evidence_allow(evidence, ob_session_describe(session)->precision);
-    weigh(evidence);
+    ob_evidence_weigh(evidence);
   }
   bool is_by_chance = strcmp(reduction->finding->cause, ob_cause_nondeterministic.code) == 0;
   for (int round = 1; is_by_chance && !error && !evidence->wrong && round < ROUNDS_FOR_CHANCE;
        round++) {
     error = run_samples(session, false, evidence);
-    weigh(evidence);
+    ob_evidence_weigh(evidence);
   }
   reduction->builds += session ? ob_session_describe(session)->builds : 1;
   if (session) describe(ob_session_describe(session), evidence);
@@ -153,7 +153,7 @@ static void take_recorded(const ob_reduction *reduction, const ob_sketch *sketch
     for (size_t o = 0; o < sketch->output_count; o++)
       evidence->runs[s].actual[o] = sketch->samples[s][sketch->outputs[o]];
   if (reduction->finding->severity == OB_SEVERITY_FAULT) ob_evidence_allow(evidence, NULL);
-  weigh(evidence);
+  ob_evidence_weigh(evidence);
 }
 
 ob_error *ob_evidence_gather(ob_reduction *reduction, const ob_sketch *sketch,

@@ -134,8 +134,6 @@ static ob_error *choose_samples(ob_reduction *reduction, ob_sketch **out_whole) 
 // Smaller tensors make later tries quick, and other values can let them shrink further.
 static void shrink(ob_reduction *reduction) {
   bool is_private = !reduction->options->keeps_values;
-  ob_reduce_samples(reduction);
-  if (reduction->backend.dump_path) return;
   for (int round = 0; round < ROUNDS; round++) {
     if (!ob_reduce_sizes(reduction) && round) break;
     if (!is_private || !ob_reduce_values(reduction)) break;
@@ -150,7 +148,7 @@ static ob_error *search(ob_reduction *reduction) {
   ob_sketch *whole;
   OB_TRY(choose_samples(reduction, &whole));
   ob_reduce_ops(reduction, whole);
-  if (reduction->best) shrink(reduction);
+  if (reduction->best && !reduction->backend.dump_path) shrink(reduction);
   ob_error *error = reduction->error;
   if (!error && reduction->best) error = ob_case_publish(reduction, true);
   if (!error && !reduction->best && reduction->backend.dump_path)

@@ -64,6 +64,7 @@ double ob_one_digit(double value); // rounded to one significant digit
 // evidence whether or not this fails.
 OB_MUST_USE ob_error *ob_evidence_gather(ob_reduction *reduction, const ob_sketch *sketch,
                                          ob_evidence *out_evidence);
+void ob_evidence_weigh(ob_evidence *evidence); // counts the wrong values, and finds the worst
 void ob_evidence_clear(ob_evidence *evidence);
 ob_session_options ob_reduction_session(const ob_reduction *reduction);
 

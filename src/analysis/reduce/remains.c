@@ -1,6 +1,4 @@
 // What of the user's model and inputs a case gives away.
-#include <string.h>
-
 #include "analysis/reduce/reduction.h"
 #include "base/text.h"
 #include "report/json_value.h"
@@ -14,7 +12,7 @@ typedef struct census {
   tally weights[OB_FROM_NOISE + 1], inputs[OB_FROM_NOISE + 1], numbers[OB_FROM_NOISE + 1],
       scales[OB_FROM_NOISE + 1];
   tally settings, zero_points, others;
-  bool has_callees, has_custom_ops;
+  bool has_callees, has_custom_ops, has_intermediates;
 } census;
 
 static void count_in(tally *total, size_t values) {
@@ -53,6 +51,8 @@ static census take_census(const ob_sketch *sketch) {
     if (sketch->is_used[t]) count_tensor(sketch, t, &found);
   for (size_t n = 0; n < sketch->origin->graph->node_count; n++) {
     found.has_callees |= sketch->members[n] && sketch->nodes[n].callee_count;
+    found.has_intermediates |=
+        sketch->members[n] && ob_node_attribute(&sketch->nodes[n], "intermediates");
     found.has_custom_ops |= sketch->members[n] && !*sketch->nodes[n].kind;
   }
   return found;
@@ -82,6 +82,7 @@ json_t *ob_case_remains(const ob_reduction *reduction) {
   add(list, found.settings, "constants that set axes, shapes or indices");
   add(list, found.numbers[OB_FROM_ORIGINAL], "constants of one number");
   add(list, found.scales[OB_FROM_ORIGINAL], "quantisation scales");
+  add_if(list, found.has_intermediates, "the scales inside its recurrent ops");
   add(list, found.zero_points, "zero points");
   add_if(list, found.weights[OB_FROM_NOISE].tensors || found.inputs[OB_FROM_NOISE].tensors,
          "of each tensor that is now noise, the mean and spread or the range, to one digit");

@@ -8,10 +8,12 @@ Exit status: 1 while the fault is there, 0 once it is gone, 2 if that can't be t
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import multiprocessing
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -20,6 +22,7 @@ from typing import Any
 CASE: dict[str, Any] = {}
 
 PRESENT, GONE, UNKNOWN, LAUNCHED_PRESENT = 1, 0, 2, 10
+IS_FAILURE = CASE.get("cause") in ("crash", "hang", "backend-error")
 HERE = Path(__file__).resolve().parent
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -271,7 +274,7 @@ def judge(outputs: list[list[Any]]) -> int:
                 print(f"there is no array {name!r}")
                 return UNKNOWN
             # A crash is gone once the model runs.
-            if wanted is None or CASE["cause"] in ("crash", "hang", "backend-error"):
+            if wanted is None or IS_FAILURE:
                 continue
             if problem := difference(arrays[position], wanted, allowed[sample][position]):
                 print(f"sample {sample}, output {name!r}: {problem}")
@@ -280,6 +283,8 @@ def judge(outputs: list[list[Any]]) -> int:
 
 
 def run_model(verdict: Any) -> None:
+    if hasattr(os, "setpgrp"):  # so that what the runtime starts ends with it
+        os.setpgrp()
     try:
         if CASE["runtime"] not in BACKENDS:
             raise UnavailableError("the backend is not at hand; give its outputs as an .npz")
@@ -293,7 +298,7 @@ def run_model(verdict: Any) -> None:
         status = UNKNOWN
     except Exception as error:  # runtimes raise all sorts
         print(f"the runtime fails: {error!r}")
-        status = PRESENT if CASE["cause"] in ("crash", "hang", "backend-error") else UNKNOWN
+        status = PRESENT if IS_FAILURE else UNKNOWN
     sys.stdout.flush()
     verdict.value = status
     os._exit(0)
@@ -305,12 +310,17 @@ def run_in_child() -> int:
     verdict = context.RawValue("i", -1)
     child = context.Process(target=run_model, args=(verdict,))
     child.start()
-    child.join(min(CASE["timeout"] * (CASE["samples"] + 1), 86400))
+    try:
+        child.join(min(CASE["timeout"] * (CASE["samples"] + 1), 86400))
+        ending = "hangs" if child.is_alive() else f"died ({child.exitcode})"
+    finally:
+        with contextlib.suppress(OSError, AttributeError):
+            os.killpg(child.pid, signal.SIGKILL)
+        child.kill()
     if verdict.value >= 0:
         return int(verdict.value)
-    print("the runtime hangs" if child.is_alive() else f"the runtime died ({child.exitcode})")
-    child.kill()
-    return PRESENT
+    print(f"the runtime {ending}")
+    return PRESENT if IS_FAILURE else UNKNOWN
 
 
 def main(arguments: list[str]) -> int:

@@ -33,7 +33,7 @@ static void add_size(ob_buffer *list, ob_size size) {
   const ob_size *known = (const ob_size *)list->data;
   for (size_t i = 0; i < list->size / sizeof size; i++)
     if (ob_size_is_same(&known[i], &size)) return;
-  if (size.value > 1) ob_buffer_append(list, &size, sizeof size);
+  if (size.value > 1 && size.value <= OB_MAX_ELEMENTS) ob_buffer_append(list, &size, sizeof size);
 }
 
 static bool states_sizes(const ob_node *node, int32_t tensor) {
@@ -177,8 +177,8 @@ static ob_sketch *follow(plan *work, int32_t node, int64_t over, int64_t under,
   change followers[MOST_FOLLOWERS];
   for (int is_multiple = 0; is_multiple <= 1; is_multiple++)
     for (size_t i = 0; i < listed && count < MOST_FOLLOWERS && planned + count < MOST_CHANGES; i++)
-      if (sizes[i].value <= OB_MAX_ELEMENTS && (sizes[i].value != under) == is_multiple &&
-          sizes[i].value * over % under == 0 && !is_planned(work, &sizes[i]))
+      if ((sizes[i].value != under) == is_multiple && sizes[i].value * over % under == 0 &&
+          !is_planned(work, &sizes[i]))
         followers[count++] = (change){sizes[i], sizes[i].value * over / under};
   ob_arena_clear(&scratch);
   for (size_t taken = 1; taken <= count; taken++)

@@ -1,4 +1,7 @@
 // The shapes: first all sizes at once, since each try costs builds, and then one at a time.
+#include <math.h>
+#include <string.h>
+
 #include "analysis/reduce/reduction.h"
 #include "analysis/reduce/resize.h"
 
@@ -58,8 +61,7 @@ static ob_sketch *resized_near(ob_sketch *sketch, const ob_size *size, int64_t l
                                const ob_focus *focus) {
   enum { MOST_VALUES = 4 };
   int tried = 0;
-  for (int64_t value = least;
-       value < size->value && value <= OB_MAX_ELEMENTS && tried < MOST_VALUES; value++) {
+  for (int64_t value = least; value < size->value && tried < MOST_VALUES; value++) {
     if (value > least && size->value % value) continue;
     tried++;
     for (int moves_equals = 0; moves_equals <= 1; moves_equals++) {
@@ -86,6 +88,33 @@ static ob_sketch *capped(ob_sketch *best, int64_t cap, const ob_focus *focus) {
   return sketch;
 }
 
+// A sum of fewer terms overflows only if they are larger. Noise may grow, while it still fits fp16.
+static void amplify(ob_sketch *sketch, const ob_sketch *before, size_t input) {
+  const ob_tensor *now = sketch->tensors, *old = before->tensors;
+  int32_t output = sketch->outputs[0];
+  if (sketch->sources[input] != OB_FROM_NOISE || !ob_dtype_is_float(now[input].dtype)) return;
+  double factor =
+      (double)(ob_shape_count(&old[input].shape) * ob_shape_count(&now[output].shape)) /
+      fmax(1, (double)(ob_shape_count(&now[input].shape) * ob_shape_count(&old[output].shape)));
+  for (size_t s = 0; s < sketch->sample_count; s++) {
+    ob_array values = ob_array_copy(&sketch->arena, &sketch->samples[s][input]);
+    double largest = 1;
+    for (size_t i = 0; i < ob_array_count(&values); i++)
+      largest = fmax(largest, fabs(ob_array_real(&values, i)));
+    double gain = fmax(1, fmin(factor, ob_fp16.max / 2 / largest));
+    for (size_t i = 0; i < ob_array_count(&values); i++)
+      ob_array_set_real(&values, i, gain * ob_array_real(&values, i));
+    ob_sketch_set_array(sketch, input, s, values);
+  }
+}
+
+static bool try_resized(ob_reduction *reduction, ob_sketch *sketch) {
+  bool overflows = strcmp(reduction->finding->cause, "fp16-overflow") == 0;
+  for (size_t i = 0; sketch && overflows && i < sketch->input_count; i++)
+    amplify(sketch, reduction->best, (size_t)sketch->inputs[i]);
+  return sketch && ob_reduction_try(reduction, sketch);
+}
+
 // Sizes that changed with one that failed would only repeat that try.
 static void pass_changed(const ob_sketch *before, const ob_sketch *after, ob_buffer *passed) {
   ob_arena scratch = {0};
@@ -110,7 +139,7 @@ static void shrink_each(ob_reduction *reduction) {
       ob_sketch *sketch =
           resized_near(reduction->best, &size, (size.value + share - 1) / share, &focus);
       if (sketch) pass_changed(reduction->best, sketch, &tried);
-      has_shrunk = sketch && ob_reduction_try(reduction, sketch);
+      has_shrunk = try_resized(reduction, sketch);
     }
     if (has_shrunk) continue;
     ob_buffer_append(&passed, &size, sizeof size);
@@ -127,8 +156,7 @@ bool ob_reduce_sizes(ob_reduction *reduction) {
   if (!is_known) return false;
   ob_focus focus = focus_of(&reduction->evidence);
   for (int64_t cap = LEAST_CAP; cap <= MOST_CAP && reduction->best == start; cap *= 2) {
-    ob_sketch *sketch = capped(start, cap, &focus);
-    if (sketch && ob_reduction_try(reduction, sketch) && cap == LEAST_CAP) return true;
+    if (try_resized(reduction, capped(start, cap, &focus)) && cap == LEAST_CAP) return true;
   }
   shrink_each(reduction);
   return reduction->best != start;

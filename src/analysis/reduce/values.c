@@ -7,8 +7,9 @@
 
 enum { MOST_SETTING_ENTRIES = 2 * OB_MAX_RANK, NOISE_SAMPLES = 3 };
 
-// Faults of overflow need large values, and those of cancellation a large mean.
-typedef enum recipe { ALIKE, WIDE, HIGH, EXTREME, RECIPES } recipe;
+// Faults of overflow need large values, and those of cancellation a large mean. Where every
+// result overflows nothing can be proven, so one recipe makes each channel larger than the last.
+typedef enum recipe { ALIKE, WIDE, GRADED, HIGH, EXTREME, RECIPES } recipe;
 
 static bool computes_with_integers(const ob_node *node) {
   static const char *const kinds[] = {"add",     "sub",          "mul",        "div",
@@ -117,7 +118,11 @@ static void replace(ob_sketch *sketch, const ob_sketch *original, size_t tensor,
     for (size_t i = 0; i < ob_array_count(&noise); i++) {
       double unit = ob_random_unit(&random);
       if (how == EXTREME) unit = unit < 0.5 ? unit / 4 : 1 - (1 - unit) / 4;
-      ob_array_set_real(&noise, i, from.low + unit * (from.high - from.low));
+      double value = from.low + unit * (from.high - from.low);
+      size_t channels = old.shape.rank ? (size_t)old.shape.dims[old.shape.rank - 1] : 1;
+      if (how == GRADED && ob_dtype_is_float(old.dtype))
+        value *= 2 * (double)(i % channels + 1) / (double)channels;
+      ob_array_set_real(&noise, i, value);
     }
     ob_sketch_set_array(sketch, tensor, s, noise);
   }
