@@ -2,9 +2,8 @@
 
 #include "analysis/twin/twin_diff.h"
 #include "backend/torch.h"
-#include "cli/command.h"
+#include "cli/diff_options.h"
 #include "report/json.h"
-#include "report/terminal.h"
 #include "report/text.h"
 
 typedef struct diff_choices {
@@ -35,27 +34,12 @@ static int exit_status(const ob_record *record, const diff_choices *given) {
   }
 }
 
-// Runtimes' chatter would tear the bar apart.
-static void no_progress(const char *stage, size_t done, size_t total) {
-  (void)stage, (void)done, (void)total;
-}
-
 static ob_error *run_diff(const ob_options *options, int *out_status) {
   if (!options->on)
     return ob_error_hint(
         ob_fail(OB_ERROR_USAGE, "diff needs a backend to test"),
         "add --on BACKEND, such as --on litert:xnnpack; opblame backends lists them");
-  ob_diff_options diff = {
-      .model = options->model,
-      .backends = {options->on, options->ref ? options->ref : "oracle"},
-      .signature = options->signature,
-      .samples = options->samples,
-      .max_judged = options->max_judged,
-      .threads = (int)options->threads,
-      .timeout = options->timeout,
-      .verbose = options->verbose,
-      .progress = options->verbose ? no_progress : ob_progress,
-  };
+  ob_diff_options diff = ob_command_diff_options(options);
   const diff_choices *own = options->own;
   bool has_module = ob_torch_is_named(diff.backends[OB_ROLE_REF]);
   if (has_module && own->ref_model)
