@@ -96,7 +96,8 @@ def test_two_dumps_say_whether_more_bits_help(tmp_path):
     assert_only_quantised(both)
     answer, measured = (both["vendor_quantization"][side] for side in ("target", "ref"))
     assert answer["more_bits_help"] and "the 16-bit dump's" in answer["answer"]
-    assert answer["sqnr_db"]["all_16"] == pytest.approx(measured["sqnr_db"]["as_dumped"], abs=3)
+    forecast = answer["sqnr_db"]["all_16_unclipped"]
+    assert forecast == pytest.approx(measured["sqnr_db"]["as_dumped"], abs=3)
 
     narrow, wide = (bench.traces(f"wrong{name}", tool, CASE_004) for name, tool in tools.items())
     text = " ".join(opblame("diff", bench.model, "--on", narrow, "--ref", wide).stdout.split())
