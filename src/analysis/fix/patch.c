@@ -3,6 +3,22 @@
 
 #include <string.h>
 
+#include "analysis/unit.h"
+
+ob_patch ob_patch_blank(const ob_graph *graph, const ob_shape *shapes, ob_arena *arena) {
+  return (ob_patch){graph, shapes, ob_tensor_producers(graph, arena),
+                    ob_tensor_readers(graph, arena)};
+}
+
+ob_patch ob_patch_start(const ob_patch *blank, const ob_model *model, size_t graph, int variant) {
+  ob_patch patch = *blank;
+  patch.edit = ob_edit_create(model, graph);
+  patch.arena = ob_edit_arena(patch.edit);
+  patch.is_touched = OB_NEW(patch.arena, bool, patch.graph->node_count);
+  patch.variant = variant;
+  return patch;
+}
+
 ob_attribute ob_patch_integers(ob_patch *patch, const char *name, const int64_t *values,
                                size_t count) {
   return (ob_attribute){name, OB_ATTRIBUTE_INTEGERS,

@@ -22,6 +22,11 @@ typedef struct ob_patch {
   bool has_failed;
 } ob_patch;
 
+// What all patches of a graph share. `shapes` is borrowed.
+ob_patch ob_patch_blank(const ob_graph *graph, const ob_shape *shapes, ob_arena *arena);
+// With an edit of its own, which the caller destroys.
+ob_patch ob_patch_start(const ob_patch *blank, const ob_model *model, size_t graph, int variant);
+
 #define OB_LIST(type, ...) (type[]){__VA_ARGS__}, OB_COUNT(((type[]){__VA_ARGS__}))
 #define OB_TENSORS(...) OB_LIST(int32_t, __VA_ARGS__)
 

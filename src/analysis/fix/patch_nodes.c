@@ -37,23 +37,23 @@ int32_t ob_patch_slice(ob_patch *patch, int32_t tensor, const int64_t *begins, c
                        const ob_shape *shape, int32_t result) {
   patch->has_failed |= shape->rank < 1;
   if (patch->has_failed) return 0;
-  int64_t ends[OB_MAX_RANK] = {0}, strides[OB_MAX_RANK] = {0};
-  for (int axis = 0; axis < shape->rank; axis++) {
-    strides[axis] = steps ? steps[axis] : 1;
-    ends[axis] = shape->dims[axis] < 0 ? INT32_MAX
-                                       : begins[axis] + (shape->dims[axis] - 1) * strides[axis] + 1;
-  }
+  int64_t ends[OB_MAX_RANK] = {0}, strides[OB_MAX_RANK] = {0}, open_ends = 0;
   ob_shape whole = ob_patch_shape(patch, tensor);
-  for (int axis = 0; axis < whole.rank && axis < shape->rank; axis++) {
-    int64_t reach = ends[axis] + strides[axis] - 1; // some delegates round the length down
-    if (shape->dims[axis] >= 0 && whole.dims[axis] >= 0)
-      ends[axis] = reach < whole.dims[axis] ? reach : whole.dims[axis];
+  for (int axis = 0; axis < shape->rank; axis++) {
+    bool is_open = shape->dims[axis] < 0;
+    open_ends |= (int64_t)is_open << axis;
+    strides[axis] = steps ? steps[axis] : 1;
+    // A whole last stride, since some delegates round the length down. They clamp no end.
+    ends[axis] = is_open ? 1 : begins[axis] + shape->dims[axis] * strides[axis];
+    if (whole.dims[axis] > 0 && ends[axis] > whole.dims[axis]) ends[axis] = whole.dims[axis];
   }
   if (result == OB_FRESH) result = ob_patch_like(patch, tensor, shape);
   size_t rank = (size_t)shape->rank;
   int32_t first = ob_patch_indices(patch, begins, rank), end = ob_patch_indices(patch, ends, rank);
-  return OB_EMIT(patch, "strided_slice", result, tensor, first, end,
-                 ob_patch_indices(patch, strides, rank));
+  ob_attribute mask = ob_patch_integers(patch, "end_mask", &open_ends, 1);
+  return ob_patch_op_with(patch, "strided_slice", result,
+                          OB_TENSORS(tensor, first, end, ob_patch_indices(patch, strides, rank)),
+                          &mask);
 }
 
 int32_t ob_patch_part(ob_patch *patch, int32_t tensor, int axis, int64_t begin, int64_t length) {

@@ -6,7 +6,6 @@
 #include "analysis/fix/rewrites/table.h"
 #include "analysis/place/place.h"
 #include "analysis/place/rules/demand.h"
-#include "analysis/unit.h"
 
 enum { MOST_ROUNDS = 64 };
 
@@ -26,67 +25,42 @@ static bool is_alike(const ob_finding *a, const ob_finding *b) {
   return is_same_text(a->cause, b->cause) && is_same_text(a->op, b->op);
 }
 
-static ob_patch start_patch(const ob_repair *repair, const ailment *ill, int variant) {
-  ob_patch patch = ill->blank;
-  patch.edit = ob_edit_create(repair->current.model, repair->graph);
-  patch.arena = ob_edit_arena(patch.edit);
-  patch.is_touched = OB_NEW(patch.arena, bool, patch.graph->node_count);
-  patch.variant = variant;
-  return patch;
-}
-
-static bool run_rewrite(const ob_rewrite_rule *rule, ob_patch *patch) {
-  ob_patch_visit(patch, patch->index);
-  return rule->apply(patch) && !patch->has_failed;
-}
-
-static bool has_result(const ob_node *node) {
-  return node->input_count && node->output_count && node->outputs[0] != OB_ABSENT;
-}
-
-// A rewrite may give up halfway, so it is first tried on an edit of its own.
-static bool apply_at(const ob_repair *repair, const ailment *ill, const ob_rewrite_rule *rule,
-                     ob_patch *patch, int32_t node) {
-  if (node < 0 || (size_t)node >= patch->graph->node_count || patch->is_touched[node] ||
-      !(rule->is_for_whole_graph || has_result(&patch->graph->nodes[node])) ||
-      (rule->kinds && !ob_names_include(rule->kinds, patch->graph->nodes[node].kind)))
-    return false;
-  ob_patch trial = start_patch(repair, ill, patch->variant);
-  trial.finding = patch->finding;
-  trial.index = patch->index = node;
-  memcpy(trial.is_touched, patch->is_touched, patch->graph->node_count * sizeof(bool));
-  bool fits = run_rewrite(rule, &trial);
-  ob_edit_destroy(trial.edit);
-  return fits && run_rewrite(rule, patch);
-}
-
 // At the op that has the defect, or else at the first other that it fits.
 static bool apply_to_finding(const ob_repair *repair, const ailment *ill,
                              const ob_rewrite_rule *rule, ob_patch *patch) {
   const ob_finding *finding = patch->finding;
+  const ob_model *model = repair->current.model;
   bool is_applied = false;
   if (rule->is_for_whole_graph) {
     if (finding != ill->findings) return finding->op_count && patch->is_touched[finding->main_op];
-    return apply_at(repair, ill, rule, patch, 0);
+    return ob_rewrite_apply(model, repair->graph, rule, patch, 0);
   }
   if (!finding->op_count) {
     for (size_t n = 0; rule->kinds && n < patch->graph->node_count; n++)
-      is_applied |= apply_at(repair, ill, rule, patch, (int32_t)n);
+      is_applied |= ob_rewrite_apply(model, repair->graph, rule, patch, (int32_t)n);
     return is_applied;
   }
-  is_applied = apply_at(repair, ill, rule, patch, finding->main_op);
+  is_applied = ob_rewrite_apply(model, repair->graph, rule, patch, finding->main_op);
   for (size_t i = 0; !is_applied && i < finding->op_count; i++)
-    is_applied = apply_at(repair, ill, rule, patch, finding->ops[i]);
-  return is_applied ||
-         (finding->has_trigger && apply_at(repair, ill, rule, patch, finding->trigger));
+    is_applied = ob_rewrite_apply(model, repair->graph, rule, patch, finding->ops[i]);
+  return is_applied || (finding->has_trigger &&
+                        ob_rewrite_apply(model, repair->graph, rule, patch, finding->trigger));
 }
 
-static size_t count_like(const ob_record *diff, const ob_finding *like) {
-  size_t count = 0;
-  for (size_t i = 0; i < diff->finding_count; i++)
-    count += ob_finding_is_fault(&diff->findings[i]) &&
-             is_same_text(diff->findings[i].cause, like->cause);
-  return count;
+// Whether a node of the candidate stands for one that was rewritten, or that the findings name.
+static bool is_concerned(const ailment *ill, const ob_patch *patch, int32_t node) {
+  int32_t origin = ob_edit_origin(patch->edit, (size_t)node);
+  for (size_t f = 0; f < ill->count; f++)
+    for (size_t i = 0; i < ill->findings[f].op_count; i++)
+      if (ill->findings[f].ops[i] == origin) return true;
+  return origin == OB_ABSENT || patch->is_touched[origin];
+}
+
+// An op with two defects has no known cause, or fails outright, until one of them is cured.
+static bool is_uncovered(const ob_finding *old, const ob_finding *new) {
+  const char *vague = "unknown " OB_FAILURES;
+  return is_same_text(old->op, new->op) && ob_names_include(vague, old->cause) &&
+         !ob_names_include(vague, new->cause);
 }
 
 static int64_t left_on_cpu(const ob_record *diff) {
@@ -104,21 +78,20 @@ static const char *lack_of_progress(const ob_repair *repair, const ailment *ill,
                : "no fewer nodes are left on the CPU";
   if (!ob_first_fault(diff) || diff->verdict != OB_VERDICT_FAULT)
     return ob_repair_objection(repair, stage);
-  size_t before = count_like(&repair->current.diff, ill->findings);
-  bool are_fewer = count_like(diff, ill->findings) < before;
+  size_t staying = 0;
   for (size_t f = 0; f < diff->finding_count; f++) {
     const ob_finding *finding = &diff->findings[f];
     if (!ob_finding_is_fault(finding)) continue;
-    bool is_treated = false, is_same = is_same_text(finding->cause, ill->findings->cause);
-    for (size_t i = 0; i < finding->op_count; i++) {
-      int32_t origin = ob_edit_origin(patch->edit, (size_t)finding->ops[i]);
-      is_treated |= origin == OB_ABSENT || patch->is_touched[origin];
-    }
-    if (is_same && !are_fewer) return "the fault stays";
-    if (is_treated && !is_same)
+    bool is_here = false;
+    for (size_t i = 0; i < finding->op_count; i++)
+      is_here |= is_concerned(ill, patch, finding->ops[i]);
+    if (is_same_text(finding->cause, ill->findings->cause))
+      staying += is_here || !finding->op_count || !ill->findings->op_count;
+    else if (is_here && !is_uncovered(ill->findings, finding))
       return ob_arena_format(repair->arena, "the new %s is wrong too (%s)",
                              finding->op ? finding->op : "op", finding->cause);
   }
+  if (staying >= ill->count) return "the fault stays";
   return ob_repair_loss(repair, stage);
 }
 
@@ -144,7 +117,7 @@ static ob_error *check_candidate(ob_repair *repair, const ailment *ill, const ob
 
 static ob_error *try_rewrite(ob_repair *repair, const ailment *ill, const ob_rewrite_rule *rule,
                              int variant, bool *out_is_kept) {
-  ob_patch patch = start_patch(repair, ill, variant);
+  ob_patch patch = ob_patch_start(&ill->blank, repair->current.model, repair->graph, variant);
   int32_t *ops = OB_NEW(repair->arena, int32_t, ill->count);
   ob_fix_attempt attempt = {rule->name, rule->ways[variant], ill->findings->cause,
                             ill->findings->op, ops};
@@ -196,13 +169,10 @@ static ob_error *treat_any(ob_repair *repair, const ob_finding *findings, size_t
   if (!count) return NULL;
   ob_arena arena = {0};
   const ob_graph *graph = &repair->current.model->graphs[repair->graph];
-  ailment ill = {OB_NEW(&arena, ob_finding, count),
-                 0,
-                 is_refusal,
-                 {.graph = graph,
-                  .shapes = ob_trials_shapes(&repair->trials, repair->current.model, &arena),
-                  .producers = ob_tensor_producers(graph, &arena),
-                  .readers = ob_tensor_readers(graph, &arena)}};
+  ailment ill = {OB_NEW(&arena, ob_finding, count), 0, is_refusal,
+                 ob_patch_blank(graph,
+                                ob_trials_shapes(&repair->trials, repair->current.model, &arena),
+                                &arena)};
   bool *is_taken = OB_NEW(&arena, bool, count);
   ob_error *error = NULL;
   for (size_t first = 0; first < count && !error && !*out_is_kept; first++) {

@@ -60,6 +60,12 @@ static bool raise_slice(raising *op, int64_t since) {
   if (!read_list(op, 1, "starts", &starts) || !read_list(op, 2, "ends", &ends) ||
       !read_list(op, 3, "steps", &steps))
     return false;
+  for (size_t a = 0; a < op->attribute_count; a++) {
+    if (strcmp(op->attributes[a].name, "end_mask") != 0) return false;
+    for (size_t i = 0; i < ends.count; i++)
+      if (op->attributes[a].integers[0] >> i & 1) ((int64_t *)ends.integers)[i] = INT64_MAX;
+  }
+  op->attribute_count = 0;
   put_list(op, 1, since, &starts);
   put_list(op, 2, since, &ends);
   for (size_t i = 0; op->opset < since && i < steps.count; i++)

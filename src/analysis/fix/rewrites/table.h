@@ -17,6 +17,10 @@ typedef struct ob_rewrite_rule {
 
 extern const ob_rewrite_rule *const ob_rewrite_rules[]; // the least costly first; ends with NULL
 
+// False, with the patch as it was, if the rule does not fit that node.
+bool ob_rewrite_apply(const ob_model *model, size_t graph, const ob_rewrite_rule *rule,
+                      ob_patch *patch, int32_t node);
+
 #define OB_BINARY_KINDS "add sub mul div maximum minimum squared_difference pow prelu"
 #define OB_WINDOW_KINDS "conv_2d depthwise_conv_2d max_pool_2d average_pool_2d"
 #define OB_FAILURES "crash hang backend-error"

@@ -1,0 +1,179 @@
+"""`fix` on real defects: what it writes, what it keeps, and when it writes nothing."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from support import gpu
+from support.onnx_files import parse, run_ort, save, store_outside
+from support.program import assert_sound, corpus_model, diff, opblame, shared
+from tflite_builder import Model
+
+
+def fix(model, on, new, *arguments, **how):
+    before = model.read_bytes()
+    done = opblame("fix", model, "--on", on, "-o", new, "--json", "-", *arguments, **how)
+    assert done.returncode != 2, done.stderr
+    report = json.loads(done.stdout)
+    assert model.read_bytes() == before
+    assert new.exists() == (done.returncode == 0) == (report["outcome"] == "fixed")
+    return report
+
+
+def kept(report):
+    return [(each["rewrite"], each["op_indices"]) for each in report["attempts"] if each["kept"]]
+
+
+def fix_case(name, folder, *arguments):
+    case = shared(f"faults/{name}")
+    backend = json.loads((case / "case.json").read_text())["backend"]
+    [model] = case.glob("model.*")
+    environment = gpu.environment() if "gpu" in backend else None
+    inputs = ["-i", case / "inputs.npz"]
+    return fix(model, backend, folder / model.name, *inputs, *arguments, env=environment)
+
+
+@pytest.mark.parametrize(
+    ("name", "rewrite"),
+    [
+        ("gpu-output-also-consumed", "copy-output"),
+        ("tflm-relu6-rescale", "explicit-requantize"),
+        ("xnnpack-transpose-matmul", "fusion-barrier"),
+        ("ort-maxpool-same-dilated", "explicit-pad"),
+    ],
+)
+def test_real_defects_are_fixed_bit_for_bit(name, rewrite, tmp_path):
+    report = fix_case(name, tmp_path)
+    assert [name for name, _ in kept(report)] == [rewrite]
+    assert report["equivalence"]["identical"]
+    assert report["equivalence"]["fresh_samples"] > 0
+
+
+def test_micro_speech_stays_on_the_gpu(tmp_path):
+    model, new = corpus_model("micro_speech_int8"), tmp_path / "new.tflite"
+    report = fix(model, "litert:gpu", new, "--samples", 2, env=gpu.environment())
+    assert kept(report) == [("explicit-reshape", [2])]
+    assert report["after"]["delegated"] == report["after"]["nodes"]
+
+
+def test_a_setting_is_tried_and_timed(tmp_path):
+    report = fix_case("ort-dq-propagation", tmp_path)
+    [setting] = [each for each in report["settings"] if each["cures"]]
+    assert setting["option"] == "session.disable_quant_qdq=1"
+    assert min(setting["latency_ms"], report["before"]["latency_ms"]) > 0
+
+
+def normalisations(path, radii):
+    """A chain of the op whose reference kernel is wrong, with a signature and metadata."""
+    model = Model()
+    graph, shape = model.main, [1, 2, 2, 48]
+    value = graph.input(shape, name="image")
+    for radius in radii:
+        result = graph.output(shape, name=f"radius {radius}")
+        options = {"radius": radius, "bias": 1.0, "alpha": 0.25, "beta": 0.75}
+        op, table = "LOCAL_RESPONSE_NORMALIZATION", "LocalResponseNormalizationOptions"
+        graph.op(op, [value], [result], table, **options)
+        value = result
+    ports = [schema.TensorMapT(), schema.TensorMapT()]
+    for port, name, index in zip(ports, "xy", (0, value), strict=True):
+        port.name, port.tensorIndex = name, index
+    signature, note = schema.SignatureDefT(), schema.MetadataT()
+    signature.signatureKey, signature.inputs, signature.outputs = "serve", ports[:1], ports[1:]
+    note.name, note.buffer = "note", model.buffer(b"keep me")
+    model.table.signatureDefs, model.table.metadata = [signature], [note]
+    return model.save(path)
+
+
+def test_like_findings_are_fixed_at_once_and_the_interface_is_kept(tmp_path):
+    model, new = normalisations(tmp_path / "m.tflite", [3, 1, 2]), tmp_path / "new.tflite"
+    report = fix(model, "litert:ref", new, "--samples", 2)
+    assert kept(report) == [("decompose-response-norm", [0, 1, 2])]
+    assert 0 < report["equivalence"]["max_abs_diff"] < 1e-5
+    assert_sound(diff(new, "litert:ref", "--samples", 2, "--seed", 7))
+    # The optimised kernel is right.
+    kinds = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES, OpResolverType.BUILTIN_REF
+    runtimes = [
+        Interpreter(str(path), experimental_op_resolver_type=kind)
+        for path, kind in zip((model, new), kinds, strict=True)
+    ]
+    x = np.random.default_rng(0).normal(size=(1, 2, 2, 48)).astype("float32")
+    right, fixed = (each.get_signature_runner("serve")(x=x)["y"] for each in runtimes)
+    np.testing.assert_allclose(fixed, right, rtol=1e-4)
+    names = [[port["name"] for port in each.get_output_details()] for each in runtimes]
+    assert names[0] == names[1]
+    table = schema.ModelT.InitFromPackedBuf(new.read_bytes())
+    assert bytes(table.buffers[table.metadata[0].buffer].data) == b"keep me"
+
+
+def test_nothing_is_written_while_a_fault_is_left(tmp_path):
+    model = normalisations(tmp_path / "m.tflite", [2, 20])
+    report = fix(model, "litert:ref", tmp_path / "new.tflite", "--samples", 2)
+    assert report["outcome"] == "not-fixed"
+    assert "a fault is left at op 1" in report["summary"]
+    assert kept(report) == [("decompose-response-norm", [0])]
+
+
+def test_nothing_is_written_without_a_fault_or_without_time(tmp_path):
+    model, new = normalisations(tmp_path / "m.tflite", [2]), tmp_path / "new.tflite"
+    assert fix(model, "litert:cpu", new, "--samples", 2)["outcome"] == "not-needed"
+    report = fix(model, "litert:ref", new, "--samples", 2, "--budget", 1e-6)
+    assert (report["outcome"], report["out_of_time"]) == ("not-fixed", True)
+
+
+def test_a_refused_op_is_replaced(tmp_path):
+    model = Model()
+    graph = model.main
+    x = graph.input([1, 4, 8])
+    inner, total, y = graph.tensor([1, 4, 8]), graph.tensor([1, 4, 8]), graph.output([1, 4, 8])
+    graph.op("LOGISTIC", [x], [inner])
+    graph.op("ADD_N", [inner, x, inner], [total])
+    graph.op("LOGISTIC", [total], [y])
+    path = model.save(tmp_path / "m.tflite")
+    report = fix(path, "litert:xnnpack", tmp_path / "new.tflite", "--samples", 2)
+    assert kept(report) == [("decompose-arithmetic", [1])]
+    assert report["before"]["delegated"] < report["before"]["nodes"]
+    assert report["after"]["delegated"] == report["after"]["nodes"]
+
+
+def test_external_data_goes_along_and_nothing_is_overwritten(tmp_path):
+    weights = np.random.default_rng(0).normal(size=(2, 2, 1, 1)).astype("float32")
+    proto = parse(
+        """g (float[N, 2, 6, 6] x) => (float[N, 2, 6, 6] y) {
+            c = Conv(x, w)
+            y = MaxPool <auto_pad = "SAME_UPPER", dilations = [2, 2], kernel_shape = [3, 3]> (c)
+        }""",
+        w=weights,
+    )
+    onnx.helper.set_model_props(proto, {"note": "keep me"})
+    data = store_outside(proto.graph.initializer[0], "weights.bin")
+    model = save(proto, tmp_path / "old")
+    (model.parent / "weights.bin").write_bytes(data)
+    (tmp_path / "weights.bin").write_bytes(b"someone else's")
+    for taken in (model, model.parent / "weights.bin", tmp_path / "new.onnx", model.parent):
+        assert opblame("fix", model, "--on", "ort", "-o", taken).returncode == 2
+    assert (tmp_path / "weights.bin").read_bytes() == b"someone else's"
+    assert (model.parent / "weights.bin").read_bytes() == data
+
+    new = tmp_path / "new" / "model.onnx"
+    new.parent.mkdir()
+    fix(model, "ort,opt=none", new, "--samples", 2)
+    assert run_ort(new, [np.ones((3, 2, 6, 6), "float32")])[0].shape == (3, 2, 6, 6)
+    assert onnx.load(new).metadata_props == proto.metadata_props
+
+
+def test_a_strided_convolution_with_a_dynamic_batch_stays_on_the_gpu(tmp_path):
+    model = Model()
+    graph = model.main
+    x = graph.input([1, 8, 8, 4], "int8", 0.05, shapeSignature=[-1, 8, 8, 4])
+    y = graph.output([1, 4, 4, 4], "int8", 0.2, shapeSignature=[-1, 4, 4, 4])
+    values = np.random.default_rng(0).integers(-127, 128, (4, 1, 1, 4))
+    weights = graph.constant(values, "int8", scale=0.01)
+    bias = graph.constant(np.zeros(4), "int32", scale=0.0005)
+    graph.op("CONV_2D", [x, weights, bias], [y], "Conv2DOptions", 3, strideH=2, strideW=2)
+    path, new = model.save(tmp_path / "m.tflite"), tmp_path / "new.tflite"
+    report = fix(path, "litert:gpu", new, "--samples", 2, env=gpu.environment())
+    assert kept(report) == [("explicit-stride", [0])]
+    assert report["after"]["delegated"] == report["after"]["nodes"]
