@@ -144,7 +144,10 @@ def test_defect_inside_a_group_is_pinned_to_its_op(cause, change, dtype, tmp_pat
         model.main, tensors
     )
     found = fault_in_dump(model, {**tensors, f"t{last}": wrong.outputs[0].values}, tmp_path)
-    assert (found["cause"], found["confidence"], found["op_index"]) == (cause, "proven", 0), found
+    # A gain on one op's result is as well a gain on the next one's input.
+    ops = [0, 1] if cause == "scale" else [0]
+    assert (found["cause"], found["confidence"]) == (cause, "proven"), found
+    assert found.get("op_indices", [found["op_index"]]) == ops, found
 
 
 def test_variance_that_cancels(tmp_path):

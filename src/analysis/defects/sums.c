@@ -68,7 +68,8 @@ static bool decode_geometry(const ob_site *site, ob_sums *sums) {
 // The offset of element `index` among those that differ only along `axes`.
 static size_t offset_along(const ob_shape *shape, unsigned axes, size_t index) {
   size_t offset = 0, stride = 1;
-  for (int axis = shape->rank - 1; axis >= 0; stride *= (size_t)shape->dims[axis--]) {
+  for (int axis = shape->rank - 1; axis >= 0 && axis < OB_MAX_RANK;
+       stride *= (size_t)shape->dims[axis--]) {
     if (!(axes >> axis & 1)) continue;
     offset += index % (size_t)shape->dims[axis] * stride;
     index /= (size_t)shape->dims[axis];
