@@ -56,7 +56,8 @@ static ob_error *find_again(ob_reduction *reduction, ob_evidence *evidence) {
       .threads = given->threads,
       .timeout = given->timeout,
       .verbose = given->verbose,
-      .progress = no_progress};
+      .progress = no_progress,
+      .skips_switches = true};
   ob_error *error = ob_file_write(model, evidence->model->bytes.data, evidence->model->bytes.size);
   if (!error)
     error =

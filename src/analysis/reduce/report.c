@@ -100,9 +100,9 @@ static void write_environment(page *out) {
   write_row(out, "Backend", settings_text(out, &reduction->backend));
   write_row(out, "Device", evidence->device);
   write_row(out, "Started with", ob_backend_value(&reduction->backend, "launcher"));
-  write_row(out, "Lowest optimisation level that shows it",
-            evidence->finding ? evidence->finding->lowest_level : NULL);
-  write_row(out, "Goes away with", evidence->finding ? evidence->finding->cure : NULL);
+  write_row(out, "Lowest optimisation level that showed it in the original",
+            reduction->finding->lowest_level);
+  write_row(out, "Cured in the original by", reduction->finding->cure);
   size_t count;
   const ob_version *versions = ob_model_versions(evidence->model, &count);
   for (size_t i = 0; i < count; i++)
