@@ -123,6 +123,7 @@ def layout():
     )
     case = conv(6, 6)
     yield as_if(case, inputs={1: constant(case.inputs[1].values[..., ::-1, ::-1].copy())})
+    yield as_if(case, inputs={1: constant(case.inputs[1].values.swapaxes(2, 3).copy())})
 
 
 def activation():
