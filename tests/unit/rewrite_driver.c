@@ -44,11 +44,12 @@ static bool add_a_little(ob_patch *patch) {
 static const ob_rewrite_rule wrong = {"wrong", "", "pow", add_a_little, {"scales the result"}};
 
 int main(int count, char **words) {
+  if (count != 3) return 2;
   ob_arena arena = {0};
   ob_model *model = NULL;
   ob_samples *samples = NULL;
   ob_trials trials;
-  ob_error *error = count == 3 ? ob_model_open(words[1], &model) : ob_fail(OB_ERROR_USAGE, "usage");
+  ob_error *error = ob_model_open(words[1], &model);
   if (!error) error = ob_samples_open(model, 0, &(ob_sample_options){.samples = 1}, &samples);
   if (!error) error = ob_trials_open(model, 0, samples, &arena, &trials);
   if (!error) {
