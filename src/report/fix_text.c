@@ -18,10 +18,15 @@ static void print_attempt(FILE *stream, const ob_fix_attempt *attempt, bool is_w
   ob_print_field(stream, attempt->objection ? "tried" : kept, ob_buffer_finish(&text, arena));
 }
 
+static const char *time_text(double time, ob_arena *arena) {
+  return time < 100 ? ob_arena_format(arena, "%.3g ms", time)
+                    : ob_arena_format(arena, "%.0f ms", time);
+}
+
 static const char *latency_text(double latency, double before, ob_arena *arena) {
-  if (before <= 0) return ob_arena_format(arena, "%.3g ms a run", latency);
-  return ob_arena_format(arena, "%.3g ms a run, against %.3g ms before (%+.0f%%)", latency, before,
-                         100 * (latency / before - 1));
+  if (before <= 0) return ob_arena_format(arena, "%s a run", time_text(latency, arena));
+  return ob_arena_format(arena, "%s a run, against %s before (%+.0f%%)", time_text(latency, arena),
+                         time_text(before, arena), 100 * (latency / before - 1));
 }
 
 static void print_setting(FILE *stream, const ob_fix_record *record, const ob_fix_setting *setting,

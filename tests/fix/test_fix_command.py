@@ -7,7 +7,7 @@ import onnx
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
-from support import gpu
+from support import gpu, processor
 from support.onnx_files import parse, run_ort, save, store_outside
 from support.program import assert_sound, corpus_model, diff, opblame, shared
 from tflite_builder import Model
@@ -177,3 +177,26 @@ def test_a_strided_convolution_with_a_dynamic_batch_stays_on_the_gpu(tmp_path):
     report = fix(path, "litert:gpu", new, "--samples", 2, env=gpu.environment())
     assert kept(report) == [("explicit-stride", [0])]
     assert report["after"]["delegated"] == report["after"]["nodes"]
+
+
+def test_ops_that_other_inputs_would_saturate_are_cured_too(tmp_path):
+    product = "QLinearMatMul({}, one, zero, {}, one, none, step, zero)"
+    model = parse(
+        f"""g (uint8[4, 16] a, uint8[4, 16] b) => (uint8[4, 8] x, uint8[4, 8] y, uint8[4, 8] z) {{
+            x = {product.format("a", "large")}
+            y = {product.format("b", "large")}
+            z = {product.format("a", "small")}
+        }}""",
+        large=np.random.default_rng(0).integers(90, 128, (16, 8)).astype("int8"),
+        small=np.full((16, 8), 60, "int8"),
+        one=np.float32(1),
+        step=np.float32(2000),
+        zero=np.uint8(0),
+        none=np.int8(0),
+    )
+    loud = np.random.default_rng(1).integers(200, 256, (4, 16)).astype("uint8")
+    np.savez(tmp_path / "inputs.npz", a=np.stack([loud, loud - 9]), b=np.stack([loud // 4] * 2))
+    arguments = ["-i", tmp_path / "inputs.npz", *processor.without_vnni()]
+    report = fix(save(model, tmp_path), "ort", tmp_path / "new.onnx", *arguments)
+    assert [finding["op_index"] for finding in report["before"]["findings"]] == [0]
+    assert kept(report) == [("unsigned-weights", [0, 1])]

@@ -1,4 +1,5 @@
 // Tries the table's rewrites on like findings, and keeps each one that makes the model better.
+#include <stdlib.h>
 #include <string.h>
 
 #include "analysis/cause.h"
@@ -115,10 +116,14 @@ static ob_error *check_candidate(ob_repair *repair, const ailment *ill, const ob
   return NULL;
 }
 
+static int by_index(const void *a, const void *b) {
+  return *(const int32_t *)a - *(const int32_t *)b;
+}
+
 static ob_error *try_rewrite(ob_repair *repair, const ailment *ill, const ob_rewrite_rule *rule,
                              int variant, bool *out_is_kept) {
   ob_patch patch = ob_patch_start(&ill->blank, repair->current.model, repair->graph, variant);
-  int32_t *ops = OB_NEW(repair->arena, int32_t, ill->count);
+  int32_t *ops = OB_NEW(repair->arena, int32_t, ill->count + patch.graph->node_count);
   ob_fix_attempt attempt = {rule->name, rule->ways[variant], ill->findings->cause,
                             ill->findings->op, ops};
   bool is_applied = false;
@@ -128,6 +133,15 @@ static ob_error *try_rewrite(ob_repair *repair, const ailment *ill, const ob_rew
     if (patch.finding->op_count)
       ops[attempt.op_count++] = repair->current.origins[patch.finding->main_op];
   }
+  patch.finding = ill->findings;
+  for (int32_t n = 0;
+       is_applied && rule->is_at_risk && !variant && (size_t)n < patch.graph->node_count; n++) {
+    ob_patch_visit(&patch, n);
+    if (rule->is_at_risk(&patch) &&
+        ob_rewrite_apply(repair->current.model, repair->graph, rule, &patch, n))
+      ops[attempt.op_count++] = repair->current.origins[n];
+  }
+  qsort(ops, attempt.op_count, sizeof *ops, by_index);
   ob_stage stage = {0};
   ob_error *error = NULL;
   if (is_applied && ob_repair_has_time(repair)) {

@@ -108,5 +108,7 @@ const ob_rewrite_rule ob_rewrite_split_weights = {
     "saturation",
     "conv_2d fully_connected batch_matmul",
     split_weights,
-    {"split each weight into two halves of 7 bits, and gave the input twice"},
+    {"split each weight into halves of 7 bits, in every op that could saturate",
+     "split each weight into halves of 7 bits, only where the fault showed"},
+    .is_at_risk = ob_may_saturate,
     .needs_its_cause = true};

@@ -13,6 +13,9 @@ typedef struct ob_rewrite_rule {
   const char *ways[OB_MOST_WAYS]; // what it does, for each `variant`
   bool needs_its_cause;
   bool is_for_whole_graph; // it is applied once, and finds its own ops
+  // NULL, or whether other inputs could show the defect at a node that no finding names. The first
+  // way then rewrites those nodes too.
+  bool (*is_at_risk)(const ob_patch *patch);
 } ob_rewrite_rule;
 
 extern const ob_rewrite_rule *const ob_rewrite_rules[]; // the least costly first; ends with NULL

@@ -37,4 +37,6 @@ const ob_rewrite_rule ob_rewrite_unsigned_weights = {
     "saturation signedness",
     "conv_2d batch_matmul transpose_conv",
     make_unsigned,
-    {"stored the same weights as uint8, with 128 added to the zero point"}};
+    {"stored the same weights as uint8, in every op that could saturate",
+     "stored the same weights as uint8, only where the fault showed"},
+    .is_at_risk = ob_may_saturate};

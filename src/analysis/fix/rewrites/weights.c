@@ -18,3 +18,17 @@ bool ob_find_signed_weights(const ob_patch *patch, ob_weights *out_weights) {
   ob_tensor weights = ob_patch_tensor(patch, out_weights->tensor);
   return weights.data && weights.dtype == OB_INT8 && !weights.bits;
 }
+
+bool ob_may_saturate(const ob_patch *patch) {
+  enum { LARGEST_SAFE = 64 };
+  ob_weights weights;
+  if (!ob_find_signed_weights(patch, &weights)) return false;
+  ob_tensor own = ob_patch_tensor(patch, weights.tensor);
+  if (ob_node_integer(patch->node, "groups", 1) > 1 &&
+      own.shape.dims[0] == ob_node_integer(patch->node, "groups", 1) && own.shape.dims[1] == 1)
+    return false;
+  const int8_t *values = own.data;
+  for (size_t i = 0, count = ob_shape_count(&own.shape); i < count; i++)
+    if (values[i] > LARGEST_SAFE || values[i] < -LARGEST_SAFE) return true;
+  return false;
+}

@@ -12,3 +12,6 @@ typedef struct ob_weights {
 
 // False unless the node's second operand is an int8 constant, or is dequantised from one.
 bool ob_find_signed_weights(const ob_patch *patch, ob_weights *out_weights);
+
+// Whether two of its products could pass 16 bits. Depthwise kernels add no such pairs.
+bool ob_may_saturate(const ob_patch *patch);
