@@ -34,6 +34,11 @@ static bool is_sparse(const ob_ledger *ledger) {
   return 4 * ledger->total.outside <= ledger->total.checked || ledger->total.max_error <= 2;
 }
 
+bool ob_may_be_border_rounding(const ob_comparison *comparison, const ob_side *side,
+                               const ob_ledger *ledger) {
+  return is_sparse(ledger) && reads_across_the_border(comparison, side, &ledger->unit);
+}
+
 bool ob_excuse(ob_comparison *comparison, const ob_side *side, const ob_ledger *ledger,
                const ob_naming *naming, bool has_culprit) {
   const char *reason;
@@ -45,8 +50,8 @@ bool ob_excuse(ob_comparison *comparison, const ob_side *side, const ob_ledger *
              naming->diagnosis.confidence != OB_PROVEN) {
     reason = "was not checked: it gives only zeros beside the faulty op, and is right alone";
     status = OB_STATUS_UNCHECKED;
-  } else if (naming->diagnosis.confidence != OB_PROVEN && is_sparse(ledger) &&
-             reads_across_the_border(comparison, side, &ledger->unit)) {
+  } else if ((naming->diagnosis.confidence != OB_PROVEN || ledger->total.max_error <= 2) &&
+             ob_may_be_border_rounding(comparison, side, ledger)) {
     reason = "was judged alone, and is right; in the model its 8-bit input may be rounded anew on "
              "the way to the CPU";
   } else {

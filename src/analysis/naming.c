@@ -1,6 +1,7 @@
 #include "analysis/naming.h"
 
 #include "analysis/behaviours/behaviours.h"
+#include "analysis/excuses.h"
 #include "analysis/vendor/vendor.h"
 
 static ob_diagnosis diagnose_kernel(ob_experiment *experiment, const ob_ledger *ledger) {
@@ -54,7 +55,8 @@ ob_naming ob_name_fault(const ob_comparison *comparison, ob_side *side, const ob
     // What earlier runs leave behind can look like a kernel's defect, so where runs are known to
     // differ, repeats come first.
     bool can_repeat = ledger->faulty_samples > 0,
-         may_be_our_doing = judge == side->judge && side->whole;
+         may_be_our_doing = judge == side->judge &&
+                            (side->whole || ob_may_be_border_rounding(comparison, side, ledger));
     if (can_repeat && side->repeats_differ && is_open(best)) {
       keep_surer(best, ob_test_repeats(&experiment, ledger, &naming.is_right_alone));
       can_repeat = false;

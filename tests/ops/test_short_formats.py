@@ -157,8 +157,11 @@ def test_depthwise_winograd_is_rounding(tmp_path):
 
 def test_coarse_values_do_not_pass_for_a_short_format(tmp_path):
     x, weights, bias = operands("halves", 1500)
-    result = np.round(8 * (x @ weights.T + bias)) / 8
-    assert statuses([dense(x, weights, bias, result)], tmp_path) == ["fault"]
+    exact = x @ weights.T + bias
+    # Beside float results, so that the dump is not one that a vendor's tool quantised.
+    results = [np.round(8 * exact) / 8, exact, exact]
+    found = statuses([dense(x, weights, bias, result) for result in results], tmp_path)
+    assert [status == "fault" for status in found] == [True, False, False]
 
 
 def test_whole_numbers_do_not_pass_for_a_short_format(tmp_path):
