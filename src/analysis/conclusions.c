@@ -178,6 +178,17 @@ static void note_other_signatures(ob_comparison *comparison) {
   ob_buffer_clear(&names);
 }
 
+static void note_reordering(ob_comparison *comparison) {
+  const ob_graph *graph = comparison->graph;
+  if (!graph->file_indices) return;
+  comparison->record->file_indices = ob_arena_copy(comparison->arena, graph->file_indices,
+                                                   graph->node_count * sizeof *graph->file_indices);
+  ob_add_note(
+      comparison, OB_ROLE_TARGET,
+      "the file does not list its ops in execution order, and their numbers here follow that order",
+      "find an op by its tensor's name, or by its file_index in --json");
+}
+
 static ob_verdict verdict_of(const ob_comparison *comparison, size_t fallbacks) {
   const ob_record *record = comparison->record;
   if (fallbacks) return OB_VERDICT_FALLBACK;
@@ -212,6 +223,7 @@ void ob_conclude(ob_comparison *comparison) {
   ob_find_rounding(comparison);
   for (ob_role role = 0; role < OB_ROLES; role++) note_circumstances(comparison, &sides[role]);
   note_other_signatures(comparison);
+  note_reordering(comparison);
   for (ob_role role = 0; role < OB_ROLES; role++)
     comparison->record->sides[role].builds = sides[role].builds;
   ob_record_sort(comparison->record, comparison->arena);

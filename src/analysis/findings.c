@@ -48,7 +48,7 @@ ob_finding *ob_finding_for_ledger(ob_comparison *comparison, ob_severity severit
   ob_finding *finding =
       add_finding(comparison, severity, side->role, &ledger->unit, status, ops > 1);
   finding->is_folded = is_folded;
- if (is_folded) ob_finding_centre(comparison, ledger, head, finding);
+  if (is_folded) ob_finding_centre(comparison, ledger, head, finding);
   return finding;
 }
 

@@ -12,7 +12,7 @@ typedef struct ob_measure {
   ob_comparison *comparison;
   ob_sample *sample;
   const ob_array *captured;
-  const ob_array *grouped; // what the side's groups give on those values, or NULL
+  const ob_array *grouped;  // what the side's groups give on those values, or NULL
   const ob_choice *choices; // the other side's way of rounding
 } ob_measure;
 
@@ -31,10 +31,11 @@ static const ob_array *finish_from(const ob_measure *measure, size_t start, bool
   ob_array *values =
       ob_arena_copy(&scratch, measure->captured, graph->tensor_count * sizeof *values);
   const ob_node *last = is_grouped ? &graph->nodes[start - 1] : NULL;
-  for (size_t i = 0; last && i < last->output_count; i++) values[last->outputs[i]] = measure->grouped[last->outputs[i]];
+  for (size_t i = 0; last && i < last->output_count; i++)
+    values[last->outputs[i]] = measure->grouped[last->outputs[i]];
   ob_error *error = NULL;
   for (size_t n = 0; !error && n < graph->node_count; n++)
- if (n >= start || !is_known(&graph->nodes[n], values))
+    if (n >= start || !is_known(&graph->nodes[n], values))
       error = ob_machine_step(machine, comparison->graph_index, n, measure->choices[n], NULL,
                               values, &scratch);
   ob_array *outputs = error ? NULL : OB_NEW(&measure->sample->arena, ob_array, graph->output_count);
@@ -66,7 +67,8 @@ static bool differ(const ob_comparison *comparison, const ob_array *a, const ob_
 static bool is_measured(const ob_comparison *comparison, const ob_finding *finding, ob_role role) {
   if (comparison->record->verdict == OB_VERDICT_ROUNDING)
     return finding->severity == OB_SEVERITY_ROUNDING && role == OB_ROLE_TARGET;
-  return finding->severity == OB_SEVERITY_FAULT && finding->side == role && (finding->is_captured || finding->is_grouped);
+  return finding->severity == OB_SEVERITY_FAULT && finding->side == role &&
+         (finding->is_captured || finding->is_grouped);
 }
 
 static void measure_findings(const ob_measure *measure, ob_role role) {
@@ -123,8 +125,10 @@ static ob_error *measure_side(ob_comparison *comparison, ob_role role, const siz
     if (!error && !side->is_exposed) error = ob_sample_run(comparison, &sample);
     ob_measure measure = {
         comparison, &sample,
-        error || comparison->failure ? NULL : ob_capture_again(comparison, side, &sample), NULL, choices};
- if (measure.captured && side->groups) measure.grouped = ob_groups_run(comparison, side->groups, measure.captured, &sample.arena);
+        error || comparison->failure ? NULL : ob_capture_again(comparison, side, &sample), NULL,
+        choices};
+    if (measure.captured && side->groups)
+      measure.grouped = ob_groups_run(comparison, side->groups, measure.captured, &sample.arena);
     if (measure.captured) measure_findings(&measure, role);
     ob_arena_clear(&sample.arena);
     OB_TRY(error);

@@ -81,12 +81,13 @@ typedef struct ob_graph {
   const char *name;
   const ob_tensor *tensors;
   size_t tensor_count;
-  const ob_node *nodes; // a node's index is the one in the user's file
+  const ob_node *nodes; // in the file's order, if that is an order of execution
   size_t node_count;
   const int32_t *inputs;
   size_t input_count;
   const int32_t *outputs;
   size_t output_count;
+  const int32_t *file_indices; // per node, if the file does not list them in this order; else NULL
 } ob_graph;
 
 typedef struct ob_port {

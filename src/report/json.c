@@ -207,6 +207,10 @@ json_t *ob_record_json(const ob_record *record) {
     fill_alternative(append_object(list), &record->alternatives[i]);
   ob_vendor_add_json(json, record);
   list = set_container(json, "ops", json_array());
-  for (size_t i = 0; i < record->op_count; i++) fill_op(append_object(list), i, &record->ops[i]);
+  for (size_t i = 0; i < record->op_count; i++) {
+    json_t *op = append_object(list);
+    fill_op(op, i, &record->ops[i]);
+    if (record->file_indices) set_index(op, "file_index", record->file_indices[i]);
+  }
   return json;
 }

@@ -175,6 +175,7 @@ typedef struct ob_record {
   size_t finding_count;
   ob_op_record *ops;
   size_t op_count;
+  const int32_t *file_indices; // per op, if the file lists them out of order; else NULL
   ob_alternative *alternatives;
   size_t alternative_count;
   struct ob_vendor_record *vendors[OB_ROLES]; // or NULL: see vendor.h

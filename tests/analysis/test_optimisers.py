@@ -124,3 +124,10 @@ def test_a_fused_variance_is_a_fault_only_when_it_loses_its_digits(tmp_path, off
     report = diff(model, f"ort,lib={old_ort_library()}", "-i", tmp_path / "x.npy")
     assert [cause for _, cause in faults(report)] == causes
     assert report["verdict"] == ("fault" if causes else "rounding")
+
+
+def test_ops_out_of_order_are_told_by_their_places_in_the_file(tmp_path):
+    model = parse("g (float[4] x) => (float[4] y) { y = Neg (half) half = Abs (x) }")
+    report = diff(save(model, tmp_path), "ort")
+    assert [(op["op"], op["file_index"]) for op in report["ops"]] == [("Abs", 1), ("Neg", 0)]
+    assert "execution order" in report["findings"][-1]["message"]

@@ -146,6 +146,7 @@ static ob_error *read_nodes(ob_onnx_scope *scope, ob_graph *graph) {
   graph->node_count = proto->n_node;
   for (size_t n = 0; n < proto->n_node; n++) {
     sorted[n] = proto->node[order[n]];
+    if ((size_t)order[n] != n) graph->file_indices = order;
     ob_error *error = ob_onnx_read_node(scope, sorted[n], &nodes[n]);
     if (error && scope->depth > 2) return error; // the outermost places say enough
     OB_TRY(ob_error_context(error, "op %d (%s)", order[n], nodes[n].op));
