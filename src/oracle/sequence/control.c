@@ -40,6 +40,7 @@ ob_error *ob_callee_run(ob_call *call, size_t callee, const ob_array *inputs, si
                         ob_arena *arena, ob_array *out_outputs, size_t output_count) {
   const ob_graph *graph = NULL;
   OB_TRY(ob_callee_find(call, callee, &graph));
+  if (!graph) __builtin_unreachable(); // the analyser doubts that a failure is not NULL
   size_t index = (size_t)call->node->callees[callee];
   OB_REQUIRE(graph->input_count == input_count && graph->output_count == output_count,
              "graph %zu has %zu inputs and %zu outputs, where %zu and %zu are needed", index,
@@ -100,7 +101,7 @@ static ob_error *loop(ob_call *call, ob_arena arenas[2]) {
   for (size_t trip = 0;; trip++) {
     ob_arena *arena = &arenas[trip % 2];
     ob_arena_clear(arena);
-    ob_array condition;
+    ob_array condition = {0};
     bool goes_on = false;
     OB_TRY(ob_callee_run(call, 0, values, count, arena, &condition, 1));
     OB_TRY(ob_truth_of(&condition, &goes_on));
