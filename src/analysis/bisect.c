@@ -74,11 +74,7 @@ static ob_error *compute_values(ob_comparison *comparison, ob_sample *sample,
     if (!error) ob_replay_run(comparison, machine, &earlier);
     ob_arena_clear(&earlier.arena);
   }
-  *out_values = ob_machine_values(machine, comparison->graph_index, &sample->arena);
-  for (size_t i = 0; i < comparison->graph->input_count; i++)
-    (*out_values)[comparison->graph->inputs[i]] = sample->inputs[i];
-  for (size_t n = 0; n < comparison->graph->node_count; n++)
-    ob_step_or_zeros(machine, comparison->graph_index, n, *out_values, &sample->arena);
+  *out_values = ob_run_or_zeros(machine, comparison->graph_index, sample->inputs, &sample->arena);
   ob_machine_destroy(machine);
   return error;
 }

@@ -73,3 +73,8 @@ ob_status ob_experiment_judge(const ob_experiment *experiment, const ob_exhibit 
   ob_arena_clear(&arena);
   return status;
 }
+
+ob_status ob_experiment_try(ob_experiment *experiment, ob_arena *arena, ob_exhibit exhibit) {
+  return ob_experiment_run(experiment, arena, &exhibit) ? ob_experiment_judge(experiment, &exhibit)
+                                                        : OB_STATUS_UNCHECKED;
+}

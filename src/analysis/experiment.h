@@ -24,3 +24,6 @@ bool ob_experiment_run(void *experiment, ob_arena *arena, ob_exhibit *exhibit);
 
 // The unit's status on this one exhibit.
 ob_status ob_experiment_judge(const ob_experiment *experiment, const ob_exhibit *exhibit);
+
+// Runs the unit, and judges what it gives. Unchecked if it can't be run.
+ob_status ob_experiment_try(ob_experiment *experiment, ob_arena *arena, ob_exhibit exhibit);

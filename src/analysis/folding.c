@@ -225,18 +225,6 @@ static bool holds(ob_machine *machine, size_t graph, size_t node, const ob_array
   return is_same;
 }
 
-static ob_array *run_sample(const ob_model *model, size_t graph_index, const ob_array *inputs,
-                            ob_arena *arena) {
-  const ob_graph *graph = &model->graphs[graph_index];
-  ob_machine *machine = ob_machine_create(model, NULL);
-  ob_array *values = ob_machine_values(machine, graph_index, arena);
-  for (size_t i = 0; i < graph->input_count; i++) values[graph->inputs[i]] = inputs[i];
-  for (size_t n = 0; n < graph->node_count; n++)
-    ob_step_or_zeros(machine, graph_index, n, values, arena);
-  ob_machine_destroy(machine);
-  return values;
-}
-
 const ob_fold *ob_folds_find(const ob_model *model, size_t graph_index, const ob_array *inputs,
                              ob_arena *arena) {
   const ob_graph *graph = &model->graphs[graph_index];
@@ -245,9 +233,11 @@ const ob_fold *ob_folds_find(const ob_model *model, size_t graph_index, const ob
   if (!has_decoder) return NULL;
 
   ob_arena scratch = {0};
+  ob_machine *stated = ob_machine_create(model, NULL);
   ob_folder folder = {graph, ob_tensor_producers(graph, &scratch),
                       ob_tensor_readers(graph, &scratch),
-                      run_sample(model, graph_index, inputs, &scratch), arena};
+                      ob_run_or_zeros(stated, graph_index, inputs, &scratch), arena};
+  ob_machine_destroy(stated);
   ob_fold *folds = OB_NEW(arena, ob_fold, graph->node_count);
   bool *is_folded = OB_NEW(&scratch, bool, graph->node_count);
   for (size_t n = graph->node_count; n-- > 0;) {

@@ -25,9 +25,7 @@ static ob_status status_alone(const ob_comparison *comparison, ob_side *side, co
   ob_arena arena = {0};
   ob_experiment experiment = ob_experiment_begin(comparison, side, unit);
   ob_exhibit exhibit = ob_experiment_exhibit(&experiment, captured, &arena);
-  ob_status status = ob_experiment_run(&experiment, &arena, &exhibit)
-                         ? ob_experiment_judge(&experiment, &exhibit)
-                         : OB_STATUS_UNCHECKED;
+  ob_status status = ob_experiment_try(&experiment, &arena, exhibit);
   ob_experiment_end(&experiment);
   ob_arena_clear(&arena);
   return status;

@@ -48,6 +48,16 @@ bool ob_step_or_zeros(ob_machine *machine, size_t graph_index, size_t index, ob_
   return false;
 }
 
+ob_array *ob_run_or_zeros(ob_machine *machine, size_t graph_index, const ob_array *inputs,
+                          ob_arena *arena) {
+  const ob_graph *graph = &ob_machine_model(machine)->graphs[graph_index];
+  ob_array *values = ob_machine_values(machine, graph_index, arena);
+  for (size_t i = 0; i < graph->input_count; i++) values[graph->inputs[i]] = inputs[i];
+  for (size_t n = 0; n < graph->node_count; n++)
+    ob_step_or_zeros(machine, graph_index, n, values, arena);
+  return values;
+}
+
 ob_shape *ob_shapes_infer(const ob_model *model, size_t graph_index, const ob_array *inputs,
                           ob_arena *arena, bool **out_foldable) {
   const ob_graph *graph = &model->graphs[graph_index];

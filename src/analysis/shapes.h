@@ -14,5 +14,9 @@ ob_shape *ob_shapes_infer(const ob_model *model, size_t graph, const ob_array *i
 bool ob_step_or_zeros(ob_machine *machine, size_t graph, size_t node, ob_array *values,
                       ob_arena *arena);
 
+// Runs every node so, and gives a value per tensor.
+ob_array *ob_run_or_zeros(ob_machine *machine, size_t graph, const ob_array *inputs,
+                          ob_arena *arena);
+
 // A measure of one run's work that is the same on every machine.
 size_t ob_shapes_cost(const ob_graph *graph, const ob_shape *shapes);

@@ -32,10 +32,7 @@ static ob_status status_with(const ob_comparison *comparison, ob_side *side,
   ob_experiment experiment = ob_experiment_begin(comparison, &variant, &ledger->unit);
   ob_status worst = OB_STATUS_EXACT;
   for (size_t i = 0; i < ledger->exhibits.count && worst <= OB_STATUS_ROUNDING; i++) {
-    ob_exhibit exhibit = ledger->exhibits.items[i];
-    ob_status status = ob_experiment_run(&experiment, &arena, &exhibit)
-                           ? ob_experiment_judge(&experiment, &exhibit)
-                           : OB_STATUS_UNCHECKED;
+    ob_status status = ob_experiment_try(&experiment, &arena, ledger->exhibits.items[i]);
     if (status > worst) worst = status;
   }
   ob_experiment_end(&experiment);

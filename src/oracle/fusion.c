@@ -25,17 +25,21 @@ static bool is_square(const ob_node *node, const ob_array *values) {
          ob_array_real(&values[other], 0) == 2;
 }
 
+const ob_node *ob_squared_difference_behind(const ob_graph *graph, const int32_t *producers,
+                                            const ob_array *values, const ob_node *node) {
+  const ob_node *source = source_of(graph, producers, node, 0);
+  if (is_kind(source, "squared_difference")) return source;
+  const ob_node *difference =
+      is_square(source, values) ? source_of(graph, producers, source, 0) : NULL;
+  return is_kind(difference, "sub") ? difference : NULL;
+}
+
 // A normalisation that is spelt out op by op gets the variance of a normalisation kernel.
 static void allow_variance_shortcut(const ob_graph *graph, const int32_t *producers,
                                     const ob_array *values, ob_call *call) {
   ob_result *result = &call->outputs[0];
-
-  const ob_node *difference = source_of(graph, producers, call->node, 0);
-  if (!is_kind(difference, "squared_difference")) {
-    difference = is_square(difference, values) ? source_of(graph, producers, difference, 0) : NULL;
-    if (!is_kind(difference, "sub")) return;
-  }
-  if (!is_kind(source_of(graph, producers, difference, 1), "mean")) return;
+  const ob_node *difference = ob_squared_difference_behind(graph, producers, values, call->node);
+  if (!difference || !is_kind(source_of(graph, producers, difference, 1), "mean")) return;
   const ob_array *means = &values[ob_operand_tensor(difference, 1)];
   size_t count = ob_array_count(&result->array);
   if (!means->data || !ob_dtype_is_float(means->dtype) || ob_array_count(means) != count) return;

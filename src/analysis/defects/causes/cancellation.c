@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "analysis/defects/causes/causes.h"
+#include "oracle/fusion.h"
 
 static double rounded(const ob_site *site, double value) {
   return ob_float_round(site->guess->format ? site->guess->format : &ob_fp32, value);
@@ -62,32 +63,17 @@ static bool divide_powers(ob_site *site, const ob_guess *guess) {
   return true;
 }
 
-static bool is_square(const ob_site *site, const ob_node *node) {
-  int32_t other = ob_operand_tensor(node, 1);
-  if (strcmp(node->kind, "mul") == 0) return other == ob_operand_tensor(node, 0);
-  if (strcmp(node->kind, "pow") != 0 || other == OB_ABSENT)
-    return strcmp(node->kind, "square") == 0;
-  const ob_array *exponent = &site->values[other];
-  return exponent->data && ob_array_count(exponent) == 1 && ob_array_real(exponent, 0) == 2;
-}
-
 // The tensor whose variance a `mean` takes, if it averages the square of a difference.
 static const ob_array *varying_tensor(const ob_site *site) {
   const ob_graph *graph = &ob_machine_model(site->machine)->graphs[site->graph];
-  const int32_t *producers = ob_tensor_producers(graph, site->arena);
-  int32_t tensor = site->node.inputs[0];
-  if (tensor == OB_ABSENT || site->inputs[0].quant.count) return NULL;
-  for (int steps = 0; steps < 2 && producers[tensor] != OB_ABSENT; steps++) {
-    const ob_node *node = &graph->nodes[producers[tensor]];
-    if ((tensor = ob_operand_tensor(node, 0)) == OB_ABSENT) return NULL;
-    if (strcmp(node->kind, steps ? "sub" : "squared_difference") == 0) {
-      const ob_array *values = &site->values[tensor];
-      return values->data && ob_shape_equal(&values->shape, &site->inputs[0].array.shape) ? values
-                                                                                          : NULL;
-    }
-    if (!is_square(site, node)) return NULL;
-  }
-  return NULL;
+  if (site->inputs[0].quant.count) return NULL;
+  const ob_node *difference = ob_squared_difference_behind(
+      graph, ob_tensor_producers(graph, site->arena), site->values, &site->node);
+  int32_t tensor = difference ? ob_operand_tensor(difference, 0) : OB_ABSENT;
+  if (tensor == OB_ABSENT) return NULL;
+  const ob_array *values = &site->values[tensor];
+  return values->data && ob_shape_equal(&values->shape, &site->inputs[0].array.shape) ? values
+                                                                                      : NULL;
 }
 
 // The digits that are left depend on the order of the sums.
