@@ -142,6 +142,11 @@ static ob_error *run_backends(const ob_options *options, int *out_status) {
 }
 
 const ob_command ob_command_backends = {
-    "backends",   "[@ssh://HOST | @adb]", "list the runtimes found, and how to install the others",
-    run_backends, OB_TAKES_OUTPUT,        .max_operands = 1,
+    "backends",
+    "[@ssh://HOST | @adb]",
+    "list the runtimes found, and how to install the others",
+    run_backends,
+    OB_TAKES_OUTPUT,
+    .max_operands = 1,
+    .examples = {{"see what runs here", ""}, {"see what runs on a board", "@ssh://root@board"}},
 };

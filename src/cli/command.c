@@ -6,7 +6,13 @@
 #include "base/file.h"
 
 bool ob_command_prints_text(const ob_options *options) {
-  return !options->json || strcmp(options->json, "-") != 0;
+  return !options->is_stdout_taken;
+}
+
+ob_error *ob_command_write(const char *path, const ob_buffer *content) {
+  if (strcmp(path, "-") != 0) return ob_file_write(path, content->data, content->size);
+  if (content->size) fwrite(content->data, 1, content->size, stdout);
+  return NULL;
 }
 
 static int append_json(const char *text, size_t size, void *buffer) {
@@ -20,10 +26,7 @@ ob_error *ob_command_write_json(const ob_options *options, json_t *json) {
     ob_buffer text = {0};
     json_dump_callback(json, append_json, &text, JSON_INDENT(1) | JSON_REAL_PRECISION(9));
     ob_buffer_printf(&text, "\n");
-    if (ob_command_prints_text(options))
-      error = ob_file_write(options->json, text.data, text.size);
-    else
-      fputs(ob_buffer_text(&text), stdout);
+    error = ob_command_write(options->json, &text);
     ob_buffer_clear(&text);
   }
   json_decref(json);

@@ -8,12 +8,14 @@ enum { OB_EXIT_PASS = 0, OB_EXIT_FAIL = 1, OB_EXIT_ERROR = 2, OB_EXIT_INCONCLUSI
 
 // Groups of the options that several commands take, as bits; options.c has their rows.
 enum {
-  OB_TAKES_ON = 1 << 0,      // --on
-  OB_TAKES_REF = 1 << 1,     // --ref, --ref-launcher, --max-judged
-  OB_TAKES_SAMPLES = 1 << 2, // -i, --samples, --seed, and those for images
-  OB_TAKES_ENTRY = 1 << 3,   // --signature, --shape
-  OB_TAKES_RUNTIME = 1 << 4, // --threads, --timeout, --launcher
-  OB_TAKES_OUTPUT = 1 << 5,  // --json, -v
+  OB_TAKES_ON = 1 << 0,        // --on
+  OB_TAKES_REF = 1 << 1,       // --ref, --ref-launcher, --max-judged
+  OB_TAKES_SAMPLES = 1 << 2,   // -i, --samples, --seed, and those for images
+  OB_TAKES_ENTRY = 1 << 3,     // --signature, --shape
+  OB_TAKES_RUNTIME = 1 << 4,   // --threads, --timeout, --launcher
+  OB_TAKES_OUTPUT = 1 << 5,    // --json, -v
+  OB_TAKES_REPORTS = 1 << 6,   // --html, --html-no-tensors, --junit
+  OB_TAKES_NODE_DATA = 1 << 7, // --node-data
 };
 
 typedef struct ob_options {
@@ -26,7 +28,10 @@ typedef struct ob_options {
   const char *ref;
   const char *launcher, *ref_launcher;
   const char *signature;
-  const char *json; // a path, "-" for stdout (and then nothing else goes there), or NULL
+  // Each is a path, "-" for stdout (and then nothing else goes there), or NULL.
+  const char *json, *html, *junit, *node_data;
+  bool html_no_tensors;
+  bool is_stdout_taken; // by one of the outputs
   ob_sample_options samples;
   size_t threads; // 0 if not given
   double timeout;
@@ -39,7 +44,8 @@ typedef enum ob_option_type {
   OB_OPTION_FLAG,     // bool
   OB_OPTION_TEXT,     // const char *, NULL by default; if it names a file, nothing overwrites that
   OB_OPTION_LIST,     // the same, repeatable: const char *const *, and then a size_t count
-  OB_OPTION_OUTPUT,   // const char *, NULL by default: a path that the command writes
+  OB_OPTION_OUTPUT,   // const char *, NULL by default: a file that the command writes
+  OB_OPTION_FOLDER,   // the same, for a folder that it makes
   OB_OPTION_COUNT,    // size_t
   OB_OPTION_POSITIVE, // size_t, above 0
   OB_OPTION_SEED,     // uint64_t
@@ -55,6 +61,13 @@ typedef struct ob_option {
   const char *help;
 } ob_option;
 
+typedef struct ob_example {
+  const char *purpose;
+  const char *words; // what follows the command's name
+} ob_example;
+
+enum { OB_MAX_EXAMPLES = 4 };
+
 // Each command's file defines one, and main.c lists it.
 typedef struct ob_command {
   const char *name;
@@ -69,6 +82,7 @@ typedef struct ob_command {
   size_t option_count;
   const void *defaults; // the struct that the fields of `options` lie in
   size_t defaults_size;
+  ob_example examples[OB_MAX_EXAMPLES];
 } ob_command;
 
 #define OB_OWN_OPTIONS(rows, values)                                                               \
@@ -77,6 +91,9 @@ typedef struct ob_command {
 
 // Whether stdout is free for text.
 bool ob_command_prints_text(const ob_options *options);
+
+// Writes one output to `path`, whole or not at all, or to stdout if that is "-".
+OB_MUST_USE ob_error *ob_command_write(const char *path, const ob_buffer *content);
 
 // Writes `json` where --json says, if it was given, and releases it.
 OB_MUST_USE ob_error *ob_command_write_json(const ob_options *options, json_t *json);

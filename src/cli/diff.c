@@ -66,9 +66,16 @@ const ob_command ob_command_diff = {
     "find the op where two backends part, and why",
     run_diff,
     OB_TAKES_ON | OB_TAKES_REF | OB_TAKES_SAMPLES | OB_TAKES_ENTRY | OB_TAKES_RUNTIME |
-        OB_TAKES_OUTPUT,
+        OB_TAKES_OUTPUT | OB_TAKES_REPORTS | OB_TAKES_NODE_DATA,
     .min_operands = 1,
     .max_operands = 1,
     .needs = "a model file",
     OB_OWN_OPTIONS(own_options, defaults),
+    .examples = {{"check a runtime against the built-in oracle",
+                  "model.tflite --on litert:xnnpack"},
+                 {"compare two runtimes on your own samples, and write a page",
+                  "model.tflite --on litert:xnnpack --ref tflm -i samples.npy --html report.html"},
+                 {"check a board's NPU over ssh",
+                  "model.tflite --on litert:external,delegate=libvx_delegate.so@ssh://root@board"},
+                 {"judge the tensors that a vendor's tool dumped", "model.onnx --on dump:layers/"}},
 };

@@ -57,6 +57,11 @@ static ob_error *run_explain(const ob_options *options, int *out_status) {
 }
 
 const ob_command ob_command_explain = {
-    "explain",   "[CAUSE]",       "say what a cause is, how it is proven, and what to do",
-    run_explain, OB_TAKES_OUTPUT, .max_operands = 1,
+    "explain",
+    "[CAUSE]",
+    "say what a cause is, how it is proven, and what to do",
+    run_explain,
+    OB_TAKES_OUTPUT,
+    .max_operands = 1,
+    .examples = {{"list the causes", ""}, {"read about one", "signedness"}},
 };

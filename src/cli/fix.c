@@ -1,10 +1,8 @@
 #include "analysis/fix/fix.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
 #include "cli/diff_options.h"
-#include "cli/outputs.h"
 
 typedef struct fix_options {
   const char *output;
@@ -24,17 +22,9 @@ static ob_error *check_usage(const ob_options *options, const char *path) {
   if (!options->on)
     return ob_error_hint(ob_fail(OB_ERROR_USAGE, "fix needs the backend that gets the model wrong"),
                          "add --on BACKEND; opblame backends lists them");
-  struct stat status;
-  if (!path || !*path || strcmp(path, "-") == 0 ||
-      (stat(path, &status) == 0 && S_ISDIR(status.st_mode)))
+  if (!path || strcmp(path, "-") == 0)
     return ob_error_hint(ob_fail(OB_ERROR_USAGE, "fix needs a file to write"),
                          "add -o NEW_MODEL, with the name of a file");
-  OB_TRY(ob_outputs_differ(options->json, path, options->arena));
-  const char *outputs[] = {path, options->json};
-  for (size_t i = 0; i < OB_COUNT(outputs); i++) {
-    OB_TRY(ob_spare_sources(options, &options->on, 1, outputs[i]));
-    OB_TRY(ob_output_check_folder(outputs[i], options->arena));
-  }
   return NULL;
 }
 
@@ -59,4 +49,6 @@ const ob_command ob_command_fix = {
     .max_operands = 1,
     .needs = "a model file",
     OB_OWN_OPTIONS(own_options, defaults),
+    .examples = {{"work around a GPU delegate's fault",
+                  "model.tflite --on litert:gpu -o fixed.tflite"}},
 };

@@ -325,4 +325,6 @@ const ob_command ob_command_inspect = {
     .min_operands = 1,
     .max_operands = 1,
     .needs = "a model file",
+    .examples = {{"list inputs, outputs and ops", "model.tflite"},
+                 {"the same for a script", "model.onnx --json -"}},
 };

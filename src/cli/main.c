@@ -37,11 +37,16 @@ static ob_error *run_command(const ob_command *chosen, int argc, char **argv, ob
                              int *out_status) {
   ob_options options = {arena};
   bool wants_help = false;
-  OB_TRY(ob_error_hint(ob_options_parse(chosen, argc, argv, &options, &wants_help),
-                       "see opblame %s --help", chosen->name));
+  ob_error *misuse = ob_options_parse(chosen, argc, argv, &options, &wants_help);
+  if (misuse)
+    return misuse->hint ? misuse : ob_error_hint(misuse, "see opblame %s --help", chosen->name);
   if (wants_help) {
     printf("usage: opblame %s %s\n%s\n\n", chosen->name, chosen->usage, chosen->summary);
     ob_options_print_help(stdout, chosen, &options);
+    puts("\nexamples");
+    for (const ob_example *at = chosen->examples;
+         at < chosen->examples + OB_MAX_EXAMPLES && at->words; at++)
+      printf("  # %s\n  opblame %s %s\n", at->purpose, chosen->name, at->words);
     return NULL;
   }
   ob_parallel_start(options.threads);

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "backend/backend.h"
-#include "base/file.h"
+#include "cli/outputs.h"
 
 enum { MAX_THREADS = 1024, FIRST_SLOT_CODE = 256 };
 
@@ -48,6 +48,14 @@ static const struct {
                         "the longest wait for one answer of a runtime (300)"}},
     {OB_TAKES_OUTPUT, {"json", 0, OB_OPTION_OUTPUT, FIELD(json), "PATH",
                        "write the report as JSON; - is stdout"}},
+    {OB_TAKES_REPORTS, {"html", 0, OB_OPTION_OUTPUT, FIELD(html), "PATH",
+                        "write the report as one offline page; it holds tensor data"}},
+    {OB_TAKES_REPORTS, {"html-no-tensors", 0, OB_OPTION_FLAG, FIELD(html_no_tensors), NULL,
+                        "leave tensor data and samples' pictures out of the page"}},
+    {OB_TAKES_REPORTS, {"junit", 0, OB_OPTION_OUTPUT, FIELD(junit), "PATH",
+                        "write the result as JUnit XML, for CI"}},
+    {OB_TAKES_NODE_DATA, {"node-data", 0, OB_OPTION_OUTPUT, FIELD(node_data), "PATH",
+                          "write each op's result as node data for Model Explorer"}},
     {OB_TAKES_OUTPUT, {"verbose", 'v', OB_OPTION_FLAG, FIELD(verbose), NULL,
                        "list every op, and show what runtimes print"}},
 };
@@ -103,7 +111,8 @@ static ob_error *store(const slot *place, const char *value, int argc, ob_arena 
   const ob_option *option = place->option;
   if (option->type == OB_OPTION_FLAG) {
     *(bool *)place->field = true;
-  } else if (option->type == OB_OPTION_TEXT || option->type == OB_OPTION_OUTPUT) {
+  } else if (option->type == OB_OPTION_TEXT || option->type == OB_OPTION_OUTPUT ||
+             option->type == OB_OPTION_FOLDER) {
     const char **text = place->field;
     if (*text) return ob_fail(OB_ERROR_USAGE, "--%s is given twice", option->name);
     *text = value;
@@ -118,44 +127,33 @@ static ob_error *store(const slot *place, const char *value, int argc, ob_arena 
   return NULL;
 }
 
-// As itself, or as a part of it, as in NAME=PATH and dump:PATH,map=PATH.
-static bool names_file(const char *word, const char *path) {
-  char *text = ob_format("%s", word);
-  bool is_named = false;
-  for (char *start = text; *start && !is_named; start++) {
-    if (start > text && !strchr("=:", start[-1])) continue;
-    is_named = ob_file_is_same(path, start);
-    for (char *end = start; !is_named && (end = strpbrk(end, ",@")); end++) {
-      char separator = *end;
-      *end = '\0';
-      is_named = ob_file_is_same(path, start);
-      *end = separator;
-    }
-  }
-  free(text);
-  return is_named;
+// A folder that happens to be called like a backend is not read.
+static ob_source_word source_word(const ob_option *option, const char *value) {
+  return (ob_source_word){value, strstr(option->placeholder, "PATH") ||
+                                     strstr(option->placeholder, "FOLDER") ||
+                                     strncmp(value, "dump:", 5) == 0};
 }
 
-static bool is_source(const slot *slots, const ob_options *options, const char *path) {
+static ob_error *check_outputs(const slot *slots, int argc, ob_options *options) {
+  if (options->html_no_tensors && !options->html)
+    return ob_fail(OB_ERROR_USAGE, "--html-no-tensors goes with --html PATH");
+  ob_output *outputs = OB_NEW(options->arena, ob_output, (size_t)argc);
+  ob_source_word *words = OB_NEW(options->arena, ob_source_word, (size_t)argc);
+  size_t output_count = 0, word_count = 0;
   for (size_t i = 0; i < options->operand_count; i++)
-    if (ob_file_is_same(path, options->operands[i])) return true;
+    words[word_count++] = (ob_source_word){options->operands[i], true};
   for (const slot *place = slots; place->option; place++) {
+    ob_option_type type = place->option->type;
     const char **text = place->field, ***items = place->field;
-    if (place->option->type == OB_OPTION_TEXT && *text && names_file(*text, path)) return true;
-    for (size_t i = 0; place->option->type == OB_OPTION_LIST && i < *(size_t *)(items + 1); i++)
-      if (names_file((*items)[i], path)) return true;
+    if (type == OB_OPTION_TEXT && *text) words[word_count++] = source_word(place->option, *text);
+    for (size_t i = 0; type == OB_OPTION_LIST && i < *(size_t *)(items + 1); i++)
+      words[word_count++] = source_word(place->option, (*items)[i]);
+    if ((type == OB_OPTION_OUTPUT || type == OB_OPTION_FOLDER) && *text)
+      outputs[output_count++] = (ob_output){place->option->name, *text, type == OB_OPTION_FOLDER};
   }
-  return false;
-}
-
-static ob_error *check_outputs(const slot *slots, const ob_options *options) {
-  for (const slot *place = slots; place->option; place++) {
-    const char *path = place->option->type == OB_OPTION_OUTPUT ? *(char **)place->field : NULL;
-    if (path && strcmp(path, "-") != 0 && is_source(slots, options, path))
-      return ob_fail(OB_ERROR_USAGE, "--%s would overwrite %s, which this command reads",
-                     place->option->name, path);
-  }
-  return NULL;
+  for (size_t i = 0; i < output_count; i++)
+    options->is_stdout_taken |= ob_output_is_stdout(&outputs[i]);
+  return ob_outputs_check(outputs, output_count, words, word_count, options->arena);
 }
 
 // Puts the launcher into each backend that the option of this name gives.
@@ -230,7 +228,7 @@ ob_error *ob_options_parse(const ob_command *command, int argc, char **argv, ob_
   OB_TRY(take_operands(command, argv + optind, (size_t)(argc - optind), options));
   if (options->threads > MAX_THREADS)
     return ob_fail(OB_ERROR_USAGE, "--threads is past the limit of %d", MAX_THREADS);
-  OB_TRY(check_outputs(slots, options));
+  OB_TRY(check_outputs(slots, argc, options));
   OB_TRY(apply_launcher(slots, "on", options->launcher, options->arena));
   return apply_launcher(slots, "ref", options->ref_launcher, options->arena);
 }

@@ -1,14 +1,23 @@
 #include "cli/outputs.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <fts.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
 
-static bool holds(const char *folder, const char *path) {
-  FTS *walk = fts_open((char *[]){(char *)folder, NULL}, FTS_LOGICAL | FTS_NOCHDIR, NULL);
+bool ob_output_is_stdout(const ob_output *output) {
+  return !output->is_folder && strcmp(output->path, "-") == 0;
+}
+
+static bool holds(const char *source, bool may_be_folder, const char *path) {
+  if (ob_file_is_same(source, path)) return true;
+  // No folder's pages or XML are read, so an earlier run's report there may be replaced.
+  if (!may_be_folder || !*source || fnmatch("*.@(html|xml)", path, FNM_EXTMATCH) == 0) return false;
+  FTS *walk = fts_open((char *[]){(char *)source, NULL}, FTS_LOGICAL | FTS_NOCHDIR, NULL);
   bool is_inside = false;
   for (const FTSENT *entry; walk && !is_inside && (entry = fts_read(walk));)
     is_inside = entry->fts_info == FTS_F && ob_file_is_same(entry->fts_path, path);
@@ -16,48 +25,78 @@ static bool holds(const char *folder, const char *path) {
   return is_inside;
 }
 
-// As a program or as an option's value, such as lib=PATH.
-static bool is_named_in(const char *backend, const char *path, ob_arena *arena) {
-  for (const char *at = strpbrk(backend, ":="); at; at = strpbrk(at + 1, ":="))
-    if (ob_file_is_same(path, ob_arena_format(arena, "%.*s", (int)strcspn(at + 1, ",@"), at + 1)))
-      return true;
-  return false;
+static bool names_file(ob_source_word word, const char *path, ob_arena *arena) {
+  char *text = ob_arena_format(arena, "%s", word.text);
+  bool is_named = false;
+  for (char *start = text; *start && !is_named; start++) {
+    if (start > text && !strchr("=:", start[-1])) continue;
+    is_named = holds(start, word.may_be_folder, path);
+    for (char *end = start; !is_named && (end = strpbrk(end, ",@")); end++) {
+      char separator = *end;
+      *end = '\0';
+      is_named = holds(start, word.may_be_folder, path);
+      *end = separator;
+    }
+  }
+  return is_named;
 }
 
-ob_error *ob_spare_sources(const ob_options *options, const char *const *words, size_t word_count,
-                           const char *path) {
-  if (!path || strcmp(path, "-") == 0 || access(path, F_OK) != 0) return NULL;
-  bool is_source = false;
-  for (size_t i = 0; i < options->samples.input_count; i++) {
-    const char *input = options->samples.inputs[i], *named = strchr(input, '=');
-    is_source |= holds(input, path) || (named && holds(named + 1, path));
-  }
-  for (size_t i = 0; i < options->operand_count; i++)
-    is_source |= holds(options->operands[i], path);
+static ob_error *spare_sources(const ob_output *output, const ob_source_word *words,
+                               size_t word_count, ob_arena *arena) {
+  if (access(output->path, F_OK) != 0) return NULL;
   for (size_t i = 0; i < word_count; i++)
-    is_source |= holds(words[i], path) || is_named_in(words[i], path, options->arena);
-  if (!is_source) return NULL;
-  return ob_error_hint(
-      ob_fail(OB_ERROR_USAGE, "that would overwrite %s, which this command reads", path),
-      "write it elsewhere");
+    if (names_file(words[i], output->path, arena))
+      return ob_error_hint(ob_fail(OB_ERROR_USAGE,
+                                   "--%s would overwrite %s, which this command reads",
+                                   output->option, output->path),
+                           "write it elsewhere");
+  return NULL;
 }
 
 static const char *folder_of(const char *path, ob_arena *arena) {
   return ob_arena_format(arena, "%.*s.", (int)(basename(path) - path), path);
 }
 
-ob_error *ob_output_check_folder(const char *path, ob_arena *arena) {
-  if (!path || strcmp(path, "-") == 0 || access(path, W_OK) == 0 ||
-      access(folder_of(path, arena), W_OK) == 0)
-    return NULL;
+static ob_error *check_writable(const ob_output *output, ob_arena *arena) {
+  const char *path = output->path;
+  struct stat status;
+  if (!*path || (stat(path, &status) == 0 && S_ISDIR(status.st_mode)))
+    return ob_error_hint(ob_fail(OB_ERROR_USAGE, "--%s needs a file to write, not '%s': it is %s",
+                                 output->option, path, *path ? "a folder" : "empty"),
+                         "give the name of a file");
+  if (access(path, W_OK) == 0 || access(folder_of(path, arena), W_OK) == 0) return NULL;
   return ob_error_hint(ob_fail(OB_ERROR_IO, "can't write %s: %s", path, strerror(errno)),
                        "check the path");
 }
 
-ob_error *ob_outputs_differ(const char *first, const char *second, ob_arena *arena) {
-  if (!first || !second || strcmp(basename(first), basename(second)) != 0 ||
-      !ob_file_is_same(folder_of(first, arena), folder_of(second, arena)))
-    return NULL;
-  return ob_error_hint(ob_fail(OB_ERROR_USAGE, "two outputs would both go to %s", first),
-                       "give each its own path");
+static bool is_one_place(const ob_output *first, const ob_output *second, ob_arena *arena) {
+  if (ob_output_is_stdout(first) || ob_output_is_stdout(second))
+    return ob_output_is_stdout(first) && ob_output_is_stdout(second);
+  return ob_file_is_same(first->path, second->path) ||
+         (strcmp(basename(first->path), basename(second->path)) == 0 &&
+          ob_file_is_same(folder_of(first->path, arena), folder_of(second->path, arena)));
+}
+
+static bool lies_in(const ob_output *file, const ob_output *folder) {
+  size_t length = strlen(folder->path);
+  return folder->is_folder && length && strncmp(file->path, folder->path, length) == 0 &&
+         (folder->path[length - 1] == '/' || file->path[length] == '/');
+}
+
+ob_error *ob_outputs_check(const ob_output *outputs, size_t count, const ob_source_word *words,
+                           size_t word_count, ob_arena *arena) {
+  for (const ob_output *output = outputs; output < outputs + count; output++) {
+    bool is_made_later = output->is_folder;
+    for (const ob_output *other = outputs; other < outputs + count; other++) {
+      is_made_later |= lies_in(output, other);
+      if (other < output && is_one_place(other, output, arena))
+        return ob_error_hint(ob_fail(OB_ERROR_USAGE, "--%s and --%s would both go to %s",
+                                     other->option, output->option, output->path),
+                             "give each its own path");
+    }
+    if (ob_output_is_stdout(output)) continue;
+    OB_TRY(spare_sources(output, words, word_count, arena));
+    if (!is_made_later) OB_TRY(check_writable(output, arena));
+  }
+  return NULL;
 }

@@ -1,15 +1,24 @@
-// Keeps outputs off the files that a command reads without their being a word of its command line.
+// The guard on every command's outputs. It runs when the options are parsed, ahead of long work.
 #pragma once
 
-#include "cli/command.h"
+#include "base/memory.h"
 
-// Fails if `path` is in a folder of inputs or operands, or is named by one of `words`, which are
-// backends or folders. `path` may be NULL.
-OB_MUST_USE ob_error *ob_spare_sources(const ob_options *options, const char *const *words,
-                                       size_t word_count, const char *path);
+typedef struct ob_output {
+  const char *option, *path;
+  bool is_folder; // the command makes it, and checks it itself
+} ob_output;
 
-// Fails if the folder of `path` can't be written, ahead of long work. `path` may be NULL.
-OB_MUST_USE ob_error *ob_output_check_folder(const char *path, ob_arena *arena);
+// A word of the command line. It may name what is read, as a whole or as a part of it, as in
+// NAME=PATH and dump:PATH,map=PATH.
+typedef struct ob_source_word {
+  const char *text;
+  bool may_be_folder;
+} ob_source_word;
 
-// Fails if two outputs are one file, or both stdout. Either may be NULL.
-OB_MUST_USE ob_error *ob_outputs_differ(const char *first, const char *second, ob_arena *arena);
+bool ob_output_is_stdout(const ob_output *output);
+
+// Fails if an output can't be written, if two are one file or both stdout, or if one would replace
+// a file that `words` name.
+OB_MUST_USE ob_error *ob_outputs_check(const ob_output *outputs, size_t count,
+                                       const ob_source_word *words, size_t word_count,
+                                       ob_arena *arena);

@@ -104,7 +104,11 @@ const ob_command ob_command_place = {
     "MODEL --on BACKEND | MODEL --rules RULES | [MODEL] --log FILE",
     "say what runs on an accelerator, and why not the rest",
     run_place,
-    OB_TAKES_ON | OB_TAKES_ENTRY | OB_TAKES_RUNTIME | OB_TAKES_OUTPUT,
+    OB_TAKES_ON | OB_TAKES_ENTRY | OB_TAKES_RUNTIME | OB_TAKES_OUTPUT | OB_TAKES_REPORTS |
+        OB_TAKES_NODE_DATA,
     .max_operands = 1,
     OB_OWN_OPTIONS(own_options, defaults),
+    .examples = {{"ask a runtime", "model.tflite --on litert:xnnpack"},
+                 {"predict it without a device", "model.tflite --rules nnapi:29"},
+                 {"read a phone's log", "model.tflite --log logcat.txt"}},
 };

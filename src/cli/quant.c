@@ -47,9 +47,14 @@ const ob_command ob_command_quant = {
     "FLOAT_MODEL QUANT_MODEL",
     "find where quantisation loses accuracy, and what would restore it",
     run_quant,
-    OB_TAKES_SAMPLES | OB_TAKES_ENTRY | OB_TAKES_RUNTIME | OB_TAKES_OUTPUT,
+    OB_TAKES_SAMPLES | OB_TAKES_ENTRY | OB_TAKES_RUNTIME | OB_TAKES_OUTPUT | OB_TAKES_REPORTS |
+        OB_TAKES_NODE_DATA,
     .min_operands = 2,
     .max_operands = 2,
     .needs = "a float model and its quantised form",
     OB_OWN_OPTIONS(own_options, defaults),
+    .examples = {{"see what quantisation costs on your own samples",
+                  "float.tflite int8.tflite -i samples.npy"},
+                 {"with labelled pictures, and write a page",
+                  "float.tflite int8.tflite -i photos/ --labels labels.txt --html quant.html"}},
 };

@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 #include "cli/diff_options.h"
-#include "cli/outputs.h"
 #include "report/terminal.h"
 
 typedef struct record_options {
@@ -22,15 +21,13 @@ static ob_error *check_usage(const ob_options *options, const char *path) {
   if (!options->on)
     return ob_error_hint(ob_fail(OB_ERROR_USAGE, "record needs a backend"),
                          "add --on BACKEND; opblame backends lists them");
-  if (!path || !*path || strcmp(path, "-") == 0)
+  if (!path || strcmp(path, "-") == 0)
     return ob_error_hint(ob_fail(OB_ERROR_USAGE, "record needs a file to write"),
                          "add -o TRACE.npz");
   if (strncmp(options->on, "dump:", 5) == 0)
     return ob_error_hint(ob_fail(OB_ERROR_USAGE, "a dump is recorded already"),
                          "give it to opblame diff, or name a backend that runs the model");
-  OB_TRY(ob_outputs_differ(options->json, path, options->arena));
-  OB_TRY(ob_spare_sources(options, &options->on, 1, options->json));
-  return ob_spare_sources(options, &options->on, 1, path);
+  return NULL;
 }
 
 static void print_result(const ob_options *options, const char *path, const ob_record *record,
@@ -80,4 +77,6 @@ const ob_command ob_command_record = {
     .max_operands = 1,
     .needs = "a model file",
     OB_OWN_OPTIONS(own_options, defaults),
+    .examples = {{"capture a runtime's tensors; diff reads them with --on dump:trace.npz",
+                  "model.tflite --on litert:xnnpack -i samples.npy -o trace.npz"}},
 };

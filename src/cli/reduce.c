@@ -21,7 +21,7 @@ typedef struct wishes {
 static const wishes no_wishes = {0};
 
 static const ob_option reduce_options[] = {
-    {"output", 'o', OB_OPTION_OUTPUT, offsetof(wishes, folder), "DIR",
+    {"output", 'o', OB_OPTION_FOLDER, offsetof(wishes, folder), "DIR",
      "a new or empty folder for the case"},
     {"finding", 0, OB_OPTION_POSITIVE, offsetof(wishes, finding), "N",
      "diff's Nth finding, from 1 (the first fault)"},
@@ -164,4 +164,7 @@ const ob_command ob_command_reduce = {
     .max_operands = 1,
     .needs = "a model file",
     OB_OWN_OPTIONS(reduce_options, no_wishes),
+    .examples = {{"make a case to send to the vendor", "model.tflite --on litert:gpu -o case"},
+                 {"for diff's second finding, in five minutes",
+                  "model.tflite --on litert:gpu -o case --finding 2 --budget 300"}},
 };

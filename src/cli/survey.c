@@ -1,11 +1,7 @@
 #include "analysis/survey/survey.h"
 
-#include <string.h>
-
 #include "backend/backend.h"
-#include "base/file.h"
 #include "cli/diff_options.h"
-#include "cli/outputs.h"
 
 enum { MAX_RUNS = 1000000 };
 
@@ -46,13 +42,7 @@ static ob_error *check_usage(const ob_options *options, const survey_options *ow
   if (own->runs > MAX_RUNS || own->warmup > MAX_RUNS)
     return ob_fail(OB_ERROR_USAGE, "--runs or --warmup is past the limit of %d", MAX_RUNS);
   if (options->ref) OB_TRY(ob_backend_parse(options->arena, options->ref, &(ob_backend_spec){0}));
-  const char *outputs[] = {options->json, own->csv};
-  for (size_t i = 0; i < OB_COUNT(outputs); i++) {
-    OB_TRY(ob_spare_sources(options, own->backends, own->backend_count, outputs[i]));
-    OB_TRY(ob_spare_sources(options, own->logs, own->log_count, outputs[i]));
-    OB_TRY(ob_output_check_folder(outputs[i], options->arena));
-  }
-  return ob_outputs_differ(options->json, own->csv, options->arena);
+  return NULL;
 }
 
 static ob_error *gather(const ob_options *options, const survey_options *own,
@@ -88,11 +78,7 @@ static int exit_status(const ob_survey_table *survey) {
 static ob_error *write_csv(const char *path, const ob_survey_table *survey) {
   ob_buffer text = {0};
   ob_survey_csv(survey, &text);
-  ob_error *error = NULL;
-  if (strcmp(path, "-") == 0)
-    fputs(ob_buffer_text(&text), stdout);
-  else
-    error = ob_file_write(path, text.data, text.size);
+  ob_error *error = ob_command_write(path, &text);
   ob_buffer_clear(&text);
   return error;
 }
@@ -102,8 +88,7 @@ static ob_error *run_survey(const ob_options *options, int *out_status) {
   OB_TRY(check_usage(options, own));
   ob_survey_table survey;
   OB_TRY(gather(options, own, &survey));
-  if (ob_command_prints_text(options) && !(own->csv && strcmp(own->csv, "-") == 0))
-    ob_survey_print(stdout, &survey);
+  if (ob_command_prints_text(options)) ob_survey_print(stdout, &survey);
   OB_TRY(ob_command_write_json(options, ob_survey_json(&survey)));
   if (own->csv) OB_TRY(write_csv(own->csv, &survey));
   *out_status = exit_status(&survey);
@@ -116,7 +101,12 @@ const ob_command ob_command_survey = {
     "MODEL... --on BACKEND --on ... | --logs FOLDER",
     "pick the fastest correct backend for each device and model",
     run_survey,
-    OB_TAKES_REF | OB_TAKES_SAMPLES | OB_TAKES_ENTRY | OB_TAKES_RUNTIME | OB_TAKES_OUTPUT,
+    OB_TAKES_REF | OB_TAKES_SAMPLES | OB_TAKES_ENTRY | OB_TAKES_RUNTIME | OB_TAKES_OUTPUT |
+        OB_TAKES_REPORTS,
     .max_operands = SIZE_MAX,
     OB_OWN_OPTIONS(own_options, defaults),
+    .examples = {{"compare backends here", "model.tflite --on litert:cpu --on litert:xnnpack"},
+                 {"compare a phone's, and write a table",
+                  "model.tflite --on litert:xnnpack@adb --on litert:gpu@adb --csv phone.csv"},
+                 {"compare the logs of many devices", "--logs logs/"}},
 };
