@@ -14,9 +14,7 @@ all:
 
 demo: all
 	@tools/setup.sh demo
-	$(VENV)/python tools/demo_model.py build/demo
-	OPBLAME_PYTHON=$(VENV)/python build/opblame diff build/demo/spirals_int8.tflite \
-	  --on litert:xnnpack --ref tflm -i build/demo/points.npy
+	@$(VENV)/python tools/demo.py build/opblame build/demo
 
 CONFIGURE_CHECKED := cmake -S . -B build-san -DOPBLAME_SANITIZE=ON -DOPBLAME_TESTS=ON
 

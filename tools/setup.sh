@@ -66,3 +66,9 @@ if [ "$1" = test ] && [ ! -d .venv/arm64/ai_edge_litert ]; then
   pip_install --target .venv/arm64 --platform manylinux_2_27_aarch64 --only-binary :all: \
     "$(grep '^ai-edge-litert==' requirements/runtimes.txt)"
 fi
+
+# The neighbouring tools whose files the tests exchange. They pin other versions than .venv's.
+if [ "$1" = test ] && [ ! -d .venv/neighbours/polygraphy ]; then
+  echo "Installing Polygraphy and Model Explorer in .venv/neighbours"
+  pip_install --no-compile --target .venv/neighbours -r requirements/neighbours.txt
+fi

@@ -29,6 +29,13 @@ ob_error *ob_command_write_json(const ob_options *options, json_t *json) {
     error = ob_command_write(options->json, &text);
     ob_buffer_clear(&text);
   }
-  json_decref(json);
+  *options->record = json;
+  return error;
+}
+
+ob_error *ob_command_conclude(const ob_options *options, const char *command, int status,
+                              ob_error *error) {
+  (void)command, (void)status;
+  json_decref(*options->record);
   return error;
 }

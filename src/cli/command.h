@@ -37,6 +37,7 @@ typedef struct ob_options {
   double timeout;
   size_t max_judged;
   bool verbose;
+  json_t **record; // where ob_command_write_json leaves the record, for ob_command_conclude
 } ob_options;
 
 // With the type of its field.
@@ -95,5 +96,10 @@ bool ob_command_prints_text(const ob_options *options);
 // Writes one output to `path`, whole or not at all, or to stdout if that is "-".
 OB_MUST_USE ob_error *ob_command_write(const char *path, const ob_buffer *content);
 
-// Writes `json` where --json says, if it was given, and releases it.
+// Writes `json` where --json says, if it was given, and takes it.
 OB_MUST_USE ob_error *ob_command_write_json(const ob_options *options, json_t *json);
+
+// Writes what is rendered from the record and the outcome. Takes `error` and returns it, or its
+// own.
+OB_MUST_USE ob_error *ob_command_conclude(const ob_options *options, const char *command,
+                                          int status, ob_error *error);

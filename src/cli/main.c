@@ -35,7 +35,8 @@ static void print_overview(FILE *stream) {
 
 static ob_error *run_command(const ob_command *chosen, int argc, char **argv, ob_arena *arena,
                              int *out_status) {
-  ob_options options = {arena};
+  json_t *record = NULL;
+  ob_options options = {arena, .record = &record};
   bool wants_help = false;
   ob_error *misuse = ob_options_parse(chosen, argc, argv, &options, &wants_help);
   if (misuse)
@@ -52,7 +53,7 @@ static ob_error *run_command(const ob_command *chosen, int argc, char **argv, ob
   ob_parallel_start(options.threads);
   ob_error *error = chosen->run(&options, out_status);
   ob_parallel_stop();
-  return error;
+  return ob_command_conclude(&options, chosen->name, *out_status, error);
 }
 
 static ob_error *dispatch(int argc, char **argv, ob_arena *arena, int *out_status) {
