@@ -1,44 +1,11 @@
 // Gives every cause its turn on every op of a faulty unit, and names the best of what fits.
 #include <stdlib.h>
 
-#include "analysis/defects/causes/causes.h"
+#include "analysis/defects/causes/table.h"
 #include "analysis/defects/probe.h"
 #include "base/text.h"
 
 enum { FEW_VALUES = 32, FEWEST_COMPARISONS = 2 };
-
-// Of causes that give the same bytes, the earlier one says more.
-static const ob_defect *const defects[] = {
-    &ob_defect_op_skipped,
-    &ob_defect_activation,
-    &ob_defect_signedness,
-    &ob_defect_bias,
-    &ob_defect_padding_value,
-    &ob_defect_window_geometry,
-    &ob_defect_resize_convention,
-    &ob_defect_per_channel_scale,
-    &ob_defect_broadcast,
-    &ob_defect_truncation,
-    &ob_defect_saturation,
-    &ob_defect_integer_overflow,
-    &ob_defect_fp16_overflow,
-    &ob_defect_cancellation,
-    &ob_defect_partial_write,
-    &ob_defect_partial_sum,
-    &ob_defect_zero_point,
-    &ob_defect_attribute,
-    &ob_defect_layout,
-    &ob_defect_scale,
-    &ob_defect_non_finite,
-};
-
-size_t ob_defect_count(void) {
-  return OB_COUNT(defects);
-}
-
-const ob_cause *ob_defect_cause(size_t index) {
-  return &defects[index]->cause;
-}
 
 // From the head backward, because an op costs more to try the more ops follow it.
 static void search(ob_inquiry *inquiry) {
@@ -51,9 +18,9 @@ static void search(ob_inquiry *inquiry) {
     ob_site site = ob_lab_site(&inquiry->lab, inquiry->scenes[0], member, &scratch);
     inquiry->member = member;
     bool is_suspect = ob_shape_count(&site.shape) && (!is_decoder || site.inputs[0].quant.count);
-    for (size_t i = 0; is_suspect && i < OB_COUNT(defects); i++) {
-      inquiry->defect = defects[i];
-      if (!ob_inquiry_is_spent(inquiry)) defects[i]->propose(inquiry, &site);
+    for (size_t i = 0; is_suspect && i < ob_defect_count(); i++) {
+      inquiry->defect = ob_defects[i];
+      if (!ob_inquiry_is_spent(inquiry)) ob_defects[i]->propose(inquiry, &site);
     }
     ob_arena_clear(&scratch);
   }
@@ -66,7 +33,7 @@ static ob_confidence confidence_of(const ob_candidate *candidate) {
 
 static size_t place_of(const ob_defect *defect) {
   size_t place = 0;
-  while (defects[place] != defect) place++;
+  while (ob_defects[place] != defect) place++;
   return place;
 }
 
@@ -173,7 +140,7 @@ static ob_diagnosis conclude(ob_inquiry *inquiry, bool is_complete, ob_arena *ar
   ob_diagnosis diagnosis = {&best->defect->cause, own_confidence(inquiry, best),
                             inquiry->lab.faulty->unit.nodes[best->member],
                             describe(inquiry, best, arena),
-                            OB_NEW(arena, const char *, OB_COUNT(defects))};
+                            OB_NEW(arena, const char *, ob_defect_count())};
   diagnosis.holds_old_values = best->guess.holds_old_values;
   if (diagnosis.confidence == OB_PROVEN && is_tied(inquiry, best, false)) {
     diagnosis.confidence = OB_LIKELY;
@@ -189,12 +156,12 @@ static ob_diagnosis conclude(ob_inquiry *inquiry, bool is_complete, ob_arena *ar
         !is_outdone(other, best) && !other->guess.is_observation && !other->guess.is_signature)
       diagnosis.is_one_op = false;
   }
-  for (size_t d = 0; d < OB_COUNT(defects); d++) {
+  for (size_t d = 0; d < ob_defect_count(); d++) {
     bool fits = false;
     for (size_t i = 0; i < inquiry->candidate_count; i++)
       fits |=
-          inquiry->candidates[i].defect == defects[d] && is_rival(&inquiry->candidates[i], best);
-    if (fits) diagnosis.also_fits[diagnosis.also_fits_count++] = defects[d]->cause.code;
+          inquiry->candidates[i].defect == ob_defects[d] && is_rival(&inquiry->candidates[i], best);
+    if (fits) diagnosis.also_fits[diagnosis.also_fits_count++] = ob_defects[d]->cause.code;
   }
   return diagnosis;
 }
