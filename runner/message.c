@@ -10,7 +10,7 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "values travel as they lie in memory");
 
-enum { ALIGNMENT = 64 };
+enum { ALIGNMENT = 64, STREAM_BUFFER_SIZE = 1 << 16 };
 
 static FILE *answers;
 
@@ -19,18 +19,27 @@ static _Noreturn void give_up(const char *reason) {
   _exit(2);
 }
 
-void *allocate(size_t count, size_t size) {
-  // The slack holds a text's NUL, and lets XNNPACK read a little past the end, as it does.
-  if (size && count > SIZE_MAX / 2 / size) give_up("out of memory");
-  size_t padded = (count * size / ALIGNMENT + 2) * ALIGNMENT;
-  void *block = memalign(ALIGNMENT, padded); // older Androids lack aligned_alloc
+// Only the slack is zeroed. It holds a text's NUL, and lets XNNPACK read a little past the end, as
+// it does.
+static void *reserve(size_t size) {
+  size_t padded = (size / ALIGNMENT + 2) * ALIGNMENT;
+  char *block = memalign(ALIGNMENT, padded); // older Androids lack aligned_alloc
   if (!block) give_up("out of memory");
-  return memset(block, 0, padded);
+  memset(block + size, 0, padded - size);
+  return block;
+}
+
+void *allocate(size_t count, size_t size) {
+  if (size && count > SIZE_MAX / 2 / size) give_up("out of memory");
+  return memset(reserve(count * size), 0, count * size);
 }
 
 void message_claim_stdout(void) {
   answers = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3), "w");
   if (!answers || dup2(STDERR_FILENO, STDOUT_FILENO) < 0) give_up("stdout or stderr is closed");
+  static char answer_buffer[STREAM_BUFFER_SIZE], request_buffer[STREAM_BUFFER_SIZE];
+  setvbuf(answers, answer_buffer, _IOFBF, sizeof answer_buffer);
+  setvbuf(stdin, request_buffer, _IOFBF, sizeof request_buffer);
   setvbuf(stdout, NULL, _IONBF, 0);
 }
 
@@ -51,7 +60,7 @@ static bool read_field(field *out_field) {
   unsigned long long size = strtoull(space + 1, NULL, 10);
   if (size > SIZE_MAX / 2) give_up("a value is too large for this machine");
   out_field->size = (size_t)size;
-  out_field->value = allocate(out_field->size, 1);
+  out_field->value = reserve(out_field->size);
   if (fread(out_field->value, 1, out_field->size, stdin) != out_field->size || getchar() != '\n')
     give_up("a value is cut short");
   return true;

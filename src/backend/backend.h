@@ -125,7 +125,8 @@ typedef struct ob_session_info {
   size_t kernel_count;
 } ob_session_info;
 
-// One model, built once on one backend. State carries over from run to run.
+// One model, built once on one backend. State carries over from run to run. Any thread may use
+// a session, one at a time; different sessions can be opened, run and closed at once.
 typedef struct ob_session ob_session;
 
 // `spec` and `model` must outlive the session. Errors: OB_ERROR_MISSING (no runtime, or a runner

@@ -11,12 +11,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
 enum {
   INBOX_SIZE = 1 << 16,
+  PIPE_SIZE = 1 << 18,
   LOG_SIZE = 1 << 12,
   OPENING_LOG_SIZE = 1 << 18,
   POLL_MILLISECONDS = 100
@@ -103,6 +105,8 @@ static int launch(ob_process *process, const char *const *command, bool is_atten
   close_end(&pipes[CHATTER][WRITE_END]);
   fcntl(pipes[REQUESTS][WRITE_END], F_SETFL, O_NONBLOCK);
   fcntl(pipes[CHATTER][READ_END], F_SETFL, O_NONBLOCK);
+  fcntl(pipes[REQUESTS][WRITE_END], F_SETPIPE_SZ, PIPE_SIZE);
+  fcntl(pipes[ANSWERS][READ_END], F_SETPIPE_SZ, PIPE_SIZE);
   return 0;
 }
 
@@ -203,14 +207,32 @@ static bool has_ended(ob_process *process) {
   return process->has_ended;
 }
 
+static void advance(struct iovec *place, size_t size) {
+  *place = (struct iovec){(uint8_t *)place->iov_base + size, place->iov_len - size};
+}
+
+// What is wanted goes straight to its place, and only the rest to the inbox.
+static void take_answers(ob_process *process, struct iovec *wanted) {
+  int *answers = &process->pipes[ANSWERS][READ_END];
+  struct iovec places[] = {wanted ? *wanted : (struct iovec){0},
+                           {process->inbox + process->inbox_end, INBOX_SIZE - process->inbox_end}};
+  ssize_t size = readv(*answers, places, OB_COUNT(places));
+  if (size == 0) close_end(answers);
+  if (size <= 0) return;
+  size_t placed = (size_t)size < places[0].iov_len ? (size_t)size : places[0].iov_len;
+  if (wanted) advance(wanted, placed);
+  process->inbox_end += (size_t)size - placed;
+}
+
 // Waits until something can move, and moves what the child has sent. False if nothing more will.
-static bool pump(ob_process *process, bool wants_to_write) {
+// With `wanted` NULL, it is room to write that is waited for.
+static bool pump(ob_process *process, struct iovec *wanted) {
   int *answers = &process->pipes[ANSWERS][READ_END];
   if (*answers < 0) return false;
   if (process->inbox_start == process->inbox_end) process->inbox_start = process->inbox_end = 0;
   size_t room = INBOX_SIZE - process->inbox_end;
   struct pollfd watched[] = {
-      [REQUESTS] = {wants_to_write ? process->pipes[REQUESTS][WRITE_END] : -1, POLLOUT},
+      [REQUESTS] = {wanted ? -1 : process->pipes[REQUESTS][WRITE_END], POLLOUT},
       [ANSWERS] = {room ? *answers : -1, POLLIN},
       [CHATTER] = {process->pipes[CHATTER][READ_END], POLLIN},
   };
@@ -218,13 +240,10 @@ static bool pump(ob_process *process, bool wants_to_write) {
   bool had_ended = has_ended(process);
   poll(watched, OB_COUNT(watched), had_ended ? 0 : POLL_MILLISECONDS);
   if (watched[CHATTER].revents) drain_log(process);
-  if (watched[ANSWERS].revents) {
-    ssize_t size = read(*answers, process->inbox + process->inbox_end, room);
-    if (size > 0) process->inbox_end += (size_t)size;
-    if (size == 0) close_end(answers);
-  } else if (had_ended) {
+  if (watched[ANSWERS].revents)
+    take_answers(process, wanted);
+  else if (had_ended)
     return false;
-  }
   // A long gap means that this program was suspended, which is no fault of the child's.
   double time = now();
   process->seconds_left -= fmin(time - process->counted_until, 1);
@@ -250,22 +269,22 @@ void ob_process_write(ob_process *process, const void *data, size_t size) {
     if (written > 0) {
       next += written;
       size -= (size_t)written;
-    } else if (!pump(process, true) || process->inbox_end == INBOX_SIZE) {
+    } else if (!pump(process, NULL) || process->inbox_end == INBOX_SIZE) {
       close_end(requests);
     }
   }
 }
 
 bool ob_process_read(ob_process *process, void *data, size_t size) {
-  for (uint8_t *next = data; size > 0;) {
-    size_t ready = process->inbox_end - process->inbox_start;
-    if (!ready && (process->timed_out || !pump(process, false))) return false;
-    if (ready > size) ready = size;
-    memcpy(next, process->inbox + process->inbox_start, ready);
-    process->inbox_start += ready;
-    next += ready;
-    size -= ready;
-  }
+  if (!size) return true;
+  struct iovec wanted = {data, size};
+  size_t ready = process->inbox_end - process->inbox_start;
+  if (ready > size) ready = size;
+  memcpy(data, process->inbox + process->inbox_start, ready);
+  process->inbox_start += ready;
+  advance(&wanted, ready);
+  while (wanted.iov_len)
+    if (process->timed_out || !pump(process, &wanted)) return false;
   return true;
 }
 

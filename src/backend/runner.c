@@ -9,6 +9,7 @@
 #include "backend/scratch.h"
 #include "backend/steps.h"
 #include "backend/table.h"
+#include "backend/turns.h"
 
 enum { PROTOCOL_VERSION = 1, MAX_TEXT_FIELDS = 64 };
 
@@ -118,18 +119,30 @@ static ob_error *fail_reported(ob_runner *runner, const answer *message) {
   return ob_error_log(error, ob_process_log(process));
 }
 
-static ob_error *receive(ob_runner *runner, const char *kind, const char *activity,
-                         answer *message) {
+static bool is_error(const answer *message) {
+  return strcmp(message->kind.name, "error") == 0;
+}
+
+static bool read_answer(ob_runner *runner, const char *kind, answer *message) {
   ob_wire *wire = &runner->wire;
-  if (!ob_wire_get_kind(wire, &message->kind)) return fail_lost(runner, activity);
-  bool is_error = strcmp(message->kind.name, "error") == 0;
-  if (!is_error && strcmp(message->kind.name, kind) != 0) {
-    ob_wire_reject(wire, ob_arena_format(&runner->arena, "it sent '%s' where '%s' was due",
-                                         message->kind.name, kind));
-    return fail_lost(runner, activity);
-  }
-  if (!read_fields(wire, message)) return fail_lost(runner, activity);
-  return is_error ? fail_reported(runner, message) : NULL;
+  if (!ob_wire_get_kind(wire, &message->kind)) return false;
+  if (is_error(message) || strcmp(message->kind.name, kind) == 0) return read_fields(wire, message);
+  return ob_wire_reject(wire, ob_arena_format(&runner->arena, "it sent '%s' where '%s' was due",
+                                              message->kind.name, kind));
+}
+
+static void begin_request(ob_runner *runner, const char *kind) {
+  ob_turn_leave();
+  ob_wire_begin(&runner->wire, kind, runner->timeout);
+}
+
+static ob_error *finish_request(ob_runner *runner, const char *answer_kind, const char *activity,
+                                answer *message) {
+  ob_wire_end(&runner->wire);
+  bool is_whole = read_answer(runner, answer_kind, message);
+  ob_turn_take();
+  if (!is_whole) return fail_lost(runner, activity);
+  return is_error(message) ? fail_reported(runner, message) : NULL;
 }
 
 static ob_error *greet(ob_runner *runner) {
@@ -204,15 +217,14 @@ ob_error *ob_runner_load(ob_runner *runner, const ob_backend_spec *spec, const o
   runner->model = model;
   runner->spec = spec;
   runner->timeout = options->timeout;
-  ob_wire_begin(&runner->wire, "load", runner->timeout);
+  begin_request(runner, "load");
   ob_put_load_request(&runner->wire, spec, model, options);
   const char *scratch = spec->backend->kind == OB_BACKEND_RUNTIME && !spec->place
                             ? ob_scratch_create(&runner->arena)
                             : NULL;
   if (scratch) ob_wire_put_text(&runner->wire, "scratch", "%s", scratch);
-  ob_wire_end(&runner->wire);
   answer loaded = {.arena = &runner->arena};
-  ob_error *error = receive(runner, "loaded", "while loading the model", &loaded);
+  ob_error *error = finish_request(runner, "loaded", "while loading the model", &loaded);
   if (scratch) ob_scratch_remove(scratch);
   runner->is_lost = error != NULL;
   if (error) return error;
@@ -289,12 +301,11 @@ ob_error *ob_runner_run(ob_runner *runner, const ob_array *inputs, ob_arena *are
   if (runner->is_lost)
     return ob_error_hint(ob_fail(OB_ERROR_CRASH, "the runner was lost in an earlier run"),
                          "--verbose shows all that it printed");
-  ob_wire_begin(&runner->wire, "run", runner->timeout);
+  begin_request(runner, "run");
   for (size_t i = 0; i < runner->graph->input_count; i++) {
     ob_wire_put_type(&runner->wire, "input", inputs[i].dtype, &inputs[i].shape);
     ob_wire_put(&runner->wire, "data", inputs[i].data, ob_array_size(&inputs[i]));
   }
-  ob_wire_end(&runner->wire);
 
   ob_arena texts = {0};
   bool is_first = !runner->run_count;
@@ -304,7 +315,7 @@ ob_error *ob_runner_run(ob_runner *runner, const ob_array *inputs, ob_arena *are
                    .output_arena = arena,
                    .outputs = out_outputs,
                    .output_capacity = runner->graph->output_count};
-  ob_error *error = receive(runner, "outputs", activity, &result);
+  ob_error *error = finish_request(runner, "outputs", activity, &result);
   if (!error && runner->spec->backend->changes_types) error = restore_types(runner->graph, &result);
   if (!error && !check_outputs(runner, &result)) error = fail_lost(runner, activity);
   runner->info.run_nanoseconds = count_of(&result, "nanoseconds");

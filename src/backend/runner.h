@@ -22,7 +22,8 @@ ob_arena ob_runner_retire(ob_runner *runner);
 // What it has said so far. The strings die with the runner.
 ob_session_info *ob_runner_info(ob_runner *runner);
 
-// `model` must outlive the runner.
+// Both are called during a turn (turns.h), and give it up meanwhile. `model` must outlive the
+// runner.
 OB_MUST_USE ob_error *ob_runner_load(ob_runner *runner, const ob_backend_spec *spec,
                                      const ob_model *model, const ob_session_options *options);
 OB_MUST_USE ob_error *ob_runner_run(ob_runner *runner, const ob_array *inputs, ob_arena *arena,

@@ -4,6 +4,7 @@
 #include "backend/device/device.h"
 #include "backend/device/remote.h"
 #include "backend/interruption.h"
+#include "backend/turns.h"
 #include "oracle/machine.h"
 
 struct ob_session {
@@ -220,10 +221,12 @@ ob_error *ob_session_open(const ob_backend_spec *spec, const ob_model *model,
   ob_session *session = ob_alloc(1, sizeof *session);
   *session = (ob_session){.spec = spec, .model = model, .options = *options};
   ob_error *error = NULL;
+  ob_turn_take();
   if (spec->is_oracle)
     open_oracle(session);
   else
     error = open_runner(session);
+  ob_turn_leave();
   *out_session = error ? NULL : session;
   if (error) ob_session_close(session);
   return ob_interruption_note(spec, ob_error_context(error, "%s", spec->label));
@@ -239,7 +242,9 @@ void ob_session_close(ob_session *session) {
   if (!session) return;
   if (session->proxy.close) session->proxy.close(session->proxy.context);
   ob_machine_destroy(session->machine);
+  ob_turn_take();
   ob_runner_destroy(session->runner);
+  ob_turn_leave();
   ob_error_destroy(session->failure);
   for (size_t i = 0; i < session->retired_count; i++) ob_arena_clear(&session->retired[i]);
   ob_arena_clear(&session->arena);
@@ -275,6 +280,8 @@ ob_error *ob_session_run(ob_session *session, const ob_array *inputs, ob_arena *
                           out_outputs);
   const ob_backend_spec *spec = session->spec;
   OB_TRY(ob_backend_interruption(spec));
+  ob_turn_take();
   ob_error *error = run_on_runner(session, inputs, arena, out_outputs);
+  ob_turn_leave();
   return ob_interruption_note(spec, ob_error_context(error, "%s", spec->label));
 }

@@ -9,9 +9,24 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "values travel as they
 
 enum { MAX_DIGITS = 18, TRUSTED_SIZE = 1 << 24 };
 
+static void flush(ob_wire *wire) {
+  ob_process_write(wire->process, wire->waiting, wire->waiting_size);
+  wire->waiting_size = 0;
+}
+
+static void put_bytes(ob_wire *wire, const void *data, size_t size) {
+  if (size > sizeof wire->waiting - wire->waiting_size) flush(wire);
+  if (size > sizeof wire->waiting) {
+    ob_process_write(wire->process, data, size);
+  } else if (size) {
+    memcpy(wire->waiting + wire->waiting_size, data, size);
+    wire->waiting_size += size;
+  }
+}
+
 static void put_line(ob_wire *wire, const char *text) {
-  ob_process_write(wire->process, text, strlen(text));
-  ob_process_write(wire->process, "\n", 1);
+  put_bytes(wire, text, strlen(text));
+  put_bytes(wire, "\n", 1);
 }
 
 void ob_wire_begin(ob_wire *wire, const char *kind, double timeout) {
@@ -23,7 +38,7 @@ void ob_wire_put(ob_wire *wire, const char *name, const void *data, size_t size)
   char line[OB_WIRE_MAX_LINE];
   snprintf(line, sizeof line, "%s %zu", name, size);
   put_line(wire, line);
-  ob_process_write(wire->process, data, size);
+  put_bytes(wire, data, size);
   put_line(wire, "");
 }
 
@@ -46,6 +61,7 @@ void ob_wire_put_type(ob_wire *wire, const char *name, ob_dtype dtype, const ob_
 
 void ob_wire_end(ob_wire *wire) {
   put_line(wire, "");
+  flush(wire);
 }
 
 bool ob_wire_reject(ob_wire *wire, const char *violation) {

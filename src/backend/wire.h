@@ -10,6 +10,8 @@ enum { OB_WIRE_MAX_LINE = 64, OB_WIRE_MAX_TEXT = 1 << 16 };
 typedef struct ob_wire {
   ob_process *process;
   const char *violation; // how the runner broke the protocol; NULL if it went silent instead
+  size_t waiting_size;
+  uint8_t waiting[1 << 12]; // small writes, which would each wake the runner
 } ob_wire;
 
 void ob_wire_begin(ob_wire *wire, const char *kind, double timeout);
