@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <stdalign.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,6 +22,11 @@ static size_t checked_size(size_t count, size_t size, size_t extra) {
   if (__builtin_mul_overflow(count, size, &total) || __builtin_add_overflow(total, extra, &total))
     out_of_memory();
   return total ? total : 1;
+}
+
+void ob_memory_start(void) {
+  mallopt(M_MMAP_THRESHOLD, 32 << 20); // the most that it allows
+  mallopt(M_TRIM_THRESHOLD, 128 << 20);
 }
 
 void *ob_alloc(size_t count, size_t size) {
@@ -49,15 +55,30 @@ char *ob_format(const char *format, ...) {
   return text;
 }
 
-void *ob_arena_alloc(ob_arena *arena, size_t count, size_t size) {
-  struct ob_arena_block *block = ob_alloc(1, checked_size(count, size, sizeof *block));
+static void *add_block(ob_arena *arena, struct ob_arena_block *block) {
   block->next = arena->blocks;
   arena->blocks = block;
   return block->data;
 }
 
+void *ob_arena_alloc(ob_arena *arena, size_t count, size_t size) {
+  return add_block(arena, ob_alloc(1, checked_size(count, size, sizeof *arena->blocks)));
+}
+
+void *ob_arena_raw(ob_arena *arena, size_t count, size_t size) {
+  return add_block(arena, ob_realloc(NULL, 1, checked_size(count, size, sizeof *arena->blocks)));
+}
+
+void ob_arena_take(ob_arena *arena, ob_arena *other) {
+  while (other->blocks) {
+    struct ob_arena_block *block = other->blocks;
+    other->blocks = block->next;
+    add_block(arena, block);
+  }
+}
+
 void *ob_arena_copy(ob_arena *arena, const void *data, size_t size) {
-  void *copy = ob_arena_alloc(arena, size, 1);
+  void *copy = ob_arena_raw(arena, size, 1);
   if (size) memcpy(copy, data, size);
   return copy;
 }

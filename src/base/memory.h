@@ -10,6 +10,10 @@
 
 #define OB_NONNULL __attribute__((returns_nonnull))
 
+// Has the heap keep what is freed: a sample's tensors are as large as the last one's, and fresh
+// pages cost more than most ops do.
+void ob_memory_start(void);
+
 // The caller frees these.
 OB_NONNULL void *ob_alloc(size_t count, size_t size); // zeroed
 OB_NONNULL void *ob_realloc(void *block, size_t count, size_t size);
@@ -22,10 +26,13 @@ typedef struct ob_arena {
 } ob_arena;
 
 OB_NONNULL void *ob_arena_alloc(ob_arena *arena, size_t count, size_t size); // zeroed
+OB_NONNULL void *ob_arena_raw(ob_arena *arena, size_t count, size_t size);   // not zeroed
 OB_NONNULL void *ob_arena_copy(ob_arena *arena, const void *data, size_t size);
 OB_NONNULL OB_PRINTF(2) char *ob_arena_format(ob_arena *arena, const char *format, ...);
+void ob_arena_take(ob_arena *arena, ob_arena *other); // moves all that `other` owns
 void ob_arena_clear(ob_arena *arena); // frees everything; the arena can be used again
 #define OB_NEW(arena, type, count) ((type *)ob_arena_alloc((arena), (count), sizeof(type)))
+#define OB_NEW_RAW(arena, type, count) ((type *)ob_arena_raw((arena), (count), sizeof(type)))
 
 typedef struct ob_bytes {
   const uint8_t *data;

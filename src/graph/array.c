@@ -49,6 +49,11 @@ ob_array ob_array_create(ob_arena *arena, ob_dtype dtype, const ob_shape *shape)
                     ob_arena_alloc(arena, ob_shape_count(shape), ob_dtypes[dtype].size)};
 }
 
+ob_array ob_array_create_raw(ob_arena *arena, ob_dtype dtype, const ob_shape *shape) {
+  return (ob_array){dtype, *shape,
+                    ob_arena_raw(arena, ob_shape_count(shape), ob_dtypes[dtype].size)};
+}
+
 ob_array ob_array_copy(ob_arena *arena, const ob_array *array) {
   ob_array copy = *array;
   if (array->data) copy.data = ob_arena_copy(arena, array->data, ob_array_size(array));

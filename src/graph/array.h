@@ -26,7 +26,8 @@ typedef struct ob_array {
   void *data;
 } ob_array;
 
-ob_array ob_array_create(ob_arena *arena, ob_dtype dtype, const ob_shape *shape); // zeroed
+ob_array ob_array_create(ob_arena *arena, ob_dtype dtype, const ob_shape *shape);     // zeroed
+ob_array ob_array_create_raw(ob_arena *arena, ob_dtype dtype, const ob_shape *shape); // not zeroed
 ob_array ob_array_copy(ob_arena *arena, const ob_array *array);
 size_t ob_array_count(const ob_array *array);
 size_t ob_array_size(const ob_array *array);               // in bytes
