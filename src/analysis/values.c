@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "base/vector.h"
 
 bool ob_same_bytes(const ob_array *a, const ob_array *b) {
   return a->dtype == b->dtype && ob_array_size(a) == ob_array_size(b) &&
@@ -13,9 +14,26 @@ static uint64_t mix(uint64_t hash, uint64_t word) {
   return ob_random_bits(&(ob_random){hash ^ word});
 }
 
+enum { LANES = 32 };
+
+// Each step is one to one, so a change of a single word always shows.
+OB_VECTORISED static uint64_t hash_rows(uint64_t hash, const char *data, size_t rows) {
+  uint64_t lanes[LANES] = {0};
+  for (size_t row = 0; row < rows; row++)
+    for (size_t lane = 0; lane < LANES; lane++) {
+      uint64_t word;
+      memcpy(&word, data + (row * LANES + lane) * sizeof word, sizeof word);
+      word = (lanes[lane] ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+      lanes[lane] = word ^ word >> 29;
+    }
+  for (size_t lane = 0; lane < LANES; lane++) hash = mix(hash, lanes[lane]);
+  return hash;
+}
+
 uint64_t ob_hash_array(uint64_t hash, const ob_array *array) {
-  size_t size = ob_array_size(array);
-  for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
+  size_t size = ob_array_size(array), rows = size / (LANES * sizeof hash);
+  if (rows) hash = hash_rows(hash, array->data, rows);
+  for (size_t at = rows * LANES * sizeof hash; at < size; at += sizeof hash) {
     uint64_t word = 0;
     memcpy(&word, (const char *)array->data + at,
            size - at < sizeof word ? size - at : sizeof word);

@@ -1,25 +1,8 @@
 #include "oracle/bounds.h"
 
 #include <math.h>
-#include <string.h>
 
-#include "base/parallel.h"
-
-// Values that are right to one part in this many speak for themselves, however wide their bound.
-enum { CLOSE_MATCH = 16 };
-
-// A result and a tolerance, reduced to the constants that every element's interval needs.
-typedef struct ob_gauge {
-  const ob_result *result;
-  const ob_tolerance *tolerance;
-  bool is_float;
-  double min, max;        // of the stored type
-  double per_error_scale; // of error_scale[i]
-  double per_value;       // of |reals[i]|
-  double floor;           // results this small may be flushed to zero
-  const double *noise;    // if not NULL, it stands in for the error scale's share
-  double requantising;    // in steps
-} ob_gauge;
+#include "oracle/gauge.h"
 
 // Worst cases say nothing about long sums in a short format. The roundings add up as a random walk
 // over partial sums, which follow the result or cancel part of the terms.
@@ -55,7 +38,7 @@ static double flushing_floor(const ob_float_format *format) {
   return ldexp(1, format->min_exponent + (format->min_exponent <= ob_fp32.min_exponent ? 8 : 0));
 }
 
-static ob_gauge gauge_for(const ob_result *result, const ob_tolerance *tolerance) {
+ob_gauge ob_gauge_for(const ob_result *result, const ob_tolerance *tolerance) {
   const ob_dtype_info *type = &ob_dtypes[result->array.dtype];
   const ob_float_format *native = type->format ? type->format : &ob_fp32;
   const ob_float_format *usual = native == &ob_fp64 ? native : &ob_fp32;
@@ -140,7 +123,7 @@ static ob_interval integer_interval(const ob_gauge *gauge, size_t index) {
   return (ob_interval){centre, left > 0.5 || steps == centre ? left : 0.5};
 }
 
-static inline ob_interval interval_at(const ob_gauge *gauge, size_t index) {
+ob_interval ob_gauge_interval(const ob_gauge *gauge, size_t index) {
   ob_interval interval =
       gauge->is_float ? float_interval(gauge, index) : integer_interval(gauge, index);
   if (gauge->tolerance->spread) interval.radius += gauge->tolerance->spread[index];
@@ -149,8 +132,8 @@ static inline ob_interval interval_at(const ob_gauge *gauge, size_t index) {
 
 ob_interval ob_result_interval(const ob_result *result, const ob_tolerance *tolerance,
                                size_t index) {
-  ob_gauge made = gauge_for(result, tolerance);
-  return interval_at(&made, index);
+  ob_gauge made = ob_gauge_for(result, tolerance);
+  return ob_gauge_interval(&made, index);
 }
 
 double ob_interval_error(ob_interval interval, const ob_array *actual, size_t index) {
@@ -164,120 +147,12 @@ double ob_interval_error(ob_interval interval, const ob_array *actual, size_t in
   return overflows ? 0 : INFINITY;
 }
 
-// The usual case, without a call or a switch for each element.
-static void round_narrow_integers(ob_result *result, size_t first, size_t count) {
-  const ob_dtype_info *type = &ob_dtypes[result->array.dtype];
-  double scale = ob_scale(&result->tensor->quant);
-  int32_t zero = (int32_t)ob_zero_point(&result->tensor->quant);
-  double low = (double)(type->min - zero), high = (double)(type->max - zero);
-  for (size_t i = first; i < first + count; i++) {
-    double steps = result->reals[i] / scale;
-    steps = steps > low ? steps : steps <= low ? low : 0;
-    steps = steps < high ? steps : high;
-    int32_t stored = (int32_t)(steps + copysign(0x1.fffffffffffffp-2, steps)) + zero;
-    if (type->size == 1)
-      ((uint8_t *)result->array.data)[i] = (uint8_t)stored;
-    else
-      ((uint16_t *)result->array.data)[i] = (uint16_t)stored;
-  }
-}
-
-static void round_range(void *context, size_t first, size_t count) {
-  ob_result *result = context;
-  if (result->array.dtype == OB_FLOAT32) {
-    float *values = result->array.data;
-    for (size_t i = first; i < first + count; i++) values[i] = (float)result->reals[i];
-    return;
-  }
-  const ob_quant *quant = &result->tensor->quant;
-  const ob_dtype_info *type = &ob_dtypes[result->array.dtype];
-  int bits = type->format ? 0 : result->tensor->bits;
-  if (quant->count == 1 && type->size <= 2 && !bits && quant->zero_points[0] >= type->min &&
-      quant->zero_points[0] <= type->max) {
-    round_narrow_integers(result, first, count);
-    return;
-  }
-  for (size_t i = first; i < first + count; i++) {
-    double value = result->reals[i];
-    if (quant->count) { // ties go away from real zero, not from stored zero
-      size_t channel = ob_quant_channel(quant, &result->array.shape, i);
-      value = round(value / quant->scales[channel]) + (double)quant->zero_points[channel];
-    }
-    if (bits && !isnan(value))
-      value = fmin(fmax(value, (double)ob_dtype_min(result->array.dtype, bits)),
-                   (double)ob_dtype_max(result->array.dtype, bits));
-    ob_array_set_real(&result->array, i, value);
-  }
-}
-
-void ob_result_round(ob_result *result) {
-  ob_parallel_for(ob_array_count(&result->array), 8, round_range, result);
-}
-
-static bool same_element(const ob_array *a, const ob_array *b, size_t index) {
-  switch (ob_dtypes[a->dtype].size) {
-    case 1: return ((const uint8_t *)a->data)[index] == ((const uint8_t *)b->data)[index];
-    case 2: return ((const uint16_t *)a->data)[index] == ((const uint16_t *)b->data)[index];
-    case 4:
-      return memcmp((const char *)a->data + 4 * index, (const char *)b->data + 4 * index, 4) == 0;
-    default:
-      return memcmp((const char *)a->data + 8 * index, (const char *)b->data + 8 * index, 8) == 0;
-  }
-}
-
-ob_match ob_result_match(const ob_result *result, const ob_tolerance *tolerance,
-                         const ob_array *actual) {
-  if (actual->dtype != result->array.dtype || !ob_shape_equal(&actual->shape, &result->array.shape))
-    return (ob_match){.wrong_shape = true};
-  ob_gauge made = gauge_for(result, tolerance);
-  double zero = (double)ob_zero_point(&result->tensor->quant), signal = 0, allowance = 0;
-  ob_match match = {0};
-  double errors = 0;
-  for (size_t i = 0, count = ob_array_count(actual); i < count; i++) {
-    ob_interval interval = interval_at(&made, i);
-    if (isinf(interval.radius)) continue;
-    match.checked++;
-    if (isfinite(interval.centre)) {
-      bool saturated =
-          !made.is_float && (interval.centre == made.min || interval.centre == made.max);
-      match.informative += interval.centre != zero && !saturated;
-      signal += fabs(interval.centre - zero);
-      allowance += interval.radius;
-    }
-    if (same_element(&result->array, actual, i)) continue;
-    match.differing++;
-    double error = ob_interval_error(interval, actual, i);
-    // Two 64-bit integers can differ although they are the same double.
-    if (!made.is_float && interval.radius == 0 && error == 0) error = 1;
-    if (error == 0) continue;
-    match.outside += error > interval.radius;
-    errors += error;
-    match.max_error = fmax(match.max_error, error);
-    match.used = fmax(match.used, error / interval.radius);
-  }
-  if (!made.is_float) allowance -= (double)match.checked; // one step is never too much
-  match.is_vacuous = allowance > signal / 2 && allowance > 2 * made.floor * (double)match.checked &&
-                     errors > signal / CLOSE_MATCH;
-  return match;
-}
-
-void ob_match_add(ob_match *total, const ob_match *match) {
-  total->wrong_shape |= match->wrong_shape;
-  total->checked += match->checked;
-  total->differing += match->differing;
-  total->outside += match->outside;
-  total->informative += match->informative;
-  total->max_error = fmax(total->max_error, match->max_error);
-  total->used = fmax(total->used, match->used);
-  total->is_vacuous |= match->is_vacuous && match->differing;
-}
-
 void ob_result_jitter(ob_result *result, const ob_tolerance *tolerance, int lean,
                       ob_random *random) {
   if (!result->reals && !tolerance->storage) return;
-  ob_gauge made = gauge_for(result, tolerance);
+  ob_gauge made = ob_gauge_for(result, tolerance);
   for (size_t i = 0, count = ob_array_count(&result->array); i < count; i++) {
-    ob_interval interval = interval_at(&made, i);
+    ob_interval interval = ob_gauge_interval(&made, i);
     double unit = ob_random_unit(random), share = lean ? lean * unit : 2 * unit - 1;
     // Storing an integer rounds again, which takes half a step of the radius.
     double reach = made.is_float ? interval.radius : interval.radius - 0.5;
