@@ -53,7 +53,7 @@ static ob_error *start(ob_call *call, const ob_shape *shape, transform *plan) {
 }
 
 static double complex value_at(const double *signal, size_t parts, size_t index) {
-  return parts == 1 ? signal[index] : CMPLX(signal[2 * index], signal[2 * index + 1]);
+  return parts == 1 ? signal[index] : __builtin_complex(signal[2 * index], signal[2 * index + 1]);
 }
 
 // Transforms the line into values `first`, `first + stride`... of the result. No partial sum
