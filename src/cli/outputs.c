@@ -31,7 +31,7 @@ static bool names_file(ob_source_word word, const char *path, ob_arena *arena) {
   for (char *start = text; *start && !is_named; start++) {
     if (start > text && !strchr("=:", start[-1])) continue;
     is_named = holds(start, word.may_be_folder, path);
-    for (char *end = start; !is_named && (end = strpbrk(end, ",@")); end++) {
+    for (char *end = start; !is_named && (end = strpbrk(end, ",@#")); end++) {
       char separator = *end;
       *end = '\0';
       is_named = holds(start, word.may_be_folder, path);

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "cli/diff_options.h"
 #include "cli/supervise.h"
+#include "report/json_read.h"
 #include "report/terminal.h"
 
 typedef struct wishes {
@@ -64,15 +65,6 @@ static bool has_result(void *options) {
   return summary != NULL;
 }
 
-static const char *text_at(const json_t *object, const char *key) {
-  const char *text = json_string_value(json_object_get(object, key));
-  return text ? text : "";
-}
-
-static size_t count_at(const json_t *object, const char *key) {
-  return (size_t)json_integer_value(json_object_get(object, key));
-}
-
 static void print_list(const char *label, const json_t *list, const char *separator,
                        ob_arena *arena) {
   ob_buffer text = {0};
@@ -86,11 +78,11 @@ static void print_case(const json_t *summary, ob_arena *arena) {
   const json_t *before = json_object_get(summary, "original"),
                *after = json_object_get(summary, "reduced");
   const json_t *finding = json_array_get(json_object_get(summary, "findings"), 0);
-  const char *folder = ob_text_printable(arena, text_at(summary, "folder"));
-  size_t ops = count_at(before, "ops"), builds = count_at(summary, "builds");
+  const char *folder = ob_text_printable(arena, ob_text_at(summary, "folder"));
+  size_t ops = ob_index_at(before, "ops"), builds = ob_index_at(summary, "builds");
   printf("reduced: %s, from %zu op%s in %zu bytes to %zu in %zu, with %zu build%s\n",
-         text_at(finding, "cause"), ops, ob_plural(ops), count_at(before, "bytes"),
-         count_at(after, "ops"), count_at(after, "bytes"), builds, ob_plural(builds));
+         ob_text_at(finding, "cause"), ops, ob_plural(ops), ob_index_at(before, "bytes"),
+         ob_index_at(after, "ops"), ob_index_at(after, "bytes"), builds, ob_plural(builds));
   print_list("ops", json_object_get(summary, "reduced_ops"), ", ", arena);
   print_list("replaced", json_object_get(summary, "replaced"), "; ", arena);
   print_list("remains", json_object_get(summary, "remains"), "; ", arena);
@@ -109,8 +101,8 @@ static ob_error *conclude(const ob_options *options, json_t *summary, int *out_s
   if (ob_command_prints_text(options) && is_written) {
     print_case(summary, options->arena);
   } else if (ob_command_prints_text(options)) {
-    printf("nothing written: %s\n", text_at(summary, "message"));
-    ob_print_field(stdout, "next", text_at(summary, "hint"));
+    printf("nothing written: %s\n", ob_text_at(summary, "message"));
+    ob_print_field(stdout, "next", ob_text_at(summary, "hint"));
   }
   json_t *json = json_pack("{si ss so}", "schema", 1, "command", "reduce", "model",
                            ob_json_text(options->model));
@@ -135,7 +127,7 @@ static ob_error *run_reduce(const ob_options *options, int *out_status) {
   json_t *summary = ob_reduce_latest(reduce.workspace);
   if (json_object_get(summary, "folder")) {
     const char *written =
-        ob_arena_format(options->arena, "%s/%s", reduce.workspace, text_at(summary, "folder"));
+        ob_arena_format(options->arena, "%s/%s", reduce.workspace, ob_text_at(summary, "folder"));
     json_object_set_new(summary, "folder", ob_json_text(wish->folder));
     if (rename(written, folder) != 0) {
       ob_error_destroy(error);

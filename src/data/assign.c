@@ -220,7 +220,8 @@ static ob_error *assign_entry(assigner *job, const ob_entry *entry, size_t targe
   if (entry->kind == OB_ENTRY_STRAY)
     return ob_error_hint(
         ob_fail(OB_ERROR_USAGE, "%s is not a kind of file that inputs come from", entry->path),
-        "give an .npy, an .npz, an ONNX .pb, raw values (.bin), or a PNG, JPEG or BMP image");
+        "give an .npy, an .npz, an ONNX .pb, Polygraphy's .json, raw values (.bin), or a PNG, JPEG "
+        "or BMP image");
   if (!holds_values(entry)) return assign_contents(job, entry, target);
   ob_entry named = *entry;
   if (target == NO_INPUT) {

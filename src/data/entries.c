@@ -10,6 +10,8 @@
 #include <unistd.h>
 #include <zip.h>
 
+#include "data/polygraphy.h"
+
 static const struct {
   const char *extension;
   ob_entry_kind kind;
@@ -61,16 +63,21 @@ static ob_error *examine(ob_entry *entry) {
     entry->key = entry->name;
   } else if (!S_ISREG(status.st_mode)) {
     return unreadable(entry->path, "it is not a regular file");
+  } else if (strcasecmp(entry->name + strlen(entry->key), ".json") == 0 &&
+             ob_polygraphy_is(entry->path)) {
+    entry->kind = OB_ENTRY_NPZ;
+    entry->is_polygraphy = true;
   }
   return NULL;
 }
 
 ob_error *ob_entry_at(const char *path, ob_arena *arena, ob_entry *out_entry) {
   char *trimmed = ob_arena_format(arena, "%s", path);
+  const char *runner = ob_polygraphy_split_runner(trimmed);
   for (size_t end = strlen(trimmed); end > 1 && trimmed[end - 1] == '/'; end--)
     trimmed[end - 1] = 0;
   const char *slash = strrchr(trimmed, '/');
-  *out_entry = (ob_entry){.path = trimmed, .name = slash ? slash + 1 : trimmed};
+  *out_entry = (ob_entry){.path = trimmed, .name = slash ? slash + 1 : trimmed, .runner = runner};
   classify(out_entry, OB_ENTRY_RAW, arena);
   return examine(out_entry);
 }
@@ -170,6 +177,7 @@ ob_error *ob_entry_list(const ob_entry *parent, ob_arena *arena, ob_entry **out_
                         size_t *out_count) {
   ob_buffer entries = {0};
   ob_error *error = parent->kind == OB_ENTRY_FOLDER ? list_folder(parent, arena, &entries)
+                    : parent->is_polygraphy         ? ob_polygraphy_list(parent, arena, &entries)
                                                     : list_archive(parent, arena, &entries);
   *out_count = entries.size / sizeof(ob_entry);
   *out_entries = ob_arena_copy(arena, entries.data, entries.size);
@@ -281,6 +289,12 @@ static ob_error *read_member(ob_reader *reader, const ob_entry *entry, uint64_t 
 
 ob_error *ob_reader_read(ob_reader *reader, const ob_entry *entry, uint64_t offset, void *out_data,
                          size_t size) {
+  if (entry->contents) {
+    if (offset > entry->size || size > entry->size - offset)
+      return unreadable(entry->path, "an array ends too early");
+    memcpy(out_data, entry->contents + offset, size);
+    return NULL;
+  }
   OB_TRY(turn_to(reader, entry));
   if (!entry->is_member) return read_file(reader, offset, out_data, size);
   ob_error *error = read_member(reader, entry, offset, out_data, size);

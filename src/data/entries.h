@@ -6,7 +6,7 @@
 typedef enum ob_entry_kind {
   OB_ENTRY_STRAY, // hidden, or of no kind that holds tensors
   OB_ENTRY_FOLDER,
-  OB_ENTRY_NPZ,
+  OB_ENTRY_NPZ, // or a file of Polygraphy's
   OB_ENTRY_NPY,
   OB_ENTRY_TENSOR, // ONNX's .pb
   OB_ENTRY_IMAGE,
@@ -24,6 +24,9 @@ typedef struct ob_entry {
   const struct ob_entry *parent;
   uint64_t device, inode;
   int64_t modified; // in seconds
+  bool is_polygraphy;
+  const char *runner;      // what followed a '#' in the path that the user named, or NULL
+  const uint8_t *contents; // of a member that is in memory, or NULL
 } ob_entry;
 
 // A path that the user named. A file of no known kind is taken as raw.

@@ -157,6 +157,10 @@ static ob_bytes npy_header(const ob_npz_member *member, bool gives_shapes, ob_ar
   return header;
 }
 
+ob_bytes ob_npy_header(const ob_array *array, ob_arena *arena) {
+  return npy_header(&(ob_npz_member){.dtype = array->dtype, .shape = array->shape}, false, arena);
+}
+
 static bool enter_row(npy_stream *stream) {
   row_head head;
   if (pread(stream->writer->spool, &head, sizeof head, (off_t)stream->next_row) != sizeof head)

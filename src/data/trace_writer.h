@@ -30,3 +30,6 @@ OB_MUST_USE ob_error *ob_npz_lend(ob_npz_writer *writer, ob_npz_use *use, void *
 
 // A type that NumPy lacks is stored as unsigned integers of its size.
 ob_dtype ob_npz_stored_type(ob_dtype dtype);
+
+ob_bytes ob_npy_header(const ob_array *array,
+                       ob_arena *arena); // what precedes its bytes in an .npy

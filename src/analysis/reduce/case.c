@@ -1,11 +1,13 @@
 // Writes the best case as a folder of the workspace, and then a summary that points to it.
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "analysis/reduce/reduction.h"
 #include "backend/scratch.h"
 #include "base/file.h"
+#include "data/polygraphy.h"
 #include "data/trace_writer.h"
 #include "report/json.h"
 
@@ -83,6 +85,32 @@ static ob_error *write_tool_files(const ob_evidence *evidence, const char *folde
   return NULL;
 }
 
+// Releases `json`.
+static ob_error *write_json(const char *path, json_t *json) {
+  char *text = json_dumps(json, 0);
+  json_decref(json);
+  ob_error *error = ob_file_write(path, text, strlen(text));
+  free(text);
+  return error;
+}
+
+// Only for a format whose tools include Polygraphy.
+static ob_error *write_polygraphy_inputs(const ob_evidence *evidence, const char *folder,
+                                         ob_arena *arena) {
+  static const char name[] = "inputs.json";
+  if (!strstr(ob_model_tool_commands(evidence->model, arena), name)) return NULL;
+  const ob_graph *graph = &evidence->model->graphs[0];
+  json_t *samples = json_array();
+  for (size_t s = 0; s < evidence->run_count; s++) {
+    json_t *arrays = json_object();
+    for (size_t i = 0; i < graph->input_count; i++)
+      json_object_set_new(arrays, ob_case_port_name(evidence->model, graph->inputs[i], arena),
+                          ob_polygraphy_array(&evidence->runs[s].inputs[i]));
+    json_array_append_new(samples, arrays);
+  }
+  return write_json(ob_arena_format(arena, "%s/%s", folder, name), samples);
+}
+
 static ob_error *write_text(const char *folder, const char *name, ob_buffer *text,
                             ob_arena *arena) {
   ob_error *error =
@@ -103,6 +131,7 @@ static ob_error *write_folder(const ob_reduction *reduction, bool is_complete, c
     OB_TRY(ob_case_write_arrays(evidence, 1U << i,
                                 ob_arena_format(arena, "%s/%s.npz", folder, archives[i])));
   OB_TRY(write_tool_files(evidence, folder, arena));
+  OB_TRY(write_polygraphy_inputs(evidence, folder, arena));
   ob_buffer text = {0};
   ob_case_script(reduction, &text);
   OB_TRY(write_text(folder, "repro.py", &text, arena));
@@ -113,12 +142,8 @@ static ob_error *write_folder(const ob_reduction *reduction, bool is_complete, c
 // Releases the summary.
 static ob_error *write_summary(const ob_reduction *reduction, json_t *summary) {
   ob_arena scratch = {0};
-  size_t size = json_dumpb(summary, NULL, 0, 0);
-  char *text = OB_NEW(&scratch, char, size);
-  json_dumpb(summary, text, size, 0);
-  json_decref(summary);
-  ob_error *error = ob_file_write(
-      ob_arena_format(&scratch, "%s/%s", reduction->options->workspace, summary_name), text, size);
+  ob_error *error = write_json(
+      ob_arena_format(&scratch, "%s/%s", reduction->options->workspace, summary_name), summary);
   ob_arena_clear(&scratch);
   return error;
 }

@@ -20,5 +20,5 @@ ob_sidecar ob_onnx_tool_file(const ob_model *model, size_t run, bool is_input, s
 
 const char *ob_onnx_tool_commands(const ob_model *model, ob_arena *arena) {
   (void)model, (void)arena;
-  return "onnx_test_runner .\n";
+  return "onnx_test_runner .\npolygraphy run model.onnx --onnxrt --load-inputs inputs.json\n";
 }
