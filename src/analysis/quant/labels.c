@@ -29,6 +29,15 @@ typedef struct ob_label_reader {
   ob_arena *arena;
 } ob_label_reader;
 
+static size_t sample_count(const ob_labels *labels) {
+  return labels->samples ? ob_samples_count(labels->samples) : labels->sample_count;
+}
+
+static const char *sample_label(const ob_labels *labels, size_t sample, ob_arena *arena) {
+  return labels->samples ? ob_samples_label(labels->samples, sample, arena)
+                         : labels->sample_labels[sample];
+}
+
 static int by_text(const void *a, const void *b) {
   return strcasecmp(((const ob_key *)a)->text, ((const ob_key *)b)->text);
 }
@@ -53,10 +62,10 @@ static const char *stem_of(const char *path, ob_arena *arena) {
 }
 
 static void index_files(ob_label_reader *reader) {
-  size_t count = ob_samples_count(reader->labels->samples);
+  size_t count = sample_count(reader->labels);
   ob_key *keys = OB_NEW(reader->arena, ob_key, 2 * count);
   for (size_t i = 0; i < count; i++) {
-    keys[i] = (ob_key){ob_samples_label(reader->labels->samples, i, reader->arena), i};
+    keys[i] = (ob_key){sample_label(reader->labels, i, reader->arena), i};
     keys[count + i] = (ob_key){stem_of(keys[i].text, reader->arena), i};
   }
   qsort(keys, 2 * count, sizeof *keys, by_text);
@@ -226,7 +235,7 @@ static bool is_numbered(const ob_sheet *sheet, size_t column, ob_arena *arena, i
 
 // Rows that name other files than the samples' must not be taken by their order.
 static ob_error *check_unnamed(const ob_label_reader *reader, const ob_sheet_row *row) {
-  const char *first = ob_samples_label(reader->labels->samples, 0, reader->arena);
+  const char *first = sample_label(reader->labels, 0, reader->arena);
   for (size_t i = 0; !strchr(first, '[') && reader->wanted > 1 && i < row->field_count; i++) {
     const char *dot = strrchr(row->fields[i], '.');
     if (dot && isalpha((unsigned char)dot[1]))
@@ -315,7 +324,7 @@ static void take_names(ob_label_reader *reader, const ob_sheet *sheet) {
 
 static ob_error *take_from_paths(ob_label_reader *reader) {
   for (size_t i = 0; reader->labels->rows == 1 && i < reader->wanted; i++) {
-    const char *path = ob_samples_label(reader->labels->samples, i, reader->arena);
+    const char *path = sample_label(reader->labels, i, reader->arena);
     char *word = strchr(path, '/')
                      ? ob_arena_format(reader->arena, "%.*s", (int)strcspn(path, "/"), path)
                      : ob_arena_format(reader->arena, "%s", stem_of(path, reader->arena));
@@ -339,8 +348,7 @@ static ob_error *load(const char *path, ob_arena *arena, bool *out_is_array, ob_
 
 ob_error *ob_labels_read(ob_labels *labels, const char *const *paths, size_t count,
                          ob_arena *arena) {
-  ob_label_reader reader = {labels, ob_samples_count(labels->samples) * labels->rows,
-                            .arena = arena};
+  ob_label_reader reader = {labels, sample_count(labels) * labels->rows, .arena = arena};
   index_files(&reader);
   ob_sheet *sheets = OB_NEW(arena, ob_sheet, count);
   bool *is_array = OB_NEW(arena, bool, count);

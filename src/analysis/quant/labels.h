@@ -12,6 +12,9 @@ typedef struct ob_labels {
   bool is_prefix;     // --samples may have left some out
   int64_t *truths;    // per prediction, or NULL
   const char **names; // per class, or NULL
+  // What the samples are called, if `samples` is NULL. Set these first too.
+  const char *const *sample_labels;
+  size_t sample_count;
 } ob_labels;
 
 // Set the fields above `truths` first. Each file holds either; with names alone, a sample's class

@@ -65,7 +65,7 @@ static ob_error *run_steps(ob_study *study, ob_model **models) {
   }
   ob_study_find_islands(study);
   ob_study_conclude(study);
-  return NULL;
+  return options->inspect ? options->inspect(study, options->context) : NULL;
 }
 
 ob_error *ob_quant_study(const ob_quant_options *options, ob_arena *arena,

@@ -4,6 +4,8 @@
 #include "data/samples.h"
 #include "report/quant.h"
 
+struct ob_study;
+
 typedef struct ob_quant_options {
   const char *models[OB_ROLES]; // the float one is the reference
   const char *signature;
@@ -12,6 +14,9 @@ typedef struct ob_quant_options {
   size_t label_count;
   size_t effort; // multiplies the budget for trials
   void (*progress)(const char *stage, size_t done, size_t total);
+  // NULL, or called with the finished study, while its models and samples are open.
+  ob_error *(*inspect)(struct ob_study *study, void *context);
+  void *context;
 } ob_quant_options;
 
 OB_MUST_USE ob_error *ob_quant_study(const ob_quant_options *options, ob_arena *arena,
