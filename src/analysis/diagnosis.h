@@ -38,6 +38,7 @@ typedef struct ob_diagnosis {
   bool holds_old_values; // what is wrong was not written at all
   bool has_trigger;
   int32_t trigger; // another node, without which the fault does not show
+  ob_residue residue;
 } ob_diagnosis;
 
 // The diagnosis lives in `arena`.

@@ -79,6 +79,7 @@ static void blame_unit(ob_comparison *comparison, ob_side *side, const ob_judge 
   finding->also_fits_count = diagnosis.also_fits_count;
   finding->has_trigger = diagnosis.has_trigger;
   finding->trigger = diagnosis.trigger;
+  finding->residue = diagnosis.residue;
   finding->is_captured = judge == side->judge && blamed.node_count == ledger->unit.node_count;
   finding->is_grouped = judge == ob_groups_judge_of(side);
   if (judge != side->judge &&

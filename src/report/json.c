@@ -107,7 +107,12 @@ static void fill_flip(json_t *json, const ob_record *record, const ob_flip *flip
     json_t *side = set_container(json, ob_role_names[role], json_object());
     set_count(side, "class", flip->classes[role]);
     set_real(side, "lead", flip->leads[role]);
+    if (flip->names[role]) set_text(side, "name", flip->names[role]);
   }
+  if (!flip->has_truth) return;
+  json_t *truth = set_container(json, "truth", json_object());
+  set_count(truth, "class", flip->truth);
+  if (flip->truth_name) set_text(truth, "name", flip->truth_name);
 }
 
 json_t *ob_finding_json(const ob_finding *finding) {

@@ -79,6 +79,14 @@ typedef struct ob_error_shape {
   const char *description;
 } ob_error_shape;
 
+// The backend's values less those that a cause gives, on the worst sample; NaN where it gives none.
+typedef struct ob_residue {
+  const float *values; // NULL if the cause predicts nothing
+  size_t count;
+  int32_t tensor;
+  bool is_in_steps;
+} ob_residue;
+
 // What a finding's ops alone do to the model's outputs.
 typedef struct ob_effect {
   size_t samples_tried, samples_changed, flips;
@@ -93,6 +101,11 @@ typedef struct ob_flip {
   size_t first; // the element where the row of scores starts
   size_t classes[OB_ROLES];
   double leads[OB_ROLES]; // of each side's class over the other's, on that side
+  // From --labels.
+  const char *names[OB_ROLES]; // of the classes, or NULL
+  bool has_truth;
+  size_t truth;
+  const char *truth_name; // or NULL
 } ob_flip;
 
 typedef struct ob_finding {
@@ -124,6 +137,7 @@ typedef struct ob_finding {
   bool is_grouped;          // or in those of the side's quantised groups
   ob_effect effect;
   bool is_about_input; // and so comes before every op
+  ob_residue residue;
 } ob_finding;
 
 typedef struct ob_op_side_record {

@@ -169,6 +169,11 @@ static void print_largest_pushes(ob_page *page) {
   ob_buffer_clear(&text);
 }
 
+static const char *class_text(ob_page *page, const ob_flip *flip, ob_role role) {
+  if (!flip->names[role]) return ob_arena_format(&page->arena, "class %zu", flip->classes[role]);
+  return ob_arena_format(&page->arena, "class %zu (%s)", flip->classes[role], flip->names[role]);
+}
+
 static void print_flips(ob_page *page) {
   const ob_record *record = page->record;
   if (record->verdict != OB_VERDICT_ROUNDING) return;
@@ -179,8 +184,8 @@ static void print_flips(ob_page *page) {
     const char *unit = !record->outputs[flip->output].is_quantised ? ""
                        : lead == 1                                 ? " step"
                                                                    : " steps";
-    line(page, seen == 1 ? "flips" : "", "%s: class %zu for class %zu, which %s on %s", flip->label,
-         flip->classes[OB_ROLE_TARGET], flip->classes[OB_ROLE_REF],
+    line(page, seen == 1 ? "flips" : "", "%s: %s for %s, which %s on %s", flip->label,
+         class_text(page, flip, OB_ROLE_TARGET), class_text(page, flip, OB_ROLE_REF),
          lead == 0 ? "it ties with" : ob_arena_format(&page->arena, "leads by %.3g%s", lead, unit),
          record->sides[OB_ROLE_REF].label);
   }

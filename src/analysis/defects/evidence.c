@@ -1,5 +1,7 @@
 #include "analysis/defects/evidence.h"
 
+#include <string.h>
+
 #include "oracle/simulated.h"
 
 // A few hundred hypotheses are tried, which is 8 or 9 bits' worth of luck.
@@ -115,17 +117,24 @@ static ob_evidence weigh(const ob_supposal *supposal, const ob_interval *interva
   return evidence;
 }
 
+static void keep_forecast(const ob_scene *scene, const ob_interval *intervals) {
+  if (scene->best_forecast)
+    memcpy(scene->best_forecast, intervals, scene->count * sizeof *intervals);
+}
+
 // Keeps the better of `best` and the head's forecast under one choice.
 static void try_choice(ob_supposal *supposal, ob_choice choice, const char *phrase,
                        ob_evidence *best) {
   ob_arena scratch = {0};
-  ob_evidence evidence =
-      weigh(supposal, ob_site_forecast(&supposal->head, choice, NULL, supposal->scene->count,
-                                       &scratch, &supposal->lab->work));
+  const ob_interval *intervals = ob_site_forecast(
+      &supposal->head, choice, NULL, supposal->scene->count, &scratch, &supposal->lab->work);
+  ob_evidence evidence = weigh(supposal, intervals);
+  if (intervals && evidence.fits && (!best->fits || evidence.is_exact)) {
+    *best = evidence;
+    best->rule = evidence.is_exact ? phrase : NULL;
+    keep_forecast(supposal->scene, intervals);
+  }
   ob_arena_clear(&scratch);
-  if (!evidence.fits || (best->fits && !evidence.is_exact)) return;
-  *best = evidence;
-  best->rule = evidence.is_exact ? phrase : NULL;
 }
 
 static bool is_settled(const ob_supposal *supposal, const ob_evidence *best) {
@@ -170,6 +179,7 @@ static void try_spread(ob_supposal *supposal, ob_evidence *best) {
   ob_supposal_widen(supposal, intervals);
   *best = weigh(supposal, intervals);
   best->used_spread = true;
+  keep_forecast(supposal->scene, intervals);
 }
 
 ob_evidence ob_evidence_for(ob_lab *lab, ob_scene *scene, size_t member, const ob_guess *guess) {

@@ -12,6 +12,7 @@ typedef struct ob_scene {
   size_t count;         // of its elements
   ob_interval *correct; // NULL if the oracle can't compute it
   ob_interval *memo[2];
+  ob_interval *best_forecast; // NULL, or room where ob_evidence_for leaves the one that fits
 } ob_scene;
 
 typedef struct ob_lab {

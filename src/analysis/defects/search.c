@@ -1,4 +1,5 @@
 // Gives every cause its turn on every op of a faulty unit, and names the best of what fits.
+#include <float.h>
 #include <stdlib.h>
 
 #include "analysis/defects/causes/table.h"
@@ -134,6 +135,29 @@ static const char *describe(const ob_inquiry *inquiry, const ob_candidate *best,
   return ob_buffer_finish(&text, arena);
 }
 
+static ob_residue residue_of(ob_inquiry *inquiry, const ob_candidate *best, ob_arena *arena) {
+  if (best->guess.is_signature || best->guess.is_observation) return (ob_residue){0};
+  ob_lab *lab = &inquiry->lab;
+  ob_scene scene = *inquiry->scenes[0];
+  scene.best_forecast = OB_NEW(&lab->arena, ob_interval, scene.count);
+  double work = lab->work;
+  bool fits = ob_evidence_for(lab, &scene, best->member, &best->guess).fits;
+  lab->work = work;
+  if (!fits) return (ob_residue){0};
+  bool is_integer = !ob_dtype_is_float(scene.actual->dtype);
+  float *values = OB_NEW(arena, float, scene.count);
+  for (size_t i = 0; i < scene.count; i++) {
+    ob_interval forecast = scene.best_forecast[i];
+    double left = ob_array_real(scene.actual, i) - forecast.centre;
+    if (ob_miss(forecast, scene.actual, i) <= (is_integer ? 0.5 : 0)) left = 0;
+    values[i] = isinf(forecast.radius) || !(fabs(left) <= FLT_MAX)
+                    ? NAN
+                    : (float)(is_integer ? round(left) : left);
+  }
+  const ob_node *head = &lab->graph->nodes[ob_unit_head(&lab->faulty->unit)];
+  return (ob_residue){values, scene.count, head->outputs[lab->target], is_integer};
+}
+
 static ob_diagnosis conclude(ob_inquiry *inquiry, bool is_complete, ob_arena *arena) {
   const ob_candidate *best = best_of(inquiry);
   if (!best) return (ob_diagnosis){0};
@@ -142,6 +166,7 @@ static ob_diagnosis conclude(ob_inquiry *inquiry, bool is_complete, ob_arena *ar
                             describe(inquiry, best, arena),
                             OB_NEW(arena, const char *, ob_defect_count())};
   diagnosis.holds_old_values = best->guess.holds_old_values;
+  diagnosis.residue = residue_of(inquiry, best, arena);
   if (diagnosis.confidence == OB_PROVEN && is_tied(inquiry, best, false)) {
     diagnosis.confidence = OB_LIKELY;
     diagnosis.mechanism = ob_arena_format(
