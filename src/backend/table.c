@@ -78,11 +78,6 @@ static const ob_binding python_openvino = {
     .install = "openvino",
 };
 
-const ob_binding *const ob_bindings[] = {
-    &compiled_model, &python_compiled_model, &interpreter, &classic, &micro, &ort, &python_ort,
-    &openvino,       &python_openvino};
-const size_t ob_binding_count = OB_COUNT(ob_bindings);
-
 static const ob_backend_key gpu_keys[] = {{"precision", {"fp16", "fp32"}}, {NULL}};
 static const ob_backend_key nnapi_keys[] = {
     {"accelerator"},
@@ -146,6 +141,17 @@ const ob_backend ob_backends[] = {
      .summary = "a PyTorch module, as diff's --ref", .needs = "PyTorch in the Python that runs it"},
 };
 const size_t ob_backend_count = OB_COUNT(ob_backends);
+
+const ob_binding **ob_bindings_all(ob_arena *arena) {
+  const ob_binding **all = OB_NEW(arena, const ob_binding *, ob_backend_count *OB_MAX_BINDINGS + 1);
+  for (const ob_backend *row = ob_backends; row < ob_backends + ob_backend_count; row++)
+    for (const ob_binding *const *binding = row->bindings; *binding; binding++) {
+      const ob_binding **place = all;
+      while (*place && *place != *binding) place++;
+      *place = *binding;
+    }
+  return all;
+}
 
 const char *ob_binding_via(const ob_binding *binding) {
   return binding->library ? "c" : "python";

@@ -70,8 +70,9 @@ typedef struct ob_backend_option {
 
 extern const ob_backend ob_backends[];
 extern const size_t ob_backend_count;
-extern const ob_binding *const ob_bindings[];
-extern const size_t ob_binding_count;
+
+// Each binding that a backend has, once. It ends with NULL.
+const ob_binding **ob_bindings_all(ob_arena *arena);
 
 const char *ob_binding_via(const ob_binding *binding); // "c" or "python"
 

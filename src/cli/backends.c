@@ -41,12 +41,13 @@ static ob_error *probe_binding(const ob_options *options, const ob_backend_spec 
   return NULL;
 }
 
-// `runtimes` has an entry for each of ob_bindings.
+// `runtimes` has an entry for each of ob_bindings_all.
 static json_t *backend_json(ob_arena *arena, const ob_backend *backend, const json_t *runtimes) {
   json_t *found = json_array();
+  const ob_binding **all = ob_bindings_all(arena);
   for (const ob_binding *const *binding = backend->bindings; *binding; binding++)
-    for (size_t i = 0; i < ob_binding_count; i++)
-      if (ob_bindings[i] == *binding && flag_of(json_array_get(runtimes, i), "found"))
+    for (size_t i = 0; all[i]; i++)
+      if (all[i] == *binding && flag_of(json_array_get(runtimes, i), "found"))
         json_array_append_new(found, json_string((*binding)->name));
   const char *status = "ready";
   if (backend->needs) status = "untried";
@@ -119,8 +120,8 @@ static ob_error *run_backends(const ob_options *options, int *out_status) {
   OB_TRY(go_to_place(options, &where, &python));
   json_t *runtimes = json_array();
   ob_error *error = NULL;
-  for (size_t i = 0; i < ob_binding_count && !error; i++)
-    error = probe_binding(options, &where, ob_bindings[i], runtimes);
+  for (const ob_binding **binding = ob_bindings_all(options->arena); *binding && !error; binding++)
+    error = probe_binding(options, &where, *binding, runtimes);
   if (error) {
     json_decref(runtimes);
     return error;
