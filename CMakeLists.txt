@@ -1,8 +1,23 @@
 cmake_minimum_required(VERSION 3.18)
-project(opblame VERSION 0.1.0 LANGUAGES C)
+project(opblame VERSION 0.1.0 LANGUAGES NONE)
+
+set(OPBLAME_BUILT "" CACHE PATH "For a wheel: a finished build folder to pack, with no compiling")
+if(SKBUILD AND OPBLAME_BUILT)
+  set(built ${OPBLAME_BUILT})
+  include(cmake/install.cmake)
+  return()
+endif()
+
+find_program(any_compiler NAMES cc gcc clang)
+if(NOT any_compiler AND NOT CMAKE_C_COMPILER AND NOT DEFINED ENV{CC})
+  message(FATAL_ERROR "opblame needs a C compiler. On Debian or Ubuntu, run\n"
+                      "  sudo apt-get install gcc libc6-dev\nand try again.")
+endif()
+enable_language(C)
 
 option(OPBLAME_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(OPBLAME_TESTS "Build the C unit tests (needs cmocka)" OFF)
+option(OPBLAME_WERROR "Make warnings errors" ${OPBLAME_TESTS})
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
@@ -16,7 +31,8 @@ endif()
 add_compile_definitions(_GNU_SOURCE OB_VERSION="${PROJECT_VERSION}")
 # No contraction: the oracle's results must not depend on the instruction set.
 add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes
-                    -Wno-missing-field-initializers -Werror -ffp-contract=off -fno-math-errno)
+                    -Wno-missing-field-initializers $<$<BOOL:${OPBLAME_WERROR}>:-Werror>
+                    -ffp-contract=off -fno-math-errno -fno-trapping-math)
 
 add_subdirectory(runner)
 
@@ -26,12 +42,8 @@ if(OPBLAME_SANITIZE)
   add_link_options(${sanitizers})
 endif()
 
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBS REQUIRED IMPORTED_TARGET jansson libzip stb libprotobuf-c libcrypto)
-find_library(PTHREADPOOL pthreadpool REQUIRED)
+include(cmake/dependencies.cmake)
 
-find_program(PROTOC_C protoc-c REQUIRED)
-find_path(ONNX_PROTO_ROOT onnx/onnx.proto REQUIRED)
 set(generated ${CMAKE_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 add_custom_command(
@@ -40,15 +52,17 @@ add_custom_command(
   DEPENDS ${ONNX_PROTO_ROOT}/onnx/onnx.proto)
 add_library(onnx_proto STATIC ${generated}/onnx.pb-c.c)
 target_include_directories(onnx_proto SYSTEM INTERFACE ${generated})
-target_link_libraries(onnx_proto PUBLIC PkgConfig::LIBS)
+target_link_libraries(onnx_proto PUBLIC opblame_libraries)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER library_sources EXCLUDE REGEX "/src/cli/[^/]*$")
 set_source_files_properties(src/analysis/reduce/script.c PROPERTIES
                             OBJECT_DEPENDS ${CMAKE_SOURCE_DIR}/src/analysis/reduce/repro.py)
+file(GLOB page_assets CONFIGURE_DEPENDS src/report/html/*.js src/report/html/*.css)
+set_source_files_properties(src/report/html/page.c PROPERTIES OBJECT_DEPENDS "${page_assets}")
 add_library(opblame_core STATIC ${library_sources})
 target_include_directories(opblame_core PUBLIC src runner include)
-target_link_libraries(opblame_core PUBLIC PkgConfig::LIBS ${PTHREADPOOL} m PRIVATE onnx_proto)
+target_link_libraries(opblame_core PUBLIC opblame_libraries PRIVATE onnx_proto)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(opblame ${cli_sources})
@@ -56,6 +70,7 @@ target_link_libraries(opblame PRIVATE opblame_core)
 
 if(OPBLAME_TESTS)
   enable_testing()
+  find_package(PkgConfig REQUIRED)
   pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
   file(GLOB unit_tests CONFIGURE_DEPENDS tests/unit/*.c)
   foreach(source ${unit_tests})

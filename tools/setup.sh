@@ -7,14 +7,20 @@ packages="gcc libc6-dev cmake ninja-build pkgconf libjansson-dev libzip-dev libs
 packages="$packages libprotobuf-c-dev protobuf-c-compiler libonnx-dev libssl-dev"
 arm_packages="gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-arm-linux-gnueabihf libc6-dev-armhf-cross"
 device_packages="g++ libstdc++6-arm64-cross qemu-user openssh-client openssh-server adb"
+page_packages="chromium fonts-dejavu-core"
+shell_packages="zsh fish groff-base"
 wheels=
 case "${1:-}" in
   build) ;;
   arm) packages="$packages $arm_packages" ;;
   demo) wheels=requirements/runtimes.txt ;;
-  test) wheels=requirements/test.txt packages="$packages libcmocka-dev $arm_packages $device_packages" ;;
+  wheel) wheels=requirements/wheel.txt ;;
+  test)
+    wheels=requirements/test.txt
+    packages="$packages libcmocka-dev $arm_packages $device_packages $page_packages $shell_packages"
+    ;;
   lint) wheels=requirements/lint.txt packages="$packages libcmocka-dev clang-format clang-tidy" ;;
-  *) echo "usage: $0 build|arm|demo|test|lint" >&2; exit 2 ;;
+  *) echo "usage: $0 build|arm|demo|wheel|test|lint" >&2; exit 2 ;;
 esac
 
 python=${PYTHON:-python3}

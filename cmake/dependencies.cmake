@@ -1,0 +1,61 @@
+# The target opblame_libraries, PROTOC_C and ONNX_PROTO_ROOT; or one message with all that is missing.
+option(OPBLAME_BORROW "Unpack missing Debian packages in the build folder" ${SKBUILD})
+set(borrowed ${CMAKE_BINARY_DIR}/borrowed/root/usr)
+set(borrowed_libraries ${borrowed}/lib/${CMAKE_LIBRARY_ARCHITECTURE})
+
+macro(need package result)
+  if(NOT ${result})
+    list(APPEND missing ${package})
+  endif()
+endmacro()
+
+macro(need_library package name header)
+  find_library(${name}_LIBRARY ${name} HINTS ${borrowed_libraries})
+  find_path(${name}_HEADERS ${header} HINTS ${borrowed}/include PATH_SUFFIXES ${name})
+  need(${package} ${name}_LIBRARY)
+  need(${package} ${name}_HEADERS)
+  list(APPEND libraries ${${name}_LIBRARY})
+  list(APPEND headers ${${name}_HEADERS})
+endmacro()
+
+macro(find_all)
+  set(missing)
+  set(libraries)
+  set(headers)
+  need_library(libjansson-dev jansson jansson.h)
+  need_library(libzip-dev zip zip.h)
+  need_library(libstb-dev stb stb_image.h)
+  need_library(libprotobuf-c-dev protobuf-c protobuf-c/protobuf-c.h)
+  need_library(libssl-dev crypto openssl/evp.h)
+  need_library(libpthreadpool-dev pthreadpool pthreadpool.h)
+  find_program(PROTOC_C protoc-c HINTS ${borrowed}/bin)
+  need(protobuf-c-compiler PROTOC_C)
+  find_path(ONNX_PROTO_ROOT onnx/onnx.proto HINTS ${borrowed}/include)
+  need(libonnx-dev ONNX_PROTO_ROOT)
+  list(REMOVE_DUPLICATES missing)
+endmacro()
+
+find_all()
+if(missing AND OPBLAME_BORROW)
+  # Whoever runs pip expects neither to be root nor to have the system changed.
+  execute_process(COMMAND ${CMAKE_CURRENT_LIST_DIR}/borrow.sh ${CMAKE_BINARY_DIR}/borrowed ${missing})
+  find_all()
+endif()
+if(missing)
+  list(JOIN missing " " missing)
+  message(FATAL_ERROR "opblame needs libraries that are not installed. On Debian or Ubuntu, run\n"
+                      "  sudo apt-get install ${missing}\nand try again.")
+endif()
+
+add_library(opblame_libraries INTERFACE)
+target_include_directories(opblame_libraries SYSTEM INTERFACE ${headers})
+target_link_libraries(opblame_libraries INTERFACE ${libraries} m)
+if(EXISTS ${borrowed})
+  target_include_directories(opblame_libraries SYSTEM INTERFACE
+                             ${borrowed}/include/${CMAKE_LIBRARY_ARCHITECTURE})
+  file(MAKE_DIRECTORY ${borrowed}/include/${CMAKE_LIBRARY_ARCHITECTURE})
+  # Unlike DT_RUNPATH, DT_RPATH also serves the libraries' own dependencies.
+  target_link_options(opblame_libraries INTERFACE
+                      LINKER:--disable-new-dtags,-rpath,$ORIGIN/../lib)
+  set(PROTOC_C ${CMAKE_COMMAND} -E env LD_LIBRARY_PATH=${borrowed_libraries} ${PROTOC_C})
+endif()
