@@ -1,0 +1,1 @@
+"""Times opblame beside the tools that it replaces. See docs/speed.md."""

@@ -1,0 +1,1 @@
+"""What opblame is measured against. Each is a program of its own."""
