@@ -10,6 +10,7 @@ typedef struct side {
   port **ports;
   void **buffers;
   size_t *capacities;
+  size_t *copy_sizes; // the room behind each output port's data
 } side;
 
 static litert_build build;
@@ -47,29 +48,29 @@ static bool match_ports(void *signature, int (*get_count)(void *, size_t *),
   out_side->ports = allocate(out_side->count, sizeof(port *));
   out_side->buffers = allocate(out_side->count, sizeof(void *));
   out_side->capacities = allocate(out_side->count, sizeof(size_t));
-  bool is_one_to_one = out_side->count == count;
+  out_side->copy_sizes = allocate(out_side->count, sizeof(size_t));
+  named_port *sorted = sort_ports(ports, count, false);
+  bool is_one_to_one =
+      out_side->count == count && (names_are_ambiguous || !repeats_a_name(sorted, count));
   for (size_t slot = 0; slot < count && is_one_to_one; slot++) {
     out_side->ports[slot] = &ports[slot];
     if (names_are_ambiguous) continue;
     const char *name;
-    if (!litert_accepted(get_name(signature, slot, &name))) return false;
-    size_t matches = 0;
-    for (size_t i = 0; i < count; i++) {
-      if (strcmp(ports[i].name, name) != 0) continue;
-      out_side->ports[slot] = &ports[i];
-      matches++;
-    }
-    is_one_to_one = matches == 1;
+    const named_port *match =
+        get_name(signature, slot, &name) == 0 ? find_port(sorted, count, name) : NULL;
+    is_one_to_one = match != NULL;
+    if (match) out_side->ports[slot] = &ports[match->position];
   }
+  free(sorted);
   return is_one_to_one || fail(FAILURE_UNSUPPORTED,
                                "LiteRT's signature does not name each of the graph's ports once");
 }
 
-static bool repeats_a_name(const port *ports, size_t count) {
-  for (size_t i = 0; i < count; i++)
-    for (size_t j = 0; j < i; j++)
-      if (strcmp(ports[i].name, ports[j].name) == 0) return true;
-  return false;
+static bool share_a_name(const port *ports, size_t count) {
+  named_port *sorted = sort_ports(ports, count, false);
+  bool repeats = repeats_a_name(sorted, count);
+  free(sorted);
+  return repeats;
 }
 
 static bool read_layout(const litert_layout *layout, shape *out_shape) {
@@ -155,8 +156,8 @@ static bool load(job *task, placement *out_placement) {
   doubts_outputs = !build.is_accelerated;
   // The outputs then keep the file's shapes. On the CPU another binding does better.
   names_are_ambiguous = build.is_accelerated && !task->signature && !task->is_resized &&
-                        (repeats_a_name(task->inputs, task->input_count) ||
-                         repeats_a_name(task->outputs, task->output_count));
+                        (share_a_name(task->inputs, task->input_count) ||
+                         share_a_name(task->outputs, task->output_count));
   void *signature = NULL;
   return find_signature(task, build.model, &signature) &&
          match_ports(signature, litert.GetNumSignatureInputs, litert.GetSignatureInputName,
@@ -255,8 +256,12 @@ static bool fetch(job *task) {
     void *memory;
     if (!succeeded(litert.LockTensorBuffer(outputs.buffers[i], &memory, LITERT_LOCK_READ)))
       return false;
-    free((void *)output->data);
-    output->data = memcpy(allocate(port_size(output), 1), memory, port_size(output));
+    size_t size = port_size(output);
+    if (!output->data || size > outputs.copy_sizes[i]) {
+      free((void *)output->data);
+      output->data = allocate(outputs.copy_sizes[i] = size, 1);
+    }
+    memcpy((void *)output->data, memory, size);
     if (!succeeded(litert.UnlockTensorBuffer(outputs.buffers[i]))) return false;
   }
   return true;

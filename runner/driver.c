@@ -62,6 +62,34 @@ const char *job_option(const job *task, const char *key, const char *fallback) {
   return fallback;
 }
 
+static int compare_names(const void *a, const void *b) {
+  return strcmp(((const named_port *)a)->name, ((const named_port *)b)->name);
+}
+
+static int compare_ports(const void *left, const void *right) {
+  const named_port *a = left, *b = right;
+  int order = compare_names(a, b);
+  return order ? order : (a->position > b->position) - (a->position < b->position);
+}
+
+named_port *sort_ports(const port *ports, size_t count, bool by_tensor) {
+  named_port *sorted = allocate(count, sizeof *sorted);
+  for (size_t i = 0; i < count; i++)
+    sorted[i] = (named_port){by_tensor ? ports[i].tensor_name : ports[i].name, i};
+  qsort(sorted, count, sizeof *sorted, compare_ports);
+  return sorted;
+}
+
+const named_port *find_port(const named_port *sorted, size_t count, const char *name) {
+  return bsearch(&(named_port){name}, sorted, count, sizeof *sorted, compare_names);
+}
+
+bool repeats_a_name(const named_port *sorted, size_t count) {
+  for (size_t i = 1; i < count; i++)
+    if (compare_names(&sorted[i - 1], &sorted[i]) == 0) return true;
+  return false;
+}
+
 size_t port_size(const port *tensor) {
   size_t size = tensor->type->size;
   for (int i = 0; i < tensor->shape.rank; i++) size *= (size_t)tensor->shape.dims[i];

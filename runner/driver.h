@@ -83,6 +83,7 @@ typedef struct driver {
   bool (*fetch)(job *task); // sets each output's shape and data, good until the next run
   void (*list_kernels)(step_list *out_kernels); // called after the first run; may be NULL
   const char *default_variant;
+  bool copies_model; // so the job's is freed once it is loaded
 } driver;
 
 extern const driver compiled_model_driver, classic_driver, ort_driver, openvino_driver;
@@ -108,6 +109,16 @@ size_t port_size(const port *tensor); // in bytes
 bool shape_equal(const shape *a, const shape *b);
 bool set_shape(port *tensor, const int64_t *dims, size_t rank); // fails past our limits
 void widen_shape(const shape *narrow, int64_t out_dims[MAX_RANK]);
+
+// Ports in the order of their names, or of their tensors' names; equal ones stay in their own order.
+typedef struct named_port {
+  const char *name;
+  size_t position;
+} named_port;
+
+named_port *sort_ports(const port *ports, size_t count, bool by_tensor); // the caller frees it
+const named_port *find_port(const named_port *sorted, size_t count, const char *name); // or NULL
+bool repeats_a_name(const named_port *sorted, size_t count);
 
 typedef struct symbol {
   const char *name;

@@ -132,6 +132,10 @@ static bool load(const driver *runtime, message *request, job *task) {
   int64_t elapsed = now_nanoseconds() - start;
   scratch_remove();
   if (!is_loaded) return false;
+  if (runtime->copies_model) {
+    message_drop(request, "model");
+    task->model = NULL;
+  }
   message_begin("loaded");
   put_count("nodes", where.nodes);
   put_count("delegated", where.delegated);
@@ -167,7 +171,7 @@ static void put_output(const port *output) {
   for (int i = 0; i < output->shape.rank; i++)
     length += sprintf(type + length, " %" PRId32, output->shape.dims[i]);
   message_put_text("output", "%s", type);
-  message_put("data", output->data, port_size(output));
+  message_lend("data", output->data, port_size(output));
 }
 
 static bool run(const driver *runtime, const message *request, job *task) {
@@ -225,7 +229,9 @@ static void serve(const driver *runtime) {
     send_failure();
     return;
   }
-  for (message request; message_read(&request); message_clear(&request)) {
+  // An output may lie in its request, so that stays until the host has read the answer.
+  for (message request, answered = {0}; message_read(&request); answered = request) {
+    message_clear(&answered);
     bool is_done = strcmp(request.kind, "run") == 0
                        ? run(runtime, &request, &task)
                        : fail(FAILURE_RUNTIME, "unknown request '%s'", request.kind);

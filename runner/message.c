@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "values travel as they lie in memory");
@@ -94,6 +95,13 @@ const field *message_find(const message *request, const char *name) {
   return NULL;
 }
 
+void message_drop(message *request, const char *name) {
+  field *found = (field *)message_find(request, name);
+  if (!found) return;
+  free(found->value);
+  *found = (field){0};
+}
+
 const char *message_text(const message *request, const char *name, const char *fallback) {
   const field *found = message_find(request, name);
   return found ? found->value : fallback;
@@ -103,10 +111,26 @@ void message_begin(const char *kind) {
   fprintf(answers, "%s\n", kind);
 }
 
+static void end_value(const void *rest, size_t size) {
+  if (size) fwrite(rest, 1, size, answers);
+  fputc('\n', answers);
+}
+
 void message_put(const char *name, const void *value, size_t size) {
   fprintf(answers, "%s %zu\n", name, size);
-  if (size) fwrite(value, 1, size, answers);
-  fputc('\n', answers);
+  end_value(value, size);
+}
+
+void message_lend(const char *name, const void *value, size_t size) {
+  fprintf(answers, "%s %zu\n", name, size);
+  struct iovec rest = {(void *)value, size};
+  // A pipe can refer to the pages themselves. A socket can't, nor a pipe to a device's memory.
+  while (rest.iov_len >= STREAM_BUFFER_SIZE / 2 && fflush(answers) == 0) {
+    ssize_t lent = vmsplice(fileno(answers), &rest, 1, 0);
+    if (lent <= 0) break;
+    rest = (struct iovec){(char *)rest.iov_base + lent, rest.iov_len - (size_t)lent};
+  }
+  end_value(rest.iov_base, rest.iov_len);
 }
 
 void message_put_text(const char *name, const char *format, ...) {

@@ -27,11 +27,14 @@ void message_claim_stdout(void);
 
 bool message_read(message *out_message); // false at the end of the input
 void message_clear(message *request);
+void message_drop(message *request, const char *name); // frees that field's value
 const field *message_find(const message *request, const char *name); // NULL if there is none
 const char *message_text(const message *request, const char *name, const char *fallback);
 
 void message_begin(const char *kind);
 void message_put(const char *name, const void *value, size_t size);
+// The same without a copy, where that can be: the value must stay until the next request is read.
+void message_lend(const char *name, const void *value, size_t size);
 PRINTF(2) void message_put_text(const char *name, const char *format, ...);
 void message_end(void);
 

@@ -1,4 +1,5 @@
 // ONNX Runtime's C interface.
+#include <stdlib.h>
 #include <string.h>
 
 #include "ort_placement.h"
@@ -32,12 +33,13 @@ static struct side {
 static struct side list_ports(const port *ports, size_t count) {
   struct side side = {allocate(count, sizeof(char *)), allocate(count, sizeof(void *)), 0,
                       allocate(count, sizeof(size_t))};
+  named_port *sorted = sort_ports(ports, count, true);
   for (size_t i = 0; i < count; i++) {
-    size_t slot = 0;
-    while (slot < side.count && strcmp(side.names[slot], ports[i].tensor_name) != 0) slot++;
-    if (slot == side.count) side.names[side.count++] = ports[i].tensor_name;
-    side.slots[i] = slot;
+    if (!i || strcmp(sorted[i - 1].name, sorted[i].name) != 0)
+      side.names[side.count++] = sorted[i].name;
+    side.slots[sorted[i].position] = side.count - 1;
   }
+  free(sorted);
   return side;
 }
 
@@ -188,4 +190,4 @@ static void list_kernels(step_list *out_kernels) {
 
 const driver ort_driver = {"ort",           "ONNX Runtime", "OrtGetApiBase", ort_open, load,
                            resize,          feed,           invoke,          fetch,    list_kernels,
-                           ORT_CPU_PROVIDER};
+                           ORT_CPU_PROVIDER, .copies_model = true};

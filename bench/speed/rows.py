@@ -57,7 +57,7 @@ def integer_oracle(place: Workplace) -> Iterator[Figure]:
     many, few = place.crops(50, 224, "uint8"), place.crops(3, 224, "uint8")
     xnnpack = best_run("XNNPACK", litert_alone(MOBILENET, "xnnpack", many))
     best_run("reference kernels", litert_alone(MOBILENET, "reference", few))
-    oracle = best_run("oracle", oracle_alone(place, MOBILENET, "litert-xnnpack", 50))
+    oracle = best_run("oracle", oracle_alone(place, MOBILENET, "xnnpack", 50))
     yield Figure(
         "Oracle, int8 MobileNet v2: speed over XNNPACK's", xnnpack / oracle, "at least", 0.5
     )
@@ -66,7 +66,7 @@ def integer_oracle(place: Workplace) -> Iterator[Figure]:
 def float_oracle(place: Workplace) -> Iterator[Figure]:
     stack = place.crops(5, 257, "float32")
     reference = best_run("reference kernels", litert_alone(DEEPLAB, "reference", stack))
-    oracle = best_run("oracle", oracle_alone(place, DEEPLAB, "exact", 5, "bounds"))
+    oracle = best_run("oracle", oracle_alone(place, DEEPLAB, "none", 5, "bounds"))
     work = "Oracle with bounds, float DeepLab v3: speed over the reference kernels'"
     yield Figure(work, reference / oracle, "at least", 5)
 
@@ -88,7 +88,7 @@ def polygraphy(place: Workplace, store: str) -> list[Cost]:
     with tempfile.TemporaryDirectory(dir=place.folder) as folder:
         saved = Path(folder) / store
         saving = measure_success(
-            [*options, "--graph-optimization-level", "disable_all", "--save-outputs", saved]
+            [*options, "--graph-optimization-level", "ORT_DISABLE_ALL", "--save-outputs", saved]
         )
         comparing = measure([*options, "--load-outputs", saved])
     # Its default tolerance may fail a sound runtime, so its status says nothing.

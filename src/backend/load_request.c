@@ -68,11 +68,28 @@ static void put_sidecars(ob_wire *wire, const ob_backend_spec *spec, const ob_mo
   }
 }
 
-// A tensor can be both an input and an output, under two names.
-static const char *port_name(const ob_port *ports, size_t count, int32_t tensor) {
-  for (size_t i = 0; i < count; i++)
-    if (ports[i].tensor == tensor) return ports[i].name;
-  return NULL;
+// By tensor, for inputs or for outputs: a tensor can be both, under two names.
+static const char **name_ports(const ob_graph *graph, const ob_port *ports, size_t count) {
+  const char **names = ob_alloc(graph->tensor_count, sizeof *names);
+  while (count--) names[ports[count].tensor] = ports[count].name;
+  return names;
+}
+
+static void put_ports(ob_wire *wire, const ob_graph *graph, const ob_signature *signature,
+                      const ob_shape *input_shapes) {
+  const char **names = signature ? name_ports(graph, signature->inputs, signature->input_count) : NULL;
+  for (size_t i = 0; i < graph->input_count; i++) {
+    const ob_tensor *tensor = &graph->tensors[graph->inputs[i]];
+    put_port(wire, "input", tensor, input_shapes ? &input_shapes[i] : NULL,
+             names ? names[graph->inputs[i]] : tensor->name);
+  }
+  free((void *)names);
+  names = signature ? name_ports(graph, signature->outputs, signature->output_count) : NULL;
+  for (size_t i = 0; i < graph->output_count; i++) {
+    const ob_tensor *tensor = &graph->tensors[graph->outputs[i]];
+    put_port(wire, "output", tensor, NULL, names ? names[graph->outputs[i]] : tensor->name);
+  }
+  free((void *)names);
 }
 
 void ob_put_load_request(ob_wire *wire, const ob_backend_spec *spec, const ob_model *model,
@@ -100,16 +117,5 @@ void ob_put_load_request(ob_wire *wire, const ob_backend_spec *spec, const ob_mo
         !ob_shape_equal(&options->input_shapes[i], &graph->tensors[graph->inputs[i]].shape);
   if (is_resized) ob_wire_put_text(wire, "resized", "1");
   if (signature) ob_wire_put_text(wire, "signature", "%s", signature->name);
-  for (size_t i = 0; i < graph->input_count; i++) {
-    const ob_tensor *tensor = &graph->tensors[graph->inputs[i]];
-    put_port(wire, "input", tensor, options->input_shapes ? &options->input_shapes[i] : NULL,
-             signature ? port_name(signature->inputs, signature->input_count, graph->inputs[i])
-                       : tensor->name);
-  }
-  for (size_t i = 0; i < graph->output_count; i++) {
-    const ob_tensor *tensor = &graph->tensors[graph->outputs[i]];
-    put_port(wire, "output", tensor, NULL,
-             signature ? port_name(signature->outputs, signature->output_count, graph->outputs[i])
-                       : tensor->name);
-  }
+  put_ports(wire, graph, signature, options->input_shapes);
 }

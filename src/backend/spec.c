@@ -2,11 +2,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "backend/choices.h"
 #include "backend/device/address.h"
 #include "backend/interruption.h"
 #include "backend/table.h"
 #include "backend/words.h"
+#include "base/choices.h"
 #include "oracle/profile.h"
 
 static const char dump_prefix[] = "dump:";
@@ -244,7 +244,8 @@ ob_error *ob_backend_parse(ob_arena *arena, const char *text, ob_backend_spec *o
   spec->profile = backend->profile;
   spec->is_accelerator = backend->is_accelerator;
   spec->has_fixed_shapes = backend->has_fixed_shapes;
-  spec->folds_quantization = backend->kind == OB_BACKEND_PROGRAM; // it may wrap any runtime
+  // A program may wrap any runtime.
+  spec->has_optimiser = spec->folds_quantization = backend->kind == OB_BACKEND_PROGRAM;
   spec->runner_variant = backend->variant;
   ob_error *error = parse_options(arena, text, spec);
   if (error) return ob_error_context(error, "%s", spec->label);
@@ -252,9 +253,13 @@ ob_error *ob_backend_parse(ob_arena *arena, const char *text, ob_backend_spec *o
   if (launcher) OB_TRY(ob_words_split(arena, launcher, &spec->launcher));
   spec->shares_files = backend->kind == OB_BACKEND_RUNTIME && !launcher && !spec->place;
   if (backend->kind == OB_BACKEND_ORACLE) return ob_error_context(check_oracle(spec), "oracle");
-  if (backend->kind == OB_BACKEND_RUNTIME)
-    return ob_error_context(resolve_runtime(arena, spec), "%s", spec->label);
+  if (backend->kind == OB_BACKEND_RUNTIME) {
+    OB_TRY(ob_error_context(resolve_runtime(arena, spec), "%s", spec->label));
+    spec->runs_alone = spec->is_accelerator || launcher || spec->place;
+    return NULL;
+  }
 
+  spec->runs_alone = backend->kind == OB_BACKEND_PROGRAM;
   if (!variant || !*variant)
     return ob_error_hint(ob_fail(OB_ERROR_USAGE, "the backend %s needs a path", name), "write %s",
                          backend->usage);

@@ -148,7 +148,7 @@ static bool parse_type(char *text, ob_array *array) {
 // Memory for a large array is spent only as its bytes arrive.
 static bool get_data(ob_wire *wire, size_t size, ob_arena *arena, void **out_data) {
   if (size <= TRUSTED_SIZE) {
-    *out_data = ob_arena_alloc(arena, size, 1);
+    *out_data = ob_arena_raw(arena, size, 1);
     return ob_process_read(wire->process, *out_data, size);
   }
   ob_buffer received = {0};

@@ -1,4 +1,4 @@
-#include "backend/choices.h"
+#include "base/choices.h"
 
 #include <ctype.h>
 #include <stdlib.h>
