@@ -4,13 +4,21 @@ VENV := .venv/bin
 C_FILES = $(shell find src include runner tests bench -name '*.[ch]' | sort)
 export CMAKE_GENERATOR ?= Ninja
 
-.PHONY: all demo test bench-faults lint clean
+.PHONY: all install wheel demo test fuzz bench-faults lint clean
 .NOTPARALLEL:
 
 all:
 	@tools/setup.sh build
-	@cmake -S . -B build >/dev/null
+	@cmake -S . -B build $(if $(CI),-DOPBLAME_WERROR=ON) >/dev/null
 	@cmake --build build -j $(JOBS)
+
+PREFIX ?= /usr/local
+install: all
+	cmake --install build --prefix "$(PREFIX)"
+
+wheel: all
+	@tools/setup.sh wheel
+	@tools/wheel.sh build dist
 
 demo: all
 	@tools/setup.sh demo
@@ -28,6 +36,14 @@ test: all
 	ctest --test-dir build-san -j $(JOBS) --output-on-failure
 	OPBLAME="$$PWD/build-san/opblame" $(VENV)/python -m pytest -q -n $(JOBS) $(PYTEST_ARGS)
 
+FUZZ_SECONDS ?= 600
+fuzz: all
+	@tools/setup.sh fuzz
+	@cmake -S . -B build-fuzz -DOPBLAME_SANITIZE=ON -DOPBLAME_TESTS=ON -DCMAKE_C_COMPILER=clang \
+	  -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS="-O1 -fsanitize=fuzzer-no-link" >/dev/null
+	cmake --build build-fuzz -j $(JOBS) --target fuzzers
+	$(VENV)/python tests/fuzz/fuzzing.py build-fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
 bench-faults: all
 	@tools/setup.sh demo
 	$(VENV)/python -m bench $(BENCH_ARGS)
@@ -41,10 +57,11 @@ lint:
 	$(VENV)/ruff check .
 	$(VENV)/mypy $(shell find runner src tools -name '*.py' | sort)
 	$(VENV)/mypy bench
+	$(VENV)/mypy python/opblame
 	@echo clang-tidy; echo $(filter-out bench/%,$(filter %.c,$(C_FILES))) | xargs -n 4 -P $(JOBS) clang-tidy -p build-san --quiet
 	@clang-tidy --quiet bench/delegate.c -- -D_GNU_SOURCE '-DSOURCE_ROOT="."'
 
 include runner/cross/targets.mk
 
 clean:
-	rm -rf build build-san
+	rm -rf build build-san build-fuzz dist

@@ -6,9 +6,10 @@ cd "$(dirname "$0")/.."
 packages="gcc libc6-dev cmake ninja-build pkgconf libjansson-dev libzip-dev libstb-dev libpthreadpool-dev"
 packages="$packages libprotobuf-c-dev protobuf-c-compiler libonnx-dev libssl-dev"
 arm_packages="gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-arm-linux-gnueabihf libc6-dev-armhf-cross"
-device_packages="g++ libstdc++6-arm64-cross qemu-user openssh-client openssh-server adb"
+device_packages="libstdc++6-arm64-cross qemu-user openssh-client openssh-server adb"
 page_packages="chromium fonts-dejavu-core"
 shell_packages="zsh fish groff-base"
+check_packages="libcmocka-dev libclang-rt-14-dev g++"
 wheels=
 case "${1:-}" in
   build) ;;
@@ -17,10 +18,11 @@ case "${1:-}" in
   wheel) wheels=requirements/wheel.txt ;;
   test)
     wheels=requirements/test.txt
-    packages="$packages libcmocka-dev $arm_packages $device_packages $page_packages $shell_packages"
+    packages="$packages $check_packages $arm_packages $device_packages $page_packages $shell_packages"
     ;;
-  lint) wheels=requirements/lint.txt packages="$packages libcmocka-dev clang-format clang-tidy" ;;
-  *) echo "usage: $0 build|arm|demo|wheel|test|lint" >&2; exit 2 ;;
+  fuzz) wheels=requirements/test.txt packages="$packages $check_packages clang" ;;
+  lint) wheels=requirements/lint.txt packages="$packages $check_packages clang-format clang-tidy" ;;
+  *) echo "usage: $0 build|arm|demo|wheel|test|fuzz|lint" >&2; exit 2 ;;
 esac
 
 python=${PYTHON:-python3}

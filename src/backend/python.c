@@ -20,14 +20,32 @@ static struct located {
 } * located;
 static ob_arena located_arena;
 
-static const char *checkout_virtualenv(ob_arena *arena) {
-  return ob_arena_format(arena, "%s/.venv", ob_path_parent(arena, ob_program_folder(arena)));
+static const char *prefix(ob_arena *arena) {
+  return ob_path_parent(arena, ob_program_folder(arena));
+}
+
+// The virtualenv or conda environment that the program was installed into, or NULL.
+static const char *own_environment(ob_arena *arena) {
+  static const char *const marks[] = {"pyvenv.cfg", "conda-meta"};
+  for (size_t i = 0; i < OB_COUNT(marks) && ob_program_is_installed(arena); i++)
+    if (access(ob_arena_format(arena, "%s/%s", prefix(arena), marks[i]), F_OK) == 0)
+      return prefix(arena);
+  return NULL;
+}
+
+// Where users are told to make one: in the checkout, or for an installed program in their home.
+static const char *suggested_virtualenv(ob_arena *arena) {
+  const char *home = getenv("HOME");
+  return home && ob_program_is_installed(arena)
+             ? ob_arena_format(arena, "%s/.local/share/opblame/venv", home)
+             : ob_arena_format(arena, "%s/.venv", prefix(arena));
 }
 
 const char *ob_default_python(ob_arena *arena) {
   const char *named = getenv("OPBLAME_PYTHON");
   if (named && *named) return named;
-  const char *virtualenvs[] = {getenv("VIRTUAL_ENV"), checkout_virtualenv(arena)};
+  const char *virtualenvs[] = {own_environment(arena), getenv("VIRTUAL_ENV"),
+                               suggested_virtualenv(arena)};
   for (size_t i = 0; i < OB_COUNT(virtualenvs); i++) {
     if (!virtualenvs[i] || !*virtualenvs[i]) continue;
     const char *python = ob_arena_format(arena, "%s/bin/python", virtualenvs[i]);
@@ -43,7 +61,7 @@ const char *ob_install_command(ob_arena *arena, const ob_binding *binding, const
     return ob_arena_format(arena, "%s -m pip install %s", ob_text_shell_word(arena, python),
                            binding->install);
   // Distributions don't let pip into the system's Python.
-  const char *virtualenv = ob_text_shell_word(arena, checkout_virtualenv(arena));
+  const char *virtualenv = ob_text_shell_word(arena, suggested_virtualenv(arena));
   return ob_arena_format(arena, "python3 -m venv %s && %s/bin/python -m pip install %s", virtualenv,
                          virtualenv, binding->install);
 }

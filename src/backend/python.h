@@ -3,7 +3,8 @@
 
 #include "backend/table.h"
 
-// OPBLAME_PYTHON, else the active virtualenv's, the checkout's .venv's, or python3 on PATH.
+// OPBLAME_PYTHON; else that of the environment that opblame is installed in, of the active
+// virtualenv, or of the one that ob_install_command suggests; else python3 on PATH.
 const char *ob_default_python(ob_arena *arena);
 
 // What installs a binding's runtime for this Python; NULL is the default one.

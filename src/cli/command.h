@@ -12,7 +12,7 @@ enum {
   OB_TAKES_REF = 1 << 1,       // --ref, --ref-launcher, --max-judged
   OB_TAKES_SAMPLES = 1 << 2,   // -i, --samples, --seed, and those for images
   OB_TAKES_ENTRY = 1 << 3,     // --signature, --shape
-  OB_TAKES_RUNTIME = 1 << 4,   // --threads, --timeout, --launcher
+  OB_TAKES_RUNTIME = 1 << 4,   // --threads, --memory, --timeout, --launcher
   OB_TAKES_OUTPUT = 1 << 5,    // --json, -v
   OB_TAKES_REPORTS = 1 << 6,   // --html, --html-no-tensors, --junit
   OB_TAKES_NODE_DATA = 1 << 7, // --node-data
@@ -36,6 +36,7 @@ typedef struct ob_options {
   size_t threads; // 0 if not given
   double timeout;
   size_t max_judged;
+  size_t memory; // in MB; 0 if not given
   bool verbose;
   json_t **record; // where ob_command_write_json leaves the record, for ob_command_conclude
 } ob_options;
@@ -69,7 +70,7 @@ typedef struct ob_example {
 
 enum { OB_MAX_EXAMPLES = 4 };
 
-// Each command's file defines one, and main.c lists it.
+// Each command's file defines one, and commands.c lists it.
 typedef struct ob_command {
   const char *name;
   const char *usage; // what follows the name
@@ -79,6 +80,7 @@ typedef struct ob_command {
   unsigned groups;
   size_t min_operands, max_operands;
   const char *needs; // the operands in words, if there must be some: "a model file"
+  const char *(*operand_at)(size_t index); // if they are words, each; NULL past the last
   const ob_option *options;
   size_t option_count;
   const void *defaults; // the struct that the fields of `options` lie in

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "analysis/cause.h"
+#include "backend/choices.h"
 #include "cli/command.h"
 #include "report/terminal.h"
 
@@ -35,6 +36,27 @@ static bool is_spelling_of(const char *typed, const char *code) {
   return !*typed && !*code;
 }
 
+static const char *code_at(size_t index) {
+  const char *kind;
+  const ob_cause *cause = ob_cause_at(index, &kind);
+  return cause ? cause->code : NULL;
+}
+
+// A part of a code, such as "overflow", suggests all that have it.
+static ob_error *unknown_cause(const char *wanted, ob_arena *arena) {
+  ob_choices near = {.typed = wanted};
+  ob_buffer wider = {0};
+  for (size_t i = 0; code_at(i); i++) {
+    ob_choices_consider(&near, code_at(i), code_at(i));
+    if (strlen(wanted) > 2 && strcasestr(code_at(i), wanted))
+      ob_buffer_printf(&wider, "%s%s", wider.size ? " or " : "", code_at(i));
+  }
+  const char *meant = wider.size ? ob_buffer_finish(&wider, arena) : near.nearest;
+  ob_error *error = ob_fail(OB_ERROR_USAGE, "there is no cause '%s'", wanted);
+  return meant ? ob_error_hint(error, "did you mean %s? opblame explain lists them", meant)
+               : ob_error_hint(error, "opblame explain lists them");
+}
+
 static ob_error *run_explain(const ob_options *options, int *out_status) {
   *out_status = OB_EXIT_PASS;
   const char *wanted = options->operand_count ? options->operands[0] : NULL;
@@ -48,8 +70,7 @@ static ob_error *run_explain(const ob_options *options, int *out_status) {
   }
   if (!json_array_size(causes)) {
     json_decref(causes);
-    return ob_error_hint(ob_fail(OB_ERROR_USAGE, "there is no cause '%s'", wanted),
-                         "opblame explain lists them");
+    return unknown_cause(wanted, options->arena);
   }
   if (!wanted && ob_command_prints_text(options)) print_codes();
   return ob_command_write_json(
@@ -63,5 +84,6 @@ const ob_command ob_command_explain = {
     run_explain,
     OB_TAKES_OUTPUT,
     .max_operands = 1,
+    .operand_at = code_at,
     .examples = {{"list the causes", ""}, {"read about one", "signedness"}},
 };

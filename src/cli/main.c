@@ -1,37 +1,12 @@
 // Picks the command, and turns its error into a message and an exit status.
-#include <malloc.h>
 #include <string.h>
 
 #include "base/parallel.h"
 #include "base/text.h"
+#include "cli/commands.h"
+#include "cli/help.h"
 #include "cli/options.h"
 #include "report/terminal.h"
-
-extern const ob_command ob_command_diff;
-extern const ob_command ob_command_record;
-extern const ob_command ob_command_fix;
-extern const ob_command ob_command_quant;
-extern const ob_command ob_command_reduce;
-extern const ob_command ob_command_place;
-extern const ob_command ob_command_survey;
-extern const ob_command ob_command_inspect;
-extern const ob_command ob_command_backends;
-extern const ob_command ob_command_explain;
-
-static const ob_command *const commands[] = {
-    &ob_command_diff,     &ob_command_record,  &ob_command_fix,    &ob_command_quant,
-    &ob_command_reduce,   &ob_command_place,   &ob_command_survey, &ob_command_inspect,
-    &ob_command_backends, &ob_command_explain,
-};
-
-static void print_overview(FILE *stream) {
-  fputs("usage: opblame COMMAND [OPTIONS]\n\n", stream);
-  for (size_t i = 0; i < OB_COUNT(commands); i++)
-    fprintf(stream, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
-  fputs("\nexample: opblame diff model.tflite --on litert:xnnpack --ref tflm\n"
-        "exit status: 0 identical or rounding, 1 fault or fallback, 2 error, 3 inconclusive\n",
-        stream);
-}
 
 static ob_error *run_command(const ob_command *chosen, int argc, char **argv, ob_arena *arena,
                              int *out_status) {
@@ -42,12 +17,7 @@ static ob_error *run_command(const ob_command *chosen, int argc, char **argv, ob
   if (misuse)
     return misuse->hint ? misuse : ob_error_hint(misuse, "see opblame %s --help", chosen->name);
   if (wants_help) {
-    printf("usage: opblame %s %s\n%s\n\n", chosen->name, chosen->usage, chosen->summary);
-    ob_options_print_help(stdout, chosen, &options);
-    puts("\nexamples");
-    for (const ob_example *at = chosen->examples;
-         at < chosen->examples + OB_MAX_EXAMPLES && at->words; at++)
-      printf("  # %s\n  opblame %s %s\n", at->purpose, chosen->name, at->words);
+    ob_help_command(chosen, arena);
     return NULL;
   }
   ob_parallel_start(options.threads);
@@ -58,22 +28,19 @@ static ob_error *run_command(const ob_command *chosen, int argc, char **argv, ob
 
 static ob_error *dispatch(int argc, char **argv, ob_arena *arena, int *out_status) {
   if (argc < 2) {
-    print_overview(stderr);
+    ob_help_overview(stderr);
     *out_status = OB_EXIT_ERROR;
     return NULL;
   }
   const char *word = argv[1];
-  for (size_t i = 0; i < OB_COUNT(commands); i++)
-    if (strcmp(word, commands[i]->name) == 0)
-      return run_command(commands[i], argc - 1, argv + 1, arena, out_status);
-  if (strcmp(word, "--version") == 0)
+  if (strcmp(word, "--version") == 0 || strcmp(word, "-V") == 0) {
     puts("opblame " OB_VERSION);
-  else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0)
-    print_overview(stdout);
-  else
-    return ob_error_hint(ob_fail(OB_ERROR_USAGE, "there is no command '%s'", word),
-                         "see opblame --help");
-  return NULL;
+    return NULL;
+  }
+  bool is_help = strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
+  const ob_command *chosen;
+  OB_TRY(ob_command_find(is_help ? "help" : word, &chosen));
+  return run_command(chosen, argc - 1, argv + 1, arena, out_status);
 }
 
 static void print_error(const ob_error *error, ob_arena *arena) {
@@ -85,9 +52,7 @@ static void print_error(const ob_error *error, ob_arena *arena) {
 }
 
 int main(int argc, char **argv) {
-  // Tensors come and go all the time; handing each back to the kernel costs a fault per page.
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 256 << 20);
+  ob_memory_start();
   ob_arena arena = {0};
   int status = OB_EXIT_PASS;
   ob_error *error = dispatch(argc, argv, &arena, &status);

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "backend/backend.h"
+#include "backend/choices.h"
 #include "cli/outputs.h"
 
 enum { MAX_THREADS = 1024, FIRST_SLOT_CODE = 256 };
@@ -44,6 +45,8 @@ static const struct {
                     "the most samples to judge op by op (128)"}},
     {OB_TAKES_RUNTIME, {"threads", 0, OB_OPTION_POSITIVE, FIELD(threads), "N",
                         "for runtimes (1) and the oracle (all cores)"}},
+    {OB_TAKES_RUNTIME, {"memory", 0, OB_OPTION_POSITIVE, FIELD(memory), "MB",
+                        "capture at most this much at a time (256)"}},
     {OB_TAKES_RUNTIME, {"timeout", 0, OB_OPTION_SECONDS, FIELD(timeout), "SECONDS",
                         "the longest wait for one answer of a runtime (300)"}},
     {OB_TAKES_OUTPUT, {"json", 0, OB_OPTION_OUTPUT, FIELD(json), "PATH",
@@ -129,8 +132,8 @@ static ob_error *store(const slot *place, const char *value, int argc, ob_arena 
 
 // A folder that happens to be called like a backend is not read.
 static ob_source_word source_word(const ob_option *option, const char *value) {
-  return (ob_source_word){value, strstr(option->placeholder, "PATH") ||
-                                     strstr(option->placeholder, "FOLDER") ||
+  return (ob_source_word){value, ob_option_takes(option, "PATH") ||
+                                     ob_option_takes(option, "FOLDER") ||
                                      strncmp(value, "dump:", 5) == 0};
 }
 
@@ -206,6 +209,44 @@ static struct option *describe_slots(const slot *slots, ob_arena *arena, const c
   return known;
 }
 
+static const char *name_in(const char *word, ob_arena *arena) {
+  word += strspn(word, "-");
+  return ob_arena_format(arena, "%.*s", (int)strcspn(word, "="), word);
+}
+
+static ob_error *unknown_option(const ob_command *command, const struct option *known,
+                                const char *word, ob_arena *arena) {
+  ob_choices near = {.typed = name_in(word, arena)};
+  for (; known->name; known++) ob_choices_consider(&near, known->name, known->name);
+  ob_error *error = ob_fail(OB_ERROR_USAGE, "%s has no option %.*s", command->name,
+                            (int)strcspn(word, "="), word);
+  if (!near.nearest) return error;
+  return ob_error_hint(error, "did you mean --%s? See opblame %s --help", near.nearest,
+                       command->name);
+}
+
+// To getopt, -html is -h and more letters: a script would get the help, and exit status 0.
+static ob_error *check_dashes(const ob_command *command, const struct option *known, char **words,
+                              ob_arena *arena) {
+  for (; *words && strcmp(*words, "--") != 0; words++) {
+    if ((*words)[0] != '-' || (*words)[1] == '-') continue;
+    const char *name = name_in(*words, arena);
+    for (const struct option *option = known; option->name; option++)
+      if (strcmp(name, option->name) == 0 || (name[0] == 'h' && name[1]))
+        return unknown_option(command, known, *words, arena);
+  }
+  return NULL;
+}
+
+// `word` is the one that getopt has last passed.
+static ob_error *rejected(const ob_command *command, const struct option *known, const char *word,
+                          ob_arena *arena) {
+  if (optopt >= FIRST_SLOT_CODE || optopt == 'h')
+    return ob_fail(OB_ERROR_USAGE, "--%s takes no value", name_in(word, arena));
+  if (optopt) return ob_fail(OB_ERROR_USAGE, "%s has no option -%c", command->name, optopt);
+  return unknown_option(command, known, word, arena);
+}
+
 ob_error *ob_options_parse(const ob_command *command, int argc, char **argv, ob_options *options,
                            bool *out_wants_help) {
   options->timeout = 300;
@@ -213,6 +254,7 @@ ob_error *ob_options_parse(const ob_command *command, int argc, char **argv, ob_
   const slot *slots = list_slots(command, options);
   const char *letters;
   const struct option *known = describe_slots(slots, options->arena, &letters);
+  OB_TRY(check_dashes(command, known, argv, options->arena));
   for (int code; (code = getopt_long(argc, argv, letters, known, NULL)) != -1;) {
     *out_wants_help = code == 'h';
     if (*out_wants_help) return NULL;
@@ -221,8 +263,7 @@ ob_error *ob_options_parse(const ob_command *command, int argc, char **argv, ob_
     while (place->option && code != place->option->letter &&
            code != FIRST_SLOT_CODE + (int)(place - slots))
       place++;
-    if (!place->option)
-      return ob_fail(OB_ERROR_USAGE, "%s has no option %s", command->name, argv[optind - 1]);
+    if (!place->option) return rejected(command, known, argv[optind - 1], options->arena);
     OB_TRY(store(place, optarg, argc, options->arena));
   }
   OB_TRY(take_operands(command, argv + optind, (size_t)(argc - optind), options));
@@ -233,11 +274,14 @@ ob_error *ob_options_parse(const ob_command *command, int argc, char **argv, ob_
   return apply_launcher(slots, "ref", options->ref_launcher, options->arena);
 }
 
-void ob_options_print_help(FILE *stream, const ob_command *command, ob_options *options) {
-  for (const slot *place = list_slots(command, options); place->option; place++) {
-    const ob_option *row = place->option;
-    int width = row->letter ? fprintf(stream, "  -%c, ", row->letter) : fprintf(stream, "      ");
-    width += fprintf(stream, "--%s %s", row->name, row->placeholder ? row->placeholder : "");
-    fprintf(stream, "%*s %s\n", width < 29 ? 29 - width : 0, "", row->help);
-  }
+const ob_option *const *ob_options_list(const ob_command *command, ob_arena *arena) {
+  const slot *slots = list_slots(command, &(ob_options){arena});
+  const ob_option **list =
+      OB_NEW(arena, const ob_option *, OB_COUNT(shared) + command->option_count + 1);
+  for (size_t i = 0; slots[i].option; i++) list[i] = slots[i].option;
+  return list;
+}
+
+bool ob_option_takes(const ob_option *option, const char *kind) {
+  return option->placeholder && strstr(option->placeholder, kind);
 }
