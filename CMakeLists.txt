@@ -87,4 +87,8 @@ if(OPBLAME_TESTS)
     endif()
   endforeach()
   include(cmake/fuzz.cmake OPTIONAL)
+elseif(EXISTS ${CMAKE_SOURCE_DIR}/tests/unit/oracle_speed_driver.c) # for `make bench`
+  add_executable(oracle_speed_driver EXCLUDE_FROM_ALL tests/unit/oracle_speed_driver.c)
+  set_target_properties(oracle_speed_driver PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
+  target_link_libraries(oracle_speed_driver PRIVATE opblame_core)
 endif()

@@ -4,7 +4,7 @@ VENV := .venv/bin
 C_FILES = $(shell find src include runner tests bench -name '*.[ch]' | sort)
 export CMAKE_GENERATOR ?= Ninja
 
-.PHONY: all install wheel demo test fuzz bench-faults lint clean
+.PHONY: all install wheel demo test fuzz bench bench-faults lint clean
 .NOTPARALLEL:
 
 all:
@@ -40,9 +40,14 @@ FUZZ_SECONDS ?= 600
 fuzz: all
 	@tools/setup.sh fuzz
 	@cmake -S . -B build-fuzz -DOPBLAME_SANITIZE=ON -DOPBLAME_TESTS=ON -DCMAKE_C_COMPILER=clang \
-	  -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS="-O1 -fsanitize=fuzzer-no-link" >/dev/null
+	  -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS="-O1 -w -fsanitize=fuzzer-no-link" >/dev/null
 	cmake --build build-fuzz -j $(JOBS) --target fuzzers
 	$(VENV)/python tests/fuzz/fuzzing.py build-fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
+bench: all
+	@tools/setup.sh bench
+	@cmake --build build -j $(JOBS) --target oracle_speed_driver
+	$(VENV)/python -m bench.speed $(BENCH_ARGS)
 
 bench-faults: all
 	@tools/setup.sh demo

@@ -15,6 +15,7 @@ case "${1:-}" in
   build) ;;
   arm) packages="$packages $arm_packages" ;;
   demo) wheels=requirements/runtimes.txt ;;
+  bench) wheels=requirements/bench.txt ;;
   wheel) wheels=requirements/wheel.txt ;;
   test)
     wheels=requirements/test.txt
@@ -22,7 +23,7 @@ case "${1:-}" in
     ;;
   fuzz) wheels=requirements/test.txt packages="$packages $check_packages clang" ;;
   lint) wheels=requirements/lint.txt packages="$packages $check_packages clang-format clang-tidy" ;;
-  *) echo "usage: $0 build|arm|demo|wheel|test|fuzz|lint" >&2; exit 2 ;;
+  *) echo "usage: $0 build|arm|demo|bench|wheel|test|fuzz|lint" >&2; exit 2 ;;
 esac
 
 python=${PYTHON:-python3}

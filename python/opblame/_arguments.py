@@ -96,7 +96,7 @@ class Arguments:
         return paths
 
     def _samples(self, samples: Iterable[Any]) -> list[str]:
-        paths = []
+        paths: list[str] = []
         for kind, run in groupby(samples, _kind_of_sample):
             if kind is Path:
                 paths += map(_path, run)

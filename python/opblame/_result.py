@@ -48,8 +48,9 @@ _View = TypeVar("_View", Finding, Op)
 
 
 def _views(kind: type[_View], entries: list[dict[str, Any]]) -> list[_View]:
-    rows = [{key.name: entry.get(key.name) for key in fields(kind)} for entry in entries]
-    return [kind(**{**row, "json": entry}) for row, entry in zip(rows, entries, strict=True)]
+    keys: list[str] = [key.name for key in fields(kind) if key.name != "json"]
+    rows: list[dict[str, Any]] = [{key: entry.get(key) for key in keys} for entry in entries]
+    return [kind(**row, json=entry) for row, entry in zip(rows, entries, strict=True)]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "backend/choices.h"
+#include "base/choices.h"
 
 extern const ob_command ob_command_diff, ob_command_record, ob_command_fix, ob_command_quant,
     ob_command_reduce, ob_command_place, ob_command_survey, ob_command_inspect, ob_command_backends,

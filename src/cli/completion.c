@@ -1,8 +1,8 @@
 // opblame completion: scripts for bash, zsh and fish, made from the tables.
 #include <string.h>
 
-#include "backend/choices.h"
 #include "backend/table.h"
+#include "base/choices.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/options.h"

@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "analysis/cause.h"
-#include "backend/choices.h"
+#include "base/choices.h"
 #include "cli/command.h"
 #include "report/terminal.h"
 

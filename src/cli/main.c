@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/help.h"
 #include "cli/options.h"
+#include "cli/signals.h"
 #include "report/terminal.h"
 
 static ob_error *run_command(const ob_command *chosen, int argc, char **argv, ob_arena *arena,
@@ -52,12 +53,14 @@ static void print_error(const ob_error *error, ob_arena *arena) {
 }
 
 int main(int argc, char **argv) {
+  ob_signals_install();
   ob_memory_start();
   ob_arena arena = {0};
   int status = OB_EXIT_PASS;
   ob_error *error = dispatch(argc, argv, &arena, &status);
   if (!error && (fflush(stdout) != 0 || ferror(stdout)))
-    error = ob_fail(OB_ERROR_IO, "can't write to stdout");
+    error = ob_error_hint(ob_fail(OB_ERROR_IO, "can't write to stdout"),
+                          "make room, or let the program that reads it read to the end");
   if (error) {
     print_error(error, &arena);
     status = OB_EXIT_ERROR;

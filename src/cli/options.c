@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "backend/backend.h"
-#include "backend/choices.h"
+#include "base/choices.h"
 #include "cli/outputs.h"
 
 enum { MAX_THREADS = 1024, FIRST_SLOT_CODE = 256 };
