@@ -12,6 +12,8 @@
 #include "analysis/replay.h"
 #include "analysis/screen.h"
 #include "analysis/shares.h"
+#include "analysis/views/classes.h"
+#include "analysis/views/views.h"
 
 enum { ALWAYS_JUDGED = 32 };
 
@@ -240,7 +242,11 @@ ob_error *ob_diff(const ob_diff_options *options, ob_arena *arena, ob_record *ou
   *out_record = (ob_record){.model = options->model};
   ob_comparison comparison = {options, arena, out_record};
   ob_error *error = ob_comparison_open(&comparison);
+  ob_classes *classes = NULL;
+  if (!error) error = ob_classes_open(&comparison, &classes);
   if (!error) error = investigate(&comparison);
+  if (!error) ob_classes_name_flips(classes, out_record);
+  if (!error && options->views) error = ob_views_add_diff(options->views, &comparison);
   error = check_interruptions(&comparison, error);
   options->progress(NULL, 0, 0);
   ob_comparison_close(&comparison);

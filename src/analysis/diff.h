@@ -18,6 +18,9 @@ typedef struct ob_diff_options {
   ob_progress_report *progress;
   bool skips_switches;            // leaves the backend's levels and cures untried
   struct ob_recording *recording; // NULL, but for `record`: see record/playback.h
+  const char *const *labels;      // each --labels
+  size_t label_count;
+  struct ob_views *views; // NULL, or where to gather what a page shows: see views/views.h
 } ob_diff_options;
 
 // A backend's crash or hang is a finding, not an error. The record lives in `arena`.

@@ -3,6 +3,7 @@
 #include "analysis/twin/twin_diff.h"
 #include "backend/torch.h"
 #include "cli/diff_options.h"
+#include "cli/page.h"
 #include "report/json.h"
 #include "report/text.h"
 
@@ -10,6 +11,8 @@ typedef struct diff_choices {
   bool exact;
   size_t max_flips;
   const char *ref_model;
+  const char *const *labels;
+  size_t label_count;
 } diff_choices;
 
 static const diff_choices defaults = {.max_flips = SIZE_MAX};
@@ -21,6 +24,8 @@ static const ob_option own_options[] = {
      "exit 1 if more predictions than this flip"},
     {"ref-model", 0, OB_OPTION_TEXT, offsetof(diff_choices, ref_model), "OTHER",
      "another file of the same network, which runs on --ref"},
+    {"labels", 0, OB_OPTION_LIST, offsetof(diff_choices, labels), "PATH",
+     "the classes' names, or each sample's class, for the flips; give it twice for both"},
 };
 
 static int exit_status(const ob_record *record, const diff_choices *given) {
@@ -34,13 +39,16 @@ static int exit_status(const ob_record *record, const diff_choices *given) {
   }
 }
 
-static ob_error *run_diff(const ob_options *options, int *out_status) {
+static ob_error *report(const ob_options *options, ob_views *views, int *out_status) {
   if (!options->on)
     return ob_error_hint(
         ob_fail(OB_ERROR_USAGE, "diff needs a backend to test"),
         "add --on BACKEND, such as --on litert:xnnpack; opblame backends lists them");
   ob_diff_options diff = ob_command_diff_options(options);
   const diff_choices *own = options->own;
+  diff.labels = own->labels;
+  diff.label_count = own->label_count;
+  diff.views = views;
   bool has_module = ob_torch_is_named(diff.backends[OB_ROLE_REF]);
   if (has_module && own->ref_model)
     return ob_error_hint(ob_fail(OB_ERROR_USAGE, "--ref-model and --ref torch: each name a twin"),
@@ -55,9 +63,15 @@ static ob_error *run_diff(const ob_options *options, int *out_status) {
     if (twin.label) ob_twin_record_print(stdout, &record, &twin, options->verbose);
   }
   *out_status = exit_status(&record, own);
+  if (views) ob_views_add_words(views, &record);
   json_t *json = ob_record_json(&record);
   if (twin.label) json_object_set_new(json, "twin", ob_twin_record_json(&record, &twin));
   return ob_command_write_json(options, json);
+}
+
+static ob_error *run_diff(const ob_options *options, int *out_status) {
+  ob_views *views = ob_command_begin_page(options);
+  return ob_command_end_page(options, views, report(options, views, out_status));
 }
 
 const ob_command ob_command_diff = {

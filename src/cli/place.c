@@ -1,6 +1,6 @@
 #include "analysis/place/place.h"
 
-#include "cli/command.h"
+#include "cli/page.h"
 #include "formats/model.h"
 #include "report/terminal.h"
 
@@ -75,10 +75,12 @@ static ob_error *ask_backend(const ob_options *options, size_t max_probes,
   return ob_place_live(subject, &live, options->arena, out_placement);
 }
 
-static ob_error *report(const ob_options *options, const ob_model *model, int *out_status) {
+static ob_error *report(const ob_options *options, const ob_model *model, ob_views *views,
+                        int *out_status) {
   const place_options *own = options->own;
   ob_place_subject subject = {model, 0, options->model};
   if (model) OB_TRY(ob_model_pick_graph(model, options->signature, &subject.graph));
+  if (model && views) ob_views_add_graph(views, &model->graphs[subject.graph]);
   ob_rules rules = {0};
   if (own->rules) OB_TRY(ob_rules_parse(own->rules, &rules));
   if (own->log) return report_log(options, own->log, &subject, &rules, out_status);
@@ -94,7 +96,8 @@ static ob_error *run_place(const ob_options *options, int *out_status) {
   OB_TRY(check_usage(options, options->own));
   ob_model *model = NULL;
   if (options->model) OB_TRY(ob_model_open(options->model, &model));
-  ob_error *error = report(options, model, out_status);
+  ob_views *views = ob_command_begin_page(options);
+  ob_error *error = ob_command_end_page(options, views, report(options, model, views, out_status));
   ob_model_close(model);
   return error;
 }

@@ -1,6 +1,6 @@
 #include "analysis/quant/quant.h"
 
-#include "cli/command.h"
+#include "cli/page.h"
 #include "report/terminal.h"
 
 typedef struct settings {
@@ -21,7 +21,7 @@ static const ob_option own_options[] = {
      "exit 1 if more predictions than this change"},
 };
 
-static ob_error *run_quant(const ob_options *options, int *out_status) {
+static ob_error *report(const ob_options *options, ob_views *views, int *out_status) {
   const settings *own = options->own;
   ob_quant_options quant = {
       .models = {[OB_ROLE_REF] = options->operands[0], [OB_ROLE_TARGET] = options->operands[1]},
@@ -31,6 +31,8 @@ static ob_error *run_quant(const ob_options *options, int *out_status) {
       .label_count = own->label_count,
       .effort = own->effort,
       .progress = ob_progress,
+      .inspect = views ? ob_views_add_quant : NULL,
+      .context = views,
   };
   ob_quant_record record;
   OB_TRY(ob_quant_study(&quant, options->arena, &record));
@@ -40,6 +42,11 @@ static ob_error *run_quant(const ob_options *options, int *out_status) {
   else
     *out_status = record.verdict == OB_VERDICT_INCONCLUSIVE ? OB_EXIT_INCONCLUSIVE : OB_EXIT_PASS;
   return ob_command_write_json(options, ob_quant_json(&record));
+}
+
+static ob_error *run_quant(const ob_options *options, int *out_status) {
+  ob_views *views = ob_command_begin_page(options);
+  return ob_command_end_page(options, views, report(options, views, out_status));
 }
 
 const ob_command ob_command_quant = {

@@ -2,6 +2,7 @@
 
 #include "backend/backend.h"
 #include "cli/diff_options.h"
+#include "cli/page.h"
 
 enum { MAX_RUNS = 1000000 };
 
@@ -90,6 +91,7 @@ static ob_error *run_survey(const ob_options *options, int *out_status) {
   OB_TRY(gather(options, own, &survey));
   if (ob_command_prints_text(options)) ob_survey_print(stdout, &survey);
   OB_TRY(ob_command_write_json(options, ob_survey_json(&survey)));
+  OB_TRY(ob_command_end_page(options, ob_command_begin_page(options), NULL));
   if (own->csv) OB_TRY(write_csv(own->csv, &survey));
   *out_status = exit_status(&survey);
   if (*out_status != OB_EXIT_ERROR) return NULL;

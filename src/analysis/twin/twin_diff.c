@@ -8,6 +8,8 @@
 #include "analysis/findings.h"
 #include "analysis/screen.h"
 #include "analysis/twin/pairing.h"
+#include "analysis/views/classes.h"
+#include "analysis/views/views.h"
 #include "backend/scratch.h"
 
 // Files that have parted twice will go on doing so, and finding the way back costs many runs.
@@ -159,8 +161,10 @@ static void judge(ob_pairing *pairing, ob_walk *walk, const ob_layers *layers, o
       ob_regions_widest_parting(&pairing->regions, walk->graph) > 1)
     align_strictly(pairing, walk, layers, sample);
   ob_pairing_note_outputs(pairing, walk);
-  if (!pairing->record->samples_judged++ || (!parted && pairing->regions.parted_samples))
-    ob_pairing_note_layers(pairing, walk);
+  if (pairing->record->samples_judged++ && (parted || !pairing->regions.parted_samples)) return;
+  ob_pairing_note_layers(pairing, walk);
+  ob_views *views = pairing->comparison.options->views;
+  if (views) ob_views_keep_twin(views, walk, sample->index);
 }
 
 static bool may_judge(const ob_pairing *pairing) {
@@ -262,6 +266,8 @@ static ob_error *diff_ref(const char *inputs, void *context) {
   const ob_pairing *pairing = job->pairing;
   ob_diff_options options = *pairing->comparison.options;
   options.model = pairing->twin.label;
+  options.label_count = 0;
+  options.views = NULL;
   options.backends[OB_ROLE_TARGET] = pairing->ref.text;
   options.samples = (ob_sample_options){&inputs, 1, .seed = options.samples.seed};
   if (pairing->twin.model->signature_count <= 1) options.signature = NULL;
@@ -277,6 +283,8 @@ ob_error *ob_twin_diff(const ob_diff_options *options, const char *other, ob_are
   ob_pairing pairing = {{&alone, arena, &outputs}, .record = out_twin};
   ob_ref_diff ref = {&pairing};
   ob_error *error = open_pairing(&pairing, other, options->backends[OB_ROLE_REF]);
+  ob_classes *classes = NULL;
+  if (!error) error = ob_classes_open(&pairing.comparison, &classes);
   if (!error) error = compare_files(&pairing);
   options->progress(NULL, 0, 0);
   ob_session_close(pairing.session);
@@ -287,6 +295,9 @@ ob_error *ob_twin_diff(const ob_diff_options *options, const char *other, ob_are
   if (!error && pairing.inputs) error = ob_npz_lend(pairing.inputs, diff_ref, &ref);
   if (!error) error = ob_diff(&alone, arena, out_record);
   if (!error) ob_pairing_conclude(&pairing, pairing.inputs ? &ref.record : NULL, out_record);
+  if (!error) ob_classes_name_flips(classes, out_record);
+  if (!error && options->views)
+    error = ob_views_add_twin(options->views, comparison, &pairing.regions);
   ob_npz_end(pairing.inputs);
   if (pairing.scratch) ob_scratch_remove(pairing.scratch);
   ob_regions_end(&pairing.regions, comparison);

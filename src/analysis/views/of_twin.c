@@ -1,0 +1,66 @@
+// The other file's layers beside the model's, on one aligned sample.
+#include <string.h>
+
+#include "analysis/shapes.h"
+#include "analysis/twin/regions.h"
+#include "analysis/views/track.h"
+
+// The walk takes up the twin's values where the two part, so its own results differ only locally.
+void ob_views_keep_twin(ob_views *views, const ob_walk *walk, size_t sample) {
+  const ob_comparison *comparison = walk->comparison;
+  const ob_graph *graph = walk->graph;
+  ob_arena *arena = &views->arena;
+  ob_arena_clear(arena);
+  ob_array *inputs = OB_NEW(arena, ob_array, graph->input_count);
+  for (size_t i = 0; i < graph->input_count; i++)
+    inputs[i] = ob_array_copy(arena, &walk->computed[graph->inputs[i]]);
+  ob_machine *machine = ob_machine_create(comparison->model, NULL);
+  const ob_array *unaided = ob_run_or_zeros(machine, comparison->graph_index, inputs, arena);
+
+  ob_track *track = views->twin = OB_NEW(arena, ob_track, 1);
+  *track = (ob_track){"twin", graph, ob_sample_label(comparison, sample),
+                      OB_NEW(arena, ob_station, graph->node_count)};
+  for (size_t n = 0; n < graph->node_count; n++) {
+    const ob_node *node = &graph->nodes[n];
+    int32_t tensor = node->output_count ? node->outputs[0] : OB_ABSENT;
+    if (tensor == OB_ABSENT || !ob_walk_is_paired(walk, tensor)) continue;
+    ob_arena scratch = {0};
+    ob_array theirs = ob_walk_view(walk, tensor, &walk->pairs[tensor].view, &scratch);
+    theirs = ob_array_copy(arena, &theirs);
+    ob_arena_clear(&scratch);
+    track->stations[track->count++] = (ob_station){
+        (int32_t)n,
+        {&comparison->node_indices[n], 1},
+        tensor,
+        OB_STATUS_ROUNDING,
+        .local = {track->sample, theirs, ob_array_copy(arena, &walk->computed[tensor])},
+        .accumulated = {track->sample, theirs, ob_array_copy(arena, &unaided[tensor])}};
+  }
+  ob_machine_destroy(machine);
+}
+
+static void take_parting(const ob_comparison *comparison, const ob_parting *parting,
+                         ob_station *station) {
+  const ob_record *record = comparison->record;
+  station->status = OB_STATUS_FAULT;
+  station->unit = parting->unit;
+  if (strcmp(ob_sample_label(comparison, parting->error.sample), station->local.sample) != 0)
+    return;
+  station->allowance = parting->error.allowance;
+  for (const ob_finding *finding = record->findings;
+       finding < record->findings + record->finding_count; finding++)
+    if (finding->error == &parting->error && ob_station_has_residue(station, &finding->residue)) {
+      station->local.residue = finding->residue.values;
+      station->hypothesis = finding->cause;
+    }
+}
+
+ob_error *ob_views_add_twin(ob_views *views, ob_comparison *comparison, const ob_regions *regions) {
+  ob_track *track = views->twin;
+  for (size_t i = 0; track && i < track->count; i++) {
+    const ob_parting *parting = regions->partings[track->stations[i].tensor];
+    if (parting && parting->samples) take_parting(comparison, parting, &track->stations[i]);
+  }
+  if (track) ob_views_add_track(views, track, OB_PICTURE_BYTES / 2);
+  return ob_views_add_flips(views, comparison);
+}
