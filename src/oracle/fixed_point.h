@@ -4,6 +4,7 @@
 
 #include <math.h>
 #include <stdint.h>
+#include <string.h>
 
 static inline int64_t ob_clamp(int64_t value, int64_t low, int64_t high) {
   return value < low ? low : value > high ? high : value;
@@ -54,8 +55,11 @@ typedef struct ob_multiplier {
 
 static inline ob_multiplier ob_multiplier_from(double real) {
   if (real == 0 || !isfinite(real)) return (ob_multiplier){0, 0};
-  int exponent;
-  int64_t mantissa = (int64_t)round(frexp(real, &exponent) * 0x1p31);
+  uint64_t bits;
+  memcpy(&bits, &real, sizeof bits);
+  int exponent = (int)(bits >> 52 & 0x7ff) - 1022;
+  int64_t mantissa = ob_shift_up((int64_t)(bits << 12 >> 12) + (INT64_C(1) << 52), 22);
+  if (real < 0) mantissa = -mantissa;
   if (mantissa == INT64_C(1) << 31) {
     mantissa /= 2;
     exponent++;

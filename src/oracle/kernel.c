@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+#include "oracle/op.h"
+
 const ob_rule ob_rule_definition = {"exact", "rounds the exact result once, to nearest"};
 
 const ob_operand *ob_call_optional(const ob_call *call, size_t input) {
@@ -12,22 +14,53 @@ double *ob_call_reals(const ob_call *call, const ob_operand *operand) {
   return ob_dequantize(call->arena, &operand->array, &operand->quant);
 }
 
-ob_error *ob_result_exact(ob_call *call, size_t output, const ob_shape *shape) {
+void *ob_arena_lines(ob_arena *arena, size_t count, size_t size) {
+  enum { LINE = 64 };
+  char *block = ob_arena_raw(arena, count + LINE / size, size);
+  return block + (-(uintptr_t)block & (LINE - 1));
+}
+
+typedef void *allocator(ob_arena *arena, size_t count, size_t size);
+
+static ob_error *start_exact(ob_call *call, size_t output, const ob_shape *shape,
+                             allocator *allocate) {
   OB_TRY(ob_shape_check(shape));
   const ob_tensor *tensor = call->outputs[output].tensor;
-  call->outputs[output] =
-      (ob_result){.tensor = tensor, .array = ob_array_create(call->arena, tensor->dtype, shape)};
+  void *data = allocate(call->arena, ob_shape_count(shape), ob_dtypes[tensor->dtype].size);
+  call->outputs[output] = (ob_result){.tensor = tensor, .array = {tensor->dtype, *shape, data}};
   return NULL;
 }
 
-ob_error *ob_result_real(ob_call *call, size_t output, const ob_shape *shape) {
-  OB_TRY(ob_result_exact(call, output, shape));
+static ob_error *start_real(ob_call *call, size_t output, const ob_shape *shape,
+                            allocator *allocate) {
+  OB_TRY(start_exact(call, output, shape, allocate));
   ob_result *result = &call->outputs[output];
-  result->reals = OB_NEW(call->arena, double, ob_shape_count(shape));
-  result->error_scale = OB_NEW(call->arena, double, ob_shape_count(shape));
+  result->reals = allocate(call->arena, ob_shape_count(shape), sizeof(double));
+  if (!call->wants_bounds) allocate = ob_arena_alloc;
+  result->error_scale = allocate(call->arena, ob_shape_count(shape), sizeof(double));
   result->terms = 1;
   result->steps = OB_REQUANT_STEPS;
   return NULL;
+}
+
+ob_error *ob_result_exact(ob_call *call, size_t output, const ob_shape *shape) {
+  return start_exact(call, output, shape, ob_arena_alloc);
+}
+
+ob_error *ob_result_real(ob_call *call, size_t output, const ob_shape *shape) {
+  return start_real(call, output, shape, ob_arena_alloc);
+}
+
+ob_error *ob_result_exact_raw(ob_call *call, size_t output, const ob_shape *shape) {
+  return start_exact(call, output, shape, ob_arena_raw);
+}
+
+ob_error *ob_result_real_raw(ob_call *call, size_t output, const ob_shape *shape) {
+  return start_real(call, output, shape, ob_arena_raw);
+}
+
+const ob_rule *ob_call_only_rule(const ob_call *call) {
+  return call->only ? ob_call_choose(call, *call->only) : NULL;
 }
 
 double *ob_result_slack(ob_call *call, size_t output) {

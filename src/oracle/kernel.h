@@ -34,15 +34,26 @@ typedef struct ob_operand {
 // leaves unspecified. Where `reals` is NaN the backend must give NaN, unless an input is not
 // finite.
 typedef struct ob_result {
-  const ob_tensor *tensor; // set by the caller: the output's type and quantisation
-  ob_array array;          // an exact kernel fills it; otherwise it is rounded from `reals`
-  double *reals;           // dequantised, after any fused activation; NULL for an exact result
-  double *error_scale;     // zeroed at first; may be left so unless call->wants_bounds
-  double *slack;           // NULL unless asked for with ob_result_slack
-  double terms;            // 1 at first
-  double steps;            // OB_REQUANT_STEPS at first
-  struct ob_noise *noise;  // NULL, or a closer bound for short formats: see bounds.h
+  const ob_tensor *tensor;    // set by the caller: the output's type and quantisation
+  ob_array array;             // an exact kernel fills it; otherwise it is rounded from `reals`
+  double *reals;              // dequantised, after any fused activation; NULL for an exact result
+  double *error_scale;        // zeroed at first; may be left so unless call->wants_bounds
+  double *slack;              // NULL unless asked for with ob_result_slack
+  double terms;               // 1 at first
+  double steps;               // OB_REQUANT_STEPS at first
+  struct ob_noise *noise;     // NULL, or a closer bound for short formats: see bounds.h
+  const struct ob_lean *lean; // if not NULL, `array` is the rounded definition, without `reals`
 } ob_result;
+
+struct ob_match;
+
+// What a result has in place of its real values and its bound; see `may_be_lean`.
+typedef struct ob_lean {
+  // What ob_result_match would give for the whole result with an empty tolerance, except that
+  // `informative` leaves out values that round to zero or to an end of the range, and `is_vacuous`
+  // is not set. False if `actual` differs in a way that takes the whole result to judge.
+  bool (*match)(const struct ob_lean *lean, const ob_array *actual, struct ob_match *out_match);
+} ob_lean;
 
 // Half a step, and the quarter that rounding twice can add. Truncation is past it.
 #define OB_REQUANT_STEPS 0.75
@@ -88,6 +99,12 @@ struct ob_call {
   ob_arithmetic cause;        // op->cause at first; `compute` may change it
   ob_offer offers[OB_MAX_OFFERS];
   size_t offer_count;
+
+  // Two promises of the caller that spare work; they change no offer and no byte of any result. A
+  // kernel that reads what another kernel makes of its call clears them: ob_call_want_all.
+  bool may_be_lean;             // a result with `lean` will do
+  const struct ob_choice *only; // if not NULL, only the arrays under this choice will be read
+  struct ob_cache_slot *cache;  // the node's; may be NULL
 };
 
 enum {
@@ -126,20 +143,36 @@ extern const ob_op ob_linear_ops[], ob_pointwise_ops[], ob_movement_ops[], ob_se
     if (!(condition)) return ob_fail(OB_ERROR_DATA, __VA_ARGS__);                                  \
   } while (0)
 
+static inline void ob_call_want_all(ob_call *call) {
+  call->may_be_lean = false;
+  call->only = NULL;
+}
+
 const ob_operand *ob_call_optional(const ob_call *call, size_t input); // NULL if absent
 
 // Real values, dequantised, in the call's arena.
 double *ob_call_reals(const ob_call *call, const ob_operand *operand);
 
+// Not zeroed, and at the start of a cache line, so that no vector straddles two.
+void *ob_arena_lines(ob_arena *arena, size_t count, size_t size);
+#define OB_NEW_LINES(arena, type, count) ((type *)ob_arena_lines((arena), (count), sizeof(type)))
+
 // Start an output, zeroed, of the tensor's type. They fail on a shape past the limits.
 OB_MUST_USE ob_error *ob_result_exact(ob_call *call, size_t output, const ob_shape *shape);
 OB_MUST_USE ob_error *ob_result_real(ob_call *call, size_t output, const ob_shape *shape);
+// The same without zeroing, for a kernel that sets all of `array`; or all of `reals` and, if the
+// call wants bounds, of `error_scale`.
+OB_MUST_USE ob_error *ob_result_exact_raw(ob_call *call, size_t output, const ob_shape *shape);
+OB_MUST_USE ob_error *ob_result_real_raw(ob_call *call, size_t output, const ob_shape *shape);
 double *ob_result_slack(ob_call *call, size_t output);
 
 // `profiles` are those that use it on these operands, perhaps none. Offer common rules first:
 // among rules that fit equally, the first is named. Offers depend on types, shapes, parameters
 // and constants only, never on the sample.
 void ob_call_offer(ob_call *call, const ob_rule *rule, unsigned profiles);
+
+// After all offers: the one rule whose arrays the caller will read, or NULL if it may read more.
+const ob_rule *ob_call_only_rule(const ob_call *call);
 
 // `value`, moved at random by up to `error` when the judge measures a composite op's spread.
 static inline double ob_jitter(const ob_call *call, double value, double error) {

@@ -5,6 +5,7 @@
 
 #include "oracle/binding.h"
 #include "oracle/bounds.h"
+#include "oracle/cache.h"
 #include "oracle/fusion.h"
 #include "oracle/sequence/steady.h"
 #include "oracle/simulated.h"
@@ -25,6 +26,7 @@ struct ob_machine {
   size_t trips;
   const bool *is_steady;     // per node of the entry graph, once a run has had jitter
   const int32_t **producers; // per graph, likewise
+  ob_cache *cache;
   ob_arena arena;
 };
 
@@ -32,6 +34,7 @@ ob_machine *ob_machine_create(const ob_model *model, const ob_profile *profile) 
   ob_machine *machine = ob_alloc(1, sizeof *machine);
   machine->model = model;
   machine->profile = profile;
+  machine->cache = ob_cache_create(model);
   return machine;
 }
 
@@ -39,12 +42,15 @@ void ob_machine_destroy(ob_machine *machine) {
   if (!machine) return;
   ob_store_clear(&machine->variables);
   ob_store_clear(&machine->state);
+  ob_cache_release(machine->cache);
   ob_arena_clear(&machine->arena);
   free(machine);
 }
 
 ob_machine *ob_machine_fork(const ob_machine *machine) {
-  ob_machine *fork = ob_machine_create(machine->model, NULL);
+  ob_machine *fork = ob_alloc(1, sizeof *fork);
+  fork->model = machine->model;
+  fork->cache = ob_cache_share(machine->cache);
   fork->variables = ob_store_copy(&machine->variables);
   fork->state = ob_store_copy(&machine->state);
   return fork;
@@ -132,7 +138,9 @@ static ob_error *compute_node(ob_machine *machine, const ob_graph *graph, const 
   const ob_profile *outer_profile = ob_machine_set_profile(machine, profile);
   if (!outer_graph) machine->trips = 0;
   machine->current = graph;
-  ob_error *error = ob_node_is_simulated(call->node) ? ob_simulate(call) : call->op->compute(call);
+  bool is_simulated = ob_node_is_simulated(call->node);
+  if (is_simulated) ob_call_want_all(call);
+  ob_error *error = is_simulated ? ob_simulate(call) : call->op->compute(call);
   machine->current = outer_graph;
   machine->profile = outer_profile;
   return error;
@@ -142,6 +150,7 @@ ob_error *ob_machine_compute(ob_machine *machine, size_t graph_index, size_t nod
                              const ob_array *values, const ob_profile *profile, ob_call *call) {
   const ob_graph *graph = &machine->model->graphs[graph_index];
   call->node = &graph->nodes[node];
+  call->cache = ob_cache_slot_of(machine->cache, graph_index, node);
   return ob_error_context(compute_node(machine, graph, values, profile, call), "op %zu (%s)", node,
                           call->node->op);
 }
@@ -170,6 +179,7 @@ ob_error *ob_machine_step(ob_machine *machine, size_t graph, size_t node, ob_cho
   if (jitter && is_steady(machine, graph, node)) jitter = NULL;
   ob_arena scratch = {0};
   ob_call call = {.arena = &scratch, .wants_bounds = jitter != NULL, .jitter = jitter};
+  if (!jitter) call.only = &choice;
   ob_result *results = NULL;
   ob_error *error = ob_machine_compute(machine, graph, node, values, choice.profile, &call);
   if (!error && jitter) allow_for_fusion(machine, graph, values, &call);

@@ -9,7 +9,8 @@ typedef struct ob_machine ob_machine;
 ob_machine *ob_machine_create(const ob_model *model, const ob_profile *profile);
 void ob_machine_destroy(ob_machine *machine); // accepts NULL
 
-// Another machine with a copy of this one's state and variables, and nothing else of it.
+// Another machine with a copy of this one's state and variables, and nothing else of it but the
+// cache of packed weights. So forks of an unused machine are quicker than new ones, on any thread.
 ob_machine *ob_machine_fork(const ob_machine *machine);
 
 // Overrides the profile in one graph, with a choice per node. The array is borrowed.
@@ -27,7 +28,7 @@ OB_MUST_USE ob_error *ob_machine_run(ob_machine *machine, size_t graph, const ob
 ob_array *ob_machine_values(ob_machine *machine, size_t graph, ob_arena *arena);
 
 // Computes one node's definition from `values`. The caller has set the call's `arena`,
-// `wants_bounds` and `jitter`; callees run under `profile`.
+// `wants_bounds`, `jitter` and perhaps `may_be_lean`; callees run under `profile`.
 OB_MUST_USE ob_error *ob_machine_compute(ob_machine *machine, size_t graph, size_t node,
                                          const ob_array *values, const ob_profile *profile,
                                          ob_call *call);

@@ -3,36 +3,8 @@
 #include <string.h>
 
 #include "base/parallel.h"
-#include "oracle/fixed_point.h"
 #include "oracle/linear/cycle.h"
-
-// With a the accumulator and M the multiplier; the first five are those of ob_rescale.
-typedef enum rounding {
-  DOUBLE = OB_DOUBLE_ROUNDING,
-  DOUBLE_UP = OB_DOUBLE_ROUNDING_UP,
-  SINGLE = OB_SINGLE_ROUNDING,
-  TRUNCATE_THEN_ROUND = OB_TRUNCATE_THEN_ROUND,
-  SHORT_MULTIPLIER = OB_SHORT_MULTIPLIER,
-  SHIFT_FIRST,  // up(sat16(up(a * 2^e)) * m' / 2^15), m' = up(m / 2^16)
-  FLOAT32_EVEN, // even(f32(f32(a) * M))
-  FLOAT32_AWAY, // away(f32(f32(a) * M))
-  FLOAT64_EVEN, // even(f64(a * M))
-  FLOAT64_AWAY, // away(f64(a * M))
-} rounding;
-
-typedef enum multiplier_form {
-  PD, // f64(input scale * weight scale / output scale)
-  PM, // f64(f32(input scale * weight scale) / output scale)
-  PF, // f32(f32(input scale * weight scale) / output scale)
-} multiplier_form;
-
-typedef struct scheme {
-  rounding rounding;
-  multiplier_form form;
-  bool clamps_even;     // see ob_activation_range
-  size_t channel_group; // if not 0, channels past the last whole group are rounded by DOUBLE
-  size_t element_group; // the same for the tensor's last elements
-} scheme;
+#include "oracle/requant_schemes.h"
 
 static ob_error *requantise(ob_call *call, const ob_rule *rule);
 
@@ -93,31 +65,13 @@ static const ob_rule rules[OB_REQUANTISER_COUNT] = {
              "truncates the product, then rounds the shift" WITH_PF, TRUNCATE_THEN_ROUND, PF),
 };
 
-typedef struct factor {
-  double real;
-  ob_multiplier fixed;
-  int64_t limit; // accumulators from here on would overflow the rule's registers
-  bool is_leftover;
-} factor;
-
 // Far from a tie nearly all rules give the nearest value, so that is stored once, and a rule
 // computes only the few elements that are open.
 typedef struct requant_memo {
-  ob_accumulators sums;
+  ob_accumulators sums; // first, as in a lean memo
   ob_array nearest;
   uint8_t *is_open;
 } requant_memo;
-
-typedef struct stored_range {
-  int64_t zero_point, low, high;
-} stored_range;
-
-static stored_range range_of(const ob_activation *activation, const ob_tensor *output,
-                             bool clamps_even) {
-  stored_range range = {ob_zero_point(&output->quant)};
-  ob_activation_range(activation, output, clamps_even, &range.low, &range.high);
-  return range;
-}
 
 static inline void store(ob_array *output, size_t index, int64_t steps, stored_range range) {
   int64_t stored = ob_clamp(steps + range.zero_point, range.low, range.high);
@@ -127,58 +81,11 @@ static inline void store(ob_array *output, size_t index, int64_t steps, stored_r
     ob_array_set_integer(output, index, stored);
 }
 
-static factor make_factor(const scheme *how, float input, float weight, float output) {
-  double product = how->form == PD ? (double)input * weight : input * weight;
-  factor made = {.real = how->form == PF ? (float)product / output : product / output};
-  made.fixed = ob_multiplier_from(made.real);
-  int exponent = made.fixed.exponent;
-  bool shifts_left = how->rounding != SINGLE && how->rounding != SHORT_MULTIPLIER && exponent > 0;
-  int bits = how->rounding == SHORT_MULTIPLIER ? 47 : 31 - (shifts_left ? exponent : 0);
-  made.limit = exponent > 14 || !isfinite(made.real) ? 0 : INT64_C(1) << bits;
-  return made;
-}
-
-static inline int64_t shift_first(int64_t value, ob_multiplier multiplier) {
-  int64_t mantissa = ob_shift_up(multiplier.mantissa, 16);
-  int exponent = multiplier.exponent;
-  if (mantissa == 1 << 15) {
-    mantissa /= 2;
-    exponent++;
-  }
-  int64_t shifted = exponent > 0 ? value * (INT64_C(1) << exponent) : ob_shift_up(value, -exponent);
-  return ob_shift_up(ob_saturate16(shifted) * mantissa, 15);
-}
-
-// These two saturate far outside any stored type, and avoid a call into the maths library.
-static inline int64_t nearest_even(double value) {
-  return fabs(value) < 0x1p51 ? (int64_t)(value + 0x1.8p52 - 0x1.8p52) : ob_whole(value);
-}
-
-static inline int64_t nearest_away(double value) {
-  return ob_whole(value + copysign(0x1.fffffffffffffp-2, value));
-}
-
-static inline int64_t scale_value(rounding how, int64_t value, const factor *by) {
-  switch (how) {
-    case FLOAT32_EVEN: return nearest_even((float)value * (float)by->real);
-    case FLOAT32_AWAY: return nearest_away((float)value * (float)by->real);
-    case FLOAT64_EVEN: return nearest_even((double)value * by->real);
-    case FLOAT64_AWAY: return nearest_away((double)value * by->real);
-    default: break;
-  }
-  // Wrapping is a defect, which no rule may reproduce.
-  if (value >= by->limit || value <= -by->limit) return nearest_away((double)value * by->real);
-  if (how == SHIFT_FIRST) return shift_first(value, by->fixed);
-  if (how == DOUBLE_UP && by->is_leftover) how = DOUBLE;
-  return ob_rescale_by((ob_rescale)how, value, by->fixed);
-}
-
 typedef struct requant_job {
   const requant_memo *memo;
-  rounding rounding;
-  const factor *factors;
-  uint32_t period;    // of `factors`
-  size_t grouped_end; // elements from here on are leftovers
+  scheme how;
+  const factor *factors; // per scale
+  grouping groups;
   stored_range range;
   ob_array output;
 } requant_job;
@@ -188,42 +95,38 @@ static void requantise_range(void *context, size_t first, size_t count) {
   const uint8_t *is_open = job.memo->is_open;
   const int64_t *values = job.memo->sums.values;
   const uint32_t run = (uint32_t)job.memo->sums.channel_run;
-  bool strays = job.rounding == SHIFT_FIRST || job.rounding == TRUNCATE_THEN_ROUND;
+  const uint32_t period = (uint32_t)job.memo->sums.scale_count;
   for (size_t i = first, end = first + count; i < end; i++) {
-    if (!strays) {
+    if (!strays(job.how.rounding)) {
       const uint8_t *next = memchr(is_open + i, true, end - i);
       if (!next) break;
       i = (size_t)(next - is_open);
     }
-    rounding how = i < job.grouped_end ? job.rounding : DOUBLE;
-    const factor *by = &job.factors[(uint32_t)i / run % job.period];
+    rounding how = rounding_at(&job.how, job.groups, i);
+    const factor *by = &job.factors[(uint32_t)i / run % period];
     store(&job.output, i, scale_value(how, values[i], by), job.range);
   }
 }
 
 static ob_error *requantise(ob_call *call, const ob_rule *rule) {
-  const requant_memo *memo = call->memo;
-  const ob_accumulators *sums = &memo->sums;
   const scheme *how = rule->data;
-  OB_TRY(ob_result_exact(call, 0, &sums->shape));
+  const ob_accumulators *sums = call->memo;
+  if (sums->summation) return ob_requantise_lean(call, how);
+  const requant_memo *memo = call->memo;
+  OB_TRY(ob_result_exact_raw(call, 0, &sums->shape));
   const ob_tensor *tensor = call->outputs[0].tensor;
   size_t count = ob_shape_count(&sums->shape);
   if (count == 0) return NULL;
 
-  size_t channels = sums->shape.rank ? (size_t)sums->shape.dims[sums->shape.rank - 1] : 1;
-  size_t period = how->channel_group ? channels : sums->scale_count;
-  factor *factors = OB_NEW(call->arena, factor, period);
-  for (size_t c = 0; c < period; c++) {
-    factors[c] = make_factor(how, sums->input_scale, sums->weight_scales[c % sums->scale_count],
-                             ob_scale(&tensor->quant));
-    factors[c].is_leftover = how->channel_group && c >= channels - channels % how->channel_group;
-  }
+  factor *factors = OB_NEW(call->arena, factor, sums->scale_count);
+  for (size_t c = 0; c < sums->scale_count; c++)
+    factors[c] =
+        make_factor(how, sums->input_scale, sums->weight_scales[c], ob_scale(&tensor->quant));
   requant_job job = {
       .memo = memo,
-      .rounding = how->rounding,
+      .how = *how,
       .factors = factors,
-      .period = (uint32_t)period,
-      .grouped_end = count - (how->element_group ? count % how->element_group : 0),
+      .groups = grouping_of(how, &sums->shape),
       .range = range_of(&sums->activation, tensor, how->clamps_even),
       .output = call->outputs[0].array,
   };
@@ -288,6 +191,13 @@ bool ob_clamp_roundings_differ(const ob_activation *activation, const ob_tensor 
   return away.low != even.low || away.high != even.high;
 }
 
+// Four roundings form and apply a float32 multiplier. A 16-bit one is off by up to 2^-15 of the
+// value, which for 8 bits is at most 2^-7 of a step.
+void ob_requant_set_bound(const ob_accumulators *sums, ob_result *result) {
+  result->terms = 4 + (sums->magnitudes || sums->summation ? (double)sums->terms : 0);
+  result->steps = OB_REQUANT_STEPS + (ob_dtypes[result->tensor->dtype].size == 1 ? 0x1p-7 : 0);
+}
+
 ob_error *ob_requant_define(ob_call *call, const ob_accumulators *accumulators) {
   const ob_tensor *tensor = call->outputs[0].tensor;
   OB_REQUIRE(ob_dtype_is_integer(tensor->dtype),
@@ -311,21 +221,21 @@ ob_error *ob_requant_define(ob_call *call, const ob_accumulators *accumulators) 
   sums->weight_scales =
       ob_arena_copy(call->arena, sums->weight_scales, sums->scale_count * sizeof(float));
 
-  // Four roundings form and apply a float32 multiplier. A 16-bit one is off by up to 2^-15 of the
-  // value, which for 8 bits is at most 2^-7 of a step.
   ob_result *result = &call->outputs[0];
-  result->terms = 4 + (sums->magnitudes ? (double)sums->terms : 0);
-  if (ob_dtypes[tensor->dtype].size == 1)
-    result->steps += 0x1p-7;
-  else if (call->wants_bounds)
-    ob_result_slack(call, 0);
+  ob_requant_set_bound(sums, result);
+  if (ob_dtypes[tensor->dtype].size > 1 && call->wants_bounds) ob_result_slack(call, 0);
 
   double *units = OB_NEW(call->arena, double, sums->scale_count);
   for (size_t c = 0; c < sums->scale_count; c++)
     units[c] = (double)sums->input_scale * sums->weight_scales[c];
   definition_job job = {memo, units, result, call->wants_bounds};
   ob_parallel_for(count, 8, define_range, &job);
+  ob_requant_offer(call, sums);
+  return NULL;
+}
 
+void ob_requant_offer(ob_call *call, const ob_accumulators *sums) {
+  const ob_tensor *tensor = call->outputs[0].tensor;
   // Of rules that fit equally the first is named, so the most widespread lead.
   static const ob_requantiser widespread[] = {OB_DR_PD, OB_F32, OB_DU_PD, OB_SR_PD};
   for (size_t i = 0; i < OB_COUNT(widespread); i++) ob_requant_use(call, widespread[i], 0);
@@ -333,13 +243,12 @@ ob_error *ob_requant_define(ob_call *call, const ob_accumulators *accumulators) 
   for (int i = 0; i < end; i++) {
     const scheme *how = rules[i].data;
     bool needs_channels_last = how->channel_group || how->element_group;
-    if (sums->channel_run == 1 || !needs_channels_last) ob_call_offer(call, &rules[i], 0);
+    if (sums->channel_run <= 1 || !needs_channels_last) ob_call_offer(call, &rules[i], 0);
   }
-  return NULL;
 }
 
 const void *ob_requant_source(const ob_call *call) {
-  return ((const requant_memo *)call->memo)->sums.source;
+  return ((const ob_accumulators *)call->memo)->source;
 }
 
 void ob_requant_use(ob_call *call, ob_requantiser requantiser, unsigned profiles) {

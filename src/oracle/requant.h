@@ -19,6 +19,7 @@ typedef struct ob_accumulators {
   size_t terms;
   const void *source; // free for the kernel's own rules, since the call's memo is taken
   size_t channel_run; // 0 or 1 if channels are the last axis
+  const struct ob_summation *summation; // in place of `values` and `magnitudes`: requant_lean.h
 } ob_accumulators;
 
 // The `source` of the accumulators that define the call.
@@ -27,6 +28,9 @@ const void *ob_requant_source(const ob_call *call);
 // Sets output 0 to the definition, takes call->memo for the accumulators, and offers every
 // requantiser. The kernel then offers again those that profiles use, with ob_requant_use.
 OB_MUST_USE ob_error *ob_requant_define(ob_call *call, const ob_accumulators *accumulators);
+
+// The offers alone.
+void ob_requant_offer(ob_call *call, const ob_accumulators *sums);
 
 // The suffix tells how the multiplier is formed: PD all in double, PM with the scales' product in
 // float, PF all in float.

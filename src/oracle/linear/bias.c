@@ -31,6 +31,12 @@ ob_bias ob_bias_of(ob_arena *arena, const ob_geometry *op) {
   return (ob_bias){reals, period};
 }
 
+const int32_t *ob_bias_as_stored(const ob_geometry *op) {
+  bool is_plain = op->bias && counts_in_units(op) && op->bias->array.dtype == OB_INT32 &&
+                  ob_array_count(&op->bias->array) == ob_contraction_channels(&op->contraction);
+  return is_plain && !op->bias_varies_by_row ? op->bias->array.data : NULL;
+}
+
 const int64_t *ob_bias_in_units(ob_arena *arena, const ob_geometry *op, ob_bias bias,
                                 bool *out_is_rounded) {
   const int64_t limit = INT64_C(1) << 62;

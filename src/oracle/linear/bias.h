@@ -19,3 +19,6 @@ double ob_accumulator_unit(const ob_geometry *op, size_t channel);
 // whether that moved any by more than float32 would.
 const int64_t *ob_bias_in_units(ob_arena *arena, const ob_geometry *op, ob_bias bias,
                                 bool *out_is_rounded);
+
+// The bias itself if it has an int32_t per channel, in those units; else NULL.
+const int32_t *ob_bias_as_stored(const ob_geometry *op);

@@ -6,6 +6,7 @@
 #include "oracle/linear/curves.h"
 #include "oracle/linear/cycle.h"
 #include "oracle/linear/noise.h"
+#include "oracle/linear/quick.h"
 #include "oracle/requant.h"
 
 static ob_error *check_zero_points(const ob_operand *operand) {
@@ -155,8 +156,26 @@ static ob_error *store_accumulators(ob_call *call, const ob_geometry *op, const 
   return NULL;
 }
 
-ob_error *ob_weighted_integer(ob_call *call, const ob_geometry *op) {
-  OB_TRY(check_quantisation(op));
+static ob_accumulators accumulators_of(const ob_call *call, const ob_geometry *op) {
+  return (ob_accumulators){
+      .shape = op->output_shape,
+      .input_scale = (float)op->alpha * ob_scale(&op->input->quant),
+      .weight_scales = op->weights->quant.scales,
+      .scale_count = op->weights->quant.count,
+      .activation = op->activation,
+      .terms = ob_contraction_depth(&op->contraction) + 1,
+      .source = ob_arena_copy(call->arena, op, sizeof *op),
+      .channel_run = ob_contraction_channel_run(&op->contraction),
+  };
+}
+
+static void offer_own_rules(ob_call *call, const ob_geometry *op) {
+  ob_weighted_use_requantisers(call, op);
+  if (op->form == OB_FORM_FULLY_CONNECTED && op->input->array.dtype == OB_UINT8)
+    ob_call_offer(call, &ob_rule_regrouped_input, 0);
+}
+
+static ob_error *compute_in_full(ob_call *call, const ob_geometry *op) {
   const ob_tensor *output = call->outputs[0].tensor;
   size_t count = ob_shape_count(&op->output_shape);
   int64_t *sums = OB_NEW(call->arena, int64_t, count), *magnitudes = NULL;
@@ -175,26 +194,27 @@ ob_error *ob_weighted_integer(ob_call *call, const ob_geometry *op) {
   if (op->bias && count) add_bias(bias_entries(op, bias), bias_units, count, sums, magnitudes);
   if (!output->quant.count) return store_accumulators(call, op, sums);
 
-  const ob_quant *weights = &op->weights->quant;
-  OB_REQUIRE(op->input->quant.count && weights->count,
+  OB_REQUIRE(op->input->quant.count && op->weights->quant.count,
              "the output is quantised, but the input or the weights are not");
-  ob_accumulators accumulators = {
-      .values = sums,
-      .shape = op->output_shape,
-      .input_scale = (float)op->alpha * ob_scale(&op->input->quant),
-      .weight_scales = weights->scales,
-      .scale_count = weights->count,
-      .activation = op->activation,
-      .magnitudes = magnitudes,
-      .terms = ob_contraction_depth(&op->contraction) + 1,
-      .source = ob_arena_copy(call->arena, op, sizeof *op),
-      .channel_run = ob_contraction_channel_run(&op->contraction),
-  };
+  ob_accumulators accumulators = accumulators_of(call, op);
+  accumulators.values = sums;
+  accumulators.magnitudes = magnitudes;
   OB_TRY(ob_requant_define(call, &accumulators));
   if (is_bias_rounded && count) restore_bias(call, op, bias, bias_units, sums);
   if (magnitudes) ob_weighted_set_noise(call, op, NULL, NULL);
-  ob_weighted_use_requantisers(call, op);
-  if (op->form == OB_FORM_FULLY_CONNECTED && op->input->array.dtype == OB_UINT8)
-    ob_call_offer(call, &ob_rule_regrouped_input, 0);
+  offer_own_rules(call, op);
   return NULL;
+}
+
+ob_error *ob_weighted_integer(ob_call *call, const ob_geometry *op) {
+  OB_TRY(check_quantisation(op));
+  if (!(call->may_be_lean || call->only) || !ob_weighted_has_accumulators(call, op))
+    return compute_in_full(call, op);
+  ob_accumulators accumulators = accumulators_of(call, op);
+  if (ob_requant_can_be_lean(call, &accumulators))
+    accumulators.summation = ob_quick_byte_sums(call, op);
+  if (!accumulators.summation) return compute_in_full(call, op);
+  ob_requant_offer(call, &accumulators);
+  offer_own_rules(call, op);
+  return ob_requant_define_lean(call, &accumulators);
 }

@@ -21,17 +21,19 @@ static inline void transpose_sized(matrices shape, size_t size, const char *from
 }
 
 static void *transpose(matrices shape, size_t size, const void *from, void *to) {
-  if (size == sizeof(int16_t))
-    transpose_sized(shape, sizeof(int16_t), from, to);
-  else
-    transpose_sized(shape, OB_SUM_SIZE, from, to);
+  switch (size) {
+    case 1: transpose_sized(shape, 1, from, to); break;
+    case 2: transpose_sized(shape, 2, from, to); break;
+    case 4: transpose_sized(shape, 4, from, to); break;
+    default: transpose_sized(shape, 8, from, to);
+  }
   return to;
 }
 
 static const void *transposed(ob_arena *arena, matrices shape, size_t size, const void *from) {
   if (shape.rows == 1 || shape.columns == 1) return from;
   return transpose(shape, size, from,
-                   ob_arena_alloc(arena, shape.count * shape.rows * shape.columns, size));
+                   ob_arena_raw(arena, shape.count * shape.rows * shape.columns, size));
 }
 
 const void *ob_input_channels_last(ob_arena *arena, const ob_contraction *contraction,

@@ -4,7 +4,7 @@
 
 #include "oracle/linear/contraction.h"
 
-// `input` itself if its channels are last already. Elements are int16_t or 8 bytes long.
+// `input` itself if its channels are last already. Elements are 1, 2, 4 or 8 bytes long.
 const void *ob_input_channels_last(ob_arena *arena, const ob_contraction *contraction,
                                    const void *input, size_t size);
 const double *ob_sums_channels_last(ob_arena *arena, const ob_contraction *contraction,

@@ -7,10 +7,8 @@
 #include "oracle/linear/cycle.h"
 #include "oracle/linear/noise.h"
 #include "oracle/linear/ops.h"
+#include "oracle/linear/quick.h"
 #include "oracle/linear/winograd.h"
-
-// Flushing a float32 term to zero loses up to 2^-126, which is one rounding of this.
-#define UNDERFLOW_SCALE 0x1p-102
 
 static double *absolutes(ob_arena *arena, const double *values, size_t count) {
   double *made = OB_NEW(arena, double, count);
@@ -55,7 +53,7 @@ static void add_bias_and_clamp(ob_call *call, const ob_geometry *op) {
     sum = sum < low ? low : sum;
     result->reals[i] = sum > high ? high : sum;
     if (call->wants_bounds)
-      result->error_scale[i] += fabs(bias.reals[entry.index]) + UNDERFLOW_SCALE;
+      result->error_scale[i] += fabs(bias.reals[entry.index]) + OB_UNDERFLOW_SCALE;
   }
 }
 
@@ -66,12 +64,15 @@ double *ob_weighted_weights(ob_arena *arena, const ob_geometry *op) {
   return weights;
 }
 
+// One rounding more than the sum has, for weights that are dequantised first.
+double ob_weighted_terms(const ob_geometry *op) {
+  return (double)ob_contraction_depth(&op->contraction) + 2 + (op->alpha != 1) + (op->beta != 1);
+}
+
 ob_error *ob_weighted_real(ob_call *call, const ob_geometry *op, const ob_real_operands *operands) {
   OB_TRY(ob_result_real(call, 0, &op->output_shape));
   ob_result *result = &call->outputs[0];
-  // One rounding more than the sum has, for weights that are dequantised first.
-  result->terms = (double)ob_contraction_depth(&op->contraction) + 2;
-  result->terms += (op->alpha != 1) + (op->beta != 1);
+  result->terms = ob_weighted_terms(op);
   size_t count = ob_shape_count(&op->output_shape);
   if (count == 0) return NULL;
   ob_contract(&op->contraction, &ob_real_kernels, operands->input, operands->weights,
@@ -120,9 +121,14 @@ static ob_error *compute_dequantised(ob_call *call, const ob_geometry *op) {
 }
 
 static ob_error *compute_floats(ob_call *call, const ob_geometry *op) {
-  ob_real_operands operands = {ob_call_reals(call, op->input),
-                               ob_weighted_weights(call->arena, op)};
-  OB_TRY(ob_weighted_real(call, op, &operands));
+  ob_real_operands operands = {0};
+  if (ob_quick_floats_suit(call, op)) {
+    OB_TRY(ob_quick_floats(call, op));
+  } else {
+    operands.input = ob_call_reals(call, op->input);
+    operands.weights = ob_weighted_weights(call->arena, op);
+    OB_TRY(ob_weighted_real(call, op, &operands));
+  }
   ob_weighted_set_noise(call, op, operands.input, operands.weights);
   ob_winograd_offer(call, op, &operands);
   return NULL;

@@ -16,6 +16,11 @@ OB_MUST_USE ob_error *ob_weighted_plain_integers(ob_call *call, const ob_geometr
 OB_MUST_USE ob_error *ob_weighted_integer(ob_call *call, const ob_geometry *op);
 OB_MUST_USE ob_error *ob_weighted_dynamic_range(ob_call *call, const ob_geometry *op);
 
+// Flushing a float32 term to zero loses up to 2^-126, which is one rounding of this.
+#define OB_UNDERFLOW_SCALE 0x1p-102
+
+double ob_weighted_terms(const ob_geometry *op); // of a real result, without a residual
+
 // The real weights, times `alpha`.
 double *ob_weighted_weights(ob_arena *arena, const ob_geometry *op);
 

@@ -147,6 +147,9 @@ static ob_error *apply_winograd(ob_call *call, const ob_rule *rule) {
   const ob_contraction *layout = &memo->op.contraction;
   ob_contraction turned = ob_contraction_channels_last(layout);
   ob_real_operands operands = memo->operands;
+  if (!operands.input)
+    operands = (ob_real_operands){ob_call_reals(call, memo->op.input),
+                                  ob_weighted_weights(call->arena, &memo->op)};
   operands.input = ob_input_channels_last(call->arena, layout, operands.input, sizeof(double));
   double *variances = OB_NEW(call->arena, double, count);
   add_variances(&turned, &up_to_six, &operands, variances);

@@ -26,6 +26,7 @@ static ob_call dequantised_call(const ob_call *call) {
     inputs[i].quant = (ob_quant){0};
   }
   ob_call real = *call;
+  ob_call_want_all(&real);
   real.inputs = inputs;
   real.offer_count = 0;
   real.outputs = OB_NEW(call->arena, ob_result, call->output_count);

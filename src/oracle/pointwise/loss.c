@@ -91,6 +91,7 @@ ob_error *ob_compute_cross_entropy_loss(ob_call *call) {
   OB_TRY(read_operands(call, &op));
   op.scores.tensor = call->outputs[call->output_count > 1].tensor;
   ob_call inner = *call;
+  ob_call_want_all(&inner);
   inner.node = &(const ob_node){.attributes = &classes, .attribute_count = 1};
   inner.input_count = inner.output_count = 1;
   inner.outputs = &op.scores;
