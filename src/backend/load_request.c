@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "backend/table.h"
+#include "formats/model.h"
 
 static void put_callees(ob_wire *wire, const ob_model *model, size_t entry) {
   bool *is_reached = ob_alloc(model->graph_count, sizeof *is_reached);
@@ -64,7 +65,9 @@ static void put_sidecars(ob_wire *wire, const ob_backend_spec *spec, const ob_mo
   }
   for (size_t i = 0; i < model->sidecar_count; i++) {
     ob_wire_put_text(wire, "sidecar", "%s", model->sidecars[i].name);
-    ob_wire_put(wire, "data", model->sidecars[i].bytes.data, model->sidecars[i].bytes.size);
+    ob_wire_open_value(wire, "data", model->sidecars[i].bytes.size);
+    ob_model_stream_part(model, model->sidecars[i].bytes, ob_wire_put_piece, wire);
+    ob_wire_close_value(wire);
   }
 }
 
@@ -95,7 +98,9 @@ static void put_ports(ob_wire *wire, const ob_graph *graph, const ob_signature *
 void ob_put_load_request(ob_wire *wire, const ob_backend_spec *spec, const ob_model *model,
                          const ob_session_options *options) {
   ob_wire_put_text(wire, "format", "%s", model->format);
-  ob_wire_put(wire, "model", model->bytes.data, model->bytes.size);
+  ob_wire_open_value(wire, "model", model->bytes.size);
+  ob_model_stream(model, ob_wire_put_piece, wire);
+  ob_wire_close_value(wire);
   put_sidecars(wire, spec, model);
   if (spec->runner_variant) ob_wire_put_text(wire, "variant", "%s", spec->runner_variant);
   for (size_t i = 0; i < spec->setting_count; i++)

@@ -34,12 +34,24 @@ void ob_wire_begin(ob_wire *wire, const char *kind, double timeout) {
   put_line(wire, kind);
 }
 
-void ob_wire_put(ob_wire *wire, const char *name, const void *data, size_t size) {
+void ob_wire_open_value(ob_wire *wire, const char *name, size_t size) {
   char line[OB_WIRE_MAX_LINE];
   snprintf(line, sizeof line, "%s %zu", name, size);
   put_line(wire, line);
-  put_bytes(wire, data, size);
+}
+
+void ob_wire_put_piece(void *wire, ob_bytes piece) {
+  put_bytes(wire, piece.data, piece.size);
+}
+
+void ob_wire_close_value(ob_wire *wire) {
   put_line(wire, "");
+}
+
+void ob_wire_put(ob_wire *wire, const char *name, const void *data, size_t size) {
+  ob_wire_open_value(wire, name, size);
+  put_bytes(wire, data, size);
+  ob_wire_close_value(wire);
 }
 
 void ob_wire_put_text(ob_wire *wire, const char *name, const char *format, ...) {

@@ -16,6 +16,10 @@ typedef struct ob_wire {
 
 void ob_wire_begin(ob_wire *wire, const char *kind, double timeout);
 void ob_wire_put(ob_wire *wire, const char *name, const void *data, size_t size);
+// The same in steps; the pieces must add up to `size`.
+void ob_wire_open_value(ob_wire *wire, const char *name, size_t size);
+void ob_wire_put_piece(void *wire, ob_bytes piece);
+void ob_wire_close_value(ob_wire *wire);
 OB_PRINTF(3) void ob_wire_put_text(ob_wire *wire, const char *name, const char *format, ...);
 void ob_wire_put_type(ob_wire *wire, const char *name, ob_dtype dtype, const ob_shape *shape);
 void ob_wire_end(ob_wire *wire);

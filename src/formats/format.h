@@ -2,11 +2,15 @@
 #pragma once
 
 #include "formats/edit.h"
+#include "formats/patchwork.h"
 
 // An open model, with what only this layer sees of it.
 typedef struct ob_model_file {
   ob_model model; // first, so that a model's address is its file's
   ob_arena arena;
+  ob_bytes contents; // what a reader reads: `mapped`, or else `written`, laid out
+  ob_bytes mapped;
+  ob_patchwork written;
   const char *path;              // while it is being read, if it comes from one
   struct ob_model_file *origin;  // what it was rewritten from; stays open, and owns the sidecars
   bool has_own_constants;        // they may differ from the origin's of the same names
@@ -19,14 +23,14 @@ typedef struct ob_model_file {
 typedef struct ob_model_format {
   const char *name;
   bool (*recognises)(ob_bytes file);
-  // Fills the model from its `bytes`. Sidecars that it lists are unmapped for it, on failure too.
+  // Fills the model from its `contents`. Sidecars that it lists are unmapped for it, on failure too.
   ob_error *(*read)(ob_model_file *file);
-  // Appends the new file to `out_file`. Every index and shape in the request has been checked.
-  ob_error *(*rewrite)(const ob_model *model, const ob_rewrite *rewrite, ob_buffer *out_file);
+  // Writes the new file, which may borrow from the model. Every index and shape in the request has been checked.
+  ob_error *(*rewrite)(const ob_model *model, const ob_rewrite *rewrite, ob_patchwork *out_file);
   // Turns a draft of some kind into calls of ob_edit_emit.
   ob_error *(*raise)(ob_edit *edit, const ob_draft *draft);
-  // Appends the new file to `out_file`. The edit is settled.
-  ob_error *(*write_edit)(ob_edit *edit, ob_edit_mode mode, ob_buffer *out_file);
+  // The same, but it borrows only with OB_EDIT_KEEP. The edit is settled.
+  ob_error *(*write_edit)(ob_edit *edit, ob_edit_mode mode, ob_patchwork *out_file);
   // See ob_model_tool_files. The file's name is NULL if the tools have none for that port.
   ob_sidecar (*tool_file)(const ob_model *model, size_t run, bool is_input, size_t port,
                           const ob_array *array, ob_arena *arena);
@@ -39,6 +43,9 @@ typedef struct ob_model_format {
 
 extern const ob_model_format ob_tflite_format, ob_onnx_format;
 const ob_model_format *ob_model_format_of(const ob_model *model);
+
+// Bytes of a mapped file then take no memory until they are read again.
+void ob_release_pages(ob_bytes mapped);
 
 enum { OB_MAX_NESTING = 32 }; // graphs on one chain of callees
 

@@ -13,13 +13,11 @@ typedef struct owned_model {
   ob_model_file file; // first, so that a model's address is its owner's
   const ob_model_format *format;
   atomic_size_t heirs; // open models that were rewritten from it
-  ob_bytes mapped;     // the bytes are either mapped or in `written`
-  ob_buffer written;
 } owned_model;
 
 static ob_error *read_model(owned_model *owner) {
   for (size_t i = 0; i < OB_COUNT(formats); i++) {
-    if (!formats[i]->recognises(owner->file.model.bytes)) continue;
+    if (!formats[i]->recognises(owner->file.contents)) continue;
     owner->format = formats[i];
     owner->file.model.format = formats[i]->name;
     ob_error *error = formats[i]->read(&owner->file);
@@ -27,13 +25,15 @@ static ob_error *read_model(owned_model *owner) {
     if (!error || error->hint) return error;
     return ob_error_hint(error, "the file is damaged or was written wrongly; convert it again");
   }
-  return ob_foreign_file_error(owner->file.model.bytes);
+  return ob_foreign_file_error(owner->file.contents);
 }
 
 // Reads the owner's bytes unless getting them failed, and hands the model over or closes it.
 static ob_error *finish(owned_model *owner, ob_error *error, ob_model **out_model) {
-  ob_bytes written = {owner->written.data, owner->written.size};
-  owner->file.model.bytes = written.data ? written : owner->mapped;
+  ob_model_file *file = &owner->file;
+  file->contents = file->mapped;
+  if (!error && !file->mapped.data) error = ob_patchwork_lay_out(&file->written, &file->contents);
+  file->model.bytes = (ob_bytes){file->written.lent_size ? NULL : file->contents.data, file->contents.size};
   if (!error) error = read_model(owner);
   if (error) ob_model_close(&owner->file.model);
   *out_model = error ? NULL : &owner->file.model;
@@ -45,14 +45,14 @@ ob_error *ob_model_open(const char *path, ob_model **out_model) {
   ob_bytes mapped;
   OB_TRY(ob_file_map(path, &mapped));
   owned_model *owner = ob_alloc(1, sizeof *owner);
-  owner->mapped = mapped;
+  owner->file.mapped = mapped;
   owner->file.path = path;
   return ob_error_context(finish(owner, NULL, out_model), "%s", path);
 }
 
 ob_error *ob_model_from_bytes(ob_bytes bytes, ob_model **out_model) {
   owned_model *owner = ob_alloc(1, sizeof *owner);
-  ob_buffer_append(&owner->written, bytes.data, bytes.size);
+  ob_buffer_append(&owner->file.written.own, bytes.data, bytes.size);
   return finish(owner, NULL, out_model);
 }
 
@@ -66,8 +66,8 @@ void ob_model_close(ob_model *model) {
     ob_file_unmap(&mapped);
   }
   ob_arena_clear(&owner->file.arena);
-  ob_file_unmap(&owner->mapped);
-  ob_buffer_clear(&owner->written);
+  ob_file_unmap(&owner->file.mapped);
+  ob_patchwork_clear(&owner->file.written);
   free(owner);
   if (origin) ob_model_close(&origin->model);
 }
@@ -123,7 +123,7 @@ ob_error *ob_model_rewrite(const ob_model *model, const ob_rewrite *rewrite, ob_
   atomic_fetch_add(&origin->heirs, 1);
   owner->file.origin = &origin->file;
   ob_error *error = check_rewrite(origin, rewrite);
-  if (!error) error = origin->format->rewrite(model, rewrite, &owner->written);
+  if (!error) error = origin->format->rewrite(model, rewrite, &owner->file.written);
   return ob_error_context(finish(owner, error, out_model), "can't rewrite the model");
 }
 
@@ -137,9 +137,10 @@ ob_error *ob_edit_finish(ob_edit *edit, ob_edit_mode mode, ob_model **out_model)
     atomic_fetch_add(&origin->heirs, 1);
     owner->file.origin = &origin->file;
     owner->file.has_own_constants = true;
+    owner->file.written.takes_no_loans = true;
   }
   ob_error *error = ob_edit_settle(edit);
-  if (!error) error = origin->format->write_edit(edit, mode, &owner->written);
+  if (!error) error = origin->format->write_edit(edit, mode, &owner->file.written);
   return ob_error_context(finish(owner, error, out_model), "can't edit the model");
 }
 

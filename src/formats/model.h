@@ -8,6 +8,14 @@ OB_MUST_USE ob_error *ob_model_open(const char *path, ob_model **out_model);
 OB_MUST_USE ob_error *ob_model_from_bytes(ob_bytes bytes, ob_model **out_model); // copies them
 void ob_model_close(ob_model *model);                                            // accepts NULL
 
+// Hands over the model's file in pieces, and keeps no mapped page resident for that. A model that
+// was made from another may share its weights, and then has a size in `bytes` but no data.
+typedef void ob_byte_sink(void *context, ob_bytes piece);
+void ob_model_stream(const ob_model *model, ob_byte_sink *sink, void *context);
+// The same for a sidecar's bytes.
+void ob_model_stream_part(const ob_model *model, ob_bytes part, ob_byte_sink *sink, void *context);
+OB_MUST_USE ob_error *ob_model_save(const ob_model *model, const char *path); // without sidecars
+
 // The name of a dynamic dimension of one of the first graph's tensors, or NULL.
 const char *ob_model_dim_name(const ob_model *model, int32_t tensor, int axis);
 
@@ -63,7 +71,7 @@ typedef struct ob_rewrite {
   size_t lane_count;
 } ob_rewrite;
 
-// Makes a new model in memory; its `bytes` are a complete file, but for its sidecars. Inputs and
+// Makes a new model in memory; it is a complete file, but for its sidecars. Inputs and
 // outputs keep their order, but tensors and ops may get new indices. The caller closes it.
 OB_MUST_USE ob_error *ob_model_rewrite(const ob_model *model, const ob_rewrite *rewrite,
                                        ob_model **out_model);

@@ -8,7 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "base/random.h"
 #include "formats/edit.h"
 
@@ -64,7 +63,7 @@ static ob_error *write_rewritten(ob_arena *arena, const ob_model *model, const c
   json_decref(request);
   ob_model *rewritten;
   OB_TRY(ob_model_rewrite(model, &rewrite, &rewritten));
-  ob_error *error = ob_file_write(path, rewritten->bytes.data, rewritten->bytes.size);
+  ob_error *error = ob_model_save(rewritten, path);
   ob_model_close(rewritten);
   return error;
 }
@@ -125,7 +124,7 @@ static ob_error *write_edited(const ob_model *model, const char *path) {
   if (!error) error = ob_edit_finish(edit, mode, &edited);
   ob_edit_destroy(edit);
   json_decref(request);
-  if (!error) error = ob_file_write(path, edited->bytes.data, edited->bytes.size);
+  if (!error) error = ob_model_save(edited, path);
   ob_model_close(edited);
   return error;
 }

@@ -4,7 +4,6 @@
 
 #include "analysis/fix/rewrites/table.h"
 #include "analysis/fix/trials.h"
-#include "base/file.h"
 
 static bool apply(const ob_model *model, const ob_rewrite_rule *rule, ob_patch *patch,
                   int32_t node) {
@@ -27,7 +26,7 @@ static void write_variant(const ob_model *model, const ob_trials *trials,
   const char *path = ob_arena_format(patch.arena, "%s/%s.%d", folder, rule->name, patch.variant);
   ob_error *error = ob_edit_finish(patch.edit, OB_EDIT_KEEP, &new);
   if (!error) error = ob_trials_prove(trials, model, new, patch.edit);
-  if (!error) error = ob_file_write(path, new->bytes.data, new->bytes.size);
+  if (!error) error = ob_model_save(new, path);
   printf("%s.%d\t%s\t%s\n", rule->name, patch.variant, list, error ? error->message : "");
   ob_error_destroy(error);
   ob_model_close(new);

@@ -164,7 +164,7 @@ static void import_domain(ob_onnx_edit *edit, Onnx__ModelProto *model, const cha
 #define SET_LIST(message, field, list)                                                             \
   ((message).field = (void *)(list).data, (message).n_##field = (list).size / sizeof(void *))
 
-ob_error *ob_onnx_edit_write(ob_onnx_edit *edit, bool is_cut, ob_buffer *out_file) {
+ob_error *ob_onnx_edit_write(ob_onnx_edit *edit, bool is_cut, ob_patchwork *out_file) {
   Onnx__ModelProto model = *edit->parsed->proto;
   Onnx__GraphProto graph = *model.graph;
   model.graph = &graph;
@@ -183,6 +183,5 @@ ob_error *ob_onnx_edit_write(ob_onnx_edit *edit, bool is_cut, ob_buffer *out_fil
   if (size > INT32_MAX)
     return ob_error_hint(ob_fail(OB_ERROR_UNSUPPORTED, "it would be larger than ONNX's 2 GiB"),
                          "save the model with its weights as external data");
-  onnx__model_proto__pack(&model, ob_buffer_extend(out_file, size));
-  return NULL;
+  return ob_onnx_pack(&model.base, &edit->parsed->proto->base, out_file);
 }

@@ -17,7 +17,7 @@ typedef struct ob_onnx_edit {
 
 OB_MUST_USE ob_error *ob_onnx_edit_start(const ob_model *model, ob_onnx_edit *out_edit);
 void ob_onnx_edit_clear(ob_onnx_edit *edit);
-OB_MUST_USE ob_error *ob_onnx_edit_write(ob_onnx_edit *edit, bool is_cut, ob_buffer *out_file);
+OB_MUST_USE ob_error *ob_onnx_edit_write(ob_onnx_edit *edit, bool is_cut, ob_patchwork *out_file);
 
 void ob_onnx_list_add(ob_buffer *list, const void *message);
 char *ob_onnx_edit_name(ob_onnx_edit *edit, const char *like); // one that is not in use

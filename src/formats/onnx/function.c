@@ -37,7 +37,7 @@ static ob_error *unpack_newer(ob_arena *arena, const ProtobufCMessage *message, 
   *out_list = OB_NEW(arena, ProtobufCMessage *, message->n_unknown_fields);
   for (size_t i = 0; i < message->n_unknown_fields; i++) {
     ob_bytes field = ob_onnx_newer_field(message, i, number);
-    if (field.data) OB_TRY(ob_onnx_unpack(type, field, arena, &(*out_list)[(*out_count)++]));
+    if (field.data) OB_TRY(ob_onnx_unpack(type, field, NULL, arena, &(*out_list)[(*out_count)++]));
   }
   return NULL;
 }

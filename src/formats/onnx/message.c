@@ -6,7 +6,7 @@
 
 // A graph inside a graph takes three messages, and types and tensors a few more.
 enum { MAX_DEPTH = 3 * OB_MAX_NESTING + 16, MAX_MESSAGES = 1 << 22 };
-enum { RAW_DATA_FIELD = 9, LENGTH_SIZE = 5 };
+enum { FLOAT_DATA_FIELD = 4, RAW_DATA_FIELD = 9, LENGTH_SIZE = 5 };
 
 typedef struct wire_field {
   uint64_t number;
@@ -91,11 +91,27 @@ static ob_error *check_limits(const outline *copy, int depth) {
   return NULL;
 }
 
+// One packed run of `float_data` has the bytes of `raw_data`, which need no copy.
+static bool has_floats_as_raw(ob_bytes tensor) {
+  enum { DATA_TYPE_FIELD = 2 };
+  size_t runs = 0;
+  bool is_large = false, is_float = false;
+  for (wire_field field; tensor.size && take_field(&tensor, &field);) {
+    runs += field.number == FLOAT_DATA_FIELD || field.number == RAW_DATA_FIELD;
+    is_large |= field.number == FLOAT_DATA_FIELD && field.contents.size >= OB_SMALLEST_LOAN;
+    if (field.number == DATA_TYPE_FIELD)
+      is_float = field.whole.size == 2 && field.whole.data[1] == ONNX__TENSOR_PROTO__DATA_TYPE__FLOAT;
+  }
+  return runs == 1 && is_large && is_float;
+}
+
 static ob_error *add_outline(outline *copy, const ProtobufCMessageDescriptor *type, ob_bytes rest,
                              int depth) {
   copy->message_count++;
   OB_TRY(check_limits(copy, depth));
   uint64_t seen = 0;
+  bool is_tensor = type == &onnx__tensor_proto__descriptor;
+  uint64_t raw_field = is_tensor && has_floats_as_raw(rest) ? FLOAT_DATA_FIELD : RAW_DATA_FIELD;
   while (rest.size) {
     size_t at = (size_t)(rest.data - copy->start);
     wire_field field;
@@ -105,7 +121,7 @@ static ob_error *add_outline(outline *copy, const ProtobufCMessageDescriptor *ty
           "copy or download the file again");
     const ProtobufCFieldDescriptor *known =
         protobuf_c_message_descriptor_get_field(type, (unsigned)field.number);
-    bool is_raw = type == &onnx__tensor_proto__descriptor && field.number == RAW_DATA_FIELD;
+    bool is_raw = is_tensor && field.number == raw_field;
     if (!known || !field.is_delimited || !(is_raw || known->type == PROTOBUF_C_TYPE_MESSAGE)) {
       ob_buffer_append(&copy->bytes, field.whole.data, field.whole.size);
       continue;
@@ -114,6 +130,8 @@ static ob_error *add_outline(outline *copy, const ProtobufCMessageDescriptor *ty
     if (known->label != PROTOBUF_C_LABEL_REPEATED && (seen & bit))
       return ob_fail(OB_ERROR_DATA, "a second `%s` is at byte %zu", known->name, at);
     seen |= bit;
+    static const uint8_t raw_tag = RAW_DATA_FIELD << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED;
+    if (is_raw) field.tag = (ob_bytes){&raw_tag, 1};
     ob_buffer_append(&copy->bytes, field.tag.data, field.tag.size);
     ob_buffer_extend(&copy->bytes, LENGTH_SIZE); // a varint may be longer than it need be
     size_t first = copy->bytes.size;
@@ -147,12 +165,12 @@ ob_error *ob_onnx_visit(ProtobufCMessage *message, ob_onnx_visitor *visit, void 
   return NULL;
 }
 
-static ob_error *restore_raw_data(ProtobufCMessage *message, void *context) {
-  (void)context;
+static ob_error *restore_raw_data(ProtobufCMessage *message, void *whole) {
   Onnx__TensorProto *tensor = (Onnx__TensorProto *)message;
   if (message->descriptor != &onnx__tensor_proto__descriptor || !tensor->has_raw_data) return NULL;
   ob_bytes real;
   memcpy(&real, tensor->raw_data.data, sizeof real);
+  real = ob_patchwork_resolve(whole, real);
   tensor->raw_data = (ProtobufCBinaryData){real.size, (uint8_t *)real.data};
   return NULL;
 }
@@ -166,7 +184,7 @@ static void leave_to_arena(void *arena, void *block) {
   (void)block;
 }
 
-ob_error *ob_onnx_unpack(const ProtobufCMessageDescriptor *type, ob_bytes bytes, ob_arena *arena,
+ob_error *ob_onnx_unpack(const ProtobufCMessageDescriptor *type, ob_bytes bytes, const ob_patchwork *whole, ob_arena *arena,
                          ProtobufCMessage **out_message) {
   if (bytes.size > INT32_MAX)
     return ob_error_hint(ob_fail(OB_ERROR_DATA, "an ONNX file can't be larger than 2 GiB"),
@@ -179,5 +197,5 @@ ob_error *ob_onnx_unpack(const ProtobufCMessageDescriptor *type, ob_bytes bytes,
   ob_buffer_clear(&copy.bytes);
   if (error) return error;
   if (!*out_message) return ob_fail(OB_ERROR_DATA, "its fields are not those of an ONNX file");
-  return ob_onnx_visit(*out_message, restore_raw_data, NULL);
+  return ob_onnx_visit(*out_message, restore_raw_data, (void *)whole);
 }

@@ -3,12 +3,14 @@
 
 #include <onnx.pb-c.h>
 
-#include "base/memory.h"
+#include "formats/patchwork.h"
 
-// Unpacks a message into the arena. Tensors' `raw_data` points into `bytes`. Nesting and size are
+// Unpacks a message into the arena. Tensors' `raw_data` points into `bytes`, or into the loans of `whole`, if that is not NULL. Nesting and size are
 // checked first, since protobuf-c recurses and allocates without limit.
-OB_MUST_USE ob_error *ob_onnx_unpack(const ProtobufCMessageDescriptor *type, ob_bytes bytes,
-                                     ob_arena *arena, ProtobufCMessage **out_message);
+OB_MUST_USE ob_error *ob_onnx_unpack(const ProtobufCMessageDescriptor *type, ob_bytes bytes, const ob_patchwork *whole, ob_arena *arena, ProtobufCMessage **out_message);
+
+// Large `raw_data` that the message shares with `lender` is lent, not copied.
+OB_MUST_USE ob_error *ob_onnx_pack(const ProtobufCMessage *message, ProtobufCMessage *lender, ob_patchwork *out_file);
 
 // Whether the bytes are a run of well-formed fields; and with a delimited one of this number.
 bool ob_onnx_is_whole(ob_bytes bytes);

@@ -79,7 +79,7 @@ static ob_error *read_parts(ob_onnx_reader *reader) {
   ob_model_file *file = reader->file;
   ProtobufCMessage *message;
   OB_TRY(
-      ob_onnx_unpack(&onnx__model_proto__descriptor, file->model.bytes, reader->arena, &message));
+      ob_onnx_unpack(&onnx__model_proto__descriptor, file->contents, &file->written, reader->arena, &message));
   Onnx__ModelProto *proto = reader->parsed->proto = (Onnx__ModelProto *)message;
   if (!proto->graph) return ob_fail(OB_ERROR_DATA, "it has no graph");
   OB_TRY(read_header(file, proto));

@@ -1,7 +1,5 @@
 // Constants and types.
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "formats/onnx/lower.h"
 #include "formats/onnx/reader.h"
@@ -93,20 +91,12 @@ static ob_error *read_list(ob_onnx_reader *reader, const Onnx__TensorProto *prot
   return error;
 }
 
-// Once they have been copied, mapped bytes need not take up memory too.
-static void release_pages(ob_bytes mapped, const ob_tensor *tensor) {
-  size_t page = (size_t)sysconf(_SC_PAGESIZE),
-         skipped = (page - (uintptr_t)mapped.data % page) % page;
-  if (tensor->data != mapped.data && mapped.size >= skipped + page)
-    madvise((void *)(mapped.data + skipped), (mapped.size - skipped) / page * page, MADV_DONTNEED);
-}
-
 static bool is_in_mapped_file(const ob_onnx_reader *reader, ob_bytes bytes) {
   const ob_model_file *file = reader->file;
-  return file && file->path &&
-         (uintptr_t)bytes.data - (uintptr_t)file->model.bytes.data < file->model.bytes.size;
+  return file && (uintptr_t)bytes.data - (uintptr_t)file->mapped.data < file->mapped.size;
 }
 
+// What is not aligned gets copied, and need not take up memory in its file too.
 static ob_error *read_values(ob_onnx_reader *reader, Onnx__TensorProto *proto, ob_tensor *tensor) {
   if (proto->data_location == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL) {
     ob_bytes bytes;
@@ -115,13 +105,13 @@ static ob_error *read_values(ob_onnx_reader *reader, Onnx__TensorProto *proto, o
     size_t needed = (ob_shape_count(&tensor->shape) * bits + 7) / 8;
     if (bytes.size > needed) bytes.size = needed; // the length is optional
     OB_TRY(read_bytes(reader, bytes, tensor));
-    release_pages(bytes, tensor);
+    if (tensor->data != bytes.data) ob_release_pages(bytes);
     return NULL;
   }
   if (!proto->has_raw_data) return read_list(reader, proto, tensor);
   ob_bytes raw = {proto->raw_data.data, proto->raw_data.len};
   OB_TRY(read_bytes(reader, raw, tensor));
-  if (is_in_mapped_file(reader, raw)) release_pages(raw, tensor);
+  if (tensor->data != raw.data && is_in_mapped_file(reader, raw)) ob_release_pages(raw);
   if (!tensor->bits) proto->raw_data.data = (uint8_t *)tensor->data; // one copy serves all readers
   return NULL;
 }
@@ -213,7 +203,7 @@ bool ob_onnx_read_type(const Onnx__TypeProto *type, ob_tensor *tensor) {
 
 ob_error *ob_tensor_file_read(ob_bytes file, ob_arena *arena, ob_tensor *out_tensor) {
   ProtobufCMessage *message;
-  OB_TRY(ob_onnx_unpack(&onnx__tensor_proto__descriptor, file, arena, &message));
+  OB_TRY(ob_onnx_unpack(&onnx__tensor_proto__descriptor, file, NULL, arena, &message));
   ob_onnx_reader reader = {.arena = arena, .allowance = ob_onnx_allowance(file.size)};
   OB_TRY(ob_onnx_read_tensor(&reader, (Onnx__TensorProto *)message, NULL, out_tensor));
   if (out_tensor->dtype != OB_OPAQUE) return NULL;

@@ -132,7 +132,7 @@ OB_MUST_USE ob_error *ob_onnx_read_node(ob_onnx_scope *scope, const Onnx__NodePr
                                         ob_node *out_node);
 
 // rewrite.c
-ob_error *ob_onnx_rewrite(const ob_model *model, const ob_rewrite *rewrite, ob_buffer *out_file);
+ob_error *ob_onnx_rewrite(const ob_model *model, const ob_rewrite *rewrite, ob_patchwork *out_file);
 
 // raise.c
 ob_error *ob_onnx_raise(ob_edit *edit, const ob_draft *draft);
@@ -140,10 +140,10 @@ ob_error *ob_onnx_raise(ob_edit *edit, const ob_draft *draft);
 ob_attribute ob_onnx_raise_attribute(const ob_node *node, ob_attribute attribute);
 
 // write_edit.c
-ob_error *ob_onnx_write_edit(ob_edit *edit, ob_edit_mode mode, ob_buffer *out_file);
+ob_error *ob_onnx_write_edit(ob_edit *edit, ob_edit_mode mode, ob_patchwork *out_file);
 
 // compact.c. Writes the packed model again, without what it does not use.
-OB_MUST_USE ob_error *ob_onnx_compact(ob_bytes file, bool is_anonymous, ob_buffer *out_file);
+OB_MUST_USE ob_error *ob_onnx_compact(ob_patchwork *file, bool is_anonymous, ob_buffer *out_file);
 
 // tool_files.c
 ob_sidecar ob_onnx_tool_file(const ob_model *model, size_t run, bool is_input, size_t port,

@@ -230,18 +230,18 @@ static ob_error *translate(translator *work) {
   return add_values(work);
 }
 
-ob_error *ob_onnx_write_edit(ob_edit *edit, ob_edit_mode mode, ob_buffer *out_file) {
+ob_error *ob_onnx_write_edit(ob_edit *edit, ob_edit_mode mode, ob_patchwork *out_file) {
   if (edit->graph_index) return ob_fail(OB_ERROR_UNSUPPORTED, "only the first graph can change");
   translator work = {.edit = edit, .mode = mode};
-  ob_buffer loose = {0};
+  ob_patchwork loose = {0};
   ob_error *error = ob_onnx_edit_start(edit->model, &work.file);
   work.file.is_whole = mode == OB_EDIT_KEEP;
   if (!error) error = translate(&work);
   if (!error) error = ob_onnx_edit_write(&work.file, true, work.file.is_whole ? out_file : &loose);
   if (!error && !work.file.is_whole)
     error =
-        ob_onnx_compact((ob_bytes){loose.data, loose.size}, mode == OB_EDIT_ANONYMOUS, out_file);
-  ob_buffer_clear(&loose);
+        ob_onnx_compact(&loose, mode == OB_EDIT_ANONYMOUS, &out_file->own);
+  ob_patchwork_clear(&loose);
   ob_onnx_edit_clear(&work.file);
   return error;
 }

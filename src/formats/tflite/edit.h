@@ -2,6 +2,7 @@
 // an edit decides what changes; ob_tflite_write knows how the file says it.
 #pragma once
 
+#include "formats/patchwork.h"
 #include "formats/tflite/flatbuffer.h"
 #include "graph/graph.h"
 
@@ -65,7 +66,7 @@ typedef struct ob_tflite_edit {
 
 // Writes the whole model with that graph replaced, and its signatures and metadata in step.
 OB_MUST_USE ob_error *ob_tflite_write(const ob_model *model, ob_flat_table root,
-                                      const ob_tflite_edit *edit, ob_buffer *out_file);
+                                      const ob_tflite_edit *edit, ob_patchwork *out_file);
 
 // Writes a model of just these graphs, in which all tensors and ops are new. Of the file it takes
 // the signatures of the first graph and the metadata, unless `is_anonymous`; `renumbered` has the
@@ -80,6 +81,9 @@ OB_MUST_USE ob_error *ob_tflite_write_anew(const ob_model *model, ob_flat_table 
 OB_MUST_USE ob_error *ob_tflite_gather_options(ob_flat_table old, const ob_attribute *changes,
                                                size_t change_count, const int32_t *graphs,
                                                ob_arena *arena, ob_tflite_op *op);
+
+// Appends the whole of the model's file, whose root this is.
+void ob_tflite_append_source(const ob_model *model, ob_flat_table root, ob_patchwork *out_file);
 
 // Some fields count from the start of the file. This corrects them in `moved`, a copy of the file
 // that now starts at `shift`.

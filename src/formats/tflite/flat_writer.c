@@ -44,7 +44,6 @@ ob_error *ob_flat_write_finish(ob_flat_writer *writer, size_t alignment, size_t 
     return ob_error_hint(ob_fail(OB_ERROR_UNSUPPORTED,
                                  "it would grow too large, or has newer fields that can't be kept"),
                          "convert the model again with a released converter");
-  ob_buffer_append(writer->out, writer->source->bytes.data, writer->source->bytes.size);
   return NULL;
 }
 

@@ -14,6 +14,10 @@ ob_bytes ob_tflite_payload(ob_flat_table table, int data_slot, int offset_slot) 
   return offset > 1 && !inside.size ? ob_flat_range(table.file, offset, size) : inside;
 }
 
+ob_bytes ob_tflite_buffer_data(const ob_model_file *file, ob_flat_table buffer) {
+  return ob_patchwork_resolve(&file->written, ob_tflite_payload(buffer, TFL_BUFFER_DATA, TFL_BUFFER_OUTSIDE_OFFSET));
+}
+
 ob_error *ob_tflite_read_indices(ob_tflite_reader *reader, ob_flat_table table, int slot,
                                  size_t limit, bool may_be_absent, const int32_t **out_indices,
                                  size_t *out_count) {
@@ -46,8 +50,7 @@ static void read_buffers(ob_tflite_reader *reader, ob_flat_list list) {
   reader->buffer_count = list.count ? list.count : 1;
   reader->buffers = OB_NEW(reader->arena, ob_tflite_buffer, reader->buffer_count);
   for (size_t i = 1; i < list.count; i++)
-    reader->buffers[i].stored =
-        ob_tflite_payload(ob_flat_table_at(list, i), TFL_BUFFER_DATA, TFL_BUFFER_OUTSIDE_OFFSET);
+    reader->buffers[i].stored = ob_tflite_buffer_data(reader->owner, ob_flat_table_at(list, i));
 }
 
 static void read_opcodes(ob_tflite_reader *reader, ob_flat_list list) {
@@ -172,7 +175,7 @@ static ob_error *read_root(ob_tflite_reader *reader, ob_flat_table root, ob_mode
 
 static ob_error *read_model(ob_model_file *file) {
   ob_model *model = &file->model;
-  ob_tflite_reader reader = {ob_flat_open(model->bytes), &file->arena};
+  ob_tflite_reader reader = {ob_flat_open(file->contents), &file->arena, .owner = file};
   ob_error *error = read_root(&reader, ob_flat_root(&reader.file), model);
   if (!reader.file.problem) return error;
   ob_error_destroy(error); // it only follows from the bad read

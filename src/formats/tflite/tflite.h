@@ -28,11 +28,14 @@ typedef struct ob_tflite_reader {
   size_t opcode_count;
   size_t graph_count;
   uint64_t unpacked_size; // of everything that ob_tflite_allocate has handed out
+  const ob_model_file *owner;
 } ob_tflite_reader;
 
 // A table's bytes: inline in `data_slot`, or past the FlatBuffer, at the position in `offset_slot`
 // and with the size in the slot after it.
 ob_bytes ob_tflite_payload(ob_flat_table table, int data_slot, int offset_slot);
+// That of an entry of the list of buffers, which the file may have borrowed.
+ob_bytes ob_tflite_buffer_data(const ob_model_file *file, ob_flat_table buffer);
 
 // A list of tensor indices, each below `limit`.
 OB_MUST_USE ob_error *ob_tflite_read_indices(ob_tflite_reader *reader, ob_flat_table table,
@@ -65,9 +68,9 @@ OB_MUST_USE ob_error *ob_tflite_read_options(ob_tflite_reader *reader, ob_flat_t
                                              const ob_graph *graph, ob_node *node);
 
 OB_MUST_USE ob_error *ob_tflite_rewrite(const ob_model *model, const ob_rewrite *rewrite,
-                                        ob_buffer *out_file);
+                                        ob_patchwork *out_file);
 ob_error *ob_tflite_raise(ob_edit *edit, const ob_draft *draft);
-ob_error *ob_tflite_write_edit(ob_edit *edit, ob_edit_mode mode, ob_buffer *out_file);
+ob_error *ob_tflite_write_edit(ob_edit *edit, ob_edit_mode mode, ob_patchwork *out_file);
 
 // The reader's steps, backwards.
 int ob_tflite_type_code(ob_dtype dtype, int bits); // -1 if there is none
