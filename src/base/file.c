@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/temporary.h"
+
 ob_error *ob_file_map(const char *path, ob_bytes *out_bytes) {
   *out_bytes = (ob_bytes){0};
   const char *problem = NULL;
@@ -43,19 +45,22 @@ static bool write_stream(const char *path, const char *mode, const void *data, s
 }
 
 ob_error *ob_file_write(const char *path, const void *data, size_t size) {
-  // Renaming would replace a device or a pipe instead of writing to it.
+  // Renaming would replace a device, a pipe or the link to a stream instead of writing to it.
   struct stat status;
-  bool special = stat(path, &status) == 0 && !S_ISREG(status.st_mode);
+  bool special = (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) ||
+                 strncmp(path, "/dev/std", 8) == 0 || strncmp(path, "/dev/fd/", 8) == 0;
   char *partial = ob_format("%s.%ld.partial", path, (long)getpid());
-  bool written = special ? write_stream(path, "we", data, size)
+  ob_temporary_note(partial);
+  bool written = special ? write_stream(path, "ae", data, size)
                          : write_stream(partial, "wxe", data, size) && rename(partial, path) == 0;
   ob_error *error = NULL;
   if (!written) {
     error = ob_fail(OB_ERROR_IO, "can't write %s: %s", path, strerror(errno));
     unlink(partial);
   }
+  ob_temporary_forget(partial);
   free(partial);
-  return error;
+  return ob_error_hint(error, "name a file in a folder that you can write to, and that has room");
 }
 
 bool ob_file_is_same(const char *a, const char *b) {

@@ -13,7 +13,9 @@ struct ob_arena_block {
 };
 
 _Noreturn static void out_of_memory(void) {
-  fputs("error: out of memory\n", stderr);
+  fputs("error: out of memory\n"
+        "  next: use smaller inputs (--shape), or raise the limit on memory\n",
+        stderr);
   exit(2);
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/choices.h"
 #include "data/names.h"
 #include "data/pb.h"
 #include "data/sizes.h"
@@ -15,6 +16,7 @@ typedef struct assigner {
   ob_feed *feeds;
   ob_arena *arena;
   const char *index_prefix;
+  const ob_signature *signature;
   const ob_entry *unclaimed; // an array or image that is named after no input
   // For the -i at hand:
   ob_tally ignored;
@@ -28,6 +30,17 @@ static const char *input_list(const assigner *job) {
     ob_buffer_printf(&text, "%s%s (%s)", i ? ", " : "", job->feeds[i].name,
                      ob_shape_text(job->arena, &job->feeds[i].tensor->signature));
   return job->graph->input_count ? ob_buffer_finish(&text, job->arena) : "none";
+}
+
+// "did you mean NAME? ", or "".
+static const char *near_input(const assigner *job, const char *typed) {
+  ob_choices near = {.typed = typed};
+  for (size_t i = 0; i < job->graph->input_count; i++) {
+    const char *port = ob_signature_port_name(job->signature, job->graph->inputs[i]);
+    if (port) ob_choices_consider(&near, port, port);
+    ob_choices_consider(&near, job->feeds[i].name, job->feeds[i].name);
+  }
+  return near.nearest ? ob_arena_format(job->arena, "did you mean %s? ", near.nearest) : "";
 }
 
 static ob_error *find_input(const assigner *job, const char *name, size_t *out_input) {
@@ -60,9 +73,10 @@ static ob_error *split_name(const assigner *job, const char *option, const char 
     *out_value = equals + 1;
     if (*out_input != NO_INPUT) return NULL;
   }
-  return ob_error_hint(ob_fail(OB_ERROR_USAGE, "%s %s: the model has no input named %.*s", option,
-                               argument, (int)(first - argument), argument),
-                       "its inputs are %s", input_list(job));
+  const char *name = ob_arena_format(job->arena, "%.*s", (int)(first - argument), argument);
+  return ob_error_hint(
+      ob_fail(OB_ERROR_USAGE, "%s %s: the model has no input named %s", option, argument, name),
+      "%sits inputs are %s", near_input(job, name), input_list(job));
 }
 
 // The one input that an unnamed shape can mean: the only one, or the only dynamic one, or the
@@ -158,7 +172,8 @@ static ob_error *unkeyed_archive(const assigner *job, const ob_entry *archive,
                          "write it with numpy.savez");
   return ob_error_hint(ob_fail(OB_ERROR_DATA, "no key of %s (%s) names the input to feed",
                                archive->path, ob_tally_text(keys, job->arena)),
-                       "key the arrays by input name; the inputs are %s", input_list(job));
+                       "%skey the arrays by input name; the inputs are %s",
+                       near_input(job, keys->first[0]), input_list(job));
 }
 
 // `target` is the input that files are for unless they are named after inputs, or NO_INPUT.
@@ -213,7 +228,8 @@ static ob_error *assign_contents(assigner *job, const ob_entry *container, size_
 static ob_error *unclaimed(const assigner *job, const ob_entry *entry) {
   return ob_error_hint(ob_fail(OB_ERROR_USAGE, "%s is named after none of the model's inputs",
                                ob_entry_place(entry, job->arena)),
-                       "rename it, or write -i NAME=PATH; the inputs are %s", input_list(job));
+                       "%srename it, or write -i NAME=PATH; the inputs are %s",
+                       near_input(job, entry->key), input_list(job));
 }
 
 static ob_error *assign_entry(assigner *job, const ob_entry *entry, size_t target) {
@@ -267,8 +283,12 @@ static ob_error *assign_path(assigner *job, const char *argument) {
 ob_error *ob_assign_inputs(const ob_model *model, size_t graph, const ob_sample_options *options,
                            ob_arena *arena, ob_feed *feeds) {
   const ob_graph *entry = &model->graphs[graph];
-  assigner job = {entry, ob_names_create(model, graph, entry->inputs, entry->input_count, arena),
-                  feeds, arena, model->index_prefix};
+  assigner job = {entry,
+                  ob_names_create(model, graph, entry->inputs, entry->input_count, arena),
+                  feeds,
+                  arena,
+                  model->index_prefix,
+                  ob_model_signature(model, graph)};
   for (size_t i = 0; i < options->shape_count; i++) OB_TRY(assign_shape(&job, options->shapes[i]));
   for (size_t i = 0; i < options->input_count; i++) OB_TRY(assign_path(&job, options->inputs[i]));
   // An array left over while an input goes without is most likely a misspelt name.

@@ -88,6 +88,51 @@ static bool leads_back(const ob_entry *folder) {
   return false;
 }
 
+static bool is_link(const char *path) {
+  struct stat status;
+  return lstat(path, &status) == 0 && S_ISLNK(status.st_mode);
+}
+
+static bool leads_out(const ob_entry *link) {
+  const char *follows = getenv("OPBLAME_FOLLOW_LINKS");
+  if (follows && strcmp(follows, "1") == 0) return false;
+  const ob_entry *top = link;
+  while (top->parent) top = top->parent;
+  char *folder = realpath(top->path, NULL), *target = realpath(link->path, NULL);
+  size_t length = folder ? strlen(folder) : 0;
+  bool is_inside = folder && target && strncmp(folder, target, length) == 0 &&
+                   (length == 1 || target[length] == '/' || !target[length]);
+  free(folder);
+  free(target);
+  return !is_inside;
+}
+
+// Links to folders of further such links would multiply the listing without end.
+static bool is_below_link(const ob_entry *entry) {
+  for (const ob_entry *above = entry->parent; above->parent; above = above->parent)
+    if (is_link(above->path)) return true;
+  return false;
+}
+
+// A folder from a stranger must not get the user's other files read.
+static ob_error *vet_link(ob_entry *link, ob_arena *arena) {
+  static const char remedy[] = "if you trust it, set OPBLAME_FOLLOW_LINKS=1";
+  if (link->kind == OB_ENTRY_FOLDER && is_below_link(link))
+    return ob_error_hint(
+        ob_fail(OB_ERROR_DATA, "%s is past the limit of one linked folder on a path", link->path),
+        "name the folder that it leads to");
+  if (!leads_out(link)) return NULL;
+  if (link->kind > OB_ENTRY_FOLDER)
+    return ob_error_hint(ob_fail(OB_ERROR_DATA, "%s is a link out of its folder", link->path),
+                         remedy);
+  // It may be unwanted, so it is only put beyond every reader's reach, under a name that says why.
+  size_t start = (size_t)(link->name - link->path);
+  link->path = ob_arena_format(arena, "%s (a link out of its folder; %s)", link->path, remedy);
+  *link = (ob_entry){OB_ENTRY_STRAY, link->path, link->path + start, link->path + start,
+                     .parent = link->parent};
+  return NULL;
+}
+
 static ob_error *list_folder(const ob_entry *folder, ob_arena *arena, ob_buffer *entries) {
   DIR *listing = opendir(folder->path);
   if (!listing) return unreadable(folder->path, strerror(errno));
@@ -101,6 +146,7 @@ static ob_error *list_folder(const ob_entry *folder, ob_arena *arena, ob_buffer 
     bool is_hidden = entry.name[0] == '.';
     if (!is_hidden) error = examine(&entry);
     if (is_hidden || leads_back(&entry)) entry.kind = OB_ENTRY_STRAY;
+    if (!error && !is_hidden && is_link(entry.path)) error = vet_link(&entry, arena);
     if (entry.kind == OB_ENTRY_STRAY) { // a broken link to something unwanted is no obstacle
       ob_error_destroy(error);
       error = NULL;
@@ -122,17 +168,29 @@ static ob_error *open_archive(const char *path, zip_t **out_archive) {
   return error;
 }
 
+// Deflate, which NumPy uses, can't pack tighter. Other methods, and members that overlap, can.
+static ob_error *charge_unpacked(const ob_entry *file, uint64_t size, uint64_t *total) {
+  enum { MAX_RATIO = 1032 };
+  if (!__builtin_add_overflow(*total, size, total) && *total / MAX_RATIO <= file->size) return NULL;
+  return ob_error_hint(ob_fail(OB_ERROR_DATA,
+                               "the archive %s unpacks past the limit of %d times its size",
+                               file->path, MAX_RATIO),
+                       "write it anew with numpy.savez_compressed");
+}
+
 static ob_error *list_archive(const ob_entry *file, ob_arena *arena, ob_buffer *entries) {
   zip_t *archive;
   OB_TRY(open_archive(file->path, &archive));
   ob_error *error = NULL;
   zip_int64_t count = zip_get_num_entries(archive, 0);
-  for (zip_int64_t member = 0; member < count; member++) {
+  uint64_t unpacked = 0;
+  for (zip_int64_t member = 0; !error && member < count; member++) {
     zip_stat_t status;
     if (zip_stat_index(archive, (zip_uint64_t)member, 0, &status) != 0) {
       error = damaged_archive(file->path, zip_strerror(archive));
       break;
     }
+    error = charge_unpacked(file, status.size, &unpacked);
     ob_entry entry = {.path = file->path,
                       .name = ob_arena_format(arena, "%s", status.name),
                       .is_member = true,

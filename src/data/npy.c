@@ -11,6 +11,7 @@
 
 enum {
   MAX_HEADER = 1 << 16,
+  SAMPLE_COUNT_BITS = 24,
   WINDOW_BYTES = 16 << 20,
   MAX_ARCHIVED_FORTRAN_MIB = 256, // each window is a pass over the whole member
 };
@@ -215,4 +216,11 @@ ob_error *ob_sample_shape_check(const ob_shape *shape) {
                   ob_shape_text(&scratch, shape));
   ob_arena_clear(&scratch);
   return ob_error_hint(error, "use a smaller shape");
+}
+
+ob_error *ob_sample_count_check(size_t count) {
+  if (count <= (size_t)1 << SAMPLE_COUNT_BITS) return NULL;
+  return ob_error_hint(
+      ob_fail(OB_ERROR_DATA, "%zu samples are past the limit of 2^%d", count, SAMPLE_COUNT_BITS),
+      "take fewer, with --samples or in a smaller file");
 }

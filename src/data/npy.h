@@ -35,3 +35,4 @@ OB_MUST_USE ob_error *ob_npy_read(ob_reader *reader, ob_npy_window *window, cons
 void ob_npy_window_clear(ob_npy_window *window);
 
 OB_MUST_USE ob_error *ob_sample_shape_check(const ob_shape *shape);
+OB_MUST_USE ob_error *ob_sample_count_check(size_t count); // a run keeps a record of each

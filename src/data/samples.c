@@ -121,9 +121,10 @@ static ob_error *prepare(ob_samples *samples, const ob_sample_options *options) 
   const ob_feed *longest = longest_feed(samples);
   if (!longest) {
     count_generated(samples, options->samples);
-    return NULL;
+    return ob_sample_count_check(samples->count);
   }
   OB_TRY(count_given(samples, longest, options->samples));
+  OB_TRY(ob_sample_count_check(samples->count));
   // Bad values should show before any runtime is started.
   ob_arena scratch = {0};
   ob_error *error =

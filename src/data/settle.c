@@ -15,9 +15,16 @@ static bool fill_shapes(ob_samples *samples, int64_t length, bool is_for_all) {
 }
 
 static ob_error *find_domains(ob_samples *samples) {
-  for (size_t i = 0; i < samples->input_count; i++)
+  size_t generated = 0;
+  for (size_t i = 0; i < samples->input_count; i++) {
     OB_TRY(ob_error_context(ob_sample_shape_check(&samples->shapes[i]), "input %s",
                             samples->feeds[i].name));
+    if (!samples->feeds[i].samples) generated += ob_shape_count(&samples->shapes[i]);
+  }
+  if (generated > OB_MAX_SAMPLE_ELEMENTS)
+    return ob_error_hint(
+        ob_fail(OB_ERROR_DATA, "the inputs to generate are past the limit of 2^28 elements in all"),
+        "use smaller shapes, or give the inputs with -i");
   for (size_t i = 0; i < samples->input_count; i++)
     samples->domains[i] = ob_domain_of(samples->model, samples->graph, samples->shapes, i);
   return NULL;

@@ -9,7 +9,8 @@
 #include "data/npy.h"
 #include "data/trace_writer.h"
 
-enum { MAX_MANIFEST_MIB = 256 };
+// Parsed JSON takes many times its text, so packing must not multiply that again.
+enum { MAX_MANIFEST_MIB = 256, FREE_MANIFEST_MIB = 4, MAX_MANIFEST_RATIO = 32 };
 
 struct ob_trace {
   const char *name;
@@ -86,6 +87,9 @@ static ob_error *read_manifest(ob_trace *trace) {
   size_t size = (size_t)npy.shape.dims[0];
   if (size >> 20 >= MAX_MANIFEST_MIB)
     return ob_trace_damaged(trace, "its manifest is past the limit of %d MiB", MAX_MANIFEST_MIB);
+  if (size >> 20 >= FREE_MANIFEST_MIB && size / MAX_MANIFEST_RATIO > trace->root.size)
+    return ob_trace_damaged(trace, "its manifest is past the limit of %d times the file's size",
+                            MAX_MANIFEST_RATIO);
   char *text = ob_alloc(size + 1, 1);
   json_error_t problem;
   ob_error *error = read_values(trace, &npy, 0, size, text);

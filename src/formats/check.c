@@ -3,6 +3,8 @@
 
 #include "formats/format.h"
 
+enum { MAX_CALLED_OPS = 250000, STATE_BITS = 28 };
+
 typedef enum tensor_use { UNUSED, READ_UNSET, SET } tensor_use;
 
 // Reading a tensor that nothing ever writes is allowed: NPU compilers pass scratch memory so.
@@ -28,39 +30,63 @@ static ob_error *check_order(const ob_graph *graph, tensor_use *uses) {
   return NULL;
 }
 
+// The file holds nothing for state, so it could ask for any amount.
+static ob_error *check_state(const ob_graph *graph, size_t *elements) {
+  for (size_t t = 0; t < graph->tensor_count; t++)
+    if (graph->tensors[t].is_state) *elements += ob_shape_count(&graph->tensors[t].shape);
+  if (*elements <= (size_t)1 << STATE_BITS) return NULL;
+  return ob_error_hint(
+      ob_fail(OB_ERROR_DATA, "the model's state is past the limit of 2^%d elements", STATE_BITS),
+      "export it with a smaller batch or cache");
+}
+
 enum { HEIGHT_UNKNOWN = 0, HEIGHT_PENDING = -1 };
 
-// A graph's height is the number of graphs on the longest chain of callees that it starts.
-static ob_error *measure_height(const ob_model *model, size_t index, int depth, int *heights) {
-  if (heights[index] == HEIGHT_PENDING)
+typedef struct reach {
+  int height;    // the number of graphs on the longest chain of callees that a graph starts
+  size_t called; // the ops of those graphs, once for each call
+} reach;
+
+static ob_error *past_limit(const char *problem, int limit) {
+  return ob_error_hint(
+      ob_fail(OB_ERROR_DATA, "%s the limit of %d", problem, limit),
+      "flatten the model's control flow, or check an inner part as a model of its own");
+}
+
+static ob_error *measure_reach(const ob_model *model, size_t index, int depth, reach *reaches) {
+  reach *own = &reaches[index];
+  if (own->height == HEIGHT_PENDING)
     return ob_fail(OB_ERROR_DATA, "graph %zu calls itself, directly or through others", index);
-  if (depth + (heights[index] ? heights[index] : 1) > OB_MAX_NESTING)
-    return ob_error_hint(
-        ob_fail(OB_ERROR_DATA, "graphs nest deeper than the limit of %d", OB_MAX_NESTING),
-        "flatten the model's control flow, or check an inner part as a model of its own");
-  if (heights[index] != HEIGHT_UNKNOWN) return NULL;
-  heights[index] = HEIGHT_PENDING;
+  if (depth + (own->height ? own->height : 1) > OB_MAX_NESTING)
+    return past_limit("graphs nest deeper than", OB_MAX_NESTING);
+  if (own->height != HEIGHT_UNKNOWN) return NULL;
+  own->height = HEIGHT_PENDING;
   int tallest = 0;
   const ob_graph *graph = &model->graphs[index];
   for (const ob_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
     for (size_t i = 0; i < node->callee_count; i++) {
       size_t callee = (size_t)node->callees[i];
-      OB_TRY(measure_height(model, callee, depth + 1, heights));
-      if (heights[callee] > tallest) tallest = heights[callee];
+      OB_TRY(measure_reach(model, callee, depth + 1, reaches));
+      if (reaches[callee].height > tallest) tallest = reaches[callee].height;
+      own->called += model->graphs[callee].node_count + reaches[callee].called;
+      if (own->called > MAX_CALLED_OPS)
+        return past_limit("the ops that its calls run are past", MAX_CALLED_OPS);
     }
-  heights[index] = tallest + 1;
+  own->height = tallest + 1;
   return NULL;
 }
 
 ob_error *ob_model_check(const ob_model *model) {
   ob_error *error = NULL;
-  int *heights = ob_alloc(model->graph_count, sizeof *heights);
+  reach *reaches = ob_alloc(model->graph_count, sizeof *reaches);
+  size_t state = 0;
   for (size_t g = 0; !error && g < model->graph_count; g++) {
     tensor_use *uses = ob_alloc(model->graphs[g].tensor_count, sizeof *uses);
     error = ob_error_context(check_order(&model->graphs[g], uses), "graph %zu", g);
     free(uses);
-    if (!error) error = measure_height(model, g, 0, heights);
+    if (!error) error = check_state(&model->graphs[g], &state);
+    if (!error) error = measure_reach(model, g, 0, reaches);
   }
-  free(heights);
+  free(reaches);
   return error;
 }

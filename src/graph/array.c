@@ -12,7 +12,8 @@ ob_error *ob_shape_check(const ob_shape *shape) {
     int64_t dim = shape->dims[axis];
     if (dim < 0) return ob_fail(OB_ERROR_DATA, "dimension %d is negative (%" PRId64 ")", axis, dim);
     if (dim > OB_MAX_ELEMENTS || (count *= dim ? dim : 1) > OB_MAX_ELEMENTS)
-      return ob_fail(OB_ERROR_DATA, "a tensor is past the limit of 2^31 elements");
+      return ob_error_hint(ob_fail(OB_ERROR_DATA, "a tensor is past the limit of 2^31 elements"),
+                           "use smaller inputs (--shape), or a model with smaller tensors");
   }
   return NULL;
 }

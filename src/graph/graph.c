@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/choices.h"
+
 const ob_attribute *ob_node_attribute(const ob_node *node, const char *name) {
   for (size_t i = 0; i < node->attribute_count; i++)
     if (strcmp(node->attributes[i].name, name) == 0) return &node->attributes[i];
@@ -78,14 +80,13 @@ ob_error *ob_model_pick_graph(const ob_model *model, const char *signature, size
     *out_graph = model->signatures[i].graph;
     if (strcmp(model->signatures[i].name, signature) == 0) return NULL;
   }
-  ob_buffer names = {0};
+  if (!model->signature_count)
+    return ob_error_hint(ob_fail(OB_ERROR_USAGE, "the model has no signature '%s'", signature),
+                         "it has none, so leave --signature out");
+  ob_choices known = {.typed = signature};
   for (size_t i = 0; i < model->signature_count; i++)
-    ob_buffer_printf(&names, "%s%s", i ? ", " : "choose one of: ", model->signatures[i].name);
-  ob_error *error =
-      ob_error_hint(ob_fail(OB_ERROR_USAGE, "the model has no signature '%s'", signature), "%s",
-                    names.size ? ob_buffer_text(&names) : "it has none, so leave --signature out");
-  ob_buffer_clear(&names);
-  return error;
+    ob_choices_offer(&known, model->signatures[i].name, model->signatures[i].name);
+  return ob_choices_fail("signature", &known);
 }
 
 const char *ob_signature_port_name(const ob_signature *signature, int32_t tensor) {

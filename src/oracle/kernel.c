@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "oracle/limits.h"
 #include "oracle/op.h"
 
 const ob_rule ob_rule_definition = {"exact", "rounds the exact result once, to nearest"};
@@ -24,7 +25,7 @@ typedef void *allocator(ob_arena *arena, size_t count, size_t size);
 
 static ob_error *start_exact(ob_call *call, size_t output, const ob_shape *shape,
                              allocator *allocate) {
-  OB_TRY(ob_shape_check(shape));
+  OB_TRY(ob_limit_result(call, shape));
   const ob_tensor *tensor = call->outputs[output].tensor;
   void *data = allocate(call->arena, ob_shape_count(shape), ob_dtypes[tensor->dtype].size);
   call->outputs[output] = (ob_result){.tensor = tensor, .array = {tensor->dtype, *shape, data}};

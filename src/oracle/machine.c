@@ -7,11 +7,10 @@
 #include "oracle/bounds.h"
 #include "oracle/cache.h"
 #include "oracle/fusion.h"
+#include "oracle/limits.h"
 #include "oracle/sequence/steady.h"
 #include "oracle/simulated.h"
 #include "oracle/store.h"
-
-enum { MAX_TRIPS = 1000000 };
 
 struct ob_machine {
   const ob_model *model;
@@ -23,7 +22,7 @@ struct ob_machine {
   ob_tolerance jitter_tolerance;
   int jitter_lean;
   const ob_graph *current; // NULL between nodes of the entry graph
-  size_t trips;
+  ob_loop_budget loops;
   const bool *is_steady;     // per node of the entry graph, once a run has had jitter
   const int32_t **producers; // per graph, likewise
   ob_cache *cache;
@@ -136,11 +135,12 @@ static ob_error *compute_node(ob_machine *machine, const ob_graph *graph, const 
   OB_TRY(bind_operands(graph, values, call));
   const ob_graph *outer_graph = machine->current;
   const ob_profile *outer_profile = ob_machine_set_profile(machine, profile);
-  if (!outer_graph) machine->trips = 0;
+  if (!outer_graph) machine->loops = (ob_loop_budget){0};
   machine->current = graph;
   bool is_simulated = ob_node_is_simulated(call->node);
   if (is_simulated) ob_call_want_all(call);
   ob_error *error = is_simulated ? ob_simulate(call) : call->op->compute(call);
+  if (!error && outer_graph) ob_loop_budget_charge(&machine->loops, call);
   machine->current = outer_graph;
   machine->profile = outer_profile;
   return error;
@@ -257,6 +257,5 @@ ob_error *ob_machine_write(ob_machine *machine, int32_t handle, const ob_array *
 }
 
 ob_error *ob_machine_count_trip(ob_machine *machine) {
-  OB_REQUIRE(++machine->trips <= MAX_TRIPS, "a loop is past the limit of %d trips", MAX_TRIPS);
-  return NULL;
+  return ob_loop_budget_count_trip(&machine->loops);
 }
