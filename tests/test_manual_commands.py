@@ -1,13 +1,16 @@
 """The commands of the README and the guides run, and print what those pages show."""
 
+import json
 import platform
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
+import demo
 import numpy as np
 import pytest
 from support import gpu, runners, stem
@@ -123,3 +126,22 @@ def test_a_vendors_layers(tmp_path):
         missing("PyTorch is not installed: run tools/setup_torch.sh")
     stand_ins = {"torch:stem.py": f"torch:stem.py,python={TORCH_PYTHON}"}
     follow(GUIDES / "vendor-layers.md", tmp_path, stand_ins)
+
+
+@pytest.mark.parametrize(
+    ("status", "findings", "complaint"),
+    [(0, [], "the exit status is 0, not 1"), (1, [("unknown", "unknown")], "it found")],
+)
+def test_the_demo_fails_if_the_defect_is_not_named(
+    tmp_path, monkeypatch, status, findings, complaint
+):
+    """`make demo` itself, which CI runs, shows that it passes with the real program."""
+    faults = [
+        {"severity": "fault", "op": "RELU6", "cause": c, "confidence": f} for c, f in findings
+    ]
+    blind = tmp_path / "blind"
+    report = shlex.quote(json.dumps({"findings": faults}))
+    runners.script(blind, f"#!/bin/sh\necho {report} > last.json; exit {status}")
+    monkeypatch.setattr(demo.Demo, "train", lambda *_: None)
+    with pytest.raises(SystemExit, match=complaint):
+        demo.show_defect(demo.Demo(blind, tmp_path))

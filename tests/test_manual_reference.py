@@ -56,6 +56,19 @@ def test_source_files_that_pages_name_exist():
     assert named and [entry for entry in named if not (ROOT / entry[1]).exists()] == []
 
 
+def test_the_options_that_any_page_gives_a_command_exist():
+    commands = {command.split()[0] for command, _ in REPORTS}
+    known = {name: re.findall(r"--[\w-]+", opblame(name, "--help").stdout) for name in commands}
+    pattern = rf"opblame ({'|'.join(commands)}) ([^`|#;\n]*)"
+    used = [
+        (page.name, name, option)
+        for page in PAGES
+        for name, rest in re.findall(pattern, page.read_text().replace("\\\n", ""))
+        for option in re.findall(r"(?<!\S)--[\w-]+", re.sub("'.*?'", "", rest))
+    ]
+    assert used and [entry for entry in used if entry[2] not in [*known[entry[1]], "--help"]] == []
+
+
 def test_the_causes_page_says_what_explain_says():
     rows = []
     for cause in report("explain")["causes"]:
@@ -112,7 +125,7 @@ def files(tmp_path_factory):
 
 # A command, and the pages that have its keys besides report.md.
 REPORTS = [
-    ("diff int8.tflite --on tflm --ref oracle:xnnpack -i x.npy", ""),
+    ("diff int8.tflite --on tflm --ref oracle:xnnpack -i x.npy --labels classes.npy", ""),
     ("diff int8.tflite --on oracle:tflm --ref oracle:xnnpack --samples 64", ""),
     ("diff model.onnx --on dump:traces", "dumps.md vendor-quantization.md"),
     ("diff twin.onnx --on oracle --ref-model other.onnx", "two-models.md"),

@@ -28,7 +28,9 @@ class Demo:
         environment = {**os.environ, "OPBLAME_PYTHON": sys.executable}
         done = subprocess.run(command, cwd=self.folder, env=environment)
         expect(done.returncode == status, f"the exit status is {done.returncode}, not {status}")
-        return json.loads(report.read_text())
+        text = report.read_text()
+        report.unlink()
+        return json.loads(text)
 
 
 def expect(holds: bool, complaint: str) -> None:
@@ -52,12 +54,16 @@ def show_defect(demo: Demo) -> None:
     demo.train("A real defect of TensorFlow Lite Micro, found and fixed", "demo_shapes.py")
     for earlier in ("fixed.tflite", "report.html"):
         (demo.folder / earlier).unlink(missing_ok=True)
-    report = demo.run("diff shapes_int8.tflite --on tflm -i photos", 1)
+    arguments = "diff shapes_int8.tflite --on tflm -i photos --labels labels.txt --html report.html"
+    report = demo.run(arguments, 1)
     found = causes(report, "fault")
     expect(found == {("RELU6", "scale", "proven")}, f"it found {found}")
     demo.run("fix shapes_int8.tflite --on tflm -i photos -o fixed.tflite", 0)
     report = demo.run("diff fixed.tflite --on tflm -i photos", 0)
     expect(report["samples_flipped"] == 0, "the fixed model still flips predictions")
+    page = (demo.folder / "report.html").resolve()
+    expect(page.exists() and "RELU6" in page.read_text(), f"{page} does not have the defect")
+    print(f"\nSee the defect in pictures: {page.as_uri()}")
 
 
 def main() -> None:
