@@ -36,20 +36,31 @@ const ob_finding *ob_first_fault(const ob_record *diff) {
   return NULL;
 }
 
-// A candidate is checked as the very file that the user would get.
-static ob_error *write_candidate(ob_repair *repair, const ob_model *model, const char **out_path) {
+ob_error *ob_repair_scratch_path(ob_repair *repair, const char *name, const char **out_path) {
   if (!repair->scratch) repair->scratch = ob_scratch_create(repair->arena);
   if (!repair->scratch)
     return ob_error_hint(ob_fail(OB_ERROR_IO, "can't make a temporary folder: %s", strerror(errno)),
                          "set TMPDIR to a folder that can be written");
-  *out_path = ob_arena_format(repair->arena, "%s/candidate.%s", repair->scratch, model->format);
+  *out_path = ob_arena_format(repair->arena, "%s/%s", repair->scratch, name);
+  return NULL;
+}
+
+// A candidate is checked as the very file that the user would get.
+static ob_error *write_candidate(ob_repair *repair, const ob_model *model, const char **out_path) {
+  OB_TRY(ob_repair_scratch_path(
+      repair, ob_arena_format(repair->arena, "candidate.%s", model->format), out_path));
   return ob_write_model(model, *out_path, repair->arena);
 }
 
 ob_error *ob_repair_diff(ob_repair *repair, const ob_model *model, const char *backend,
-                         ob_record *out_diff, const char **out_objection) {
+                         const ob_sample_options *samples, ob_record *out_diff,
+                         const char **out_objection) {
   ob_diff_options options = repair->options->diff;
   options.backends[OB_ROLE_TARGET] = backend;
+  if (samples)
+    options.samples = *samples;
+  else if (model)
+    OB_TRY(ob_repair_same_samples(repair, &options.samples));
   if (model) OB_TRY(write_candidate(repair, model, &options.model));
   ob_error *error = ob_diff(&options, repair->arena, out_diff);
   repair->record->builds += error ? 1 : out_diff->sides[OB_ROLE_TARGET].builds;
@@ -75,9 +86,8 @@ static bool was_unchecked(const ob_record *diff, int32_t op) {
 static bool delegates_less(const ob_side_record *old, const ob_side_record *new) {
   if (old->delegated <= 0 || old->nodes <= 0) return false;
   if (new->delegated <= 0) return true;
-  return new->delegated *
-             old->nodes<old->delegated *new->nodes &&new->nodes - new->delegated> old->nodes -
-         old->delegated;
+  bool has_lower_share = (new->delegated * old->nodes) < (old->delegated * new->nodes);
+  return has_lower_share && new->nodes - new->delegated > old->nodes - old->delegated;
 }
 
 const char *ob_repair_loss(const ob_repair *repair, const ob_stage *stage) {
@@ -89,7 +99,7 @@ const char *ob_repair_loss(const ob_repair *repair, const ob_stage *stage) {
       return ob_arena_format(repair->arena, "the %s at op %d can't be checked", diff->ops[n].op,
                              stage->origins[n]);
   const ob_side_record *old = &before->sides[OB_ROLE_TARGET], *new = &diff->sides[OB_ROLE_TARGET];
-  if (!delegates_less(old, new)) return NULL;
+  if (stage->may_delegate_less || !delegates_less(old, new)) return NULL;
   if (new->delegated <= 0) return "nothing is then seen to be delegated";
   return ob_arena_format(repair->arena,
                          "only %" PRId64 " of %" PRId64 " nodes are then delegated, not %" PRId64
@@ -118,9 +128,15 @@ static ob_error *time_runs(ob_session *session, const ob_array *inputs, size_t o
 }
 
 double ob_repair_latency(ob_repair *repair, const ob_backend_spec *spec, const ob_model *model) {
+  return ob_repair_latency_on(repair, spec, model, repair->trials.inputs[0]);
+}
+
+double ob_repair_latency_on(ob_repair *repair, const ob_backend_spec *spec, const ob_model *model,
+                            const ob_array *inputs) {
   const ob_diff_options *given = &repair->options->diff;
   const ob_graph *graph = &model->graphs[repair->graph];
-  const ob_shape *shapes = ob_samples_shapes(repair->samples);
+  ob_shape *shapes = OB_NEW(repair->arena, ob_shape, graph->input_count);
+  for (size_t i = 0; i < graph->input_count; i++) shapes[i] = inputs[i].shape;
   bool is_dynamic = false;
   for (size_t i = 0; i < graph->input_count; i++)
     is_dynamic |= !ob_shape_equal(&graph->tensors[graph->inputs[i]].shape, &shapes[i]);
@@ -131,7 +147,7 @@ double ob_repair_latency(ob_repair *repair, const ob_backend_spec *spec, const o
   given->progress("timing", 0, 0);
   repair->record->builds++;
   ob_error *error = ob_session_open(spec, model, &options, &session);
-  if (!error) error = time_runs(session, repair->trials.inputs[0], graph->output_count, &row);
+  if (!error) error = time_runs(session, inputs, graph->output_count, &row);
   double latency = error ? -1 : row.latency;
   ob_error_destroy(error);
   ob_session_close(session);

@@ -54,9 +54,9 @@ static void conclude(ob_repair *repair, const char *objection) {
                         repair->attempts.size ? ", and no rewrite delegates more" : "");
   } else if (last && !last->objection) {
     record->outcome = OB_FIX_SETTING_ONLY;
-    record->summary = ob_arena_format(
-        repair->arena, "%s gets the model right with %s. Nothing was written, since %s", label,
-        last->option, objection);
+    record->summary =
+        ob_arena_format(repair->arena, "the model is right with %s. Nothing was written, since %s",
+                        last->option, objection);
   } else {
     record->outcome = OB_FIX_NOT_FIXED;
     record->summary = ob_arena_format(
@@ -74,7 +74,9 @@ static ob_error *repair_model(ob_repair *repair) {
   OB_TRY(ob_repair_placement(repair));
   const char *objection = final_objection(repair);
   bool is_fixed = !objection && repair->current.model != repair->original.model;
-  if (repair->original.diff.verdict == OB_VERDICT_FAULT) OB_TRY(ob_repair_try_settings(repair));
+  bool is_faulty = repair->original.diff.verdict == OB_VERDICT_FAULT, has_setting = false;
+  if (is_faulty) OB_TRY(ob_repair_try_settings(repair, &has_setting));
+  if (is_faulty && !has_setting && !is_fixed) OB_TRY(ob_repair_try_cpu(repair));
   if (is_fixed || record->setting_count)
     record->latency_before = ob_repair_latency(repair, &repair->spec, repair->original.model);
   if (is_fixed)

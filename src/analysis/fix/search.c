@@ -111,7 +111,8 @@ static ob_error *check_candidate(ob_repair *repair, const ailment *ill, const ob
   for (size_t n = 0; n < count; n++)
     origins[n] = repair->current.origins[ob_edit_origin(patch->edit, n)];
   stage->origins = origins;
-  OB_TRY(ob_repair_diff(repair, stage->model, repair->spec.text, &stage->diff, out_objection));
+  OB_TRY(
+      ob_repair_diff(repair, stage->model, repair->spec.text, NULL, &stage->diff, out_objection));
   if (!*out_objection) *out_objection = lack_of_progress(repair, ill, patch, stage);
   return NULL;
 }

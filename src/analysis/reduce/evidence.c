@@ -106,6 +106,8 @@ static void describe(const ob_session_info *info, ob_evidence *evidence) {
   evidence->version = ob_arena_format(&evidence->arena, "%s", info->version);
   evidence->binding = ob_arena_format(&evidence->arena, "%s", info->binding);
   evidence->is_accelerated = info->nodes > 0 && info->delegated == info->nodes;
+  evidence->precision = info->precision;
+  evidence->architecture = ob_arena_format(&evidence->arena, "%s", info->device.architecture);
   evidence->device = device_text(&info->device, &evidence->arena);
 }
 
@@ -162,7 +164,8 @@ ob_error *ob_evidence_gather(ob_reduction *reduction, const ob_sketch *sketch,
   *out_evidence = (ob_evidence){.runtime = side->runtime ? side->runtime : "",
                                 .version = side->version ? side->version : "",
                                 .binding = side->binding ? side->binding : "",
-                                .device = ""};
+                                .device = side->device ? side->device : "",
+                                .architecture = side->architecture ? side->architecture : ""};
   if (!sketch->output_count) return ob_fail(OB_ERROR_UNSUPPORTED, "it gives nothing");
   OB_TRY(lay_out_runs(sketch, out_evidence));
   OB_TRY(ob_sketch_build(sketch, &out_evidence->model));

@@ -21,8 +21,9 @@ typedef struct ob_evidence {
   ob_error *failure; // the backend's crash, hang or error, which ended the runs
   size_t wrong, compared;
   size_t worst_run, worst_output, worst_index;
-  const char *runtime, *version, *binding, *device; // "" if not told
-  const ob_finding *finding;                        // diff's, on this file; NULL for a failure
+  const char *runtime, *version, *binding, *device, *architecture; // "" if not told
+  const ob_float_format *precision; // a lower one that the backend declares, or NULL
+  const ob_finding *finding;        // diff's, on this file; NULL for a failure
   bool is_first_finding;
   bool is_accelerated; // a delegate took every op
   ob_arena arena;

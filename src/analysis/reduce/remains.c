@@ -1,5 +1,6 @@
 // What of the user's model and inputs a case gives away.
 #include "analysis/reduce/reduction.h"
+#include "backend/recipe.h"
 #include "base/text.h"
 #include "report/json_value.h"
 
@@ -69,6 +70,20 @@ static void add_if(json_t *list, bool holds, const char *what) {
   if (holds) json_array_append_new(list, json_string(what));
 }
 
+// What tells of the user's machine rather than of their model.
+static void add_surroundings(const ob_reduction *reduction, json_t *list) {
+  ob_arena scratch = {0};
+  ob_recipe recipe = ob_backend_recipe(&reduction->backend, &scratch);
+  bool has_paths = recipe.program != NULL;
+  for (size_t i = 0; i < recipe.setting_count; i++) has_paths |= recipe.settings[i].is_path;
+  add_if(list, has_paths, "in repro.py, the full paths of the backend's program or libraries");
+  add_if(list, recipe.launcher, "the launcher's command");
+  add_if(list, reduction->evidence.failure && !reduction->backend.dump_path,
+         "in REPORT.md, the runtime's last words, which may name paths");
+  add_if(list, *reduction->evidence.device, "in REPORT.md, the kind of device");
+  ob_arena_clear(&scratch);
+}
+
 json_t *ob_case_remains(const ob_reduction *reduction) {
   census found = take_census(reduction->best);
   json_t *list = json_array();
@@ -77,7 +92,7 @@ json_t *ob_case_remains(const ob_reduction *reduction) {
   add(list, found.others, "constants that are not numbers");
   add_if(list, found.has_callees, "the graphs that its ops call, with their weights");
   add_if(list, found.has_custom_ops, "all options of ops that opblame does not know, unread");
-  add_if(list, reduction->best->context.keeps_names, "names, signature and metadata");
+  add_if(list, reduction->best->context.keeps_names, "names, doc strings, signature and metadata");
   add_if(list, true, "the types and options of its ops, and sizes that did not shrink");
   add(list, found.settings, "constants that set axes, shapes or indices");
   add(list, found.numbers[OB_FROM_ORIGINAL], "constants of one number");
@@ -85,9 +100,11 @@ json_t *ob_case_remains(const ob_reduction *reduction) {
   add_if(list, found.has_intermediates, "the scales inside its recurrent ops");
   add(list, found.zero_points, "zero points");
   add_if(list, found.weights[OB_FROM_NOISE].tensors || found.inputs[OB_FROM_NOISE].tensors,
-         "of each tensor that is now noise, the mean and spread or the range, to one digit");
+         "of each tensor that is now noise, the mean and spread or the range, to one digit, and at "
+         "most whether it had zeros, NaNs, infinities or fractions");
   add_if(list, found.scales[OB_FROM_ROUNDING].tensors || found.numbers[OB_FROM_ROUNDING].tensors,
          "the first digit of each number that was rounded");
+  add_surroundings(reduction, list);
   return list;
 }
 

@@ -4,7 +4,7 @@
 
 #include "analysis/cause.h"
 #include "analysis/reduce/reduction.h"
-#include "backend/table.h"
+#include "backend/recipe.h"
 #include "base/text.h"
 
 enum { MOST_LISTED_VALUES = 16, MOST_LISTED_OPS = 32 };
@@ -75,14 +75,22 @@ static void write_summary(page *out) {
           "ones.\n\n");
 }
 
+// Folders say who the user is, and what they work on.
 static const char *settings_text(page *out, const ob_backend_spec *spec) {
+  ob_recipe recipe = ob_backend_recipe(spec, &out->arena);
   ob_buffer text = {0};
-  ob_buffer_printf(&text, "%s",
-                   spec->backend->kind == OB_BACKEND_PROGRAM || spec->dump_path
-                       ? spec->backend->name
-                       : spec->label);
-  for (size_t i = 0; !spec->dump_path && i < spec->setting_count; i++)
-    ob_buffer_printf(&text, ", %s=%s", spec->settings[i].key, spec->settings[i].value);
+  ob_buffer_printf(&text, "%s", recipe.title);
+  for (const ob_recipe_setting *at = recipe.settings; at < recipe.settings + recipe.setting_count;
+       at++)
+    ob_buffer_printf(&text, ", %s=%s", at->key, at->is_path ? basename(at->value) : at->value);
+  return ob_buffer_finish(&text, &out->arena);
+}
+
+static const char *launcher_text(page *out, const ob_backend_spec *spec) {
+  ob_buffer text = {0};
+  for (const char *const *word = ob_backend_recipe(spec, &out->arena).launcher; word && *word;
+       word++)
+    ob_buffer_printf(&text, "%s%s", text.size ? " " : "", **word == '/' ? basename(*word) : *word);
   return ob_buffer_finish(&text, &out->arena);
 }
 
@@ -99,7 +107,7 @@ static void write_environment(page *out) {
   write_row(out, "Interface", evidence->binding);
   write_row(out, "Backend", settings_text(out, &reduction->backend));
   write_row(out, "Device", evidence->device);
-  write_row(out, "Started with", ob_backend_value(&reduction->backend, "launcher"));
+  write_row(out, "Started with", launcher_text(out, &reduction->backend));
   write_row(out, "Lowest optimisation level that showed it in the original",
             reduction->finding->lowest_level);
   write_row(out, "Cured in the original by", reduction->finding->cure);
@@ -213,7 +221,10 @@ static void write_steps(page *out) {
              "It needs NumPy and the runtime. It prints `FAULT PRESENT` and exits 1 while the "
              "fault is there, and exits 0 once it is gone.\n"
              "Where Python can't reach the backend, `python repro.py OUTPUTS.npz` judges outputs "
-             "from elsewhere.\n");
+             "from elsewhere. `python repro.py KEY=VALUE` changes an option of the backend, such "
+             "as a library's path.\n");
+  if (out->reduction->backend.place)
+    WRITE(out, "It was found on the device above, so run it there.\n");
   if (count > 1)
     WRITE(out, "The arrays are stacks of %zu samples, to be run in order in one session.\n", count);
   WRITE(out,

@@ -1,6 +1,8 @@
 """Reproduces the fault that REPORT.md describes. It needs only NumPy and the runtime.
 
     python repro.py                runs the model
+    python repro.py KEY=VALUE...   the same with other options, such as delegate=/path/to/it.so
+    python repro.py --here         the same, if this machine is like the one that had the fault
     python repro.py OUTPUTS.npz    judges outputs that were made elsewhere, laid out as expected.npz
 
 Exit status: 1 while the fault is there, 0 once it is gone, 2 if that can't be told here.
@@ -12,17 +14,28 @@ import contextlib
 import importlib
 import multiprocessing
 import os
+import platform
+import re
 import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
 CASE: dict[str, Any] = {}
 
 PRESENT, GONE, UNKNOWN, LAUNCHED_PRESENT = 1, 0, 2, 10
+STARTING, RUNNING, STARTUP_SECONDS = -2, -1, 300
+# How runtimes say that they lack something, as an older version or a smaller build may.
+REFUSAL = re.compile(
+    r"NOT_IMPLEMENTED|Unsupported model IR|Opset \d+|Didn't find op|unresolved custom op",
+    re.IGNORECASE,
+)
 IS_FAILURE = CASE.get("cause") in ("crash", "hang", "backend-error")
+LOCAL_LAUNCHERS = ("qemu-", "env", "taskset")
+ARCHITECTURE = re.sub("^armv.*", "arm", platform.machine().replace("arm64", "aarch64"))
 HERE = Path(__file__).resolve().parent
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -31,6 +44,9 @@ sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]  # its impo
 
 class UnavailableError(Exception):
     """The backend is not here, which says nothing about the fault."""
+
+
+progress: Any = None  # in the child: STARTING, RUNNING, and then its result
 
 
 def runtime(*names: str) -> Any:
@@ -42,6 +58,7 @@ def runtime(*names: str) -> Any:
         package = name.partition(".")[0]
         version = getattr(sys.modules[package], "__version__", "")
         print(f"{package} {version} (the fault was found with {CASE['version']})", flush=True)
+        progress.value = RUNNING
         return module
     raise UnavailableError(f"{names[0].partition('.')[0]} is not installed")
 
@@ -169,7 +186,8 @@ def openvino(model: Path, options: dict[str, str]) -> Any:
     wanted = device.rpartition(":")[2].partition(",")[0]
     if wanted != "AUTO" and not any(name.startswith(wanted) for name in core.available_devices):
         raise UnavailableError(f"OpenVINO finds no {wanted} here")
-    if device == "CPU":
+    if device == "CPU":  # its default precision depends on the processor
+        options.setdefault("INFERENCE_PRECISION_HINT", CASE["precision"].replace("fp", "f"))
         options.setdefault("INFERENCE_NUM_THREADS", str(CASE["threads"]))
     request = core.compile_model(core.read_model(model), device, options).create_infer_request()
     return lambda inputs: list(request.infer(inputs).to_tuple())
@@ -208,6 +226,7 @@ def program(model: Path, options: dict[str, str]) -> Any:
     if not any(line.strip().endswith(b"opblame-hello") for line in answers):
         raise UnavailableError("the program does not start")
     read_fields()
+    progress.value = RUNNING
     fields = [("format", model.suffix[1:]), ("model", model.read_bytes()), ("graph", 0)]
     fields += [("threads", CASE["threads"]), ("memory", 1 << 24), ("nodes", CASE["nodes"])]
     fields += [("option", f"{key}={value}") for key, value in options.items()]
@@ -236,8 +255,11 @@ def load(path: Path, ports: str) -> list[list[Any]]:
     """Per sample, an array per port; None where the file has none."""
     import numpy as np
 
-    with np.load(path) as archive:
-        arrays = [archive.get(name) for name, _, _ in CASE[ports]]
+    try:
+        with np.load(path) as archive:
+            arrays = [archive.get(name) for name, _, _ in CASE[ports]]
+    except Exception as error:  # NumPy and zipfile raise all sorts
+        raise UnavailableError(f"can't read {path}: {error}") from error
     if CASE["samples"] == 1:
         return [arrays]
     return [[None if x is None else x[s, ...] for x in arrays] for s in range(CASE["samples"])]
@@ -282,14 +304,25 @@ def judge(outputs: list[list[Any]]) -> int:
     return status
 
 
-def run_model(verdict: Any) -> None:
+def status_after(error: Exception) -> int:
+    """Only an error of the runtime's own is the fault: not one of this script, nor a refusal."""
+    print(f"the runtime fails: {error!r}")
+    is_ours = isinstance(error, (AttributeError, LookupError, NameError, TypeError, MemoryError))
+    return PRESENT if IS_FAILURE and not is_ours and not REFUSAL.search(str(error)) else UNKNOWN
+
+
+def run_model(verdict: Any, options: dict[str, str]) -> None:
+    global progress
+    progress = verdict
     if hasattr(os, "setpgrp"):  # so that what the runtime starts ends with it
         os.setpgrp()
     try:
         if CASE["runtime"] not in BACKENDS:
             raise UnavailableError("the backend is not at hand; give its outputs as an .npz")
         samples = load(HERE / "inputs.npz", "inputs")
-        run = BACKENDS[CASE["runtime"]](HERE / CASE["model"], dict(CASE["options"]))
+        if not (HERE / CASE["model"]).is_file():
+            raise UnavailableError(f"{CASE['model']} is not beside this script")
+        run = BACKENDS[CASE["runtime"]](HERE / CASE["model"], options)
         for _ in range(50 if CASE["cause"] == "nondeterministic" else 1):
             if status := judge([[x.copy() for x in run(inputs)] for inputs in samples]):
                 break
@@ -297,49 +330,65 @@ def run_model(verdict: Any) -> None:
         print(error)
         status = UNKNOWN
     except Exception as error:  # runtimes raise all sorts
-        print(f"the runtime fails: {error!r}")
-        status = PRESENT if IS_FAILURE else UNKNOWN
+        status = status_after(error)
     sys.stdout.flush()
     verdict.value = status
     os._exit(0)
 
 
-def run_in_child() -> int:
+def run_in_child(options: dict[str, str]) -> int:
     """So that a crash or a hang is caught. Unlike a new program, a fork stays in an emulator."""
     context: Any = multiprocessing.get_context("fork" if hasattr(os, "fork") else None)
-    verdict = context.RawValue("i", -1)
-    child = context.Process(target=run_model, args=(verdict,))
+    verdict = context.RawValue("i", STARTING)
+    child = context.Process(target=run_model, args=(verdict, options))
     child.start()
     try:
+        deadline = time.monotonic() + STARTUP_SECONDS
+        while verdict.value == STARTING and child.is_alive() and time.monotonic() < deadline:
+            child.join(0.05)
         child.join(min(CASE["timeout"] * (CASE["samples"] + 1), 86400))
-        ending = "hangs" if child.is_alive() else f"died ({child.exitcode})"
+        code = child.exitcode
     finally:
         with contextlib.suppress(OSError, AttributeError):
             os.killpg(child.pid, signal.SIGKILL)
         child.kill()
     if verdict.value >= 0:
         return int(verdict.value)
-    print(f"the runtime {ending}")
-    return PRESENT if IS_FAILURE else UNKNOWN
+    print("the runtime hangs" if code is None else f"the runtime died ({code})")
+    # One that is killed from outside, or that dies before it sees the model, tells nothing.
+    return PRESENT if IS_FAILURE and verdict.value == RUNNING and code != -9 else UNKNOWN
 
 
 def main(arguments: list[str]) -> int:
-    if arguments and arguments != ["--launched"]:
-        return judge(load(Path(arguments[0]), "outputs"))
-    status, launcher = run_in_child(), CASE["launcher"]
-    if status != GONE or arguments or not launcher:
+    changes = [word for word in arguments if "=" in word and not Path(word).is_file()]
+    if files := [word for word in arguments if word not in (*changes, "--here", "--launched")]:
+        return judge(load(Path(files[0]), "outputs"))
+    status = run_in_child({**CASE["options"], **dict(word.split("=", 1) for word in changes)})
+    launcher = CASE["launcher"]
+    if status != GONE or "--here" in arguments or "--launched" in arguments:
         return status
-    print(f"it does not show on this machine as it is; it was found under {launcher}", flush=True)
-    is_local = Path(launcher[0]).name.startswith(("qemu-", "env", "taskset"))
-    if is_local and shutil.which(launcher[0]):
-        again = subprocess.run([*launcher, sys.executable, __file__, "--launched"], check=False)
-        return {GONE: GONE, LAUNCHED_PRESENT: PRESENT}.get(again.returncode, UNKNOWN)
-    return UNKNOWN
+    if launcher and Path(launcher[0]).name.startswith(LOCAL_LAUNCHERS) and not CASE["remote"]:
+        print(f"it does not show natively; it was found under {launcher}", flush=True)
+        if shutil.which(launcher[0]):
+            command = [*launcher, sys.executable, __file__, "--launched", *changes]
+            again = subprocess.run(command, check=False)
+            return {GONE: GONE, LAUNCHED_PRESENT: PRESENT}.get(again.returncode, UNKNOWN)
+    if launcher or CASE["remote"] not in ("", ARCHITECTURE):
+        print("it does not show here, but it was found on another machine; see --help")
+        return UNKNOWN
+    return GONE
 
 
 if __name__ == "__main__":
-    result = main(sys.argv[1:])
-    if sys.argv[1:] == ["--launched"]:  # a launcher that fails also gives 1
+    if {"-h", "--help"} & set(sys.argv):
+        print(__doc__)
+        sys.exit(UNKNOWN)
+    try:
+        result = main(sys.argv[1:])
+    except Exception as problem:  # Python's own status for it would be that of the fault
+        print(problem)
+        result = UNKNOWN
+    if "--launched" in sys.argv:  # a launcher that fails also gives 1
         sys.exit(LAUNCHED_PRESENT if result == PRESENT else result)
     print({PRESENT: "FAULT PRESENT", GONE: "the fault is gone", UNKNOWN: "can't tell"}[result])
     sys.exit(result)

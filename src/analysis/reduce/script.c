@@ -1,11 +1,9 @@
 // repro.py: the script beside this file, with the case's facts in it.
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "analysis/cause.h"
 #include "analysis/reduce/reduction.h"
-#include "backend/table.h"
+#include "backend/recipe.h"
 #include "report/json_value.h"
 
 __asm__(".pushsection .rodata\n"
@@ -35,48 +33,40 @@ static json_t *text_or_empty(const char *text) {
   return ob_json_text(text ? text : "");
 }
 
-// Its words, with files named so that they are found from any folder.
-static json_t *program_json(const char *program, ob_arena *arena) {
-  json_t *words = json_array();
-  const char *separators = access(program, F_OK) == 0 ? "" : " ";
-  for (char *rest = ob_arena_format(arena, "%s", program); rest;) {
-    const char *word = strsep(&rest, separators);
-    bool is_path = strchr(word, '/') || json_array_size(words);
-    char *folder = is_path && *word != '/' && access(word, F_OK) == 0 ? getcwd(NULL, 0) : NULL;
-    if (*word)
-      json_array_append_new(
-          words, ob_json_text(folder ? ob_arena_format(arena, "%s/%s", folder, word) : word));
-    free(folder);
-  }
-  return words;
+static json_t *words_json(const char *const *words) {
+  json_t *list = json_array();
+  for (; words && *words; words++) json_array_append_new(list, ob_json_text(*words));
+  return list;
 }
 
 // Only strings, integers, lists and objects, whose JSON is Python too.
 static json_t *facts_of(const ob_reduction *reduction, ob_arena *arena) {
-  const ob_backend_spec *spec = &reduction->backend;
+  ob_recipe recipe = ob_backend_recipe(&reduction->backend, arena);
   const ob_evidence *evidence = &reduction->evidence;
   const ob_graph *graph = &evidence->model->graphs[0];
-  json_t *options = json_object(), *launcher = json_array();
-  for (size_t i = 0; !spec->dump_path && i < spec->setting_count; i++)
-    json_object_set_new(options, spec->settings[i].key, ob_json_text(spec->settings[i].value));
-  for (const char *const *word = spec->launcher; word && *word; word++)
-    json_array_append_new(launcher, ob_json_text(*word));
+  json_t *options = json_object();
+  for (size_t i = 0; i < recipe.setting_count; i++)
+    json_object_set_new(options, recipe.settings[i].key, ob_json_text(recipe.settings[i].value));
   ob_session_options session = ob_reduction_session(reduction);
-  return json_pack(
-      "{ss ss so so so so si sI ss sI so so si sI}", "cause", reduction->finding->cause, "runtime",
-      spec->backend->name, "variant",
-      spec->backend->kind == OB_BACKEND_PROGRAM
-          ? program_json(spec->variant, arena)
-          : text_or_empty(spec->dump_path ? NULL : spec->runner_variant),
-      "options", options, "launcher", launcher, "version", text_or_empty(evidence->version),
-      "threads", session.threads ? session.threads : 1, "timeout",
+  json_t *facts = json_pack(
+      "{ss ss so so so so ss so si sI}", "cause", reduction->finding->cause, "runtime",
+      recipe.runtime, "variant",
+      recipe.program ? words_json(recipe.program) : ob_json_text(recipe.variant), "options",
+      options, "launcher", words_json(recipe.launcher), "version", text_or_empty(evidence->version),
+      "precision", evidence->precision ? evidence->precision->name : "fp32", "remote",
+      text_or_empty(reduction->backend.place ? evidence->architecture : NULL), "threads",
+      session.threads ? session.threads : 1, "timeout",
       (json_int_t)(session.timeout > 0 && session.timeout < INT32_MAX ? session.timeout + 1
-                                                                      : INT32_MAX),
-      "model", ob_arena_format(arena, "model.%s", evidence->model->format), "samples",
-      (json_int_t)evidence->run_count, "inputs",
-      ports_json(evidence->model, graph->inputs, graph->input_count, arena), "outputs",
-      ports_json(evidence->model, graph->outputs, graph->output_count, arena), "accelerated",
-      evidence->is_accelerated, "nodes", (json_int_t)graph->node_count);
+                                                                      : INT32_MAX));
+  json_object_update_new(
+      facts,
+      json_pack("{ss sI so so si sI}", "model",
+                ob_arena_format(arena, "model.%s", evidence->model->format), "samples",
+                (json_int_t)evidence->run_count, "inputs",
+                ports_json(evidence->model, graph->inputs, graph->input_count, arena), "outputs",
+                ports_json(evidence->model, graph->outputs, graph->output_count, arena),
+                "accelerated", evidence->is_accelerated, "nodes", (json_int_t)graph->node_count));
+  return facts;
 }
 
 void ob_case_script(const ob_reduction *reduction, ob_buffer *text) {

@@ -1,5 +1,6 @@
 // The values: seeded noise in place of weights and inputs, wherever the fault survives that. All
-// that noise takes from the original is a mean and a spread, or a range, to one digit.
+// that noise takes from the original is a mean and a spread, or a range, to one digit; and whether
+// it has zeros, NaNs, infinities or only whole numbers.
 #include <math.h>
 #include <string.h>
 
@@ -9,7 +10,10 @@ enum { MOST_SETTING_ENTRIES = 2 * OB_MAX_RANK, NOISE_SAMPLES = 3 };
 
 // Faults of overflow need large values, and those of cancellation a large mean. Where every
 // result overflows nothing can be proven, so one recipe makes each channel larger than the last.
-typedef enum recipe { ALIKE, WIDE, GRADED, HIGH, EXTREME, RECIPES } recipe;
+// Other faults need a zero, a NaN or a whole number, which noise has only if it is put there.
+typedef enum recipe { ALIKE, WIDE, GRADED, HIGH, EXTREME, PECULIAR, RECIPES } recipe;
+
+static const double special_values[] = {0, NAN, INFINITY, -INFINITY};
 
 static bool computes_with_integers(const ob_node *node) {
   static const char *const kinds[] = {"add",     "sub",          "mul",        "div",
@@ -60,8 +64,15 @@ double ob_one_digit(double value) {
   return round(value / unit) * unit;
 }
 
+// Never more than the value, which is not negative.
+static double first_digit(double value) {
+  double unit = pow(10, floor(log10(fmax(value, 1))));
+  return floor(value / unit) * unit;
+}
+
 typedef struct summary {
   double low, high, mean, deviation;
+  bool has_fractions, has_special[OB_COUNT(special_values)];
 } summary;
 
 static summary summarise(const ob_sketch *sketch, size_t tensor) {
@@ -71,15 +82,19 @@ static summary summarise(const ob_sketch *sketch, size_t tensor) {
     ob_array array = ob_sketch_array(sketch, tensor, s);
     for (size_t i = 0; i < ob_array_count(&array); i++) {
       double value = ob_array_real(&array, i), step = value - found.mean;
+      for (size_t k = 0; k < OB_COUNT(special_values); k++)
+        found.has_special[k] |=
+            value == special_values[k] || (isnan(value) && isnan(special_values[k]));
       if (!isfinite(value)) continue;
+      found.has_fractions |= value != floor(value);
       found.mean += step / ++count;
       found.deviation += step * (value - found.mean);
       found.low = fmin(found.low, value);
       found.high = fmax(found.high, value);
     }
   }
-  if (!count) return (summary){-1, 1, 0, 1};
-  found.deviation = sqrt(found.deviation / count);
+  found.deviation = count ? sqrt(found.deviation / count) : 1;
+  if (!count) found.low = -1, found.high = 1;
   return found;
 }
 
@@ -97,7 +112,7 @@ static range range_for(const ob_tensor *tensor, const summary *of, recipe how) {
                        (tensor->data && tensor->dtype == OB_INT8),
                    (double)ob_dtype_max(tensor->dtype, tensor->bits)};
   else if (is_integer && !tensor->quant.count && of->low >= 0) // they may be indices
-    wide = (range){of->low > 0, fmin(of->high, reach)};
+    wide = (range){of->low > 0, first_digit(of->high)};
   if (how == HIGH) wide.low = wide.high - (wide.high - wide.low) / 4;
   if (how != ALIKE) return wide;
   double mean = ob_one_digit(of->mean);
@@ -106,6 +121,20 @@ static range range_for(const ob_tensor *tensor, const summary *of, recipe how) {
   if (is_integer || of->low >= 0) alike.low = fmax(alike.low, fmin(wide.low, mean));
   if (is_integer) alike.high = fmin(alike.high, wide.high);
   return alike;
+}
+
+static double made_peculiar(double value, const summary *of, ob_random *random) {
+  enum { ONE_IN = 8 }; // for each kind of special value
+  size_t kind = ob_random_bits(random) % ONE_IN;
+  if (kind < OB_COUNT(special_values) && of->has_special[kind]) return special_values[kind];
+  return of->has_fractions ? value : round(value);
+}
+
+static bool is_peculiar(const ob_sketch *sketch, size_t tensor) {
+  summary of = summarise(sketch, tensor);
+  bool is = !of.has_fractions;
+  for (size_t k = 0; k < OB_COUNT(special_values); k++) is |= of.has_special[k];
+  return is && ob_dtype_is_float(sketch->tensors[tensor].dtype);
 }
 
 static void replace(ob_sketch *sketch, const ob_sketch *original, size_t tensor, recipe how) {
@@ -122,6 +151,8 @@ static void replace(ob_sketch *sketch, const ob_sketch *original, size_t tensor,
       size_t channels = old.shape.rank ? (size_t)old.shape.dims[old.shape.rank - 1] : 1;
       if (how == GRADED && ob_dtype_is_float(old.dtype))
         value *= 2 * (double)(i % channels + 1) / (double)channels;
+      if (how == PECULIAR && ob_dtype_is_float(old.dtype))
+        value = made_peculiar(value, &of, &random);
       ob_array_set_real(&noise, i, value);
     }
     ob_sketch_set_array(sketch, tensor, s, noise);
@@ -150,7 +181,10 @@ static void add_samples(ob_sketch *sketch) {
 
 // Replaces the tensors first..end that still have their own values.
 static bool try_noise(ob_reduction *reduction, size_t first, size_t end) {
-  for (recipe how = ALIKE; how < RECIPES; how++) {
+  recipe last = EXTREME;
+  for (size_t t = first; t < end; t++)
+    if (is_replaceable(reduction->best, t) && is_peculiar(reduction->best, t)) last = PECULIAR;
+  for (recipe how = ALIKE; how <= last; how++) {
     ob_sketch *sketch = ob_sketch_fork(reduction->best);
     if (end - first > 1 && !reduction->is_failure) add_samples(sketch);
     for (size_t t = first; t < end; t++)

@@ -118,6 +118,8 @@ static const struct new_op {
     {"relu", "Relu", 6},
     {"neg", "Neg", 6},
     {"sqrt", "Sqrt", 6},
+    {"floor", "Floor", 6},
+    {"sign", "Sign", 9},
     {"exp", "Exp", 6},
     {"log", "Log", 6},
     {"concatenation", "Concat", 4},

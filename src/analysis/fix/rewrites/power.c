@@ -1,4 +1,4 @@
-// A small whole power as products.
+// Powers of negative bases: a small whole one as products, and any other from the magnitude.
 #include <math.h>
 
 #include "analysis/fix/rewrites/table.h"
@@ -32,3 +32,39 @@ const ob_rewrite_rule ob_rewrite_power = {"power-as-products",
                                           "pow",
                                           multiply_out,
                                           {"wrote the whole power as products"}};
+
+// pow(x, y) = pow(|x|, y) * (1 - 2 * negative * odd + sqrt(negative * (floor(y) - y))), where
+// `negative` and `odd` are 0 or 1. The root is 0, or NaN for a fractional power of a negative base.
+static bool restore_sign(ob_patch *patch) {
+  int32_t x = patch->node->inputs[0], y = ob_node_input(patch->node, 1),
+          result = patch->node->outputs[0];
+  if (!ob_patch_is_float(patch, x) ||
+      ob_patch_tensor(patch, x).dtype != ob_patch_tensor(patch, y).dtype)
+    return false;
+  ob_patch_take(patch, patch->index);
+  int32_t minus_one = ob_patch_scalar(patch, x, -1), minus_two = ob_patch_scalar(patch, x, -2);
+  int32_t negated = OB_EMIT(patch, "mul", OB_FRESH, x, minus_one);
+  int32_t negative = OB_EMIT(patch, "maximum", OB_FRESH, OB_EMIT(patch, "sign", OB_FRESH, negated),
+                             ob_patch_scalar(patch, x, 0));
+  int32_t pairs = OB_EMIT(patch, "floor", OB_FRESH,
+                          OB_EMIT(patch, "mul", OB_FRESH, y, ob_patch_scalar(patch, x, 0.5)));
+  int32_t odd =
+      OB_EMIT(patch, "add", OB_FRESH, y, OB_EMIT(patch, "mul", OB_FRESH, pairs, minus_two));
+  int32_t gap = OB_EMIT(patch, "sub", OB_FRESH, OB_EMIT(patch, "floor", OB_FRESH, y), y);
+  int32_t flips = OB_EMIT(patch, "mul", ob_patch_like(patch, result, NULL), negative, odd);
+  int32_t sign = OB_EMIT(patch, "add", OB_FRESH, OB_EMIT(patch, "mul", OB_FRESH, flips, minus_two),
+                         ob_patch_scalar(patch, x, 1));
+  int32_t root = OB_EMIT(patch, "sqrt", OB_FRESH,
+                         OB_EMIT(patch, "mul", ob_patch_like(patch, result, NULL), negative, gap));
+  int32_t size = OB_EMIT(patch, "pow", ob_patch_like(patch, result, NULL),
+                         OB_EMIT(patch, "maximum", OB_FRESH, x, negated), y);
+  OB_EMIT(patch, "mul", result, size, OB_EMIT(patch, "add", OB_FRESH, sign, root));
+  return true;
+}
+
+const ob_rewrite_rule ob_rewrite_signed_power = {
+    "power-of-magnitude",
+    "non-finite",
+    "pow",
+    restore_sign,
+    {"raised the base's magnitude, and restored the sign"}};
