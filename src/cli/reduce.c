@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "backend/scratch.h"
+#include "base/temporary.h"
 #include "base/text.h"
 #include "cli/diff_options.h"
 #include "cli/supervise.h"
@@ -51,8 +51,12 @@ static ob_error *make_workspace(const char *given, ob_arena *arena, const char *
   for (size_t end = strlen(folder); end > 1 && folder[end - 1] == '/'; end--)
     folder[end - 1] = '\0';
   *out_folder = folder;
-  *out_workspace = mkdtemp(ob_arena_format(arena, "%s.XXXXXX", folder));
-  return *out_workspace ? NULL : unusable(given, strerror(errno));
+  char *workspace = ob_arena_format(arena, "%s.XXXXXX", folder);
+  *out_workspace = workspace;
+  ob_temporary_note(workspace);
+  ob_error *error = mkdtemp(workspace) ? NULL : unusable(given, strerror(errno));
+  if (error) ob_temporary_forget(workspace);
+  return error;
 }
 
 static ob_error *search(void *options) {
@@ -136,7 +140,8 @@ static ob_error *run_reduce(const ob_options *options, int *out_status) {
       error = ob_error_context(error, "the best case so far is in %s, but", wish->folder);
     }
   }
-  ob_scratch_remove(reduce.workspace);
+  ob_remove_tree(reduce.workspace);
+  ob_temporary_forget(reduce.workspace);
   if (!summary)
     summary = json_pack("{ss ss}", "message", "interrupted before a first case was found", "hint",
                         "--budget SECONDS waits for one, and then ends in time");

@@ -29,7 +29,7 @@ static double now(void) {
 }
 
 static void work(const ob_supervised *search, mailbox *box) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  prctl(PR_SET_PDEATHSIG, SIGTERM);
   ob_parallel_start(search->threads);
   ob_error *error = search->run(search->context);
   ob_parallel_stop();
@@ -54,6 +54,17 @@ static ob_error *collect(const mailbox *box, int status) {
   return *box->log ? ob_error_log(error, box->log) : error;
 }
 
+// Asked first, so that it removes its temporary files.
+static void stop(pid_t child, int *out_status) {
+  enum { PATIENCE_SECONDS = 2 };
+  kill(child, SIGTERM);
+  for (double end = now() + PATIENCE_SECONDS; now() < end;) {
+    if (waitpid(child, out_status, WNOHANG) == child) return;
+    nanosleep(&(struct timespec){0, TICK_NANOSECONDS}, NULL);
+  }
+  if (kill(child, SIGKILL) == 0) waitpid(child, out_status, 0);
+}
+
 static ob_ending watch(const ob_supervised *search, const sigset_t *interrupts, pid_t child,
                        int *out_status) {
   double deadline = now() + search->budget;
@@ -66,7 +77,7 @@ static ob_ending watch(const ob_supervised *search, const sigset_t *interrupts, 
     if (!is_interrupted &&
         !(search->budget > 0 && now() > deadline && search->has_result(search->context)))
       continue;
-    if (!has_ended && kill(child, SIGKILL) == 0) waitpid(child, out_status, 0);
+    if (!has_ended) stop(child, out_status);
     return is_interrupted ? OB_ENDED_BY_SIGNAL : OB_ENDED_BY_BUDGET;
   }
 }

@@ -54,5 +54,5 @@ ob_error *ob_write_model(const ob_model *model, const char *path, ob_arena *aren
   OB_TRY(ob_check_model_path(model, path, arena));
   for (size_t i = 0; i < model->sidecar_count; i++)
     OB_TRY(write_sidecar(&model->sidecars[i], path, arena));
-  return ob_file_write(path, model->bytes.data, model->bytes.size);
+  return ob_model_save(model, path);
 }
