@@ -79,7 +79,7 @@ def test_every_output_is_guarded_before_the_work(tmp_path, monkeypatch):
         (["--html", model], "overwrite"),
         (["--junit", "inputs/a.npy"], "overwrite"),
         (["--node-data", "absent/n.json"], "can't write"),
-        (["--html", "inputs"], "folder"),
+        (["--html", "oracle"], "folder"),
         (["--html", "r", "--junit", "./r"], "both"),
         (["--json", "-", "--junit", "-"], "both"),
         (["--html-no-tensors"], "goes with --html"),

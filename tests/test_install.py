@@ -83,8 +83,10 @@ def test_the_wheel_is_self_contained(tmp_path):
         run(python, "-m", "opblame", "--version", folder=tmp_path).split()
         == wheel.name.split("-")[:2]
     )
-    code = "import opblame, sys; print(opblame.diff(sys.argv[1], on='litert', inputs=[1.0]).json['samples'])"
-    assert run(python, "-c", code, corpus_model("hello_world_int8"), folder=tmp_path) == "1\n"
+    code = "import opblame, sys; print(opblame.diff(sys.argv[1], on='litert', inputs=[1.0]).text)"
+    assert "on 1 sample" in run(
+        python, "-c", code, corpus_model("hello_world_int8"), folder=tmp_path
+    )
 
 
 def test_a_machine_without_the_libraries_is_told_the_apt_line(tmp_path):

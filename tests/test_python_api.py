@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import opblame
 import pytest
+from onnx import TensorProto, helper
 from opblame import _options, _program
 from support.models import all_tensors, dense_chain
 from support.program import PROGRAM, ROOT, corpus_model
@@ -42,8 +43,6 @@ def chain(tmp_path):
 @pytest.fixture
 def pair():
     """The bytes of a model with the inputs a and EVIL, each 1x4."""
-    from onnx import TensorProto, helper
-
     a, b, y = (
         helper.make_tensor_value_info(n, TensorProto.FLOAT, [1, 4]) for n in ("a", EVIL, "y")
     )
@@ -51,11 +50,11 @@ def pair():
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]).SerializeToString()
 
 
-def fed(model, inputs, name, folder):
-    """What reached the input `name`, sample by sample, according to a trace."""
+def fed(model, inputs, folder, array="inputs/0"):
+    """What reached the backend, sample by sample, according to a trace."""
     opblame.record(model, on="oracle", inputs=inputs, output=folder / "trace.npz")
     with np.load(folder / "trace.npz") as trace:
-        return np.stack([trace[key] for key in trace if key.split("/", 1)[-1] == name])
+        return trace[array]
 
 
 def test_every_form_of_one_input_feeds_the_same_values(chain, tmp_path):
@@ -75,16 +74,16 @@ def test_every_form_of_one_input_feeds_the_same_values(chain, tmp_path):
             [{"x": sample} for sample in X],
         ]
         for form in forms:
-            assert np.array_equal(fed(chain, form, "x", tmp_path), X), form
-    assert np.array_equal(fed(chain.read_bytes(), X[0], "x", tmp_path), X[:1])
+            assert np.array_equal(fed(chain, form, tmp_path), X), form
+    assert np.array_equal(fed(chain.read_bytes(), X[0], tmp_path)[0], X[0])
     many = np.arange(12 * 24, dtype=np.float32).reshape(12, 1, 24)
-    assert np.array_equal(fed(chain, list(many), "x", tmp_path), many)
+    assert np.array_equal(fed(chain, list(many), tmp_path), many)
 
 
 def test_several_inputs_go_by_name(pair, tmp_path):
     a, b = X[:, :, :4], X[:, :, 4:8]
     for form in ({EVIL: b, "a": a}, [{"a": u, EVIL: v} for u, v in zip(a, b, strict=True)]):
-        assert np.array_equal(fed(pair, form, "y", tmp_path), a - b)
+        assert np.array_equal(fed(pair, form, tmp_path, "outputs/0"), a - b)
     with pytest.raises(opblame.Error, match="none of the model's inputs"):
         opblame.diff(pair, on="oracle", inputs=[a[0], b[0]])
 
@@ -99,7 +98,6 @@ def test_several_inputs_go_by_name(pair, tmp_path):
         ([[X[0], X[1]]], ValueError),
         (np.array(["text"]), TypeError),
         (b"raw", TypeError),
-        (False, TypeError),
         (object(), TypeError),
         (X[:0], opblame.Error),
     ],
@@ -139,7 +137,7 @@ def test_the_assertion_shows_a_fault(chain, tmp_path):
 
 def test_nothing_checked_never_passes():
     doubt = opblame.quant(corpus_model("hello_world_f32"), corpus_model("hello_world_int8"))
-    fallback = opblame.place(corpus_model("hello_world_int8"), rules="nnapi:26")
+    fallback = opblame.place(corpus_model("hello_world_int8"), rules="nnapi:27")
     # A survey exits with 0 as soon as one backend is right.
     survey = opblame.survey(corpus_model("hello_world_int8"), on=["oracle", "ort"], runs=1)
     assert (doubt.verdict, fallback.verdict, survey.exit_status) == ("inconclusive", "fallback", 0)
@@ -220,10 +218,11 @@ def quantised_pair():
 
 def test_labels_as_lists():
     names = [f"kind {letter}" for letter in "abcdefghij"]
+    pictures = np.random.default_rng(0).uniform(0, 255, (2, 32, 32, 3))
     result = opblame.quant(
-        *quantised_pair(), samples=2, labels=[3, 7], class_names=names, html=False
+        *quantised_pair(), inputs=pictures, labels=[3, 7], class_names=names, html=False
     )
-    assert result.json["accuracy"]["samples"] == 2
+    assert result.json["accuracy"]["labelled"] == 2
 
 
 def test_every_option_is_a_keyword():

@@ -49,16 +49,19 @@ class Reports(TypedDict, total=False):
     junit: Path | None
 
 
-class Diff(Ref, Reports, total=False):
+class Labels(TypedDict, total=False):
+    labels: Path | Array | Iterable[int] | None
+    class_names: Path | Iterable[str] | None
+
+
+class Diff(Ref, Reports, Labels, total=False):
     ref_model: Model | None
     exact: bool
     max_flips: int | None
     node_data: Path | None
 
 
-class Quant(Samples, Reports, total=False):
-    labels: Path | Array | Iterable[int] | None
-    class_names: Path | Iterable[str] | None
+class Quant(Samples, Reports, Labels, total=False):
     effort: int | None
     max_flips: int | None
     node_data: Path | None

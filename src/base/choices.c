@@ -23,9 +23,17 @@ static size_t edit_distance(const char *typed, const char *name) {
   return distance;
 }
 
+// The commonest slip, which counts as two edits and so would be too far from a short name.
+static bool swaps_two_letters(const char *typed, const char *name) {
+  while (*typed && *typed == *name) typed++, name++;
+  return typed[0] && typed[1] == name[0] && name[0] && typed[0] == name[1] &&
+         strcmp(typed + 2, name + 2) == 0;
+}
+
 void ob_choices_consider(ob_choices *known, const char *name, const char *suggestion) {
   bool extends = strlen(name) > 2 && strcasestr(known->typed, name);
-  size_t distance = extends ? 1 : edit_distance(known->typed, name);
+  size_t distance =
+      extends || swaps_two_letters(known->typed, name) ? 1 : edit_distance(known->typed, name);
   if (distance > (strlen(name) + 2) / 3 || (known->nearest && distance >= known->distance)) return;
   known->nearest = suggestion;
   known->distance = distance;
