@@ -160,22 +160,66 @@ static ob_error *load(const ob_entry *entry, int height, int width, int channels
   return resized ? NULL : ob_fail(OB_ERROR_DATA, "can't resize the image %s", entry->path);
 }
 
-static ob_array normalise(const uint8_t *pixels, const ob_image_plan *plan, const ob_shape *shape,
-                          ob_arena *arena) {
-  ob_array reals = ob_array_create(arena, OB_FLOAT64, shape);
-  double *values = reals.data;
-  size_t channels = plan->channels;
-  size_t area = ob_shape_span(shape, plan->layout.height, plan->layout.width + 1);
+enum { LEVELS = UINT8_MAX + 1 };
+
+// What each level of each channel becomes, so that no pixel needs arithmetic.
+typedef struct palette {
+  uint64_t values[OB_MAX_CHANNELS][LEVELS]; // of the array's type, in their first bytes
+  size_t clipped[OB_MAX_CHANNELS][LEVELS];
+} palette;
+
+static ob_error *mix_palette(const ob_image_plan *plan, const ob_quant *quant, ob_dtype dtype,
+                             palette *out_palette) {
+  for (size_t channel = 0; channel < plan->channels; channel++)
+    for (size_t level = 0; level < LEVELS; level++) {
+      double real = ((double)level - plan->mean[channel]) * plan->scale[channel];
+      ob_array value = {dtype, .data = &out_palette->values[channel][level]};
+      OB_TRY(ob_convert_reals(&(ob_array){OB_FLOAT64, .data = &real}, quant, &value,
+                              &out_palette->clipped[channel][level]));
+    }
+  return NULL;
+}
+
+static void copy_value(uint8_t *to, const uint64_t *value, size_t size) {
+  switch (size) { // a constant size needs no call
+    case 1: memcpy(to, value, 1); break;
+    case 4: memcpy(to, value, 4); break;
+    default: memcpy(to, value, size);
+  }
+}
+
+static ob_error *paint(const uint8_t *pixels, const ob_image_plan *plan, const ob_quant *quant,
+                       ob_arena *scratch, ob_array *out_array, size_t *clipped) {
+  palette *colours = OB_NEW(scratch, palette, 1);
+  OB_TRY(mix_palette(plan, quant, out_array->dtype, colours));
+  uint8_t *values = out_array->data;
+  size_t channels = plan->channels, size = ob_dtypes[out_array->dtype].size, misfits = 0;
+  size_t area = ob_shape_span(&out_array->shape, plan->layout.height, plan->layout.width + 1);
   bool is_planar = plan->layout.channels < plan->layout.height;
   for (size_t channel = 0; channel < channels; channel++) {
     size_t source = plan->is_bgr && channels >= 3 && channel < 3 ? 2 - channel : channel;
-    for (size_t pixel = 0; pixel < area; pixel++)
-      values[is_planar ? channel * area + pixel : pixel * channels + channel] =
-          (pixels[pixel * channels + source] - plan->mean[channel]) * plan->scale[channel];
+    for (size_t pixel = 0; pixel < area; pixel++) {
+      uint8_t level = pixels[pixel * channels + source];
+      size_t place = is_planar ? channel * area + pixel : pixel * channels + channel;
+      copy_value(values + place * size, &colours->values[channel][level], size);
+      misfits += colours->clipped[channel][level];
+    }
   }
-  for (size_t i = area * channels, count = ob_array_count(&reals); i < count; i++)
-    values[i] = values[i - area * channels]; // the rest of a batch
-  return reals;
+  size_t picture = area * channels * size, batch = ob_array_size(out_array) / picture;
+  for (size_t i = 1; i < batch; i++) memcpy(values + i * picture, values, picture);
+  *clipped += batch * misfits;
+  return NULL;
+}
+
+static ob_error *convert_pixels(const uint8_t *pixels, const ob_image_plan *plan,
+                                const ob_quant *quant, ob_arena *scratch, ob_array *out_array,
+                                size_t *clipped) {
+  static const ob_quant none = {0};
+  if (plan->is_stored) quant = &none;
+  if (quant->count <= 1) return paint(pixels, plan, quant, scratch, out_array, clipped);
+  ob_array reals = ob_array_create(scratch, OB_FLOAT64, &out_array->shape);
+  OB_TRY(paint(pixels, plan, &none, scratch, &reals, clipped));
+  return ob_convert_reals(&reals, quant, out_array, clipped);
 }
 
 ob_error *ob_image_read(const ob_entry *entry, const ob_image_plan *plan, const ob_quant *quant,
@@ -187,10 +231,7 @@ ob_error *ob_image_read(const ob_entry *entry, const ob_image_plan *plan, const 
   ob_error *error =
       load(entry, (int)shape->dims[plan->layout.height], (int)shape->dims[plan->layout.width],
            (int)plan->channels, &scratch, &pixels);
-  if (!error) {
-    ob_array reals = normalise(pixels, plan, shape, &scratch);
-    error = ob_convert_reals(&reals, plan->is_stored ? &(ob_quant){0} : quant, out_array, clipped);
-  }
+  if (!error) error = convert_pixels(pixels, plan, quant, &scratch, out_array, clipped);
   ob_arena_clear(&scratch);
   return error;
 }
