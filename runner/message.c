@@ -6,12 +6,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "values travel as they lie in memory");
 
-enum { ALIGNMENT = 64, STREAM_BUFFER_SIZE = 1 << 16 };
+enum { ALIGNMENT = 64, STREAM_BUFFER_SIZE = 1 << 16, HUGE_PAGE = 1 << 21 };
 
 static FILE *answers;
 
@@ -24,8 +25,11 @@ static _Noreturn void give_up(const char *reason) {
 // it does.
 static void *reserve(size_t size) {
   size_t padded = (size / ALIGNMENT + 2) * ALIGNMENT;
-  char *block = memalign(ALIGNMENT, padded); // older Androids lack aligned_alloc
+  bool is_huge = size >= 4 * HUGE_PAGE;
+  char *block =
+      memalign(is_huge ? HUGE_PAGE : ALIGNMENT, padded); // old Androids lack aligned_alloc
   if (!block) give_up("out of memory");
+  if (is_huge) madvise(block, size, MADV_HUGEPAGE); // faults cost more than reading a model does
   memset(block + size, 0, padded - size);
   return block;
 }

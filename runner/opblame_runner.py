@@ -249,6 +249,7 @@ class Interpreter:
         try:
             return self.api.load_delegate(library, options)
         except (OSError, AttributeError, ValueError) as error:
+            sys.unraisablehook = lambda _: None  # the half-made delegate's destructor fails too
             hint = "check delegate= and its options; the library must be an external delegate"
             raise RunnerError("missing", f"can't load the delegate: {tidy(error)}", hint) from error
 

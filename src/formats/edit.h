@@ -64,9 +64,10 @@ typedef enum ob_edit_mode {
   OB_EDIT_ANONYMOUS,
 } ob_edit_mode;
 
-// Makes a new model in memory, which the caller closes; it may outlive the edit. Inputs and outputs
-// keep their order, but tensors and nodes may get new indices. OB_ERROR_USAGE if something is read
-// that nothing gives.
+// Makes a new model in memory, which the caller closes; it may outlive the edit. With OB_EDIT_KEEP
+// it may share weights with the old one, and has no `bytes.data` then. Inputs and outputs keep
+// their order, but tensors and nodes may get new indices. OB_ERROR_USAGE if something is read that
+// nothing gives.
 OB_MUST_USE ob_error *ob_edit_finish(ob_edit *edit, ob_edit_mode mode, ob_model **out_model);
 
 // After finishing, for a node of the new model's graph: the node of the old one that it is, copies,

@@ -33,7 +33,8 @@ static ob_error *finish(owned_model *owner, ob_error *error, ob_model **out_mode
   ob_model_file *file = &owner->file;
   file->contents = file->mapped;
   if (!error && !file->mapped.data) error = ob_patchwork_lay_out(&file->written, &file->contents);
-  file->model.bytes = (ob_bytes){file->written.lent_size ? NULL : file->contents.data, file->contents.size};
+  file->model.bytes =
+      (ob_bytes){file->written.lent_size ? NULL : file->contents.data, file->contents.size};
   if (!error) error = read_model(owner);
   if (error) ob_model_close(&owner->file.model);
   *out_model = error ? NULL : &owner->file.model;
@@ -137,7 +138,6 @@ ob_error *ob_edit_finish(ob_edit *edit, ob_edit_mode mode, ob_model **out_model)
     atomic_fetch_add(&origin->heirs, 1);
     owner->file.origin = &origin->file;
     owner->file.has_own_constants = true;
-    owner->file.written.takes_no_loans = true;
   }
   ob_error *error = ob_edit_settle(edit);
   if (!error) error = origin->format->write_edit(edit, mode, &owner->file.written);
