@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 import pytest
 from support import devices, onnx_files, stem, vendor_dumps
-from support.models import WIDTH, dense_chain
-from support.program import shared
+from support.models import WIDTH, all_tensors, dense_chain
+from support.program import opblame, shared
 from support.runners import negating_delegate, tampering
 from test_reduce import cause_again, mend, reduce, repro
 from tflite_builder import Model
@@ -101,15 +101,44 @@ def test_on_a_device(tmp_path, request, kind):
     assert [repro(folder), repro(folder, "--here")] == [2, 0]
 
 
-def test_from_a_vendors_dump(tmp_path):
+def halved(layer):
+    return vendor_dumps.Fixed(layer.stored // 2, layer.step)
+
+
+@pytest.mark.parametrize(
+    ("layer", "spoil", "op", "cause"),
+    [("pool", stem.unsigned, "MaxPool", "signedness"), ("conv2", halved, "Conv", "scale")],
+)
+def test_from_a_vendors_dump(tmp_path, layer, spoil, op, cause):
     model, folder = stem.stem_model(tmp_path), tmp_path / "case"
     np.save(tmp_path / "x.npy", stem.picture())
-    layers = stem.run_device(stem.picture(), 8, {"pool": stem.unsigned})
-    dump = vendor_dumps.write_tidl(tmp_path / "dump", layers)
+    dump = vendor_dumps.write_tidl(tmp_path / "dump", stem.run_device(stem.picture(), 8, {layer: spoil}))
     summary = reduce(model, f"dump:{dump}", folder, "-i", tmp_path / "x.npy")
-    assert (summary["findings"][0]["cause"], summary["reduced_ops"]) == ("signedness", ["MaxPool"])
-    assert "Mechanism (proven)" in (folder / "REPORT.md").read_text()
-    assert [repro(folder, folder / f"{name}.npz") for name in ("actual", "expected")] == [1, 0]
+    assert (summary["findings"][0]["cause"], summary["reduced_ops"]) == (cause, [op])
+    mechanism = summary["findings"][0]["message"][:30]
+    assert f"**Mechanism (proven):** {mechanism}" in (folder / "REPORT.md").read_text()
+    (name,) = np.load(folder / "actual.npz")
+    sound = vendor_dumps.real(stem.run_device(stem.picture())[layer])
+    np.savez(tmp_path / "mended.npz", **{name: sound})
+    assert [repro(folder, folder / "actual.npz"), repro(folder, tmp_path / "mended.npz")] == [1, 0]
+
+
+def test_a_dumps_other_names_stay_out(tmp_path):
+    model, folder = dense_chain(tmp_path / "m.tflite", layers=1), tmp_path / "case"
+    tensors = all_tensors(model, [np.random.default_rng(0).random((1, WIDTH), np.float32)])
+    np.savez(tmp_path / "SECRET.npz", **tensors | {"act0": tensors["fc0"], "SECRET": np.ones(3)})
+    reduce(model, f"dump:{tmp_path / 'SECRET.npz'}", folder)
+    assert b"SECRET" not in contents(folder)
+
+
+def test_a_case_from_a_trace_runs_the_recorded_backend(tmp_path):
+    source, trace, folder = shared("faults/ref-lrn-window"), tmp_path / "t.npz", tmp_path / "case"
+    words = ["--on", "litert:ref", "-i", source / "inputs.npz", "-o", trace]
+    assert opblame("record", source / "model.tflite", *words).returncode == 0
+    assert not reduce(source / "model.tflite", f"dump:{trace}", folder)["rerun"]
+    assert repro(folder) == 1
+    mend(folder, '"variant": "ref"', '"variant": "cpu"')
+    assert repro(folder) == 0
 
 
 GRAPH = """SECRET (float[SECRET_n, 2, 6, 6] SECRET_x) => (float[SECRET_n, 2, 6, 6] SECRET_y) {

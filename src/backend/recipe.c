@@ -30,7 +30,7 @@ static const char *const *program_words(const char *program, ob_arena *arena) {
 ob_recipe ob_backend_recipe(const ob_backend_spec *spec, ob_arena *arena) {
   const char *name = spec->backend->name;
   ob_recipe recipe = {name, name, "", .launcher = spec->launcher};
-  if (spec->dump_path) return recipe;
+  if (spec->backend->kind == OB_BACKEND_DUMP) return recipe;
   if (spec->backend->kind == OB_BACKEND_PROGRAM) {
     recipe.program = program_words(spec->variant, arena);
   } else {

@@ -1,6 +1,10 @@
 """`fix` on real defects: what it writes, what it keeps, and when it writes nothing."""
 
 import json
+import os
+import signal
+import subprocess
+import time
 
 import numpy as np
 import onnx
@@ -8,8 +12,10 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from support import gpu, processor
+from support.model_files import run
 from support.onnx_files import parse, run_ort, save, store_outside
-from support.program import assert_sound, corpus_model, diff, opblame, shared
+from support.program import PROGRAM, assert_sound, corpus_model, diff, opblame, shared
+from support.runners import negating_delegate, tampering
 from tflite_builder import Model
 
 
@@ -200,3 +206,88 @@ def test_ops_that_other_inputs_would_saturate_are_cured_too(tmp_path):
     report = fix(save(model, tmp_path), "ort", tmp_path / "new.onnx", *arguments)
     assert [finding["op_index"] for finding in report["before"]["findings"]] == [0]
     assert kept(report) == [("unsigned-weights", [0, 1])]
+
+
+def test_a_quantised_op_is_computed_in_float(tmp_path):
+    model = Model()
+    graph, shape = model.main, [1, 6, 6, 8]
+    inputs = [graph.input(shape, "int8", 0.5) for _ in range(2)]
+    graph.op("MUL", inputs, [graph.output(shape, "int8", 0.01, 30)], "MulOptions")  # it wraps
+    report = fix(model.save(tmp_path / "m.tflite"), "litert:cpu", tmp_path / "new.tflite")
+    assert kept(report) == [("compute-in-float", [0])]
+
+
+def test_a_power_with_a_varying_exponent_is_fixed_on_the_gpu(tmp_path):
+    model, random = Model(), np.random.default_rng(0)
+    graph, shape = model.main, [1, 4, 4, 8]
+    graph.op("POW", [graph.input(shape, name=name) for name in "xy"], [graph.output(shape)])
+    x = random.uniform(0.5, 2, shape) * random.choice([-1, 1], shape)
+    np.savez(tmp_path / "in.npz", x=x, y=random.integers(-3, 4, shape))
+    path, new = model.save(tmp_path / "m.tflite"), tmp_path / "new.tflite"
+    report = fix(path, "litert:gpu", new, "-i", tmp_path / "in.npz", env=gpu.environment())
+    assert kept(report) == [("power-of-magnitude", [0])]
+    assert report["after"]["delegated"] == report["after"]["nodes"]
+    x, y = (np.resize(each, shape).astype("float32") for each in ([-2, -1, 0, 3], [-3, 0, 0.5, 2, 5]))
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(run(new, "litert:ref", [x, y])[0], x**y, rtol=1e-6)
+
+
+def negation(path, *later_ops):
+    model = Model()
+    graph, ops = model.main, ["TANH", "NEG", *later_ops]
+    value = graph.input([4, 24], name="x")
+    for index, op in enumerate(ops):
+        result = (graph.tensor if index + 1 < len(ops) else graph.output)([4, 24])
+        graph.op(op, [value], [result])
+        value = result
+    return model.save(path)
+
+
+@pytest.mark.parametrize(
+    ("later_ops", "option"),
+    [(["LOGISTIC"], "op 1 on litert:xnnpack"), (["ABS", "NEG"] * 4, "all ops on litert:xnnpack")],
+)
+def test_what_no_rewrite_cures_is_left_on_the_cpu(tmp_path, later_ops, option):
+    backend = f"litert:external,delegate={negating_delegate(tmp_path)},offset=1"
+    model = negation(tmp_path / "m.tflite", *later_ops)
+    report = fix(model, backend, tmp_path / "new.tflite", "--samples", 2)
+    [setting] = report["settings"]
+    assert (report["outcome"], setting["option"], setting["cures"]) == ("setting-only", option, True)
+    assert min(setting["latency_ms"], report["before"]["latency_ms"]) > 0
+
+
+def spoil_on_negative_inputs(run):
+    run.outputs[0] += (run.inputs[0] < 0).any()
+
+
+def test_a_new_model_is_checked_on_the_inputs_that_showed_the_fault(tmp_path):
+    """One rewrite takes a root, for which inputs would be generated positive."""
+    model = Model()
+    graph = model.main
+    x = graph.input([4, 24])
+    graph.op("POW", [graph.constant(2, "float32"), x], [graph.output([4, 24])])
+    backend = tampering(tmp_path / "runner", spoil_on_negative_inputs)
+    report = fix(model.save(tmp_path / "m.tflite"), backend, tmp_path / "new.tflite", "--samples", 2)
+    assert (report["outcome"], len(report["attempts"]) > 0) == ("not-fixed", True)
+
+
+def stall_on_a_candidate(run):
+    import glob
+
+    if glob.glob(SCRATCH + "/*/candidate.tflite"):  # noqa: F821
+        time.sleep(600)
+    run.outputs[0] += 1
+
+
+def test_an_interrupt_leaves_nothing(tmp_path):
+    scratch, model = tmp_path / "tmp", negation(tmp_path / "m.tflite")
+    scratch.mkdir()
+    backend = tampering(tmp_path / "runner", stall_on_a_candidate, SCRATCH=str(scratch))
+    command = [PROGRAM, "fix", model, "--on", backend, "-o", tmp_path / "new.tflite"]
+    with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(scratch)}) as process:
+        while not list(scratch.glob("*/candidate.tflite")):
+            assert process.poll() is None
+            time.sleep(0.02)
+        process.send_signal(signal.SIGINT)
+    assert process.returncode == -signal.SIGINT
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["m.tflite", "runner", "tmp"]

@@ -1,4 +1,5 @@
 // How far a sound backend may be from a case's expected outputs, for a script that has no oracle.
+#include <float.h>
 #include <math.h>
 
 #include "analysis/reduce/reduction.h"
@@ -100,4 +101,37 @@ void ob_evidence_allow(ob_evidence *evidence, const ob_float_format *precision) 
   }
   ob_machine_destroy(machine);
   ob_arena_clear(&scratch);
+}
+
+// The expected value, as far as the grid reaches.
+static double clipped(const ob_array *expected, size_t index, const ob_value_grid *grid) {
+  double value = ob_array_real(expected, index);
+  return grid->bits ? fmin(fmax(value, grid->lowest), grid->highest) : value;
+}
+
+static double error_within(const ob_run *run, size_t output, size_t index,
+                           const ob_value_grid *grid) {
+  return fabs(ob_array_real(&run->actual[output], index) -
+              clipped(&run->expected[output], index, grid));
+}
+
+// A vendor's tool may quantise the cut otherwise, and no script can recompute the bounds of that.
+// So only the values that were furthest past the layer's threshold are judged, and each is right
+// unless it is again nearer to the recorded value than to the expected one.
+void ob_evidence_allow_quantised(ob_evidence *evidence, size_t output, const ob_value_grid *grid,
+                                 double threshold) {
+  ob_run *end = evidence->runs + evidence->run_count;
+  double worst = 0;
+  for (const ob_run *run = evidence->runs; run < end; run++)
+    for (size_t i = 0; i < ob_array_count(&run->expected[output]); i++)
+      worst = fmax(worst, error_within(run, output, i, grid));
+  for (ob_run *run = evidence->runs; run < end; run++)
+    for (size_t i = 0; i < ob_array_count(&run->expected[output]); i++) {
+      double error = error_within(run, output, i, grid);
+      bool is_clear = isnan(error) || (error > threshold && error >= worst / 2);
+      double loss =
+          fabs(clipped(&run->expected[output], i, grid) - ob_array_real(&run->expected[output], i));
+      ob_array_set_real(&run->allowed[output], i,
+                        is_clear ? loss + fmax(threshold, fmin(error, DBL_MAX) / 2) : INFINITY);
+    }
 }

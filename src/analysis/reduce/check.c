@@ -110,7 +110,8 @@ static ob_error *find_in_fewest(ob_reduction *reduction, ob_sketch *sketch, ob_e
 
 // There is only one way to cut a dump, so it stands even where diff needs more of it for a cause.
 static bool has_same_fault(const ob_reduction *reduction, const ob_evidence *evidence) {
-  if (reduction->backend.dump_path) return reduction->is_failure || evidence->wrong;
+  if (reduction->backend.dump_path)
+    return reduction->is_failure || evidence->wrong || evidence->is_quantised_by_vendor;
   return reduction->is_failure ? fails_alike(reduction, evidence->failure)
                                : evidence->finding != NULL;
 }

@@ -4,6 +4,7 @@
 
 #include "analysis/cause.h"
 #include "analysis/reduce/reduction.h"
+#include "report/vendor.h"
 
 enum { ROUNDS_FOR_CHANCE = 16 };
 
@@ -11,6 +12,11 @@ ob_session_options ob_reduction_session(const ob_reduction *reduction) {
   const ob_diff_options *given = &reduction->options->diff;
   return (ob_session_options){
       .threads = given->threads, .timeout = given->timeout, .verbose = given->verbose};
+}
+
+ob_recipe ob_reduction_recipe(const ob_reduction *reduction, ob_arena *arena) {
+  const ob_side *side = &reduction->origin.sides[reduction->finding->side];
+  return ob_backend_recipe(side->playback ? &side->spec : &reduction->backend, arena);
 }
 
 static ob_error *lay_out_runs(const ob_sketch *sketch, ob_evidence *evidence) {
@@ -149,32 +155,66 @@ static ob_error *run_reference(const ob_reduction *reduction, ob_evidence *evide
   return NULL;
 }
 
-static void take_recorded(const ob_reduction *reduction, const ob_sketch *sketch,
-                          ob_evidence *evidence) {
+static ob_error *allow_for_vendor(const ob_reduction *reduction, const ob_sketch *sketch,
+                                  ob_evidence *evidence) {
+  const ob_vendor_record *vendor = reduction->record->vendors[reduction->finding->side];
+  ob_dump *dump = reduction->origin.sides[reduction->finding->side].dump;
+  for (size_t o = 0; vendor && dump && o < sketch->output_count; o++) {
+    int32_t tensor = sketch->outputs[o];
+    const ob_run *run = evidence->runs;
+    if (!run->actual[o].data ||
+        ob_array_count(&run->actual[o]) != ob_array_count(&run->expected[o]))
+      continue;
+    for (const ob_layer_record *at = vendor->layers; at < vendor->layers + vendor->layer_count;
+         at++) {
+      if (strcmp(at->tensor, ob_tensor_label(&reduction->origin, tensor)) != 0) continue;
+      const ob_value_grid *grid;
+      OB_TRY(ob_dump_grid(dump, tensor, &grid));
+      ob_evidence_allow_quantised(evidence, o, grid, at->threshold);
+      evidence->is_quantised_by_vendor = true;
+    }
+  }
+  return NULL;
+}
+
+static ob_error *take_recorded(const ob_reduction *reduction, const ob_sketch *sketch,
+                               ob_evidence *evidence) {
   for (size_t s = 0; s < evidence->run_count; s++)
     for (size_t o = 0; o < sketch->output_count; o++)
       evidence->runs[s].actual[o] = sketch->samples[s][sketch->outputs[o]];
-  if (reduction->finding->severity == OB_SEVERITY_FAULT) ob_evidence_allow(evidence, NULL);
+  if (reduction->finding->severity == OB_SEVERITY_FAULT) {
+    ob_evidence_allow(evidence, evidence->precision);
+    OB_TRY(allow_for_vendor(reduction, sketch, evidence));
+  }
   ob_evidence_weigh(evidence);
+  return NULL;
+}
+
+// What a dump says of itself lists the user's names.
+static const char *runtime_of(const ob_reduction *reduction) {
+  const ob_dump *dump = reduction->origin.sides[reduction->finding->side].dump;
+  const char *runtime = reduction->record->sides[reduction->finding->side].runtime;
+  if (dump) runtime = ob_dump_alignment(dump) ? ob_dump_alignment(dump)->title : NULL;
+  return runtime ? runtime : "";
 }
 
 ob_error *ob_evidence_gather(ob_reduction *reduction, const ob_sketch *sketch,
                              ob_evidence *out_evidence) {
   const ob_side_record *side = &reduction->record->sides[reduction->finding->side];
-  *out_evidence = (ob_evidence){.runtime = side->runtime ? side->runtime : "",
-                                .version = side->version ? side->version : "",
-                                .binding = side->binding ? side->binding : "",
-                                .device = side->device ? side->device : "",
-                                .architecture = side->architecture ? side->architecture : ""};
+  *out_evidence =
+      (ob_evidence){.runtime = runtime_of(reduction),
+                    .precision = reduction->origin.sides[reduction->finding->side].declared,
+                    .version = side->version ? side->version : "",
+                    .binding = side->binding ? side->binding : "",
+                    .device = side->device ? side->device : "",
+                    .architecture = side->architecture ? side->architecture : ""};
   if (!sketch->output_count) return ob_fail(OB_ERROR_UNSUPPORTED, "it gives nothing");
   OB_TRY(lay_out_runs(sketch, out_evidence));
   OB_TRY(ob_sketch_build(sketch, &out_evidence->model));
   OB_TRY(run_reference(reduction, out_evidence));
   if (!reduction->backend.dump_path) return run_backend(reduction, out_evidence);
-  if (reduction->is_failure)
-    out_evidence->failure = ob_fail(OB_ERROR_BACKEND, "the recorded run failed in these ops");
-  else
-    take_recorded(reduction, sketch, out_evidence);
+  if (!reduction->is_failure) return take_recorded(reduction, sketch, out_evidence);
+  out_evidence->failure = ob_fail(OB_ERROR_BACKEND, "the recorded run failed in these ops");
   return NULL;
 }
 

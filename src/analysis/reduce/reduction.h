@@ -4,6 +4,7 @@
 
 #include "analysis/reduce/reduce.h"
 #include "analysis/reduce/sketch.h"
+#include "backend/recipe.h"
 
 // One sample of a candidate. Each list has an array per input or output.
 typedef struct ob_run {
@@ -25,6 +26,7 @@ typedef struct ob_evidence {
   const ob_float_format *precision; // a lower one that the backend declares, or NULL
   const ob_finding *finding;        // diff's, on this file; NULL for a failure
   bool is_first_finding;
+  bool is_quantised_by_vendor;
   bool is_accelerated; // a delegate took every op
   ob_arena arena;
 } ob_evidence;
@@ -44,6 +46,9 @@ typedef struct ob_reduction {
   ob_error *error; // that ends the search, such as a lost device
   size_t builds, tries, published;
 } ob_reduction;
+
+// The backend that repro.py runs: of a trace, the one that was recorded.
+ob_recipe ob_reduction_recipe(const ob_reduction *reduction, ob_arena *arena);
 
 // Takes the sketch. If it has the same fault, it becomes the best and is written.
 bool ob_reduction_try(ob_reduction *reduction, ob_sketch *sketch);
@@ -72,6 +77,9 @@ ob_session_options ob_reduction_session(const ob_reduction *reduction);
 // Sets the runs' allowances to the judge's bounds.
 // `precision` is a lower one that the backend computes in, or NULL.
 void ob_evidence_allow(ob_evidence *evidence, const ob_float_format *precision);
+// Then, for an output that a vendor's tool has quantised, and that has values of the same shape.
+void ob_evidence_allow_quantised(ob_evidence *evidence, size_t output, const ob_value_grid *grid,
+                                 double threshold);
 
 // The files of a case.
 typedef enum ob_side_of_run {

@@ -1,6 +1,5 @@
 // What of the user's model and inputs a case gives away.
 #include "analysis/reduce/reduction.h"
-#include "backend/recipe.h"
 #include "base/text.h"
 #include "report/json_value.h"
 
@@ -73,7 +72,7 @@ static void add_if(json_t *list, bool holds, const char *what) {
 // What tells of the user's machine rather than of their model.
 static void add_surroundings(const ob_reduction *reduction, json_t *list) {
   ob_arena scratch = {0};
-  ob_recipe recipe = ob_backend_recipe(&reduction->backend, &scratch);
+  ob_recipe recipe = ob_reduction_recipe(reduction, &scratch);
   bool has_paths = recipe.program != NULL;
   for (size_t i = 0; i < recipe.setting_count; i++) has_paths |= recipe.settings[i].is_path;
   add_if(list, has_paths, "in repro.py, the full paths of the backend's program or libraries");
@@ -104,6 +103,9 @@ json_t *ob_case_remains(const ob_reduction *reduction) {
          "most whether it had zeros, NaNs, infinities or fractions");
   add_if(list, found.scales[OB_FROM_ROUNDING].tensors || found.numbers[OB_FROM_ROUNDING].tensors,
          "the first digit of each number that was rounded");
+  add_if(list,
+         reduction->backend.dump_path && !reduction->evidence.finding && !reduction->is_failure,
+         "in REPORT.md, diff's words on the original, which may name its tensors and input files");
   add_surroundings(reduction, list);
   return list;
 }

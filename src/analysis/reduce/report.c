@@ -4,7 +4,6 @@
 
 #include "analysis/cause.h"
 #include "analysis/reduce/reduction.h"
-#include "backend/recipe.h"
 #include "base/text.h"
 
 enum { MOST_LISTED_VALUES = 16, MOST_LISTED_OPS = 32 };
@@ -54,19 +53,19 @@ static void write_summary(page *out) {
   const ob_evidence *evidence = out->evidence;
   const ob_finding *finding = evidence->finding ? evidence->finding : reduction->finding;
   const char *runtime = *evidence->runtime ? evidence->runtime : "Recorded tensors";
-  WRITE(out, "# %s %s: %s%s%s\n\n", escaped(out, runtime), escaped(out, evidence->version),
-        finding->cause, finding->op ? " in " : "", escaped(out, finding->op ? finding->op : ""));
+  WRITE(out, "# %s%s%s: %s%s%s\n\n", escaped(out, runtime), *evidence->version ? " " : "",
+        escaped(out, evidence->version), finding->cause, finding->op ? " in " : "",
+        escaped(out, finding->op ? finding->op : ""));
   const ob_cause *cause = cause_named(finding->cause);
   if (cause && cause->what) WRITE(out, "%s\n\n", escaped(out, cause->what));
-  // The original's message has the user's names in it.
-  const char *mechanism = evidence->finding
-                              ? finding->message
-                              : "it takes more of the recorded run than this cut to show it";
   WRITE(out, "**%s:** %s.\n\n",
         finding->confidence == OB_UNKNOWN  ? "Observed"
         : finding->confidence == OB_PROVEN ? "Mechanism (proven)"
                                            : "Mechanism (likely)",
-        escaped(out, evidence->failure ? evidence->failure->message : mechanism));
+        escaped(out, evidence->failure ? evidence->failure->message : finding->message));
+  if (!evidence->finding && !evidence->failure)
+    WRITE(out,
+          "That was found on the whole recorded run; this cut alone is too little for it.\n\n");
   if (evidence->failure && evidence->failure->log) write_block(out, evidence->failure->log);
   if (reduction->backend.dump_path)
     WRITE(out,
@@ -76,8 +75,7 @@ static void write_summary(page *out) {
 }
 
 // Folders say who the user is, and what they work on.
-static const char *settings_text(page *out, const ob_backend_spec *spec) {
-  ob_recipe recipe = ob_backend_recipe(spec, &out->arena);
+static const char *settings_text(page *out, ob_recipe recipe) {
   ob_buffer text = {0};
   ob_buffer_printf(&text, "%s", recipe.title);
   for (const ob_recipe_setting *at = recipe.settings; at < recipe.settings + recipe.setting_count;
@@ -86,10 +84,9 @@ static const char *settings_text(page *out, const ob_backend_spec *spec) {
   return ob_buffer_finish(&text, &out->arena);
 }
 
-static const char *launcher_text(page *out, const ob_backend_spec *spec) {
+static const char *launcher_text(page *out, ob_recipe recipe) {
   ob_buffer text = {0};
-  for (const char *const *word = ob_backend_recipe(spec, &out->arena).launcher; word && *word;
-       word++)
+  for (const char *const *word = recipe.launcher; word && *word; word++)
     ob_buffer_printf(&text, "%s%s", text.size ? " " : "", **word == '/' ? basename(*word) : *word);
   return ob_buffer_finish(&text, &out->arena);
 }
@@ -101,13 +98,14 @@ static void write_row(page *out, const char *label, const char *value) {
 static void write_environment(page *out) {
   const ob_reduction *reduction = out->reduction;
   const ob_evidence *evidence = out->evidence;
+  ob_recipe recipe = ob_reduction_recipe(reduction, &out->arena);
   WRITE(out, "## Environment\n\n| | |\n|---|---|\n");
   write_row(out, "Runtime", evidence->runtime);
   write_row(out, "Version", evidence->version);
   write_row(out, "Interface", evidence->binding);
-  write_row(out, "Backend", settings_text(out, &reduction->backend));
+  write_row(out, "Backend", settings_text(out, recipe));
   write_row(out, "Device", evidence->device);
-  write_row(out, "Started with", launcher_text(out, &reduction->backend));
+  write_row(out, "Started with", launcher_text(out, recipe));
   write_row(out, "Lowest optimisation level that showed it in the original",
             reduction->finding->lowest_level);
   write_row(out, "Cured in the original by", reduction->finding->cure);
@@ -194,7 +192,12 @@ static void write_results(page *out) {
       escaped(out, ob_case_port_name(evidence->model, out->graph->outputs[port], &out->arena));
   if (reduction->finding->severity == OB_SEVERITY_ROUNDING)
     WRITE(out, "This is a difference in rounding, and no defect. `expected.npz` is from %s.\n",
-          escaped(out, settings_text(out, &reduction->reference)));
+          escaped(out, settings_text(out, ob_backend_recipe(&reduction->reference, &out->arena))));
+  else if (evidence->is_quantised_by_vendor)
+    WRITE(
+        out,
+        "`expected.npz` follows the ops' definitions in floating point. The device quantises, "
+        "so only the values that are furthest beyond what that explains are counted and judged.\n");
   else
     WRITE(out, "`expected.npz` follows the ops' definitions, and `allowed.npz` has how far "
                "rounding may move each value.\n");

@@ -287,7 +287,12 @@ def difference(actual: Any, expected: Any, allowed: Any) -> str:
 
 
 def judge(outputs: list[list[Any]]) -> int:
+    import numpy as np
+
     expected, allowed = (load(HERE / f"{name}.npz", "outputs") for name in ("expected", "allowed"))
+    if not IS_FAILURE and all(x is not None and np.isinf(x).all() for xs in allowed for x in xs):
+        print("no single value shows the fault; opblame diff can judge a dump of the whole model")
+        return UNKNOWN
     status = GONE
     for sample, arrays in enumerate(outputs):
         for position, (name, _, _) in enumerate(CASE["outputs"]):

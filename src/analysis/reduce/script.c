@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "analysis/reduce/reduction.h"
-#include "backend/recipe.h"
 #include "report/json_value.h"
 
 __asm__(".pushsection .rodata\n"
@@ -41,7 +40,7 @@ static json_t *words_json(const char *const *words) {
 
 // Only strings, integers, lists and objects, whose JSON is Python too.
 static json_t *facts_of(const ob_reduction *reduction, ob_arena *arena) {
-  ob_recipe recipe = ob_backend_recipe(&reduction->backend, arena);
+  ob_recipe recipe = ob_reduction_recipe(reduction, arena);
   const ob_evidence *evidence = &reduction->evidence;
   const ob_graph *graph = &evidence->model->graphs[0];
   json_t *options = json_object();
@@ -54,8 +53,9 @@ static json_t *facts_of(const ob_reduction *reduction, ob_arena *arena) {
       recipe.program ? words_json(recipe.program) : ob_json_text(recipe.variant), "options",
       options, "launcher", words_json(recipe.launcher), "version", text_or_empty(evidence->version),
       "precision", evidence->precision ? evidence->precision->name : "fp32", "remote",
-      text_or_empty(reduction->backend.place ? evidence->architecture : NULL), "threads",
-      session.threads ? session.threads : 1, "timeout",
+      text_or_empty(
+          reduction->backend.place || reduction->backend.dump_path ? evidence->architecture : NULL),
+      "threads", session.threads ? session.threads : 1, "timeout",
       (json_int_t)(session.timeout > 0 && session.timeout < INT32_MAX ? session.timeout + 1
                                                                       : INT32_MAX));
   json_object_update_new(
