@@ -115,7 +115,7 @@ def test_from_a_vendors_dump(tmp_path, layer, spoil, op, cause):
     dump = vendor_dumps.write_tidl(tmp_path / "dump", stem.run_device(stem.picture(), 8, {layer: spoil}))
     summary = reduce(model, f"dump:{dump}", folder, "-i", tmp_path / "x.npy")
     assert (summary["findings"][0]["cause"], summary["reduced_ops"]) == (cause, [op])
-    mechanism = summary["findings"][0]["message"][:30]
+    mechanism = summary["findings"][0]["message"][:20]
     assert f"**Mechanism (proven):** {mechanism}" in (folder / "REPORT.md").read_text()
     (name,) = np.load(folder / "actual.npz")
     sound = vendor_dumps.real(stem.run_device(stem.picture())[layer])

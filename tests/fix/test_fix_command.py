@@ -229,7 +229,8 @@ def test_a_power_with_a_varying_exponent_is_fixed_on_the_gpu(tmp_path):
     assert report["after"]["delegated"] == report["after"]["nodes"]
     x, y = (np.resize(each, shape).astype("float32") for each in ([-2, -1, 0, 3], [-3, 0, 0.5, 2, 5]))
     with np.errstate(all="ignore"):
-        np.testing.assert_allclose(run(new, "litert:ref", [x, y])[0], x**y, rtol=1e-6)
+        expected = (x**y).clip(max=np.finfo("float32").max)  # as the reference's MUL does
+    np.testing.assert_allclose(run(new, "litert:ref", [x, y])[0], expected, rtol=1e-6)
 
 
 def negation(path, *later_ops):
@@ -256,19 +257,19 @@ def test_what_no_rewrite_cures_is_left_on_the_cpu(tmp_path, later_ops, option):
     assert min(setting["latency_ms"], report["before"]["latency_ms"]) > 0
 
 
-def spoil_on_negative_inputs(run):
-    run.outputs[0] += (run.inputs[0] < 0).any()
+def spoil_on_positive_inputs(run):
+    run.outputs[0] += (run.inputs[0] > 0).all()
 
 
 def test_a_new_model_is_checked_on_the_inputs_that_showed_the_fault(tmp_path):
-    """One rewrite takes a root, for which inputs would be generated positive."""
+    """Bases are generated positive for POW, but not for what one rewrite makes of it."""
     model = Model()
     graph = model.main
-    x = graph.input([4, 24])
-    graph.op("POW", [graph.constant(2, "float32"), x], [graph.output([4, 24])])
-    backend = tampering(tmp_path / "runner", spoil_on_negative_inputs)
+    graph.op("POW", [graph.input([4, 24]), graph.input([4, 24])], [graph.output([4, 24])])
+    backend = tampering(tmp_path / "runner", spoil_on_positive_inputs)
     report = fix(model.save(tmp_path / "m.tflite"), backend, tmp_path / "new.tflite", "--samples", 2)
-    assert (report["outcome"], len(report["attempts"]) > 0) == ("not-fixed", True)
+    assert report["outcome"] == "not-fixed"
+    assert "power-of-magnitude" in [each["rewrite"] for each in report["attempts"]]
 
 
 def stall_on_a_candidate(run):

@@ -29,6 +29,7 @@ def assert_same(name, expected, actual):
     for index, (old, new) in enumerate(zip(expected, actual, strict=True)):
         assert (old.shape, old.dtype) == (new.shape, new.dtype), (name, index)
         allowed = 1e-5 * np.abs(old).max() if old.dtype.kind == "f" else 0
+        allowed += name.startswith("compute-in-float") and old.dtype.kind != "f"  # at a tie
         assert np.abs(old.astype(float) - new).max() <= allowed, (name, index)
 
 
@@ -144,6 +145,7 @@ def test_tflite(tmp_path):
         *("power-as-products.0", "decompose-rectifier.0", "decompose-arithmetic.0"),
         *("constant-reshape.0", "decompose-pieces.0", "pad-as-concatenation.0"),
         *("decompose-running-sum.0", "decompose-softmax.0"),
+        *("power-of-magnitude.0", "compute-in-float.0"),
     }
 
 
@@ -200,4 +202,5 @@ def test_onnx_with_a_dynamic_batch(opset, tmp_path):
         *("unsigned-weights.0", "split-weights.0", "explicit-stride.1", "explicit-pad.0"),
         *("explicit-pad.1", "explicit-crop.0", "rescale.0", "rescale.1", "constant-reshape.0"),
         *("decompose-pieces.0", "decompose-response-norm.0", "fusion-barrier.3"),
+        "power-of-magnitude.0",
     }

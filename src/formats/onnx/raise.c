@@ -118,6 +118,7 @@ static const struct new_op {
     {"relu", "Relu", 6},
     {"neg", "Neg", 6},
     {"sqrt", "Sqrt", 6},
+    {"abs", "Abs", 6},
     {"floor", "Floor", 6},
     {"sign", "Sign", 9},
     {"exp", "Exp", 6},

@@ -26,6 +26,7 @@ static const struct builtin {
     {"relu_n1_to_1", "RELU_N1_TO_1", 0, 1, 1},
     {"quantize", "QUANTIZE", 0, 1, 1},
     {"dequantize", "DEQUANTIZE", 0, 2, 3},
+    {"abs", "ABS", 0, 2, 4},
     {"floor", "FLOOR", 0, 1, 1},
     {"sign", "SIGN", 0, 1, 1},
     {"tile", "TILE", 0, 3, 3},

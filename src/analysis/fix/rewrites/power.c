@@ -57,7 +57,7 @@ static bool restore_sign(ob_patch *patch) {
   int32_t root = OB_EMIT(patch, "sqrt", OB_FRESH,
                          OB_EMIT(patch, "mul", ob_patch_like(patch, result, NULL), negative, gap));
   int32_t size = OB_EMIT(patch, "pow", ob_patch_like(patch, result, NULL),
-                         OB_EMIT(patch, "maximum", OB_FRESH, x, negated), y);
+                         OB_EMIT(patch, "abs", OB_FRESH, x), y);
   OB_EMIT(patch, "mul", result, size, OB_EMIT(patch, "add", OB_FRESH, sign, root));
   return true;
 }
