@@ -15,20 +15,22 @@ static const ob_profile *proven_profile(const ob_comparison *comparison, ob_role
 
 static ob_error *count_differences(ob_comparison *comparison, const ob_profile *profile,
                                    ob_alternative *alternative) {
-  size_t limit = ob_replay_budget(comparison) + FEWEST_SAMPLES;
-  ob_machine *machine = ob_machine_create(comparison->model, profile);
-  ob_error *error = NULL;
-  for (size_t i = 0; !error && i < comparison->record->samples && i < limit; i++) {
-    comparison->options->progress(profile->name, i, comparison->record->samples);
-    ob_sample sample;
-    error = ob_sample_read(comparison, i, &sample);
-    alternative->samples++;
-    if (!error)
-      alternative->samples_differing +=
-          !ob_replay_reproduces(comparison, machine, &sample, ob_other_role(alternative->side));
-    ob_arena_clear(&sample.arena);
-  }
-  ob_machine_destroy(machine);
+  size_t count = ob_replay_budget(comparison) + FEWEST_SAMPLES;
+  if (count > comparison->record->samples) count = comparison->record->samples;
+  comparison->options->progress(profile->name, 0, 0);
+  ob_arena scratch = {0};
+  ob_choice *choices = OB_NEW(&scratch, ob_choice, comparison->graph->node_count);
+  for (size_t n = 0; n < comparison->graph->node_count; n++) choices[n].profile = profile;
+  ob_replayed *samples = OB_NEW(&scratch, ob_replayed, count);
+  for (size_t i = 0; i < count; i++) samples[i].index = i;
+  ob_role other = ob_other_role(alternative->side);
+  ob_replayer replayers[OB_ROLES] = {0};
+  replayers[other] = ob_replayer_open(comparison, choices);
+  ob_error *error = ob_replay_samples(comparison, replayers, samples, count);
+  alternative->samples = count;
+  for (size_t i = 0; i < count; i++) alternative->samples_differing += !samples[i].reproduces[other];
+  ob_replayer_close(&replayers[other]);
+  ob_arena_clear(&scratch);
   return error;
 }
 

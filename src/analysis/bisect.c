@@ -66,7 +66,7 @@ static bool has_control(ob_hunt *hunt, const ob_unit *culprit) {
 // The oracle's tensors on the failing run.
 static ob_error *compute_values(ob_comparison *comparison, ob_sample *sample,
                                 ob_array **out_values) {
-  ob_machine *machine = ob_machine_create(comparison->model, NULL);
+  ob_machine *machine = ob_machine_fork(comparison->machine);
   ob_error *error = NULL;
   for (size_t i = 0; comparison->has_state && !error && i < sample->index; i++) {
     ob_sample earlier;

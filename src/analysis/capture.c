@@ -6,6 +6,7 @@
 #include "analysis/pieces.h"
 #include "analysis/record/playback.h"
 #include "analysis/regroup.h"
+#include "analysis/round.h"
 #include "analysis/screen.h"
 #include "analysis/solo.h"
 #include "analysis/untouched.h"
@@ -28,6 +29,7 @@ static bool has_inner_tensors(const ob_comparison *comparison) {
 
 ob_array *ob_capture_again(const ob_comparison *comparison, ob_side *side, ob_sample *sample) {
   const ob_graph *graph = comparison->graph;
+  if (sample->early[side->role].is_captured) return sample->early[side->role].captured;
   if (side->is_exposed && !side->playback)
     return ob_pieces_run(comparison, side->pieces, ob_sample_values(comparison, sample),
                          &sample->arena);
@@ -89,9 +91,11 @@ ob_array *ob_capture(const ob_comparison *comparison, ob_side *side, ob_sample *
 
 static const ob_array *judge_side(const ob_comparison *comparison, ob_side *side,
                                   ob_sample *sample) {
+  if (!sample->early[side->role].is_captured) ob_round_make_way(comparison);
   ob_array *captured = ob_capture(comparison, side, sample);
   if (!side->judge) return NULL;
   if (captured) ob_judge_sample(side->judge, sample->index, captured);
+  ob_round_make_way(comparison);
   if (captured && side->is_exposed && side->spec.folds_quantization) {
     if (sample->index < comparison->sample_count)
       ob_regroup(comparison, side, sample->index, captured);

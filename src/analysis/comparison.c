@@ -189,6 +189,7 @@ ob_error *ob_comparison_open(ob_comparison *comparison) {
                              &comparison->graph_index));
   comparison->graph = &comparison->model->graphs[comparison->graph_index];
   comparison->has_state = ob_model_has_state(comparison->model);
+  comparison->machine = ob_machine_create(comparison->model, NULL);
   index_graph(comparison);
   OB_TRY(open_inputs(comparison));
   OB_TRY(learn_shapes(comparison));
@@ -212,6 +213,7 @@ void ob_comparison_close(ob_comparison *comparison) {
     ob_error_destroy(side->failure);
   }
   ob_samples_close(comparison->samples);
+  ob_machine_destroy(comparison->machine);
   ob_model_close(comparison->model);
 }
 

@@ -15,7 +15,7 @@ typedef struct ob_side {
   ob_session *session; // and a live one this, the untouched model, until it fails
   ob_session *failed_session;
   struct ob_playback *playback; // a trace has this and a session, which only describes the backend
-  const char *variation;        // the key=value that sets it apart from the user's side, or NULL
+  const char *variation;        // the options that set it apart from the user's side, or NULL
   const char *binding;
   const ob_float_format *declared;
   size_t builds;
@@ -56,12 +56,20 @@ typedef struct ob_screened {
   bool is_unreproduced; // the rules found so far give other outputs
 } ob_screened;
 
+// What a side has done on a sample ahead of its turn (round.h).
+typedef struct ob_early_run {
+  bool has_run, is_captured;
+  ob_error *error;
+  ob_array *captured;
+} ob_early_run;
+
 // One sample's inputs, and the outputs of the untouched model; NULL data where a side has none.
 typedef struct ob_sample {
   size_t index;
   ob_array *inputs;
   ob_array *outputs[OB_ROLES];
   ob_array *recorded[OB_ROLES]; // per tensor, for a dump
+  ob_early_run early[OB_ROLES];
   ob_arena arena;
 } ob_sample;
 
@@ -72,6 +80,7 @@ typedef struct ob_comparison {
   ob_model *model;
   size_t graph_index;
   const ob_graph *graph;
+  ob_machine *machine; // it never runs: its forks share what they derive from the weights
   bool has_state;
   const int32_t *node_indices;      // 0, 1, 2 and so on
   const bool *decoders, *constants; // per node: see unit.h
@@ -90,6 +99,7 @@ typedef struct ob_comparison {
   size_t cost;      // of one run in the oracle: the elements that its ops read and write
 
   ob_side sides[OB_ROLES];
+  struct ob_worker *worker; // during a round, or NULL
   ob_screened *screened;
   float furthest_judged; // the largest distance among the judged samples
   struct ob_output_watch *watches;
@@ -130,6 +140,10 @@ OB_MUST_USE ob_error *ob_side_build(const ob_comparison *comparison, ob_side *si
 
 // Takes the error. `sample` is SIZE_MAX for a failure to build.
 void ob_note_failure(ob_comparison *comparison, ob_side *side, size_t sample, ob_error *error);
+
+static inline bool ob_can_judge_more(const ob_comparison *comparison) {
+  return comparison->record->samples_judged < comparison->options->max_judged;
+}
 
 // As opposed to a refusal of the model, or a missing runtime.
 static inline bool ob_is_backend_failure(const ob_error *error) {

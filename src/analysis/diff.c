@@ -1,15 +1,13 @@
 // Decides which samples run and which are judged, and in what order.
 #include "analysis/diff.h"
 
-#include <string.h>
-
 #include "analysis/alternatives.h"
+#include "analysis/attribution.h"
 #include "analysis/bisect.h"
 #include "analysis/capture.h"
 #include "analysis/conclusions.h"
 #include "analysis/input_mismatch.h"
 #include "analysis/record/playback.h"
-#include "analysis/replay.h"
 #include "analysis/screen.h"
 #include "analysis/shares.h"
 #include "analysis/views/classes.h"
@@ -29,20 +27,8 @@ static size_t judged_in_step(const ob_comparison *comparison) {
                                                                           : 0;
 }
 
-static bool has_budget(const ob_comparison *comparison) {
-  return comparison->record->samples_judged < comparison->options->max_judged;
-}
-
-typedef void ob_sample_step(ob_comparison *comparison, ob_sample *sample);
-
 static ob_error *run_sample(ob_comparison *comparison, size_t index, ob_sample_step *then) {
-  if (comparison->failure) return NULL;
-  ob_sample sample;
-  ob_error *error = ob_sample_read(comparison, index, &sample);
-  if (!error) error = ob_sample_run(comparison, &sample);
-  if (!error && !comparison->failure) then(comparison, &sample);
-  ob_arena_clear(&sample.arena);
-  return error;
+  return ob_round_run(comparison, &(ob_round){&index, 1, 0, then});
 }
 
 static void screen(ob_comparison *comparison, ob_sample *sample) {
@@ -50,7 +36,7 @@ static void screen(ob_comparison *comparison, ob_sample *sample) {
   // A passing glitch would not come back on a second run, so a new outlier is judged at once.
   bool is_outlier =
       comparison->screened[sample->index].distance > 2 * comparison->furthest_judged &&
-      !comparison->has_state && has_budget(comparison);
+      !comparison->has_state && ob_can_judge_more(comparison);
   if (sample->index < judged_in_step(comparison) || is_outlier)
     ob_capture_and_judge(comparison, sample);
 }
@@ -108,114 +94,22 @@ static ob_error *trace_failure(ob_comparison *comparison) {
   return error;
 }
 
-// The rules found so far, and how many samples they reproduce.
-typedef struct ob_attribution {
-  ob_replay replays[OB_ROLES];
-  ob_machine *machines[OB_ROLES]; // NULL for a side that has nothing to replay
-  size_t reproduced[OB_ROLES], tried;
-} ob_attribution;
-
-static void stop_machines(ob_attribution *attribution) {
-  for (ob_role role = 0; role < OB_ROLES; role++) {
-    ob_machine_destroy(attribution->machines[role]);
-    attribution->machines[role] = NULL;
-  }
-}
-
-// Takes up the judges' latest rules. If they are new, every sample must be replayed again.
-static bool update_rules(const ob_comparison *comparison, ob_attribution *attribution) {
-  bool changed = false;
-  for (ob_role role = 0; role < OB_ROLES; role++) {
-    ob_replay replay = ob_replay_plan(comparison, &comparison->sides[role]),
-              *old = &attribution->replays[role];
-    if (old->choices && old->is_complete == replay.is_complete &&
-        memcmp(old->choices, replay.choices,
-               comparison->graph->node_count * sizeof *replay.choices) == 0)
-      continue;
-    *old = replay;
-    changed = true;
-  }
-  if (!changed) return false;
-  stop_machines(attribution);
-  attribution->tried = 0;
-  for (size_t i = 0; i < comparison->sample_count; i++)
-    comparison->screened[i].is_unreproduced = false;
-  for (ob_role role = 0; role < OB_ROLES; role++) {
-    attribution->reproduced[role] = 0;
-    if (attribution->replays[role].is_complete && comparison->sides[role].judge)
-      attribution->machines[role] =
-          ob_replay_machine(comparison, attribution->replays[role].choices);
-  }
-  return true;
-}
-
-static ob_error *replay_sample(ob_comparison *comparison, ob_attribution *attribution, size_t index,
-                               bool *out_is_reproduced) {
-  ob_sample sample;
-  ob_error *error = ob_sample_read(comparison, index, &sample);
-  *out_is_reproduced = true;
-  for (ob_role role = 0; !error && role < OB_ROLES; role++) {
-    if (!attribution->machines[role]) continue;
-    bool reproduced = ob_replay_reproduces(comparison, attribution->machines[role], &sample, role);
-    attribution->reproduced[role] += reproduced;
-    *out_is_reproduced &= reproduced;
-  }
-  attribution->tried++;
-  ob_arena_clear(&sample.arena);
-  return error;
-}
-
-// Replays every sample, and judges those that the rules don't reproduce, while the budget lasts.
-static ob_error *attribute(ob_comparison *comparison, const size_t *ranking,
-                           ob_attribution *attribution) {
-  ob_record *record = comparison->record;
-  update_rules(comparison, attribution);
-  for (size_t next = 0; next < record->samples && !comparison->failure;) {
-    if (!attribution->machines[OB_ROLE_TARGET] && !attribution->machines[OB_ROLE_REF]) break;
-    comparison->options->progress("replaying", next, record->samples);
-    size_t index = comparison->has_state ? next : ranking[next];
-    next++;
-    bool is_reproduced;
-    if (!comparison->screened[index].is_compared) continue;
-    OB_TRY(replay_sample(comparison, attribution, index, &is_reproduced));
-    comparison->screened[index].is_unreproduced = !is_reproduced;
-    if (is_reproduced || comparison->screened[index].is_judged || comparison->has_state ||
-        !has_budget(comparison))
-      continue;
-    OB_TRY(run_sample(comparison, index, judge_again));
-    if (update_rules(comparison, attribution)) next = 0;
-  }
-  for (ob_role role = 0; role < OB_ROLES; role++) {
-    record->sides[role].replayed = attribution->machines[role] ? attribution->tried : 0;
-    record->sides[role].reproduced = attribution->reproduced[role];
-  }
-  return NULL;
-}
-
 static ob_error *judge_worst(ob_comparison *comparison, const size_t *ranking) {
-  size_t count = smaller(comparison->record->samples, ALWAYS_JUDGED);
-  for (size_t i = 0; i < count && has_budget(comparison); i++) {
-    comparison->options->progress("judging", i, count);
-    OB_TRY(run_sample(comparison, ranking[i], judge_again));
-  }
-  return NULL;
+  size_t most = smaller(comparison->record->samples, ALWAYS_JUDGED), count = 0;
+  for (size_t judged = comparison->record->samples_judged;
+       count < most && judged < comparison->options->max_judged; count++)
+    judged += !comparison->screened[ranking[count]].is_judged;
+  return ob_round_run(comparison, &(ob_round){ranking, count, count, judge_again});
 }
 
 static ob_error *investigate(ob_comparison *comparison) {
   ob_screen_begin(comparison);
-  for (size_t i = 0; i < comparison->sample_count && !comparison->failure; i++) {
-    comparison->options->progress(i < judged_in_step(comparison) ? "judging" : "screening", i,
-                                  comparison->sample_count);
-    OB_TRY(run_sample(comparison, i, screen));
-  }
+  OB_TRY(ob_round_run(comparison, &(ob_round){NULL, comparison->sample_count, judged_in_step(comparison), screen}));
   const size_t *ranking = ob_screen_ranking(comparison);
   if (!judged_in_step(comparison)) OB_TRY(judge_worst(comparison, ranking));
   OB_TRY(check_repeats(comparison));
 
-  ob_attribution attribution = {0};
-  ob_error *error = attribute(comparison, ranking, &attribution);
-  stop_machines(&attribution);
-  OB_TRY(error);
+  OB_TRY(ob_attribute(comparison, ranking, judge_again));
 
   if (comparison->failure) OB_TRY(trace_failure(comparison));
   OB_TRY(ob_find_input_mismatches(comparison));

@@ -21,11 +21,11 @@ typedef struct ob_folder {
 } ob_folder;
 
 // A fold in the making.
-typedef struct ob_draft {
+typedef struct ob_fold_draft {
   ob_node node;
   int32_t *inputs, *inner;
   size_t inner_count;
-} ob_draft;
+} ob_fold_draft;
 
 bool ob_node_encodes(const ob_node *node) {
   return node->results && node->output_count == 1 && strcmp(node->kind, "quantize") == 0;
@@ -40,14 +40,14 @@ static const ob_node *source_of(const ob_folder *folder, int32_t tensor) {
   return node == OB_ABSENT ? NULL : &folder->graph->nodes[node];
 }
 
-static int append_input(ob_draft *draft, int32_t tensor) {
+static int append_input(ob_fold_draft *draft, int32_t tensor) {
   if (tensor == OB_ABSENT) return OB_ABSENT;
   draft->inputs[draft->node.input_count] = tensor;
   return (int)draft->node.input_count++;
 }
 
 // The same link, from the draft's inputs in place of those of `owner`.
-static ob_link adopt_link(ob_draft *draft, const ob_node *owner, ob_link link) {
+static ob_link adopt_link(ob_fold_draft *draft, const ob_node *owner, ob_link link) {
   link.input = append_input(draft, ob_node_input(owner, link.input));
   link.scale = append_input(draft, ob_node_input(owner, link.scale));
   link.zero_point = append_input(draft, ob_node_input(owner, link.zero_point));
@@ -57,11 +57,11 @@ static ob_link adopt_link(ob_draft *draft, const ob_node *owner, ob_link link) {
 // The op on the integers behind its operands, from operand `first` on. Returns how many of them
 // there are, or 0 if one of those operands varies and stays a float.
 static size_t take_operands(const ob_folder *folder, const ob_node *op, size_t first,
-                            ob_draft *draft) {
+                            ob_fold_draft *draft) {
   size_t count = ob_operand_count(op), decoded = 0;
   if (count > MOST_OPERANDS || op->output_count != 1 || op->results || op->callee_count) return 0;
   ob_link *links = OB_NEW(folder->arena, ob_link, count);
-  *draft = (ob_draft){*op, OB_NEW(folder->arena, int32_t, 3 * count + 3),
+  *draft = (ob_fold_draft){*op, OB_NEW(folder->arena, int32_t, 3 * count + 3),
                       OB_NEW(folder->arena, int32_t, count + MOST_CLAMPS + 1)};
   draft->node.inputs = draft->inputs;
   draft->node.input_count = 0;
@@ -133,7 +133,7 @@ static bool fuse_clamp(const ob_folder *folder, const double limits[2], const ob
   return true;
 }
 
-static ob_fold finish(const ob_folder *folder, const ob_node *op, const ob_draft *draft) {
+static ob_fold finish(const ob_folder *folder, const ob_node *op, const ob_fold_draft *draft) {
   return (ob_fold){ob_arena_copy(folder->arena, &draft->node, sizeof draft->node),
                    (int32_t)(op - folder->graph->nodes), draft->inner, draft->inner_count};
 }
@@ -157,7 +157,7 @@ static ob_fold fold_at_encoder(const ob_folder *folder, const ob_node *encoder) 
     const ob_node *op = source_of(folder, tensor);
     if (!op || folder->readers[tensor] != 1) break;
     between[count++] = tensor;
-    ob_draft draft;
+    ob_fold_draft draft;
     if (take_operands(folder, op, 0, &draft)) {
       if (!fuse_clamp(folder, limits, result, &draft.node)) break;
       ob_link link = encoder->results[0];
@@ -188,7 +188,7 @@ static ob_fold fold_at_op(const ob_folder *folder, const ob_node *op) {
   const ob_tensor *input = integers_behind(folder, op, 0),
                   *weights = integers_behind(folder, op, 1);
   bool has_bytes = input && ob_dtypes[input->dtype].size == 1;
-  ob_draft draft;
+  ob_fold_draft draft;
   if (!weights || (!has_bytes && (!weights->data || strcmp(op->kind, "batch_matmul") != 0)) ||
       !take_operands(folder, op, !has_bytes, &draft))
     return (ob_fold){0};

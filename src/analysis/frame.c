@@ -68,7 +68,7 @@ ob_frame ob_frame_around(const ob_comparison *comparison, bool *members, ob_aren
 
 static ob_error *step(const ob_comparison *comparison, int32_t node, ob_array *values,
                       ob_arena *arena) {
-  ob_machine *machine = ob_machine_create(comparison->model, NULL);
+  ob_machine *machine = ob_machine_fork(comparison->machine);
   ob_error *error = ob_machine_step(machine, comparison->graph_index, (size_t)node, (ob_choice){0},
                                     NULL, values, arena);
   ob_machine_destroy(machine);

@@ -17,7 +17,7 @@ typedef struct ob_assembly {
 
 static void stand_in(const ob_comparison *comparison, const ob_unit *nodes, ob_array *values,
                      ob_arena *arena) {
-  ob_machine *machine = ob_machine_create(comparison->model, NULL);
+  ob_machine *machine = ob_machine_fork(comparison->machine);
   for (size_t n = 0; n < (size_t)nodes->nodes[0]; n++) // no piece gives the weights
     if (comparison->decoders[n])
       ob_step_or_zeros(machine, comparison->graph_index, n, values, arena);

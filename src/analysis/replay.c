@@ -1,8 +1,14 @@
 #include "analysis/replay.h"
 
-#include "analysis/screen.h"
+#include <pthread.h>
 
-enum { ELEMENTS_PER_EXPERIMENT = 120000000 }; // a few seconds
+#include "analysis/screen.h"
+#include "base/parallel.h"
+
+enum { ELEMENTS_PER_EXPERIMENT = 120000000 }; // a second or so
+
+// For a larger model the threads share each run, which takes less memory than a run each.
+enum { MOST_ELEMENTS_AT_ONCE = 100000000 };
 
 ob_replay ob_replay_plan(const ob_comparison *comparison, const ob_side *side) {
   size_t count = comparison->graph->node_count;
@@ -17,12 +23,6 @@ ob_replay ob_replay_plan(const ob_comparison *comparison, const ob_side *side) {
   return replay;
 }
 
-ob_machine *ob_replay_machine(const ob_comparison *comparison, const ob_choice *choices) {
-  ob_machine *machine = ob_machine_create(comparison->model, NULL);
-  ob_machine_set_choices(machine, comparison->graph_index, choices);
-  return machine;
-}
-
 const ob_array *ob_replay_run(const ob_comparison *comparison, ob_machine *machine,
                               ob_sample *sample) {
   ob_array *outputs = OB_NEW(&sample->arena, ob_array, comparison->graph->output_count);
@@ -33,11 +33,57 @@ const ob_array *ob_replay_run(const ob_comparison *comparison, ob_machine *machi
   return NULL;
 }
 
-bool ob_replay_reproduces(const ob_comparison *comparison, ob_machine *machine, ob_sample *sample,
-                          ob_role role) {
-  const ob_array *outputs = ob_replay_run(comparison, machine, sample);
+ob_replayer ob_replayer_open(const ob_comparison *comparison, const ob_choice *choices) {
+  ob_replayer replayer = {choices, ob_machine_fork(comparison->machine)};
+  ob_machine_set_choices(replayer.machine, comparison->graph_index, choices);
+  return replayer;
+}
+
+void ob_replayer_close(ob_replayer *replayer) {
+  ob_machine_destroy(replayer->machine);
+  replayer->machine = NULL;
+}
+
+typedef struct ob_replay_job {
+  ob_comparison *comparison;
+  const ob_replayer *replayers;
+  ob_replayed *samples;
+  pthread_mutex_t reading; // also guards `error`
+  ob_error *error;
+} ob_replay_job;
+
+static bool reproduces(const ob_comparison *comparison, const ob_replayer *replayer,
+                       ob_sample *sample, ob_role role) {
+  ob_replayer own = comparison->has_state ? *replayer : ob_replayer_open(comparison, replayer->choices);
+  const ob_array *outputs = ob_replay_run(comparison, own.machine, sample);
+  if (!comparison->has_state) ob_replayer_close(&own);
   return outputs &&
          ob_screen_hash(comparison, outputs) == comparison->screened[sample->index].hashes[role];
+}
+
+static void replay_range(void *context, size_t first, size_t count) {
+  ob_replay_job *job = context;
+  for (ob_replayed *each = job->samples + first; each < job->samples + first + count; each++) {
+    ob_sample sample = {0};
+    pthread_mutex_lock(&job->reading);
+    if (!job->error) job->error = ob_sample_read(job->comparison, each->index, &sample);
+    bool is_read = !job->error;
+    pthread_mutex_unlock(&job->reading);
+    for (ob_role role = 0; is_read && role < OB_ROLES; role++)
+      each->reproduces[role] = job->replayers[role].machine &&
+                               reproduces(job->comparison, &job->replayers[role], &sample, role);
+    ob_arena_clear(&sample.arena);
+  }
+}
+
+ob_error *ob_replay_samples(ob_comparison *comparison, const ob_replayer replayers[OB_ROLES],
+                            ob_replayed *samples, size_t count) {
+  ob_replay_job job = {comparison, replayers, samples, PTHREAD_MUTEX_INITIALIZER};
+  if (comparison->has_state || comparison->cost > MOST_ELEMENTS_AT_ONCE / ob_parallel_threads())
+    replay_range(&job, 0, count);
+  else
+    ob_parallel_for(count, comparison->cost, replay_range, &job);
+  return job.error;
 }
 
 size_t ob_replay_budget(const ob_comparison *comparison) {

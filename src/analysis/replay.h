@@ -11,16 +11,28 @@ typedef struct ob_replay {
 // From what the side's judge has found so far.
 ob_replay ob_replay_plan(const ob_comparison *comparison, const ob_side *side);
 
-// A machine that follows `choices`, which must outlive it. The caller destroys it.
-ob_machine *ob_replay_machine(const ob_comparison *comparison, const ob_choice *choices);
-
 // The outputs, in the sample's arena; NULL if the oracle can't run the sample.
 const ob_array *ob_replay_run(const ob_comparison *comparison, ob_machine *machine,
                               ob_sample *sample);
 
-// Whether the machine gives the outputs that a side gave on this screened sample.
-bool ob_replay_reproduces(const ob_comparison *comparison, ob_machine *machine, ob_sample *sample,
-                          ob_role role);
+// Replays one side's samples. With state, they must come in order.
+typedef struct ob_replayer {
+  const ob_choice *choices; // borrowed
+  ob_machine *machine;      // NULL if it is closed
+} ob_replayer;
+
+ob_replayer ob_replayer_open(const ob_comparison *comparison, const ob_choice *choices);
+void ob_replayer_close(ob_replayer *replayer);
+
+typedef struct ob_replayed {
+  size_t index;              // of a screened sample
+  bool reproduces[OB_ROLES]; // that side's replayer gives the outputs that the side gave
+} ob_replayed;
+
+// Fills `reproduces` for each side whose replayer is open.
+OB_MUST_USE ob_error *ob_replay_samples(ob_comparison *comparison,
+                                        const ob_replayer replayers[OB_ROLES], ob_replayed *samples,
+                                        size_t count);
 
 // How many runs of the oracle an optional experiment may take. It depends on the model alone.
 size_t ob_replay_budget(const ob_comparison *comparison);

@@ -72,7 +72,7 @@ const char *ob_sample_label(const ob_comparison *comparison, size_t index) {
 }
 
 ob_error *ob_sample_check(const ob_comparison *comparison, ob_sample *sample) {
-  ob_machine *machine = ob_machine_create(comparison->model, NULL);
+  ob_machine *machine = ob_machine_fork(comparison->machine);
   ob_array *outputs = OB_NEW(&sample->arena, ob_array, comparison->graph->output_count);
   ob_error *error = ob_machine_run(machine, comparison->graph_index, sample->inputs, NULL,
                                    &sample->arena, outputs);
@@ -103,8 +103,11 @@ static ob_error *run_side(ob_comparison *comparison, ob_side *side, ob_sample *s
     return ob_playback_run(side->playback, sample->index, &sample->arena, outputs);
   for (size_t i = 0; side->dump && i < graph->output_count; i++)
     outputs[i] = sample->recorded[side->role][graph->outputs[i]];
-  ob_error *error =
-      side->session ? ob_session_run(side->session, sample->inputs, &sample->arena, outputs) : NULL;
+  ob_early_run *early = &sample->early[side->role];
+  ob_error *error = early->error;
+  early->error = NULL;
+  if (side->session && !early->has_run)
+    error = ob_session_run(side->session, sample->inputs, &sample->arena, outputs);
   if (!error) return NULL;
   memset(outputs, 0, graph->output_count * sizeof *outputs);
   if (ob_side_is_standard(side)) { // the ops that it does have can still be judged

@@ -27,7 +27,7 @@ static const ob_array *finish_from(const ob_measure *measure, size_t start, bool
   const ob_comparison *comparison = measure->comparison;
   const ob_graph *graph = comparison->graph;
   ob_arena scratch = {0};
-  ob_machine *machine = ob_machine_create(comparison->model, NULL);
+  ob_machine *machine = ob_machine_fork(comparison->machine);
   ob_array *values =
       ob_arena_copy(&scratch, measure->captured, graph->tensor_count * sizeof *values);
   const ob_node *last = is_grouped ? &graph->nodes[start - 1] : NULL;

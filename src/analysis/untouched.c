@@ -29,7 +29,7 @@ static const ob_array *exact_outputs(const ob_comparison *comparison, ob_sample 
   if (comparison->has_state) return NULL;
   if (ob_side_is_standard(ref) && !ref->spec.profile && comparison->graph->output_count)
     return sample->outputs[OB_ROLE_REF][0].data ? sample->outputs[OB_ROLE_REF] : NULL;
-  ob_machine *machine = ob_machine_create(comparison->model, NULL);
+  ob_machine *machine = ob_machine_fork(comparison->machine);
   const ob_array *outputs = ob_replay_run(comparison, machine, sample);
   ob_machine_destroy(machine);
   return outputs;

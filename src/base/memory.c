@@ -29,6 +29,7 @@ static size_t checked_size(size_t count, size_t size, size_t extra) {
 void ob_memory_start(void) {
   mallopt(M_MMAP_THRESHOLD, 32 << 20); // the most that it allows
   mallopt(M_TRIM_THRESHOLD, 128 << 20);
+  mallopt(M_ARENA_MAX, 1); // what one thread frees, the other needs next
 }
 
 void *ob_alloc(size_t count, size_t size) {
