@@ -12,6 +12,7 @@ typedef struct ob_diff_options {
   const char *signature; // or NULL
   ob_sample_options samples;
   size_t max_judged;
+  size_t memory; // megabytes of tensors that are captured at a time; 0 for the usual
   int threads;
   double timeout;
   bool verbose;

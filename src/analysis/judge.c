@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "analysis/vendor/vendor.h"
+#include "base/spill.h"
 
 // Faults past these are located, but not named.
 enum { MOST_EXHIBITED_UNITS = 128 };
@@ -146,7 +147,10 @@ void ob_judge_regroup(ob_judge *judge, ob_ledger *ledger, const ob_unit *unit, s
 void ob_judge_apart(ob_judge *judge, size_t sample, const ob_array *inputs,
                     const ob_array *results) {
   ob_hearing hearing = begin_hearing(judge, sample, inputs, results);
-  for (size_t i = 0; i < judge->ledger_count; i++) hear_unit(&hearing, &judge->ledgers[i]);
+  for (size_t i = 0; i < judge->ledger_count; i++) {
+    hear_unit(&hearing, &judge->ledgers[i]);
+    ob_spill_evict();
+  }
   ob_machine_keep_state(judge->machine, judge->options.graph, hearing.values);
   ob_arena_clear(&hearing.arena);
 }

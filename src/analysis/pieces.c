@@ -1,9 +1,13 @@
 #include "analysis/pieces.h"
 
+#include "analysis/batches.h"
 #include "analysis/shapes.h"
 
 // Enough to isolate two ops among a thousand. A backend that fails more often runs no cut at all.
 enum { MOST_FAILURES = 22, MOST_FAILURES_IN_A_ROW = 13 };
+
+// A runtime holds on to the results of every piece that it has built.
+enum { MOST_BATCHES_BUILT = 4 };
 
 typedef struct ob_assembly {
   const ob_comparison *comparison;
@@ -38,14 +42,20 @@ static void leave_out(ob_assembly *assembly, const ob_unit *nodes, ob_error *err
   }
 }
 
+static ob_error *run_cut(const ob_comparison *comparison, const ob_pieces *pieces, ob_cut *cut,
+                         ob_array **values, ob_arena *arena) {
+  return pieces->is_batched ? ob_batch_run(comparison, cut, *values, arena)
+                            : ob_cut_run(comparison, cut, *values, arena, values);
+}
+
 static ob_error *try_piece(ob_assembly *assembly, const ob_unit *nodes) {
   const ob_comparison *comparison = assembly->comparison;
   ob_pieces *pieces = assembly->pieces;
   ob_cut cut;
-  ob_array *values = NULL;
+  ob_array *values = assembly->values;
   ob_error *error =
       ob_cut_open(comparison, assembly->side, nodes, OB_CUT_EXPOSED, assembly->values, &cut);
-  if (!error) error = ob_cut_run(comparison, &cut, assembly->values, assembly->arena, &values);
+  if (!error) error = run_cut(comparison, pieces, &cut, &values, assembly->arena);
   if (error) {
     ob_cut_close(&cut);
     return error;
@@ -54,6 +64,7 @@ static ob_error *try_piece(ob_assembly *assembly, const ob_unit *nodes) {
   assembly->any_ran |= cut.session != NULL;
   for (size_t i = 0; i < cut.result_count; i++) pieces->captured[cut.results[i]] = true;
   for (size_t i = 0; i < nodes->node_count; i++) pieces->included[nodes->nodes[i]] = true;
+  if (pieces->is_rebuilt) ob_cut_close(&cut);
   pieces->items[pieces->count++] = (ob_piece){*nodes, cut};
   return NULL;
 }
@@ -83,6 +94,15 @@ static void assemble(ob_assembly *assembly, ob_unit nodes) {
   assemble(assembly, (ob_unit){nodes.nodes + half, nodes.node_count - half});
 }
 
+static void assemble_span(ob_assembly *assembly, size_t first, size_t end) {
+  ob_unit rest = {assembly->comparison->node_indices + first, end - first};
+  while (rest.node_count) {
+    ob_unit batch = assembly->pieces->is_batched && !assembly->comparison->has_state ? ob_batch_next(assembly->comparison, &rest) : rest;
+    assemble(assembly, batch);
+    rest = (ob_unit){rest.nodes + batch.node_count, rest.node_count - batch.node_count};
+  }
+}
+
 ob_array *ob_pieces_build(const ob_comparison *comparison, ob_side *side, const ob_unit *left_out,
                           ob_array *values, ob_arena *arena, ob_pieces *out_pieces) {
   const ob_graph *graph = comparison->graph;
@@ -90,13 +110,17 @@ ob_array *ob_pieces_build(const ob_comparison *comparison, ob_side *side, const 
   out_pieces->captured = OB_NEW(comparison->arena, bool, graph->tensor_count);
   out_pieces->included = OB_NEW(comparison->arena, bool, graph->node_count);
   for (size_t i = 0; i < graph->input_count; i++) out_pieces->captured[graph->inputs[i]] = true;
+  out_pieces->side = side;
+  out_pieces->size = ob_batch_size(comparison, &(ob_unit){comparison->node_indices, graph->node_count});
+  out_pieces->is_batched = out_pieces->size > ob_batch_budget(comparison);
+  out_pieces->is_rebuilt = !comparison->has_state && out_pieces->size > MOST_BATCHES_BUILT * ob_batch_budget(comparison);
   ob_assembly assembly = {comparison, side, out_pieces, values, arena};
   size_t first = left_out->node_count ? (size_t)left_out->nodes[0] : graph->node_count;
   size_t end = left_out->node_count ? (size_t)ob_unit_head(left_out) + 1 : first;
-  assemble(&assembly, (ob_unit){comparison->node_indices, first});
+  assemble_span(&assembly, 0, first);
   if (first < end)
     leave_out(&assembly, &(ob_unit){comparison->node_indices + first, end - first}, NULL);
-  assemble(&assembly, (ob_unit){comparison->node_indices + end, graph->node_count - end});
+  assemble_span(&assembly, end, graph->node_count);
   return assembly.any_ran ? assembly.values : NULL;
 }
 
@@ -116,7 +140,9 @@ ob_array *ob_pieces_run(const ob_comparison *comparison, ob_pieces *pieces, ob_a
       stand_in(comparison, &piece->nodes, values, arena);
       continue;
     }
-    ob_error *error = ob_cut_run(comparison, &piece->cut, values, arena, &values);
+    ob_error *error = pieces->is_rebuilt ? ob_cut_open(comparison, pieces->side, &piece->nodes, OB_CUT_EXPOSED, values, &piece->cut) : NULL;
+    if (!error) error = run_cut(comparison, pieces, &piece->cut, &values, arena);
+    if (pieces->is_rebuilt) ob_cut_close(&piece->cut);
     pieces->is_broken = error != NULL;
     if (pieces->first_error)
       ob_error_destroy(error);

@@ -1,5 +1,6 @@
-// A live side's model with every tensor exposed: normally in one piece. Where a piece does not
-// build or run it is halved, down to single ops, and the pieces are run one after another.
+// A live side's model with every tensor exposed: normally in one piece, or in as many as the
+// budget of memory takes. Where a piece does not build or run it is halved, down to single ops. The
+// pieces are run one after another.
 #pragma once
 
 #include "analysis/cut.h"
@@ -16,7 +17,11 @@ typedef struct ob_pieces {
   size_t count;
   bool *captured;        // per tensor
   bool *included;        // per node: the side runs it
-  ob_error *first_error; // why there is more than one piece, or a sample has no values
+  ob_side *side;
+  size_t size; // of a sample's values, in bytes
+  bool is_batched; // that is past the budget (batches.h),
+  bool is_rebuilt; // and so far past it that only one piece is built at a time
+  ob_error *first_error; // why a piece was halved, or a sample has no values
   bool is_broken;        // a piece has failed since
 } ob_pieces;
 

@@ -16,16 +16,6 @@ typedef struct ob_arrival {
   ob_error *error; // of reading it
 } ob_arrival;
 
-static size_t captured_bytes(const ob_comparison *comparison, const ob_side *side) {
-  size_t bytes = 0;
-  for (size_t t = 0; t < comparison->graph->tensor_count; t++) {
-    const ob_tensor *tensor = &comparison->graph->tensors[t];
-    const ob_shape *shape = comparison->shapes[t].rank < 0 ? &tensor->shape : &comparison->shapes[t];
-    if (side->pieces->captured[t]) bytes += ob_shape_count(shape) * ob_dtypes[tensor->dtype].size;
-  }
-  return bytes;
-}
-
 // On the worker's thread it may change nothing but the arrival, and the sessions that it runs.
 static void prepare(void *context) {
   ob_arrival *arrival = context;
@@ -41,7 +31,7 @@ static void prepare(void *context) {
         ob_session_run(side->session, sample->inputs, &sample->arena, sample->outputs[role]);
     if (early->error) return;
     early->is_captured = arrival->captures && side->is_exposed &&
-                         captured_bytes(comparison, side) <= MOST_BYTES_CAPTURED_EARLY;
+                         !side->pieces->is_batched && side->pieces->size <= MOST_BYTES_CAPTURED_EARLY;
     if (early->is_captured)
       early->captured = ob_pieces_run(comparison, side->pieces,
                                       ob_sample_values(comparison, sample), &sample->arena);

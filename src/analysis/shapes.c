@@ -1,6 +1,6 @@
 #include "analysis/shapes.h"
 
-#include "oracle/machine.h"
+#include "oracle/lifetimes.h"
 
 enum { COST_PER_OP = 200 };
 
@@ -71,10 +71,12 @@ ob_shape *ob_shapes_infer(const ob_model *model, size_t graph_index, const ob_ar
     values[graph->inputs[i]] = inputs[i];
     variations[graph->inputs[i]].values = true;
   }
+  ob_lifetimes lifetimes = ob_lifetimes_begin(graph, &scratch);
   for (size_t n = 0; n < graph->node_count; n++) {
     const ob_node *node = &graph->nodes[n];
     ob_variation variation = variation_of(node, variations);
-    bool ran = ob_step_or_zeros(machine, graph_index, n, values, &scratch);
+    bool ran = ob_step_or_zeros(machine, graph_index, n, values, &lifetimes.arenas[n]);
+    ob_lifetimes_pass(&lifetimes, n);
     if (!ran) { // trust the file, as long as the op's inputs are as the file says
       variation.values = true;
       variation.shape |= !has_stored_shapes(graph, node, values);
@@ -92,6 +94,7 @@ ob_shape *ob_shapes_infer(const ob_model *model, size_t graph_index, const ob_ar
     shapes[t] = variations[t].shape ? (ob_shape){-1} : values[t].shape;
     (*out_foldable)[t] = !variations[t].values;
   }
+  ob_lifetimes_end(&lifetimes);
   ob_machine_destroy(machine);
   ob_arena_clear(&scratch);
   return shapes;

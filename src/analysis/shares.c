@@ -4,6 +4,7 @@
 #include "analysis/groups.h"
 #include "analysis/replay.h"
 #include "analysis/screen.h"
+#include "oracle/lifetimes.h"
 
 enum { MOST_SAMPLES = 64, FEWEST_SAMPLES_FOR_A_FAULT = 4 };
 
@@ -34,14 +35,18 @@ static const ob_array *finish_from(const ob_measure *measure, size_t start, bool
   for (size_t i = 0; last && i < last->output_count; i++)
     values[last->outputs[i]] = measure->grouped[last->outputs[i]];
   ob_error *error = NULL;
-  for (size_t n = 0; !error && n < graph->node_count; n++)
+  ob_lifetimes lifetimes = ob_lifetimes_begin(graph, &scratch);
+  for (size_t n = 0; !error && n < graph->node_count; n++) {
     if (n >= start || !is_known(&graph->nodes[n], values))
       error = ob_machine_step(machine, comparison->graph_index, n, measure->choices[n], NULL,
-                              values, &scratch);
+                              values, &lifetimes.arenas[n]);
+    ob_lifetimes_pass(&lifetimes, n);
+  }
   ob_array *outputs = error ? NULL : OB_NEW(&measure->sample->arena, ob_array, graph->output_count);
   for (size_t i = 0; outputs && i < graph->output_count; i++)
     outputs[i] = ob_array_copy(&measure->sample->arena, &values[graph->outputs[i]]);
   ob_error_destroy(error);
+  ob_lifetimes_end(&lifetimes);
   ob_machine_destroy(machine);
   ob_arena_clear(&scratch);
   return outputs;

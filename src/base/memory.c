@@ -9,6 +9,7 @@
 // One heap block per allocation, so that the sanitizers see every overrun.
 struct ob_arena_block {
   struct ob_arena_block *next;
+  void (*release)(void *block);
   alignas(max_align_t) uint8_t data[];
 };
 
@@ -69,7 +70,15 @@ void *ob_arena_alloc(ob_arena *arena, size_t count, size_t size) {
 }
 
 void *ob_arena_raw(ob_arena *arena, size_t count, size_t size) {
-  return add_block(arena, ob_realloc(NULL, 1, checked_size(count, size, sizeof *arena->blocks)));
+  struct ob_arena_block *block = ob_realloc(NULL, 1, checked_size(count, size, sizeof *block));
+  block->release = NULL;
+  return add_block(arena, block);
+}
+
+void *ob_arena_with_release(ob_arena *arena, size_t size, void (*release)(void *block)) {
+  void *data = ob_arena_alloc(arena, 1, size);
+  arena->blocks->release = release;
+  return data;
 }
 
 void ob_arena_take(ob_arena *arena, ob_arena *other) {
@@ -100,6 +109,7 @@ void ob_arena_clear(ob_arena *arena) {
   while (arena->blocks) {
     struct ob_arena_block *block = arena->blocks;
     arena->blocks = block->next;
+    if (block->release) block->release(block->data);
     free(block);
   }
 }

@@ -29,6 +29,8 @@ OB_NONNULL void *ob_arena_alloc(ob_arena *arena, size_t count, size_t size); // 
 OB_NONNULL void *ob_arena_raw(ob_arena *arena, size_t count, size_t size);   // not zeroed
 OB_NONNULL void *ob_arena_copy(ob_arena *arena, const void *data, size_t size);
 OB_NONNULL OB_PRINTF(2) char *ob_arena_format(ob_arena *arena, const char *format, ...);
+// A zeroed block that is given to `release` just before it is freed.
+OB_NONNULL void *ob_arena_with_release(ob_arena *arena, size_t size, void (*release)(void *block));
 void ob_arena_take(ob_arena *arena, ob_arena *other); // moves all that `other` owns
 void ob_arena_clear(ob_arena *arena); // frees everything; the arena can be used again
 #define OB_NEW(arena, type, count) ((type *)ob_arena_alloc((arena), (count), sizeof(type)))
