@@ -276,6 +276,7 @@ static void weigh_quantized(ob_ledger *ledger, ob_trial *trial, size_t sample, b
 
 void ob_ledger_try(ob_ledger *ledger, ob_trial *trial, ob_array *actual, size_t sample,
                    bool is_doubtful, ob_arena *arena) {
+  trial->may_be_lean = !ledger->vendor && !ledger->suspect_samples;
   ob_error *error = ob_trial_begin(trial);
   if (error) {
     ledger->is_refused |= !ledger->unchecked_samples;

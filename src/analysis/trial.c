@@ -6,6 +6,9 @@
 // A first few runs settle most units; a unit is only blamed after all of them.
 enum { FIRST_SPREAD_RUNS = 6, MOST_SPREAD_RUNS = 24 };
 
+// A lean result undercounts the values that tell something, which matters only when they are few.
+enum { FEWEST_LEAN_VALUES = 16 };
+
 // The runs move values as far as any backend may, but a few of them don't reach the extremes.
 static const double SPREAD_MARGIN = 3;
 
@@ -103,7 +106,7 @@ static bool take_stock(ob_trial *trial, const ob_call *call) {
     }
   bool rounds = call->offer_count || (call->op->flags & OB_OP_COMPOSITE), quantised = false;
   for (size_t i = 0; i < call->output_count; i++) {
-    rounds |= call->outputs[i].reals != NULL;
+    rounds |= call->outputs[i].reals || call->outputs[i].lean;
     quantised |= call->outputs[i].tensor->quant.count > 0;
   }
   // Among several ops, sums and their requantisation are the usual source.
@@ -120,7 +123,7 @@ static ob_error *define_unit(ob_rerun *rerun) {
   size_t head = trial->unit->node_count - 1;
   for (size_t member = 0; member < head; member++) {
     ob_arena scratch = {0};
-    ob_call call = {.arena = &scratch};
+    ob_call call = {.arena = &scratch, .may_be_lean = true};
     ob_result *results = NULL;
     ob_error *error = compute_member(rerun, member, (ob_choice){0}, &call, &results);
     if (!error && take_stock(trial, &call)) trial->is_local = false;
@@ -129,7 +132,7 @@ static ob_error *define_unit(ob_rerun *rerun) {
     ob_arena_clear(&scratch);
     OB_TRY(error);
   }
-  trial->call = (ob_call){.arena = &trial->arena, .wants_bounds = true};
+  trial->call = (ob_call){.arena = &trial->arena, .wants_bounds = true, .may_be_lean = trial->may_be_lean && trial->is_local};
   OB_TRY(compute_member(rerun, head, (ob_choice){0}, &trial->call, &trial->expected));
   take_stock(trial, &trial->call);
   if (trial->call.op->flags & OB_OP_COMPOSITE) trial->is_local = false;
@@ -189,7 +192,32 @@ static ob_outcome compare(ob_trial *trial, const ob_call *call, const ob_result 
   return outcome;
 }
 
+// Only what plainly fits is taken on a lean result's word.
+static bool fits_lean(const ob_trial *trial, ob_match *out_match) {
+  const ob_lean *lean = trial->expected[0].lean;
+  return trial->call.output_count == 1 && lean && trial->actual[0].data &&
+         lean->match(lean, &trial->actual[0], out_match) && !out_match->wrong_shape &&
+         !out_match->outside && out_match->informative >= FEWEST_LEAN_VALUES;
+}
+
+static bool is_lean(const ob_trial *trial) {
+  for (size_t i = 0; i < trial->call.output_count; i++)
+    if (trial->expected[i].lean) return true;
+  return false;
+}
+
 ob_outcome ob_trial_definition(ob_trial *trial) {
+  if (is_lean(trial)) {
+    ob_match match;
+    if (fits_lean(trial, &match)) {
+      trial->used = match.used;
+      return (ob_outcome){match.differing ? OB_FIT_BOUND : OB_FIT_BITS, match};
+    }
+    trial->may_be_lean = false;
+    ob_error *error = ob_trial_begin(trial);
+    assert(!error); // it is the same computation
+    ob_error_destroy(error);
+  }
   return compare(trial, &trial->call, trial->expected, (ob_tolerance){0}, NULL);
 }
 
