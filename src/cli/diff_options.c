@@ -14,6 +14,7 @@ ob_diff_options ob_command_diff_options(const ob_options *options) {
       .signature = options->signature,
       .samples = options->samples,
       .max_judged = options->max_judged,
+      .memory = options->memory,
       .threads = (int)options->threads,
       .timeout = options->timeout,
       .verbose = options->verbose,

@@ -118,7 +118,7 @@ OB_VECTORISED static void convert_to_steps(const ob_matching *matching, ob_block
     double centre = steps < gauge->min ? gauge->min : steps;
     centre = centre > gauge->max ? gauge->max : centre;
     double left = radius - fabs(steps - centre);
-    double kept = (left > 0.5) | (steps == centre) ? left : 0.5;
+    double kept = ((left > 0.5) | (steps == centre)) ? left : 0.5;
     block->centre[i] = centre;
     block->radius[i] = fabs(left) < INFINITY ? kept : INFINITY;
   }

@@ -1,0 +1,55 @@
+"""Threads, overlap and batches change the time and the memory, and nothing that is found."""
+
+import numpy as np
+import pytest
+from support.models import faults
+from support.program import assert_sound, corpus_model, diff
+from support.runners import tampering
+from tflite_builder import Model
+
+SHAPE = [1, 100_000]  # 0.4 MB a tensor
+
+
+def long_chain(path, ops=12):
+    model = Model()
+    graph = model.main
+    value = graph.input(SHAPE, name="x")
+    for index in range(ops):
+        result = (graph.output if index == ops - 1 else graph.tensor)(SHAPE, name=f"t{index}")
+        graph.op(["NEG", "SIN"][index % 2], [value], [result])
+        value = result
+    return model.save(path)
+
+
+@pytest.mark.parametrize("samples", [6, 70])
+def test_threads_change_nothing(samples):
+    model = corpus_model("micro_speech_int8")
+    one, several = (
+        diff(model, "oracle:xnnpack", "--ref", "oracle:tflm", "--samples", samples, "--threads", n)
+        for n in (1, 3)
+    )
+    assert one["samples"] == samples
+    assert one == several
+
+
+def test_batches_give_the_same_ops(tmp_path):
+    model = long_chain(tmp_path / "chain.tflite")
+    whole, kept, rebuilt = (
+        diff(model, "litert:cpu", "--samples", 2, "--memory", megabytes)
+        for megabytes in (100, 2, 1)
+    )
+    assert_sound(whole)
+    assert whole["ops"] == kept["ops"] == rebuilt["ops"]
+    assert whole["findings"] == kept["findings"] == rebuilt["findings"]
+    assert (whole["builds"], kept["builds"]) == (2, 1 + 3)
+    assert rebuilt["builds"] >= 1 + 6 * 2
+
+
+def test_a_fault_is_found_in_a_later_batch(tmp_path):
+    def spoil(run):
+        for array in run.showing("t11"):
+            array[0, :5000] += np.float32(7)
+
+    model = long_chain(tmp_path / "chain.tflite")
+    report = diff(model, tampering(tmp_path / "runner", spoil), "--samples", 2, "--memory", 2)
+    assert [ops for ops, _ in faults(report)] == [[11]]
