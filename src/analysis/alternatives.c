@@ -28,7 +28,8 @@ static ob_error *count_differences(ob_comparison *comparison, const ob_profile *
   replayers[other] = ob_replayer_open(comparison, choices);
   ob_error *error = ob_replay_samples(comparison, replayers, samples, count);
   alternative->samples = count;
-  for (size_t i = 0; i < count; i++) alternative->samples_differing += !samples[i].reproduces[other];
+  for (size_t i = 0; i < count; i++)
+    alternative->samples_differing += !samples[i].reproduces[other];
   ob_replayer_close(&replayers[other]);
   ob_arena_clear(&scratch);
   return error;

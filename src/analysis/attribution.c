@@ -64,7 +64,8 @@ static ob_error *replay_batch(ob_comparison *comparison, const size_t *ranking,
     attribution->tried++;
     for (ob_role role = 0; role < OB_ROLES; role++) {
       attribution->reproduced[role] += replayed->reproduces[role];
-      screened->is_unreproduced |= attribution->replayers[role].machine && !replayed->reproduces[role];
+      screened->is_unreproduced |=
+          attribution->replayers[role].machine && !replayed->reproduces[role];
     }
     if (!screened->is_unreproduced || screened->is_judged || comparison->has_state ||
         !ob_can_judge_more(comparison))
@@ -75,13 +76,14 @@ static ob_error *replay_batch(ob_comparison *comparison, const size_t *ranking,
   return NULL;
 }
 
-ob_error *ob_attribute(ob_comparison *comparison, const size_t *ranking, ob_sample_step *judge) {
+ob_error *ob_attribute_samples(ob_comparison *comparison, const size_t *ranking, ob_sample_step *judge) {
   ob_record *record = comparison->record;
   ob_attribution attribution = {0};
   update_rules(comparison, &attribution);
   ob_error *error = NULL;
   while (!error && attribution.next < record->samples && !comparison->failure &&
-         (attribution.replayers[OB_ROLE_TARGET].machine || attribution.replayers[OB_ROLE_REF].machine)) {
+         (attribution.replayers[OB_ROLE_TARGET].machine ||
+          attribution.replayers[OB_ROLE_REF].machine)) {
     comparison->options->progress("replaying", attribution.next, record->samples);
     error = replay_batch(comparison, ranking, judge, &attribution);
   }

@@ -4,5 +4,5 @@
 #include "analysis/round.h"
 
 // `judge` is given such a sample, after both sides have run it again, while the budget lasts.
-OB_MUST_USE ob_error *ob_attribute(ob_comparison *comparison, const size_t *ranking,
+OB_MUST_USE ob_error *ob_attribute_samples(ob_comparison *comparison, const size_t *ranking,
                                    ob_sample_step *judge);

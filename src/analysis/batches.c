@@ -18,14 +18,16 @@ static size_t size_of_results(const ob_comparison *comparison, int32_t index) {
     if (node->outputs[i] == OB_ABSENT) continue;
     const ob_tensor *tensor = &comparison->graph->tensors[node->outputs[i]];
     const ob_shape *known = &comparison->shapes[node->outputs[i]];
-    size += ob_shape_count(known->rank < 0 ? &tensor->shape : known) * ob_dtypes[tensor->dtype].size;
+    size +=
+        ob_shape_count(known->rank < 0 ? &tensor->shape : known) * ob_dtypes[tensor->dtype].size;
   }
   return size;
 }
 
 size_t ob_batch_size(const ob_comparison *comparison, const ob_unit *nodes) {
   size_t size = 0;
-  for (size_t i = 0; i < nodes->node_count; i++) size += size_of_results(comparison, nodes->nodes[i]);
+  for (size_t i = 0; i < nodes->node_count; i++)
+    size += size_of_results(comparison, nodes->nodes[i]);
   return size;
 }
 

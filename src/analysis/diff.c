@@ -104,12 +104,13 @@ static ob_error *judge_worst(ob_comparison *comparison, const size_t *ranking) {
 
 static ob_error *investigate(ob_comparison *comparison) {
   ob_screen_begin(comparison);
-  OB_TRY(ob_round_run(comparison, &(ob_round){NULL, comparison->sample_count, judged_in_step(comparison), screen}));
+  OB_TRY(ob_round_run(
+      comparison, &(ob_round){NULL, comparison->sample_count, judged_in_step(comparison), screen}));
   const size_t *ranking = ob_screen_ranking(comparison);
   if (!judged_in_step(comparison)) OB_TRY(judge_worst(comparison, ranking));
   OB_TRY(check_repeats(comparison));
 
-  OB_TRY(ob_attribute(comparison, ranking, judge_again));
+  OB_TRY(ob_attribute_samples(comparison, ranking, judge_again));
 
   if (comparison->failure) OB_TRY(trace_failure(comparison));
   OB_TRY(ob_find_input_mismatches(comparison));

@@ -62,7 +62,7 @@ static size_t take_operands(const ob_folder *folder, const ob_node *op, size_t f
   if (count > MOST_OPERANDS || op->output_count != 1 || op->results || op->callee_count) return 0;
   ob_link *links = OB_NEW(folder->arena, ob_link, count);
   *draft = (ob_fold_draft){*op, OB_NEW(folder->arena, int32_t, 3 * count + 3),
-                      OB_NEW(folder->arena, int32_t, count + MOST_CLAMPS + 1)};
+                           OB_NEW(folder->arena, int32_t, count + MOST_CLAMPS + 1)};
   draft->node.inputs = draft->inputs;
   draft->node.input_count = 0;
   draft->node.operands = links;

@@ -97,7 +97,9 @@ static void assemble(ob_assembly *assembly, ob_unit nodes) {
 static void assemble_span(ob_assembly *assembly, size_t first, size_t end) {
   ob_unit rest = {assembly->comparison->node_indices + first, end - first};
   while (rest.node_count) {
-    ob_unit batch = assembly->pieces->is_batched && !assembly->comparison->has_state ? ob_batch_next(assembly->comparison, &rest) : rest;
+    ob_unit batch = assembly->pieces->is_batched && !assembly->comparison->has_state
+                        ? ob_batch_next(assembly->comparison, &rest)
+                        : rest;
     assemble(assembly, batch);
     rest = (ob_unit){rest.nodes + batch.node_count, rest.node_count - batch.node_count};
   }
@@ -111,9 +113,11 @@ ob_array *ob_pieces_build(const ob_comparison *comparison, ob_side *side, const 
   out_pieces->included = OB_NEW(comparison->arena, bool, graph->node_count);
   for (size_t i = 0; i < graph->input_count; i++) out_pieces->captured[graph->inputs[i]] = true;
   out_pieces->side = side;
-  out_pieces->size = ob_batch_size(comparison, &(ob_unit){comparison->node_indices, graph->node_count});
+  out_pieces->size =
+      ob_batch_size(comparison, &(ob_unit){comparison->node_indices, graph->node_count});
   out_pieces->is_batched = out_pieces->size > ob_batch_budget(comparison);
-  out_pieces->is_rebuilt = !comparison->has_state && out_pieces->size > MOST_BATCHES_BUILT * ob_batch_budget(comparison);
+  out_pieces->is_rebuilt =
+      !comparison->has_state && out_pieces->size > MOST_BATCHES_BUILT * ob_batch_budget(comparison);
   ob_assembly assembly = {comparison, side, out_pieces, values, arena};
   size_t first = left_out->node_count ? (size_t)left_out->nodes[0] : graph->node_count;
   size_t end = left_out->node_count ? (size_t)ob_unit_head(left_out) + 1 : first;
@@ -140,7 +144,9 @@ ob_array *ob_pieces_run(const ob_comparison *comparison, ob_pieces *pieces, ob_a
       stand_in(comparison, &piece->nodes, values, arena);
       continue;
     }
-    ob_error *error = pieces->is_rebuilt ? ob_cut_open(comparison, pieces->side, &piece->nodes, OB_CUT_EXPOSED, values, &piece->cut) : NULL;
+    ob_error *error = pieces->is_rebuilt ? ob_cut_open(comparison, pieces->side, &piece->nodes,
+                                                       OB_CUT_EXPOSED, values, &piece->cut)
+                                         : NULL;
     if (!error) error = run_cut(comparison, pieces, &piece->cut, &values, arena);
     if (pieces->is_rebuilt) ob_cut_close(&piece->cut);
     pieces->is_broken = error != NULL;

@@ -15,12 +15,12 @@ typedef struct ob_piece {
 typedef struct ob_pieces {
   ob_piece *items;
   size_t count;
-  bool *captured;        // per tensor
-  bool *included;        // per node: the side runs it
+  bool *captured; // per tensor
+  bool *included; // per node: the side runs it
   ob_side *side;
-  size_t size; // of a sample's values, in bytes
-  bool is_batched; // that is past the budget (batches.h),
-  bool is_rebuilt; // and so far past it that only one piece is built at a time
+  size_t size;           // of a sample's values, in bytes
+  bool is_batched;       // that is past the budget (batches.h),
+  bool is_rebuilt;       // and so far past it that only one piece is built at a time
   ob_error *first_error; // why a piece was halved, or a sample has no values
   bool is_broken;        // a piece has failed since
 } ob_pieces;

@@ -54,7 +54,8 @@ typedef struct ob_replay_job {
 
 static bool reproduces(const ob_comparison *comparison, const ob_replayer *replayer,
                        ob_sample *sample, ob_role role) {
-  ob_replayer own = comparison->has_state ? *replayer : ob_replayer_open(comparison, replayer->choices);
+  ob_replayer own =
+      comparison->has_state ? *replayer : ob_replayer_open(comparison, replayer->choices);
   const ob_array *outputs = ob_replay_run(comparison, own.machine, sample);
   if (!comparison->has_state) ob_replayer_close(&own);
   return outputs &&

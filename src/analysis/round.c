@@ -30,8 +30,8 @@ static void prepare(void *context) {
     early->error =
         ob_session_run(side->session, sample->inputs, &sample->arena, sample->outputs[role]);
     if (early->error) return;
-    early->is_captured = arrival->captures && side->is_exposed &&
-                         !side->pieces->is_batched && side->pieces->size <= MOST_BYTES_CAPTURED_EARLY;
+    early->is_captured = arrival->captures && side->is_exposed && !side->pieces->is_batched &&
+                         side->pieces->size <= MOST_BYTES_CAPTURED_EARLY;
     if (early->is_captured)
       early->captured = ob_pieces_run(comparison, side->pieces,
                                       ob_sample_values(comparison, sample), &sample->arena);
@@ -46,7 +46,8 @@ static ob_arrival announce(ob_comparison *comparison, const ob_round *round, siz
 
 static void discard(ob_arrival *arrival) {
   ob_error_destroy(arrival->error);
-  for (ob_role role = 0; role < OB_ROLES; role++) ob_error_destroy(arrival->sample.early[role].error);
+  for (ob_role role = 0; role < OB_ROLES; role++)
+    ob_error_destroy(arrival->sample.early[role].error);
   ob_arena_clear(&arrival->sample.arena);
   *arrival = (ob_arrival){0};
 }
@@ -110,5 +111,5 @@ ob_error *ob_round_run(ob_comparison *comparison, const ob_round *round) {
 
 void ob_round_make_way(const ob_comparison *comparison) {
   for (const ob_side *side = comparison->sides; side < comparison->sides + OB_ROLES; side++)
-  if (side->spec.runs_alone) ob_worker_wait(comparison->worker);
+    if (side->spec.runs_alone) ob_worker_wait(comparison->worker);
 }

@@ -11,7 +11,9 @@ bool ob_side_vary(const ob_comparison *comparison, const ob_side *side, const ch
                   const char *value, ob_side *out_variant) {
   *out_variant = *side;
   out_variant->builds = 0;
-  out_variant->variation = side->variation ? OB_SAY(comparison, "%s,%s=%s", side->variation, key, value) : OB_SAY(comparison, "%s=%s", key, value);
+  out_variant->variation = side->variation
+                               ? OB_SAY(comparison, "%s,%s=%s", side->variation, key, value)
+                               : OB_SAY(comparison, "%s=%s", key, value);
   ob_error *error =
       ob_backend_with_option(comparison->arena, &side->spec, key, value, &out_variant->spec);
   bool is_taken = !error;

@@ -132,7 +132,9 @@ static ob_error *define_unit(ob_rerun *rerun) {
     ob_arena_clear(&scratch);
     OB_TRY(error);
   }
-  trial->call = (ob_call){.arena = &trial->arena, .wants_bounds = true, .may_be_lean = trial->may_be_lean && trial->is_local};
+  trial->call = (ob_call){.arena = &trial->arena,
+                          .wants_bounds = true,
+                          .may_be_lean = trial->may_be_lean && trial->is_local};
   OB_TRY(compute_member(rerun, head, (ob_choice){0}, &trial->call, &trial->expected));
   take_stock(trial, &trial->call);
   if (trial->call.op->flags & OB_OP_COMPOSITE) trial->is_local = false;

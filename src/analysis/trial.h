@@ -41,7 +41,8 @@ typedef struct ob_trial {
   ob_array *values; // per tensor; the unit's inputs are known. Restored after each use
   const ob_float_format *declared;
   ob_printing printing; // of the unit's inputs and results
-  bool may_be_lean; // `expected` may lack its real values, until ob_trial_definition finds it wanting
+  bool may_be_lean;     // `expected` may lack its real values, until ob_trial_definition finds it
+                        // wanting
 
   // Set by ob_trial_begin.
   ob_arena arena;

@@ -1,4 +1,5 @@
-// Memory that an unnamed temporary file backs, so that the system can take it away and bring it back.
+// Memory that an unnamed temporary file backs, so that the system can take it away and bring it
+// back.
 #pragma once
 
 #include "base/memory.h"

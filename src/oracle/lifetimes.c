@@ -14,8 +14,8 @@ static size_t *last_uses(const ob_graph *graph, ob_arena *arena) {
 
 ob_lifetimes ob_lifetimes_begin(const ob_graph *graph, ob_arena *arena) {
   size_t count = graph->node_count;
-  ob_lifetimes lifetimes = {graph, OB_NEW(arena, ob_arena, count), OB_NEW(arena, int32_t, count + 1),
-                            OB_NEW(arena, int32_t, count)};
+  ob_lifetimes lifetimes = {graph, OB_NEW(arena, ob_arena, count),
+                            OB_NEW(arena, int32_t, count + 1), OB_NEW(arena, int32_t, count)};
   for (size_t n = 0; n <= count; n++) lifetimes.first_dying[n] = OB_ABSENT;
   const size_t *last = last_uses(graph, arena);
   for (size_t n = 0; n < count; n++) {
