@@ -269,6 +269,15 @@ def pad_with_other_value(rng, dtype):
     return Case("PAD", [x, constant(pads)], [out])
 
 
+@fault("padding-value", BYTES)
+def blocks_padded_with_stored_zero(rng, dtype):
+    x, pads = off_centre(rng, (1, 6, 6, 3), dtype), [[2, 2], [0, 2]]
+    padded = np.pad(x.values, [[0, 0], *pads, [0, 0]])
+    blocks = np.concatenate([padded[:, row::2, column::2] for row in (0, 1) for column in (0, 1)])
+    operands = [x, constant([2, 2]), constant(pads)]
+    return Case("SPACE_TO_BATCH_ND", operands, [replace(x, values=blocks)])
+
+
 @fault("window-geometry")
 def padded_on_other_side(rng, dtype):
     return convolution(rng, dtype, stride=2).case(before=1)

@@ -1,8 +1,26 @@
 #include "analysis/defects/causes/causes.h"
 #include "analysis/defects/windows.h"
 
+// Its amounts, in operand 2, are for the axes after the batch.
+static bool pad_before_blocks(ob_site *site, ob_border border) {
+  ob_remap map = ob_remap_identity(&site->inputs[0].array.shape);
+  ob_array *amounts = ob_site_own_values(site, 2);
+  for (size_t i = 0; i + 1 < ob_array_count(amounts) && (int)(i / 2) + 1 < map.rank; i += 2) {
+    int axis = (int)(i / 2) + 1;
+    int64_t before = ob_array_integer(amounts, i), after = ob_array_integer(amounts, i + 1);
+    ob_axis_extend(&map.axes[axis], -before,
+                   before + site->inputs[0].array.shape.dims[axis] + after, border.kind,
+                   site->arena);
+    ob_array_set_integer(amounts, i, 0);
+    ob_array_set_integer(amounts, i + 1, 0);
+  }
+  ob_site_move_operand(site, 0, &map, border.value);
+  return true;
+}
+
 static bool fill_border(ob_site *site, const ob_guess *guess) {
   ob_border border = {guess->variant, guess->value};
+  if (ob_site_is(site, "space_to_batch_nd")) return pad_before_blocks(site, border);
   if (!ob_site_is_pad(site)) return ob_site_pad_explicitly(site, border);
   ob_remap map = ob_remap_identity(&site->inputs[0].array.shape);
   for (int axis = 0; axis < map.rank; axis++)
@@ -48,7 +66,8 @@ static void propose_values(ob_inquiry *inquiry, const ob_site *site) {
 }
 
 static void propose(ob_inquiry *inquiry, const ob_site *site) {
-  if (!ob_site_is_data(site, 0) || (!ob_site_is_pad(site) && !ob_site_has_padding(site))) return;
+  if (!ob_site_is_data(site, 0) || (!ob_site_adds_border(site) && !ob_site_has_padding(site)))
+    return;
   propose_values(inquiry, site);
   static const char *const names[] = {[OB_BORDER_EDGE] = "repeating the edge",
                                       [OB_BORDER_REFLECT] = "mirroring",

@@ -96,7 +96,7 @@ static void propose_for_operand(ob_inquiry *inquiry, const ob_site *site, size_t
   if (operand == 0 && other_sign(output))
     ob_propose(inquiry,
                (ob_guess){misread, operand, ONE_OPERAND | OUTPUT | zero,
-                          .is_far_fetched = ob_site_is_pad(site)},
+                          .is_far_fetched = ob_site_adds_border(site)},
                "takes %s and the result for %s, not for %s", name, other_name(dtype),
                ob_dtypes[dtype].name);
   if (!zero)
@@ -129,7 +129,7 @@ static void propose(ob_inquiry *inquiry, const ob_site *site) {
     if (other_sign(output) && (can_flip(site, 1) || zeros[z] == ZERO_MOVED))
       ob_propose(inquiry,
                  (ob_guess){misread, .variant = ALL_OPERANDS | OUTPUT | zeros[z],
-                            .is_far_fetched = ob_site_is_pad(site)},
+                            .is_far_fetched = ob_site_adds_border(site)},
                  "takes its %s operands and result for %s", ob_dtypes[input].name,
                  other_name(input));
   }
