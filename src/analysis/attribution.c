@@ -76,7 +76,8 @@ static ob_error *replay_batch(ob_comparison *comparison, const size_t *ranking,
   return NULL;
 }
 
-ob_error *ob_attribute_samples(ob_comparison *comparison, const size_t *ranking, ob_sample_step *judge) {
+ob_error *ob_attribute_samples(ob_comparison *comparison, const size_t *ranking,
+                               ob_sample_step *judge) {
   ob_record *record = comparison->record;
   ob_attribution attribution = {0};
   update_rules(comparison, &attribution);

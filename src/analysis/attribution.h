@@ -5,4 +5,4 @@
 
 // `judge` is given such a sample, after both sides have run it again, while the budget lasts.
 OB_MUST_USE ob_error *ob_attribute_samples(ob_comparison *comparison, const size_t *ranking,
-                                   ob_sample_step *judge);
+                                           ob_sample_step *judge);
