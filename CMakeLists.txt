@@ -8,8 +8,9 @@ if(SKBUILD AND OPBLAME_BUILT)
   return()
 endif()
 
-find_program(any_compiler NAMES cc gcc clang)
-if(NOT any_compiler AND NOT CMAKE_C_COMPILER AND NOT DEFINED ENV{CC})
+include(CheckLanguage)
+check_language(C)
+if(NOT CMAKE_C_COMPILER)
   message(FATAL_ERROR "opblame needs a C compiler. On Debian or Ubuntu, run\n"
                       "  sudo apt-get install gcc libc6-dev\nand try again.")
 endif()

@@ -1,5 +1,5 @@
 # The target opblame_libraries, PROTOC_C and ONNX_PROTO_ROOT; or one message with all that is missing.
-option(OPBLAME_BORROW "Unpack missing Debian packages in the build folder" ${SKBUILD})
+option(OPBLAME_BORROW "Unpack missing Debian packages in the build folder" OFF)
 set(borrowed ${CMAKE_BINARY_DIR}/borrowed/root/usr)
 set(borrowed_libraries ${borrowed}/lib/${CMAKE_LIBRARY_ARCHITECTURE})
 

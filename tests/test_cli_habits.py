@@ -63,6 +63,12 @@ def test_near_misses(words, meant):
     assert f"did you mean {meant}?" in done.stderr
 
 
+def test_first_tries_get_a_way_on():
+    model = corpus_model("hello_world_int8")
+    assert "--ref-model" in opblame("diff", model, model).stderr
+    assert "a verdict" in opblame("explain", "Inconclusive").stderr
+
+
 def test_no_suggestion_is_far_fetched():
     for words in (["banana"], ["diff", "--banana"], ["explain", "banana"]):
         assert "did you mean" not in opblame(*words).stderr

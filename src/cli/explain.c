@@ -42,8 +42,23 @@ static const char *code_at(size_t index) {
   return cause ? cause->code : NULL;
 }
 
+static const struct {
+  const char *name, *meaning;
+} verdicts[] = {
+    {"identical", "every compared bit is equal"},
+    {"rounding", "the sides differ, and every op is within what its arithmetic allows"},
+    {"fault", "something is wrong beyond rounding"},
+    {"fallback", "an accelerator was asked for, and ran nothing"},
+    {"inconclusive", "a difference could not be judged, or nothing was compared"},
+};
+
 // A part of a code, such as "overflow", suggests all that have it.
 static ob_error *unknown_cause(const char *wanted, ob_arena *arena) {
+  for (size_t i = 0; i < OB_COUNT(verdicts); i++)
+    if (is_spelling_of(wanted, verdicts[i].name))
+      return ob_error_hint(ob_fail(OB_ERROR_USAGE, "%s is a verdict, not a cause: %s",
+                                   verdicts[i].name, verdicts[i].meaning),
+                           "name the cause that the report gives; opblame explain lists them");
   ob_choices near = {.typed = wanted};
   ob_buffer wider = {0};
   for (size_t i = 0; code_at(i); i++) {

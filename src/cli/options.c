@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "backend/backend.h"
 #include "base/choices.h"
@@ -60,7 +61,7 @@ static const struct {
     {OB_TAKES_NODE_DATA, {"node-data", 0, OB_OPTION_OUTPUT, FIELD(node_data), "PATH",
                           "write each op's result as node data for Model Explorer"}},
     {OB_TAKES_OUTPUT, {"verbose", 'v', OB_OPTION_FLAG, FIELD(verbose), NULL,
-                       "list every op, and show what runtimes print"}},
+                       "say more: every op, and what runtimes print"}},
 };
 // clang-format on
 
@@ -182,8 +183,14 @@ static ob_error *take_operands(const ob_command *command, char **words, size_t c
                                ob_options *options) {
   if (count < command->min_operands)
     return ob_fail(OB_ERROR_USAGE, "%s needs %s", command->name, command->needs);
-  if (count > command->max_operands)
-    return ob_fail(OB_ERROR_USAGE, "unexpected argument '%s'", words[command->max_operands]);
+  if (count > command->max_operands) {
+    const char *extra = words[command->max_operands];
+    ob_error *error = ob_fail(OB_ERROR_USAGE, "unexpected argument '%s'", extra);
+    if (!(command->groups & OB_TAKES_SAMPLES) || access(extra, F_OK) != 0) return error;
+    return ob_error_hint(error,
+                         "inputs go after -i, one each; two models go to opblame diff MODEL "
+                         "--ref-model OTHER, or a float and a quantised one to opblame quant");
+  }
   options->operands = (const char *const *)words;
   options->operand_count = count;
   options->model = count ? words[0] : NULL;
