@@ -8,11 +8,16 @@ if(SKBUILD AND OPBLAME_BUILT)
   return()
 endif()
 
-include(CheckLanguage)
-check_language(C)
-if(NOT CMAKE_C_COMPILER)
-  message(FATAL_ERROR "opblame needs a C compiler. On Debian or Ubuntu, run\n"
-                      "  sudo apt-get install gcc libc6-dev\nand try again.")
+if(SKBUILD AND NOT CMAKE_C_COMPILER)
+  include(CheckLanguage)
+  check_language(C)
+  if(NOT CMAKE_C_COMPILER)
+    unset(CMAKE_C_COMPILER CACHE)
+    message(FATAL_ERROR "opblame needs a C compiler. On Debian or Ubuntu, run\n"
+                        "  sudo apt-get install gcc libc6-dev\nand try again.")
+  endif()
+  unset(CMAKE_C_COMPILER CACHE) # the check drops the arguments in $CC
+  unset(CMAKE_C_COMPILER)
 endif()
 enable_language(C)
 
