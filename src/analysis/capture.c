@@ -96,7 +96,7 @@ static const ob_array *judge_side(const ob_comparison *comparison, ob_side *side
   if (!side->judge) return NULL;
   if (captured) ob_judge_sample(side->judge, sample->index, captured);
   ob_round_make_way(comparison);
-  if (captured && side->is_exposed && side->spec.folds_quantization) {
+  if (captured && side->is_exposed && side->spec.has_optimiser) {
     if (sample->index < comparison->sample_count)
       ob_regroup(comparison, side, sample->index, captured);
     if (comparison->folds) ob_groups_judge(comparison, side, sample->index, captured);

@@ -179,7 +179,7 @@ ob_error *ob_cut_plan(const ob_comparison *comparison, const ob_side *side, cons
   ob_plan plan = {comparison, mode, values};
   plan.members = OB_NEW(&plan.scratch, bool, graph->node_count);
   choose_nodes(&plan, nodes, out_cut);
-  if (mode != OB_CUT_EXPOSED && side->spec.folds_quantization)
+  if (mode != OB_CUT_EXPOSED && side->spec.has_optimiser)
     out_cut->frame = ob_frame_around(comparison, plan.members, &out_cut->arena);
   ob_unit all = ob_unit_of(comparison, plan.members, &out_cut->arena);
   out_cut->rewrite.nodes = all.nodes;

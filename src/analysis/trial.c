@@ -3,6 +3,8 @@
 #include <assert.h>
 #include <math.h>
 
+#include "analysis/values.h"
+
 // A first few runs settle most units; a unit is only blamed after all of them.
 enum { FIRST_SPREAD_RUNS = 6, MOST_SPREAD_RUNS = 24 };
 
@@ -72,17 +74,6 @@ static ob_error *compute_member(ob_rerun *rerun, size_t member, ob_choice choice
   return ob_call_results(call, ob_call_choose(call, choice), call->arena, out_results);
 }
 
-static bool has_non_finite(const ob_array *array) {
-  if (!array->data || !ob_dtype_is_float(array->dtype)) return false;
-  bool found = false;
-  size_t count = ob_array_count(array);
-  if (array->dtype == OB_FLOAT32)
-    for (size_t i = 0; i < count; i++) found |= !isfinite(((const float *)array->data)[i]);
-  else
-    for (size_t i = 0; i < count; i++) found |= !isfinite(ob_array_real(array, i));
-  return found;
-}
-
 // Notes what a node of the unit offers. Returns whether it rounds at all.
 static bool take_stock(ob_trial *trial, const ob_call *call) {
   for (size_t i = 0; i < call->offer_count; i++) {
@@ -100,7 +91,7 @@ static bool take_stock(ob_trial *trial, const ob_call *call) {
   }
   for (size_t i = 0; i < call->input_count; i++)
     if (call->inputs[i].tensor) {
-      bool is_wild = has_non_finite(&call->inputs[i].array);
+      bool is_wild = ob_has_non_finite(&call->inputs[i].array);
       trial->has_wild_inputs |= is_wild;
       trial->has_wild_samples |= is_wild && !call->inputs[i].tensor->data;
     }

@@ -50,7 +50,7 @@ static ob_change measure_change(const ob_comparison *comparison, const ob_side *
   ob_change change = {exact != NULL};
   for (size_t i = 0; exact && i < comparison->graph->output_count; i++) {
     const ob_array *exposed = &captured[comparison->graph->outputs[i]];
-    if (!side->spec.folds_quantization || !ob_dtype_is_float(exact[i].dtype)) {
+    if (!side->spec.has_optimiser || !ob_dtype_is_float(exact[i].dtype)) {
       change.is_noise &= is_as_close(&untouched[i], exposed, &exact[i]);
       continue;
     }
@@ -139,7 +139,7 @@ void ob_check_untouched(const ob_comparison *comparison, ob_side *side, ob_sampl
     if (!exposed_is_faulty) change = measure_change(comparison, side, sample, captured);
     if (exposed_is_faulty ? !any_is_notable(comparison, untouched, captured) : change.is_noise)
       return;
-    if (exposed_is_faulty && side->spec.folds_quantization)
+    if (exposed_is_faulty && side->spec.has_optimiser)
       change.threshold = NOTABLE_CHANGE / NOISE_MARGIN;
   }
   bool is_first = !side->whole;

@@ -1,5 +1,6 @@
 #include "analysis/values.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/random.h"
@@ -8,6 +9,21 @@
 bool ob_same_bytes(const ob_array *a, const ob_array *b) {
   return a->dtype == b->dtype && ob_array_size(a) == ob_array_size(b) &&
          memcmp(a->data, b->data, ob_array_size(a)) == 0;
+}
+
+OB_VECTORISED static bool floats_are_finite(const float *values, size_t count) {
+  int are_finite = 1;
+  for (size_t i = 0; i < count; i++) are_finite &= fabsf(values[i]) < INFINITY;
+  return are_finite;
+}
+
+bool ob_has_non_finite(const ob_array *array) {
+  if (!array->data || !ob_dtype_is_float(array->dtype)) return false;
+  size_t count = ob_array_count(array);
+  if (array->dtype == OB_FLOAT32) return !floats_are_finite(array->data, count);
+  for (size_t i = 0; i < count; i++)
+    if (!isfinite(ob_array_real(array, i))) return true;
+  return false;
 }
 
 static uint64_t mix(uint64_t hash, uint64_t word) {

@@ -6,6 +6,8 @@
 // The same values in the same order.
 bool ob_same_bytes(const ob_array *a, const ob_array *b);
 
+bool ob_has_non_finite(const ob_array *array);
+
 // Continues `hash` over an array's bytes.
 uint64_t ob_hash_array(uint64_t hash, const ob_array *array);
 

@@ -136,7 +136,7 @@ static json_t *begin_manifest(const ob_comparison *comparison) {
   json_t *backend =
       json_pack("{so so so sb sb si}", "spec", ob_json_text(spec->text), "name",
                 ob_json_text(spec->label), "profile", ob_json_text(spec->profile), "accelerator",
-                spec->is_accelerator, "folds_quantization", spec->folds_quantization, "threads",
+                spec->is_accelerator, "has_optimiser", spec->has_optimiser, "threads",
                 comparison->options->threads ? comparison->options->threads : 1);
   return json_pack("{si ss so so sI so s[] s[] s[] s[] s[]}", "format", OB_TRACE_FORMAT, "opblame",
                    OB_VERSION, "model",

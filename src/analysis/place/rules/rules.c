@@ -41,13 +41,17 @@ static bool take_setting(const char **text, ob_rules *rules) {
 }
 
 ob_error *ob_rules_parse(const char *text, ob_rules *out_rules) {
-  const char *rest = text;
+  const char *rest = text + strspn(text, " ");
   *out_rules = (ob_rules){0};
   for (size_t i = 0; i < OB_COUNT(delegates) && !out_rules->delegate; i++)
     if (take_word(&rest, delegates[i]->name) || take_word(&rest, delegates[i]->backend))
       *out_rules = default_rules(delegates[i]);
   bool is_valid = out_rules->delegate;
-  while (is_valid && *rest) is_valid = strchr(":,", *rest++) && take_setting(&rest, out_rules);
+  while (is_valid && *(rest += strspn(rest, " "))) {
+    is_valid = strchr(":,", *rest++);
+    rest += strspn(rest, " ");
+    is_valid = is_valid && take_setting(&rest, out_rules);
+  }
   if (is_valid) return NULL;
   return ob_error_hint(ob_fail(OB_ERROR_USAGE, "there are no rules '%s'", text),
                        "choose nnapi[:LEVEL], gpu, litert-gpu or xnnpack, perhaps with "
