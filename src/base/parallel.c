@@ -1,5 +1,5 @@
-// Nobody spins, and a loop never waits for a thread that has not taken a range: the runners need the
-// cores too, so a thread may be long in coming.
+// Nobody spins, and a loop never waits for a thread that has not taken a range: the runners need
+// the cores too, so a thread may be long in coming.
 #include "base/parallel.h"
 
 #include <pthread.h>
@@ -60,7 +60,8 @@ static void *help(void *unused) {
 void ob_parallel_start(size_t threads) {
   ob_parallel_stop();
   cpu_set_t cores;
-  if (!threads) threads = sched_getaffinity(0, sizeof cores, &cores) ? 1 : (size_t)CPU_COUNT(&cores);
+  if (!threads)
+    threads = sched_getaffinity(0, sizeof cores, &cores) ? 1 : (size_t)CPU_COUNT(&cores);
   pool.helpers = ob_alloc(threads, sizeof *pool.helpers);
   while (pool.helper_count + 1 < threads &&
          pthread_create(&pool.helpers[pool.helper_count], NULL, help, NULL) == 0)

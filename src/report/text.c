@@ -78,10 +78,11 @@ static void print_faults(ob_page *page) {
       line(page, "", "%s gives the same bytes", fault->also_fits[j]);
     const ob_effect *effect = &fault->effect;
     if (effect->samples_tried)
-      line(page, "effect",
-           "it changes the outputs on %zu of %zu sample%s tried%s",
+      line(page, "effect", "it changes the outputs on %zu of %zu sample%s tried%s",
            effect->samples_changed, effect->samples_tried, ob_plural(effect->samples_tried),
-           effect->flips ? ob_arena_format(&page->arena, ", and the prediction on %zu", effect->flips) : "");
+           effect->flips
+               ? ob_arena_format(&page->arena, ", and the prediction on %zu", effect->flips)
+               : "");
     if (strcmp(fault->remedy, last_remedy) != 0) line(page, "next", "%s", fault->remedy);
     last_remedy = fault->remedy;
   }
@@ -132,7 +133,8 @@ static void print_rounding(ob_page *page) {
   size_t seen = 0;
   if (record->verdict != OB_VERDICT_ROUNDING && !page->verbose) {
     size_t count = 0;
-    for (size_t i = 0; i < record->op_count; i++) count += record->ops[i].status == OB_STATUS_ROUNDING;
+    for (size_t i = 0; i < record->op_count; i++)
+      count += record->ops[i].status == OB_STATUS_ROUNDING;
     if (count)
       line(page, "also", "%zu op%s only round%s differently (--verbose lists all)", count,
            ob_plural(count), count == 1 ? "s" : "");
