@@ -13,6 +13,7 @@ from pathlib import Path
 import demo
 import numpy as np
 import pytest
+import tomllib
 from support import gpu, runners, stem
 from support.devices import adb_phone, ssh_device
 from support.pages import FENCE, blocks, follow, is_shown
@@ -55,12 +56,13 @@ def test_the_readme(folder):
 
 
 def test_the_readmes_first_commands_exist():
-    """They can't be run from inside `make test`. CI runs both targets, and a test installs."""
+    """`make test` can't run them: CI runs the targets, and test_install.py installs a wheel."""
     commands = "".join(blocks(ROOT / "README.md", "sh"))
-    targets = re.findall(r"^make (\w+)", commands, re.MULTILINE)
-    assert targets and set(targets) <= set(
-        re.findall(r"make (\w+)", (ROOT / ".ci/run").read_text())
-    )
+    targets = re.findall(r"^(make \w+)", commands, re.MULTILINE)
+    assert targets and set(targets) <= set((ROOT / ".ci/run").read_text().splitlines())
+    first, others = re.search(r"pip install '\.\[(\w+)\]' .*extras: (.*)", commands).groups()
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert {first, *others.split(", ")} == set(project["optional-dependencies"])
 
 
 def test_no_command_escapes_these_tests():
