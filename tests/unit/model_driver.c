@@ -59,12 +59,17 @@ static ob_rewrite rewrite_of(ob_arena *arena, json_t *request) {
 
 static ob_error *write_rewritten(ob_arena *arena, const ob_model *model, const char *path) {
   json_t *request = json_loadf(stdin, 0, NULL);
-  ob_rewrite rewrite = rewrite_of(arena, request);
+  ob_model *latest = NULL;
+  ob_error *error = NULL;
+  for (json_t *step = request; step && !error; step = json_object_get(step, "then")) {
+    ob_rewrite rewrite = rewrite_of(arena, step);
+    ob_model *earlier = latest;
+    error = ob_model_rewrite(earlier ? earlier : model, &rewrite, &latest);
+    ob_model_close(earlier);
+  }
   json_decref(request);
-  ob_model *rewritten;
-  OB_TRY(ob_model_rewrite(model, &rewrite, &rewritten));
-  ob_error *error = ob_model_save(rewritten, path);
-  ob_model_close(rewritten);
+  if (!error) error = ob_model_save(latest, path);
+  ob_model_close(latest);
   return error;
 }
 
