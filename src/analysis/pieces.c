@@ -9,6 +9,9 @@ enum { MOST_FAILURES = 22, MOST_FAILURES_IN_A_ROW = 13 };
 // A runtime holds on to the results of every piece that it has built.
 enum { MOST_BATCHES_BUILT = 4 };
 
+// Runtimes take time by the square of a model's outputs. But each piece is a process.
+enum { MOST_OPS_IN_A_PIECE = 2048, MOST_PIECES_FOR_THAT = 32 };
+
 typedef struct ob_assembly {
   const ob_comparison *comparison;
   ob_side *side;
@@ -96,10 +99,14 @@ static void assemble(ob_assembly *assembly, ob_unit nodes) {
 
 static void assemble_span(ob_assembly *assembly, size_t first, size_t end) {
   ob_unit rest = {assembly->comparison->node_indices + first, end - first};
+  size_t most_ops = rest.node_count / MOST_PIECES_FOR_THAT + 1;
+  if (most_ops < MOST_OPS_IN_A_PIECE) most_ops = MOST_OPS_IN_A_PIECE;
   while (rest.node_count) {
     ob_unit batch = assembly->pieces->is_batched && !assembly->comparison->has_state
                         ? ob_batch_next(assembly->comparison, &rest)
                         : rest;
+    if (batch.node_count > most_ops && !assembly->comparison->has_state)
+      batch.node_count = most_ops;
     assemble(assembly, batch);
     rest = (ob_unit){rest.nodes + batch.node_count, rest.node_count - batch.node_count};
   }

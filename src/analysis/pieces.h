@@ -1,6 +1,6 @@
 // A live side's model with every tensor exposed: normally in one piece, or in as many as the
-// budget of memory takes. Where a piece does not build or run it is halved, down to single ops. The
-// pieces are run one after another.
+// budget of memory, or thousands of ops, take. Where a piece does not build or run it is halved,
+// down to single ops. The pieces are run one after another.
 #pragma once
 
 #include "analysis/cut.h"
