@@ -63,6 +63,7 @@ lint:
 	$(VENV)/mypy $(shell find runner src tools -name '*.py' | sort)
 	$(VENV)/mypy bench
 	$(VENV)/mypy python/opblame
+	$(VENV)/python tools/check_layers.py
 	@echo clang-tidy; echo $(filter-out bench/%,$(filter %.c,$(C_FILES))) | xargs -n 4 -P $(JOBS) clang-tidy -p build-san --quiet
 	@clang-tidy --quiet bench/delegate.c -- -D_GNU_SOURCE '-DSOURCE_ROOT="."'
 
