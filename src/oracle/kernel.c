@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "oracle/blocks.h"
 #include "oracle/limits.h"
 #include "oracle/op.h"
 
@@ -12,7 +13,7 @@ const ob_operand *ob_call_optional(const ob_call *call, size_t input) {
 }
 
 double *ob_call_reals(const ob_call *call, const ob_operand *operand) {
-  return ob_dequantize(call->arena, &operand->array, &operand->quant);
+  return ob_real_values(call->arena, &operand->array, &operand->quant);
 }
 
 void *ob_arena_lines(ob_arena *arena, size_t count, size_t size) {

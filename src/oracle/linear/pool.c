@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "base/parallel.h"
+#include "base/vector.h"
+#include "oracle/blocks.h"
 #include "oracle/bounds.h"
 #include "oracle/fixed_point.h"
 #include "oracle/linear/layout.h"
@@ -53,8 +55,8 @@ typedef struct pool_job {
   double *output;
 } pool_job;
 
-static void add_cell(const ob_geometry *op, const double *restrict cell, size_t count,
-                     double *restrict totals) {
+static inline void add_cell(const ob_geometry *op, const double *restrict cell, size_t count,
+                            double *restrict totals) {
   if (op->pooling == OB_POOL_MAXIMUM)
     for (size_t c = 0; c < count; c++)
       totals[c] = cell[c] > totals[c] || isnan(cell[c]) ? cell[c] : totals[c];
@@ -75,7 +77,7 @@ static double finish(const ob_geometry *op, double total, double divisor) {
   }
 }
 
-static void pool_pixels(void *context, size_t first, size_t count) {
+static OB_VECTORISED void pool_pixels(void *context, size_t first, size_t count) {
   const pool_job *job = context;
   const ob_geometry *op = job->op;
   const ob_window *window = &op->contraction.window;
@@ -204,7 +206,7 @@ ob_error *ob_pool_compute(ob_call *call) {
   ob_pool *pool = call->memo = OB_NEW(call->arena, ob_pool, 1);
   OB_TRY(decode(call, pool));
   const ob_operand *input = &call->inputs[0];
-  double *values = ob_dequantize(call->arena, &input->array, &(ob_quant){0});
+  double *values = ob_real_values(call->arena, &input->array, &(ob_quant){0});
   double zero_point = (double)ob_zero_point(&input->quant);
   for (size_t i = ob_array_count(&input->array); i-- > 0;) values[i] -= zero_point;
   pool->centred = slide(call->arena, pool, values);

@@ -1,8 +1,11 @@
 // Bilinear resizing. Output j lies at j * step, or (j + 1/2) * step - 1/2 with half-pixel centres.
 // Quantised kernels interpolate stored values: TFLite asks for equal parameters on both sides.
 #include <math.h>
+#include <stdlib.h>
 
 #include "base/parallel.h"
+#include "base/vector.h"
+#include "oracle/blocks.h"
 #include "oracle/fixed_point.h"
 #include "oracle/movement/ops.h"
 #include "oracle/movement/resize.h"
@@ -96,7 +99,7 @@ typedef struct job {
 static job start_job(ob_call *call, placement how) {
   const ob_resize *resize = call->memo;
   const ob_array *input = &call->inputs[0].array;
-  job work = {.pixels = ob_dequantize(call->arena, input, &(ob_quant){0}),
+  job work = {.pixels = ob_real_values(call->arena, input, &(ob_quant){0}),
               .row_count = (size_t)resize->axes[0].count,
               .column_count = (size_t)resize->axes[1].count,
               .channels = (size_t)input->shape.dims[3],
@@ -147,24 +150,31 @@ static inline double larger(double a, double b) {
   return a > b ? a : b;
 }
 
-// A misplaced pixel is off by its displacement times the steepest slope within reach.
-static inline void bound_element(const job *work, const double *image, const tap *row,
-                                 const tap *column, size_t at) {
-  const ob_quant *quant = &work->result->tensor->quant;
-  double largest = 0, down = 0, across = 0, total = 0;
-  for (size_t y = row->first; y <= row->last; y += work->row_stride) {
-    for (size_t x = column->first; x <= column->last; x += work->channels) {
-      double pixel = image[y + x];
-      total += pixel;
-      largest = larger(largest, fabs(pixel - (double)ob_zero_point(quant)));
-      if (y > row->first) down = larger(down, fabs(pixel - image[y + x - work->row_stride]));
-      if (x > column->first) across = larger(across, fabs(pixel - image[y + x - work->channels]));
+// Per channel, of the pixels within reach of one output pixel.
+typedef struct relief {
+  double *total, *largest;
+  double *down, *across; // the steepest slopes
+} relief;
+
+static void survey(const job *work, const double *image, const tap *row, const tap *column,
+                   relief out) {
+  double zero = (double)ob_zero_point(&work->result->tensor->quant);
+  for (size_t c = 0; c < work->channels; c++, image++) {
+    double largest = 0, down = 0, across = 0, total = 0;
+    for (size_t y = row->first; y <= row->last; y += work->row_stride) {
+      for (size_t x = column->first; x <= column->last; x += work->channels) {
+        double pixel = image[y + x];
+        total += pixel;
+        largest = larger(largest, fabs(pixel - zero));
+        if (y > row->first) down = larger(down, fabs(pixel - image[y + x - work->row_stride]));
+        if (x > column->first) across = larger(across, fabs(pixel - image[y + x - work->channels]));
+      }
     }
+    out.total[c] = total;
+    out.largest[c] = largest;
+    out.down[c] = down;
+    out.across[c] = across;
   }
-  bool is_finite = isfinite(total); // else it depends on whether a weight of 0 is multiplied
-  work->result->error_scale[at] = is_finite ? largest * ob_scale(quant) : 0;
-  work->result->slack[at] =
-      is_finite ? (row->error * down + column->error * across) * ob_scale(quant) : INFINITY;
 }
 
 static inline void blend_element(const job *work, const double *image, const tap *row,
@@ -188,12 +198,39 @@ static inline void blend_element(const job *work, const double *image, const tap
   ob_array_set_real(&work->result->array, at, value);
 }
 
-static void define_rows(void *work, size_t first, size_t count) {
+static OB_VECTORISED void define_rows(void *work, size_t first, size_t count) {
   for_each_element(work, first, count, define_element);
 }
 
-static void bound_rows(void *work, size_t first, size_t count) {
-  for_each_element(work, first, count, bound_element);
+// A misplaced pixel is off by its displacement times the steepest slope within reach. Neighbours
+// in an enlarged image reach the same pixels, so those are surveyed once.
+static OB_VECTORISED void bound_rows(void *context, size_t first, size_t count) {
+  const job *work = context;
+  size_t channels = work->channels, at = first * work->column_count * channels;
+  double scale = ob_scale(&work->result->tensor->quant);
+  double *all = ob_alloc(4 * channels, sizeof *all);
+  const relief near = {all, all + channels, all + 2 * channels, all + 3 * channels};
+  for (size_t r = first; r < first + count; r++) {
+    const double *image = work->pixels + r / work->row_count * work->image_stride;
+    const tap row = work->rows[r % work->row_count];
+    for (size_t x = 0; x < work->column_count; x++, at += channels) {
+      const tap *column = &work->columns[x];
+      if (!x || column->first != column[-1].first || column->last != column[-1].last)
+        survey(work, image, &row, column, near);
+      double *restrict error_scale = work->result->error_scale + at;
+      double *restrict slack = work->result->slack + at;
+      double column_error = column->error;
+      for (size_t c = 0; c < channels; c++) {
+        // Otherwise it depends on whether a weight of 0 is multiplied.
+        bool is_finite = fabs(near.total[c]) < INFINITY;
+        double size = near.largest[c] * scale;
+        double shift = (row.error * near.down[c] + column_error * near.across[c]) * scale;
+        error_scale[c] = is_finite ? size : 0;
+        slack[c] = is_finite ? shift : INFINITY;
+      }
+    }
+  }
+  free(all);
 }
 
 static void blend_rows(void *work, size_t first, size_t count) {
@@ -254,14 +291,14 @@ ob_error *ob_resize_bilinear(ob_call *call) {
     return ob_fail(OB_ERROR_UNSUPPORTED, "interpolating values of this type or quantisation");
   if (!is_float) offer_integer_rules(call);
   ob_offer_rescale(call, 0, &call->inputs[0]);
-  OB_TRY(ob_result_real(call, 0, &resize->shape));
+  OB_TRY(ob_result_real_raw(call, 0, &resize->shape));
   job work = start_job(call, EXACT);
   run_job(&work, define_rows);
   if (!call->wants_bounds) return NULL;
   // Twice a + (b - a) * w: the difference, the weight and the product each err by up to twice the
   // largest pixel's rounding, and the sum by one.
   work.result->terms = 14;
-  ob_result_slack(call, 0);
+  work.result->slack = OB_NEW_RAW(call->arena, double, ob_shape_count(&resize->shape));
   run_job(&work, bound_rows);
   return NULL;
 }

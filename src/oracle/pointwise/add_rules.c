@@ -1,4 +1,5 @@
 // How runtimes round a quantised ADD or SUB.
+#include "base/vector.h"
 #include "oracle/pointwise/binary.h"
 #include "oracle/pointwise/rule_names.h"
 
@@ -48,13 +49,34 @@ static inline int64_t rescale_input(int64_t value, ob_multiplier multiplier, int
   }
 }
 
-static inline void add_range(const ob_binary_steps *steps, const addition *add, size_t first,
-                             size_t end, input_rounding rounding, ob_rescale how) {
-  for (size_t i = first; i < end; i++) {
-    int64_t a = rescale_input(steps->a[i], add->a, add->headroom, rounding, how);
-    int64_t b = rescale_input(steps->b[i], add->b, add->headroom, rounding, how);
-    steps->a[i] = ob_rescale_by(how, a + add->sign * b, add->output);
+static bool has_bytes(const ob_binary_steps *steps) {
+  return steps->a_grid.high <= UINT8_MAX && steps->b_grid.high <= UINT8_MAX;
+}
+
+// Inlined, so that each way to round gets a loop of its own.
+static inline __attribute__((always_inline)) void add_range(const ob_binary_steps *steps,
+                                                            const addition *given, size_t first,
+                                                            size_t end, input_rounding rounding,
+                                                            ob_rescale how) {
+  enum { MOST_STEPS = 256 }; // that a byte is from its zero point
+  const addition add = *given;
+  int64_t *a = steps->a;
+  const int64_t *b = steps->b;
+  if (!has_bytes(steps) || end - first < 4 * MOST_STEPS) {
+    for (size_t i = first; i < end; i++) {
+      int64_t sum = rescale_input(a[i], add.a, add.headroom, rounding, how) +
+                    add.sign * rescale_input(b[i], add.b, add.headroom, rounding, how);
+      a[i] = ob_rescale_by(how, sum, add.output);
+    }
+    return;
   }
+  int64_t by_a[2 * MOST_STEPS + 1], by_b[2 * MOST_STEPS + 1];
+  for (int value = -MOST_STEPS; value <= MOST_STEPS; value++) {
+    by_a[value + MOST_STEPS] = rescale_input(value, add.a, add.headroom, rounding, how);
+    by_b[value + MOST_STEPS] = add.sign * rescale_input(value, add.b, add.headroom, rounding, how);
+  }
+  for (size_t i = first; i < end; i++)
+    a[i] = ob_rescale_by(how, by_a[a[i] + MOST_STEPS] + by_b[b[i] + MOST_STEPS], add.output);
 }
 
 enum { SINGLE = 1, F32_MULTIPLIERS = 2 };
@@ -62,8 +84,10 @@ enum { SINGLE = 1, F32_MULTIPLIERS = 2 };
 static void run_scalar(const ob_call *call, const ob_binary_steps *steps, int variant) {
   (void)call;
   addition add = addition_for(steps, variant & F32_MULTIPLIERS);
-  add_range(steps, &add, 0, steps->op->count, AS_OUTPUT,
-            variant & SINGLE ? OB_SINGLE_ROUNDING : OB_DOUBLE_ROUNDING);
+  if (variant & SINGLE)
+    add_range(steps, &add, 0, steps->op->count, AS_OUTPUT, OB_SINGLE_ROUNDING);
+  else
+    add_range(steps, &add, 0, steps->op->count, AS_OUTPUT, OB_DOUBLE_ROUNDING);
 }
 
 static int64_t dim_from_end(const ob_shape *shape, int place) {
@@ -116,14 +140,15 @@ static void run_vector(const ob_call *call, const ob_binary_steps *steps, int in
 }
 
 // up((ca * a +- cb * b) / 2^k), with c = even(2^k * f32(s / so)) and the larger c of 21 bits.
-static void run_one_shift(const ob_call *call, const ob_binary_steps *steps, int variant) {
+static OB_VECTORISED void run_one_shift(const ob_call *call, const ob_binary_steps *steps,
+                                        int variant) {
   (void)call, (void)variant;
   float a_ratio = steps->a_grid.scale / steps->output.scale;
   float b_ratio = steps->b_grid.scale / steps->output.scale;
   int shift = 20 - ilogbf(fmaxf(a_ratio, b_ratio));
   int64_t a_factor = llrintf(ldexpf(a_ratio, shift));
   int64_t b_factor = llrintf(ldexpf(b_ratio, shift)) * sign_of(steps->op);
-  for (size_t i = 0; i < steps->op->count; i++)
+  for (size_t i = 0, count = steps->op->count; i < count; i++)
     steps->a[i] = ob_shift_up(a_factor * steps->a[i] + b_factor * steps->b[i], shift);
 }
 
@@ -137,7 +162,8 @@ static bool first_stays(const ob_call *call, int rank) {
 
 // even(qa ra + (qb rb + (zo - (za ra + zb rb)))) on stored values, with r = f32(s / so) and fused
 // multiply-adds. An input that stays comes second.
-static void run_fused_ratios(const ob_call *call, const ob_binary_steps *steps, int variant) {
+static OB_VECTORISED void run_fused_ratios(const ob_call *call, const ob_binary_steps *steps,
+                                           int variant) {
   (void)variant;
   bool swaps = first_stays(call, steps->op->shape.rank);
   const int64_t *a = swaps ? steps->b : steps->a, *b = swaps ? steps->a : steps->b;
@@ -208,7 +234,6 @@ static bool xnnpack_takes(const ob_call *call, size_t input) {
 }
 
 ob_error *ob_quantised_add(ob_call *call, const ob_binary *op) {
-  OB_TRY(ob_binary_define(call, op));
   bool adds = sign_of(op) > 0;
   bool shifts = can_shift(call, op);
   unsigned scalar_litert = adds ? OB_REF : OB_REF | OB_CPU;
@@ -225,5 +250,5 @@ ob_error *ob_quantised_add(ob_call *call, const ob_binary *op) {
   bool has_byte_kernel = adds && ob_binary_is_on_bytes(call);
   ob_binary_offer_float(call, has_byte_kernel ? 0 : OB_ORT);
   if (has_byte_kernel) ob_call_offer(call, &fused_ratios, OB_ORT);
-  return NULL;
+  return ob_binary_define(call, op);
 }

@@ -2,7 +2,9 @@
 
 #include <inttypes.h>
 
+#include "base/vector.h"
 #include "oracle/bounds.h"
+#include "oracle/pointwise/quick.h"
 #include "oracle/pointwise/rule_names.h"
 
 typedef struct real_operands {
@@ -37,6 +39,8 @@ static ob_estimate estimate_pair(const void *context, size_t index) {
 }
 
 ob_error *ob_binary_define(ob_call *call, const ob_binary *op) {
+  call->memo = ob_arena_copy(call->arena, op, sizeof *op);
+  if (ob_quick_binary_suits(call, op)) return ob_quick_binary(call, op);
   real_operands operands = {op, ob_read_reals(call, 0, &op->shape),
                             ob_read_reals(call, 1, &op->shape)};
   if (call->wants_bounds) {
@@ -44,7 +48,6 @@ ob_error *ob_binary_define(ob_call *call, const ob_binary *op) {
     operands.b_error = ob_rebuilding_error(&call->inputs[1]);
     operands.scale_per_error = ob_fp16_error_scale(1, op->function->terms);
   }
-  call->memo = ob_arena_copy(call->arena, op, sizeof *op);
   return ob_write_estimates(call, &op->shape, op->function->terms, estimate_pair, &operands);
 }
 
@@ -180,7 +183,8 @@ ob_error *ob_apply_binary(ob_call *call, const ob_rule *rule) {
 }
 
 // round(f32(f(f32(sa * a), f32(sb * b))) / so)
-void ob_binary_run_in_float(const ob_call *call, const ob_binary_steps *steps, int ties_to_even) {
+OB_VECTORISED void ob_binary_run_in_float(const ob_call *call, const ob_binary_steps *steps,
+                                          int ties_to_even) {
   (void)call;
   const ob_binary *op = steps->op;
   for (size_t i = 0; i < op->count; i++) {

@@ -28,6 +28,9 @@ typedef struct ob_binary_function {
   int64_t (*unsigned64)(int64_t a,
                         int64_t b); // for uint64, if `integer` reads the top bit as a sign
   const char *parameter;            // the attribute that `real` needs, or NULL
+  // `real` on many pairs, or NULL. Only for a function whose slack is the same for all.
+  void (*real_block)(const double *a, const double *b, size_t count, const ob_binary *op,
+                     double *out_values, double *out_error_scale);
 } ob_binary_function;
 
 extern const ob_binary_function ob_binary_add, ob_binary_subtract, ob_binary_multiply,

@@ -1,5 +1,6 @@
 // The definitions and bounds of the binary ops. Where a bound cites a shader, the figure is the
 // accuracy that WGSL and Vulkan require; a unit in the last place is at most two roundings.
+#include "base/vector.h"
 #include "oracle/pointwise/binary.h"
 
 // Fixed-point addition puts both inputs on a grid of 2^-14 of the larger step or finer. XNNPACK's
@@ -187,14 +188,39 @@ UNSIGNED_FUNCTION(minimum_unsigned, a < b ? a : b)
 UNSIGNED_FUNCTION(shift_unsigned, a >> b)
 UNSIGNED_FUNCTION(prelu_unsigned, ((void)b, a))
 
-const ob_binary_function ob_binary_add = {add, 2, add_integers, .quantised = ob_quantised_add};
-const ob_binary_function ob_binary_subtract = {subtract, 2, subtract_integers,
-                                               .quantised = ob_quantised_add};
+#define IN_BLOCKS(function)                                                                        \
+  static OB_VECTORISED void function##_block(const double *a, const double *b, size_t count,       \
+                                             const ob_binary *op, double *restrict out_values,     \
+                                             double *restrict out_error_scale) {                   \
+    for (size_t i = 0; i < count; i++) {                                                           \
+      ob_estimate estimate = function(a[i], b[i], op);                                             \
+      out_values[i] = estimate.value;                                                              \
+      out_error_scale[i] = estimate.error_scale;                                                   \
+    }                                                                                              \
+  }
+
+IN_BLOCKS(add)
+IN_BLOCKS(subtract)
+IN_BLOCKS(multiply)
+IN_BLOCKS(divide)
+IN_BLOCKS(maximum)
+IN_BLOCKS(minimum)
+IN_BLOCKS(prelu)
+
+const ob_binary_function ob_binary_add = {add, 2, add_integers, .quantised = ob_quantised_add,
+                                          .real_block = add_block};
+const ob_binary_function ob_binary_subtract = {
+    subtract, 2, subtract_integers, .quantised = ob_quantised_add, .real_block = subtract_block};
 const ob_binary_function ob_binary_multiply = {multiply, 3, multiply_integers,
-                                               .quantised = ob_quantised_multiply};
-const ob_binary_function ob_binary_divide = {
-    divide,      DIVISION_TERMS,      divide_integers,
-    OB_NOT_ZERO, ob_quantised_divide, .unsigned64 = divide_unsigned};
+                                               .quantised = ob_quantised_multiply,
+                                               .real_block = multiply_block};
+const ob_binary_function ob_binary_divide = {divide,
+                                             DIVISION_TERMS,
+                                             divide_integers,
+                                             OB_NOT_ZERO,
+                                             ob_quantised_divide,
+                                             .unsigned64 = divide_unsigned,
+                                             .real_block = divide_block};
 const ob_binary_function ob_binary_floor_divide = {floor_divide, DIVISION_TERMS,
                                                    floor_divide_integers, OB_NOT_ZERO,
                                                    .unsigned64 = divide_unsigned};
@@ -203,15 +229,27 @@ const ob_binary_function ob_binary_floor_modulo = {floor_modulo, 3, floor_modulo
 const ob_binary_function ob_binary_remainder = {truncated_modulo, 3, remainder_integers,
                                                 OB_NOT_ZERO, .unsigned64 = modulo_unsigned};
 const ob_binary_function ob_binary_power = {power, 10, power_integers, OB_NOT_NEGATIVE};
-const ob_binary_function ob_binary_maximum = {maximum, 1, maximum_integers, .picks_operand = true,
-                                              .unsigned64 = maximum_unsigned};
-const ob_binary_function ob_binary_minimum = {minimum, 1, minimum_integers, .picks_operand = true,
-                                              .unsigned64 = minimum_unsigned};
+const ob_binary_function ob_binary_maximum = {maximum,
+                                              1,
+                                              maximum_integers,
+                                              .picks_operand = true,
+                                              .unsigned64 = maximum_unsigned,
+                                              .real_block = maximum_block};
+const ob_binary_function ob_binary_minimum = {minimum,
+                                              1,
+                                              minimum_integers,
+                                              .picks_operand = true,
+                                              .unsigned64 = minimum_unsigned,
+                                              .real_block = minimum_block};
 const ob_binary_function ob_binary_squared_difference = {
     squared_difference, 5, squared_difference_integers,
     .quantised = ob_quantised_squared_difference};
-const ob_binary_function ob_binary_prelu = {
-    prelu, 3, prelu_integers, .quantised = ob_quantised_prelu, .unsigned64 = prelu_unsigned};
+const ob_binary_function ob_binary_prelu = {prelu,
+                                            3,
+                                            prelu_integers,
+                                            .quantised = ob_quantised_prelu,
+                                            .unsigned64 = prelu_unsigned,
+                                            .real_block = prelu_block};
 const ob_binary_function ob_binary_atan2 = {arc_tangent, 4};
 const ob_binary_function ob_binary_and = {.integer = and_bits};
 const ob_binary_function ob_binary_or = {.integer = or_bits};

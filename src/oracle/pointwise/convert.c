@@ -1,4 +1,5 @@
 // Ops that quantise to integers, and back.
+#include "base/vector.h"
 #include "oracle/pointwise/kernels.h"
 #include "oracle/pointwise/rule_names.h"
 #include "oracle/pointwise/ties_to_even.h"
@@ -19,13 +20,34 @@ static float *as_float32(ob_arena *arena, const ob_array *array) {
   return values;
 }
 
+// Steps past 2^30 leave any narrow type, whatever its zero point.
+static OB_VECTORISED void quantize_narrow(const float *values, size_t count, float scale,
+                                          int64_t zero, int variant, int64_t *restrict out_stored) {
+  bool by_reciprocal = variant & BY_RECIPROCAL, to_even = variant & TIES_EVEN;
+  float reciprocal = 1 / scale;
+  for (size_t i = 0; i < count; i++) {
+    double steps = by_reciprocal ? values[i] * reciprocal : values[i] / scale;
+    steps = steps == steps ? steps : 0;
+    steps = steps > -0x1p30 ? steps : -0x1p30;
+    steps = steps < 0x1p30 ? steps : 0x1p30;
+    steps = to_even ? steps + 0x1.8p52 - 0x1.8p52 : steps + copysign(0x1.fffffffffffffp-2, steps);
+    out_stored[i] = (int32_t)steps + zero;
+  }
+}
+
+static bool is_vectorised(ob_dtype dtype, const ob_quant *quant) {
+  return quant->count == 1 && ob_dtypes[dtype].size <= 2;
+}
+
 static ob_error *apply_quantize(ob_call *call, const ob_rule *rule) {
   const ob_array *input = &call->inputs[0].array;
   const ob_quant *quant = &call->outputs[0].tensor->quant;
   size_t count = ob_array_count(input), end = covered(rule->variant, count);
   const float *values = input->dtype == OB_FLOAT32 ? input->data : as_float32(call->arena, input);
-  int64_t *stored = OB_NEW(call->arena, int64_t, count);
-  for (size_t i = 0; i < count; i++) {
+  int64_t *stored = OB_NEW_RAW(call->arena, int64_t, count);
+  size_t done = is_vectorised(call->outputs[0].tensor->dtype, quant) ? end : 0;
+  quantize_narrow(values, done, ob_scale(quant), ob_zero_point(quant), rule->variant, stored);
+  for (size_t i = done; i < count; i++) {
     size_t channel = quant->count > 1 ? ob_quant_channel(quant, &input->shape, i) : 0;
     float scale = quant->scales[channel];
     double steps = i >= end                        ? (double)values[i] / scale
@@ -55,10 +77,6 @@ static const ob_rule reciprocal_in_groups = QUANTIZE_RULE(
     "reciprocal-even-by-8-values",
     "multiplies by the scale's reciprocal and rounds ties to even, in groups of 8 values",
     BY_RECIPROCAL | TIES_EVEN | IN_GROUPS);
-
-static bool is_vectorised(ob_dtype dtype, const ob_quant *quant) {
-  return quant->count == 1 && ob_dtypes[dtype].size <= 2;
-}
 
 static bool xnnpack_takes(ob_dtype dtype, const ob_quant *quant) {
   return quant->count == 1 && ob_dtypes[dtype].size == 1;

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "base/parallel.h"
+#include "base/vector.h"
+#include "oracle/blocks.h"
 
 ob_grid ob_grid_of(ob_dtype dtype, const ob_quant *quant) {
   return (ob_grid){ob_scale(quant), ob_zero_point(quant), ob_dtypes[dtype].min,
@@ -153,10 +155,11 @@ ob_array ob_spread(ob_arena *arena, const ob_array *array, const ob_shape *shape
 #define READ_AS(type)                                                                              \
   for (size_t i = 0; i < count; i++) values[i] = ((const type *)array.data)[i] - zero
 
-int64_t *ob_read_integers(const ob_call *call, size_t input, const ob_shape *shape, int64_t zero) {
+OB_VECTORISED int64_t *ob_read_integers(const ob_call *call, size_t input, const ob_shape *shape,
+                                        int64_t zero) {
   ob_array array = ob_spread(call->arena, &call->inputs[input].array, shape);
   size_t count = ob_shape_count(shape);
-  int64_t *values = OB_NEW(call->arena, int64_t, count);
+  int64_t *values = OB_NEW_RAW(call->arena, int64_t, count);
   switch (array.dtype) {
     case OB_INT8: READ_AS(int8_t); break;
     case OB_UINT8: READ_AS(uint8_t); break;
@@ -173,7 +176,7 @@ double *ob_read_reals(const ob_call *call, size_t input, const ob_shape *shape) 
   const ob_operand *operand = &call->inputs[input];
   ob_quant quant = ob_has_scale(&operand->quant) ? operand->quant : (ob_quant){0};
   ob_array reals = {OB_FLOAT64, operand->array.shape,
-                    ob_dequantize(call->arena, &operand->array, &quant)};
+                    ob_real_values(call->arena, &operand->array, &quant)};
   return ob_spread(call->arena, &reals, shape).data;
 }
 
@@ -188,8 +191,9 @@ static int64_t stored_on(ob_grid grid, int64_t steps) {
   return ob_clamp(steps + grid.zero, grid.low, grid.high);
 }
 
-ob_error *ob_write_steps(ob_call *call, const ob_shape *shape, const int64_t *steps, ob_grid grid) {
-  OB_TRY(ob_result_exact(call, 0, shape));
+OB_VECTORISED ob_error *ob_write_steps(ob_call *call, const ob_shape *shape, const int64_t *steps,
+                                       ob_grid grid) {
+  OB_TRY(ob_result_exact_raw(call, 0, shape));
   ob_array *array = &call->outputs[0].array;
   size_t count = ob_shape_count(shape);
   if (ob_dtypes[array->dtype].size == 1) {
@@ -223,8 +227,9 @@ static void estimate_range(void *context, size_t first, size_t count) {
     }
     result->reals[i] = estimate.value;
     if (!result->slack) continue;
-    result->error_scale[i] = isfinite(estimate.error_scale) ? estimate.error_scale : 0;
-    result->slack[i] = isfinite(estimate.slack) ? estimate.slack : INFINITY;
+    estimate = ob_estimate_settled(estimate);
+    result->error_scale[i] = estimate.error_scale;
+    result->slack[i] = estimate.slack;
   }
 }
 
@@ -235,9 +240,10 @@ ob_error *ob_write_estimates(ob_call *call, const ob_shape *shape, double terms,
   OB_REQUIRE(format || ob_has_scale(&output->quant),
              "the result is real, but the output is %s without a scale",
              ob_dtypes[output->dtype].name);
-  OB_TRY(ob_result_real(call, 0, shape));
+  OB_TRY(ob_result_real_raw(call, 0, shape));
   call->outputs[0].terms = terms;
-  if (call->wants_bounds) ob_result_slack(call, 0);
+  if (call->wants_bounds)
+    call->outputs[0].slack = OB_NEW_RAW(call->arena, double, ob_shape_count(shape));
   double overflow = format ? ldexp(2, ilogb(format->max)) : INFINITY;
   estimate_job job = {estimate, context, &call->outputs[0], overflow};
   ob_parallel_for(ob_shape_count(shape), 16, estimate_range, &job);

@@ -75,6 +75,12 @@ typedef ob_estimate ob_estimator(const void *context, size_t index);
 OB_MUST_USE ob_error *ob_write_estimates(ob_call *call, const ob_shape *shape, double terms,
                                          ob_estimator *estimate, const void *context);
 
+// As it is stored: an error scale that is not finite counts for nothing, and such a slack for all.
+static inline ob_estimate ob_estimate_settled(ob_estimate estimate) {
+  return (ob_estimate){estimate.value, isfinite(estimate.error_scale) ? estimate.error_scale : 0,
+                       isfinite(estimate.slack) ? estimate.slack : INFINITY};
+}
+
 // For a context that is an array of estimates.
 ob_estimate ob_estimate_at(const void *estimates, size_t index);
 

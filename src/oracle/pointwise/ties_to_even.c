@@ -1,6 +1,7 @@
 #include "oracle/pointwise/ties_to_even.h"
 
 #include "base/parallel.h"
+#include "base/vector.h"
 #include "oracle/pointwise/kernels.h"
 
 // The division; or a reciprocal, a product, and a sum with the zero point.
@@ -14,7 +15,9 @@ const ob_float_format *ob_division_format(const ob_node *node) {
 
 double ob_divide_in(const ob_float_format *format, double x, double scale) {
   double quotient =
-      ob_float_round(format, ob_float_round(format, x) / ob_float_round(format, scale));
+      format == &ob_fp32
+          ? (float)x / (float)scale
+          : ob_float_round(format, ob_float_round(format, x) / ob_float_round(format, scale));
   return isfinite(quotient) ? quotient : x / scale;
 }
 
@@ -30,7 +33,7 @@ typedef struct quantisation {
   ob_result *result;
 } quantisation;
 
-static void quantize_range(void *context, size_t first, size_t count) {
+static OB_VECTORISED void quantize_range(void *context, size_t first, size_t count) {
   const quantisation *job = context;
   ob_result *result = job->result;
   const ob_quant *quant = &result->tensor->quant;

@@ -1,6 +1,7 @@
 #include "oracle/pointwise/unary.h"
 
 #include "oracle/bounds.h"
+#include "oracle/pointwise/quick.h"
 
 enum { BYTE_VALUES = 256 };
 
@@ -32,9 +33,7 @@ static int64_t steps_of_byte(const ob_unary *op, int byte) {
 typedef struct source {
   const ob_unary *op;
   const double *reals;
-  const uint8_t *bytes;
   double rebuilding_error;
-  ob_estimate by_byte[BYTE_VALUES];
 } source;
 
 static ob_estimate estimate_rebuilt(const source *from, double x) {
@@ -52,28 +51,25 @@ static ob_estimate estimate_real(const void *context, size_t index) {
   return estimate_rebuilt(from, from->reals[index]);
 }
 
-static ob_estimate estimate_byte(const void *context, size_t index) {
-  const source *from = context;
-  return from->by_byte[from->bytes[index]];
-}
-
 static ob_error *write_definition(ob_call *call, const ob_unary *op) {
+  if (ob_quick_clamp_suits(call, op)) return ob_quick_clamp(call, op);
   const ob_array *input = &call->inputs[0].array;
-  source from = {
-      .op = op, .bytes = input->data, .rebuilding_error = ob_rebuilding_error(&call->inputs[0])};
+  source from = {.op = op, .rebuilding_error = ob_rebuilding_error(&call->inputs[0])};
   if (!has_byte_input(op) || ob_array_count(input) < BYTE_VALUES) {
     from.reals = ob_read_reals(call, 0, &input->shape);
     return ob_write_estimates(call, &input->shape, op->function->terms, estimate_real, &from);
   }
+  ob_estimate by_byte[BYTE_VALUES];
   for (int byte = 0; byte < BYTE_VALUES; byte++)
-    from.by_byte[byte] = estimate_rebuilt(&from, (double)steps_of_byte(op, byte) * op->input.scale);
-  return ob_write_estimates(call, &input->shape, op->function->terms, estimate_byte, &from);
+    by_byte[byte] = estimate_rebuilt(&from, (double)steps_of_byte(op, byte) * op->input.scale);
+  return ob_quick_lookup(call, by_byte, op->function->terms);
 }
 
 static ob_error *apply_tanh_gelu(ob_call *call, const ob_rule *rule) {
   (void)rule;
   ob_unary op = *(const ob_unary *)call->memo;
   op.parameter = true;
+  ob_call_want_all(call);
   return write_definition(call, &op);
 }
 
@@ -96,14 +92,13 @@ ob_error *ob_unary_define(ob_call *call, const ob_unary_function *function) {
   OB_REQUIRE(isfinite(op->parameter), "the attribute %s is not finite", function->parameter);
   OB_REQUIRE(isfinite(op->second_parameter), "the attribute %s is not finite",
              function->second_parameter);
-  OB_TRY(write_definition(call, op));
   if (op->is_quantised) {
     if (!op->is_curve) call->cause = OB_REQUANT_ROUNDING;
     if (function->offer) function->offer(call, op);
     ob_unary_offer_float(call, op);
   }
   if (function == &ob_unary_gelu && op->parameter == 0) ob_call_offer(call, &tanh_gelu, 0);
-  return NULL;
+  return write_definition(call, op);
 }
 
 static ob_error *check_operand(const ob_call *call) {
@@ -175,32 +170,38 @@ ob_error *ob_compute_clip(ob_call *call) {
   return ob_unary_define(call, function);
 }
 
-static void map_range(const ob_call *call, ob_step_map *map, int variant, int64_t *steps,
-                      size_t first, size_t end) {
+static void look_up_bytes(const ob_call *call, ob_step_map *map, int variant, ob_grid output,
+                          size_t first, size_t end) {
   const ob_unary *op = call->memo;
-  if (!has_byte_input(op) || end - first < BYTE_VALUES) {
-    map(op, variant, steps + first, end - first);
-    return;
-  }
-  int64_t by_byte[BYTE_VALUES];
-  for (int byte = 0; byte < BYTE_VALUES; byte++) by_byte[byte] = steps_of_byte(op, byte);
-  map(op, variant, by_byte, BYTE_VALUES);
+  int64_t steps[BYTE_VALUES];
+  for (int byte = 0; byte < BYTE_VALUES; byte++) steps[byte] = steps_of_byte(op, byte);
+  map(op, variant, steps, BYTE_VALUES);
+  uint8_t by_byte[BYTE_VALUES], *results = call->outputs[0].array.data;
+  for (int byte = 0; byte < BYTE_VALUES; byte++)
+    by_byte[byte] = (uint8_t)ob_clamp(steps[byte] + output.zero, output.low, output.high);
   const uint8_t *bytes = call->inputs[0].array.data;
-  for (size_t i = first; i < end; i++) steps[i] = by_byte[bytes[i]];
+  for (size_t i = first; i < end; i++) results[i] = by_byte[bytes[i]];
 }
 
 ob_error *ob_apply_unary(ob_call *call, const ob_rule *rule) {
   const ob_unary *op = call->memo;
   const ob_unary_method *method = rule->data;
   const ob_shape *shape = &call->inputs[0].array.shape;
-  int64_t *steps = ob_read_integers(call, 0, shape, op->input.zero);
   size_t count = ob_shape_count(shape);
   size_t grouped = method->group ? count - count % method->group : count;
-  map_range(call, method->map, rule->variant, steps, 0, grouped);
-  if (grouped < count) map_range(call, method->map, 0, steps, grouped, count);
   ob_grid output = op->output;
   if (op->function->clamp && !method->clamps_itself)
     ob_activation_range(op->function->clamp, call->outputs[0].tensor, false, &output.low,
                         &output.high);
+  if (has_byte_input(op) && ob_dtypes[call->outputs[0].tensor->dtype].size == 1 &&
+      count >= BYTE_VALUES) {
+    OB_TRY(ob_result_exact_raw(call, 0, shape));
+    look_up_bytes(call, method->map, rule->variant, output, 0, grouped);
+    if (grouped < count) look_up_bytes(call, method->map, 0, output, grouped, count);
+    return NULL;
+  }
+  int64_t *steps = ob_read_integers(call, 0, shape, op->input.zero);
+  method->map(op, rule->variant, steps, grouped);
+  if (grouped < count) method->map(op, 0, steps + grouped, count - grouped);
   return ob_write_steps(call, shape, steps, output);
 }

@@ -6,7 +6,7 @@
 #include "oracle/sequence/sequence.h"
 
 enum { MEAN_OUTPUT = 1, INVERSE_OUTPUT, SUM_OUTPUT };
-enum { OWN_ROUNDINGS = 8, ADDEND_ROUNDINGS = 2 };
+enum { ADDEND_ROUNDINGS = 2 };
 
 // Squares below this may vanish in float32.
 static const double SMALLEST_SQUARE = 0x1p-110;
@@ -39,7 +39,7 @@ double ob_norm_apply(const ob_norm *norm, size_t index, double mean, double vari
 }
 
 static double terms_of(const ob_norm *norm) {
-  return (double)norm->group_size + OWN_ROUNDINGS;
+  return (double)norm->group_size + OB_NORM_ROUNDINGS;
 }
 
 // A few roundings of one value, as an error scale. Short formats count only the root of the terms.
@@ -171,39 +171,6 @@ ob_error *ob_normalize(ob_call *call) {
   size_t most = !norm.statistics_shape.rank ? 0 : has_mean ? INVERSE_OUTPUT : 1;
   OB_TRY(define(call, &norm, call->output_count <= most ? call->output_count - 1 : most, has_mean));
   return define_sum(call, &norm, SUM_OUTPUT);
-}
-
-// Operands: input, gain, shift, mean, variance, each of the last four per channel or per element of
-// a batch entry. Kernels fold them into one scale and shift, so each part rounds at its own size.
-ob_error *ob_batch_norm(ob_call *call) {
-  enum { MEAN = OB_NORM_SHIFT + 1, VARIANCE, OPERANDS };
-  const ob_shape *shape = &call->inputs[0].array.shape;
-  OB_REQUIRE(shape->rank > 0, "its input is a scalar");
-  size_t each = ob_shape_span(shape, 1, shape->rank);
-  size_t channels = ob_array_count(&call->inputs[OB_NORM_GAIN].array);
-  OB_REQUIRE(channels == each || (shape->rank > 1 && channels == (size_t)shape->dims[1]),
-             "its gains don't fit its input");
-  const double *given[OPERANDS];
-  for (size_t i = 0; i < OPERANDS; i++) {
-    const ob_array *array = &call->inputs[i].array;
-    OB_REQUIRE(ob_dtype_is_numeric(array->dtype) && (i == 0 || ob_array_count(array) == channels),
-               "operand %zu does not fit its input", i);
-    given[i] = ob_call_reals(call, &call->inputs[i]);
-  }
-  OB_TRY(start(call, &(ob_norm){0}, 0, shape));
-  ob_result *result = &call->outputs[0];
-  double epsilon = ob_node_real(call->node, "epsilon", 0);
-  for (size_t at = 0, run = 0, count = ob_shape_count(shape); at < count; run++) {
-    size_t c = run % channels;
-    double factor = given[OB_NORM_GAIN][c] / sqrt(given[VARIANCE][c] + epsilon);
-    double mean = given[MEAN][c], shift = given[OB_NORM_SHIFT][c];
-    for (size_t end = at + each / channels; at < end; at++) {
-      result->reals[at] = (given[0][at] - mean) * factor + shift;
-      result->error_scale[at] = (fabs(given[0][at]) + fabs(mean)) * fabs(factor) + fabs(shift);
-      if (isinf(factor)) result->slack[at] = INFINITY;
-    }
-  }
-  return NULL;
 }
 
 // Further outputs: how many tokens of each sequence the mask keeps, and the embeddings' sum.

@@ -7,6 +7,8 @@
 
 enum { OB_NORM_INPUT, OB_NORM_GAIN, OB_NORM_SHIFT, OB_NORM_RESIDUAL, OB_NORM_BIAS };
 
+enum { OB_NORM_ROUNDINGS = 8 }; // beside those of the sums
+
 // A shortcut that real kernels take is sound until it moves a variance or a norm by this share.
 #define OB_HARMLESS_LOSS 0x1p-10
 
