@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "oracle/limits.h"
 #include "oracle/linear/ops.h"
 #include "oracle/linear/window.h"
 
@@ -92,7 +93,7 @@ ob_error *ob_determinant(ob_call *call) {
                  shape.dims[shape.rank - 1] == shape.dims[shape.rank - 2],
              "the input is no stack of square matrices of floats");
   size_t n = (size_t)shape.dims[shape.rank - 1];
-  OB_TRY(ob_check_term_count((double)ob_shape_count(&shape) * (double)n));
+  OB_TRY(ob_limit_work((double)ob_shape_count(&shape) * (double)n));
   shape.rank -= 2;
   OB_TRY(ob_result_real(call, 0, &shape));
   size_t count = ob_shape_count(&shape);

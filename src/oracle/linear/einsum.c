@@ -1,6 +1,7 @@
 // Einstein sums. Operands are multiplied from left to right, each pair as one batched product.
 #include <math.h>
 
+#include "oracle/limits.h"
 #include "oracle/linear/contraction.h"
 #include "oracle/linear/equation.h"
 #include "oracle/linear/ops.h"
@@ -76,7 +77,7 @@ static ob_error *multiply(ob_arena *arena, const size_t *lengths, label_set kept
              "a partial product has more than 2^28 elements");
   ob_contraction product = ob_contraction_of_rows(size_of(rows, lengths), size_of(summed, lengths),
                                                   size_of(columns, lengths));
-  OB_TRY(ob_check_term_count(result.size * (double)product.group_inputs));
+  OB_TRY(ob_limit_work(result.size * (double)product.group_inputs));
   ob_arena scratch = {0};
   product.batches = size_of(shared, lengths);
   ob_batch_source *sources = OB_NEW(&scratch, ob_batch_source, product.batches);

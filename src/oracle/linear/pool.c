@@ -8,6 +8,7 @@
 #include "oracle/blocks.h"
 #include "oracle/bounds.h"
 #include "oracle/fixed_point.h"
+#include "oracle/limits.h"
 #include "oracle/linear/layout.h"
 #include "oracle/linear/ops.h"
 
@@ -148,7 +149,7 @@ static ob_error *decode(const ob_call *call, ob_pool *pool) {
     const ob_window_axis *axis = &op->contraction.window.axes[a];
     pool->cells *= (double)ob_clamp(axis->size, 0, axis->input);
   }
-  return ob_check_term_count(pool->cells * (double)ob_shape_count(&op->output_shape));
+  return ob_limit_work(pool->cells * (double)ob_shape_count(&op->output_shape));
 }
 
 // Neither a maximum nor a mean of no cells has a value.

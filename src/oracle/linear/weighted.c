@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "oracle/limits.h"
 #include "oracle/linear/bias.h"
 #include "oracle/linear/curves.h"
 #include "oracle/linear/cycle.h"
@@ -96,8 +97,8 @@ ob_error *ob_weighted_check(const ob_geometry *op) {
     OB_REQUIRE(ob_dtype_is_float(dtype) || ob_dtype_is_integer(dtype),
                "operand %zu is of type %s, not a number", i, ob_dtypes[dtype].name);
   }
-  return ob_check_term_count((double)ob_shape_count(&op->output_shape) *
-                             (double)ob_contraction_depth(&op->contraction));
+  return ob_limit_work((double)ob_shape_count(&op->output_shape) *
+                       (double)ob_contraction_depth(&op->contraction));
 }
 
 // A backend may instead sum the stored values, and take the zero point's share off in float. That
@@ -136,6 +137,7 @@ static ob_error *compute_floats(ob_call *call, const ob_geometry *op) {
 
 ob_error *ob_weighted_run(ob_call *call, const ob_geometry *op) {
   OB_TRY(ob_weighted_check(op));
+  OB_TRY(ob_limit_result(call, &op->output_shape));
   const ob_tensor *result = call->outputs[0].tensor;
   ob_dtype input = op->input->array.dtype, weights = op->weights->array.dtype;
   if (ob_dtype_is_float(input) && ob_dtype_is_float(result->dtype))

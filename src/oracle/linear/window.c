@@ -159,8 +159,3 @@ bool ob_window_pixel(const ob_window *window, const int64_t *places, size_t *out
   }
   return true;
 }
-
-ob_error *ob_check_term_count(double terms) {
-  OB_REQUIRE(terms <= 0x1p38, "the op has %.3g terms, past the limit of 2^38", terms);
-  return NULL;
-}

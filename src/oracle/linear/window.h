@@ -52,6 +52,3 @@ void ob_window_tap(const ob_window *window, size_t output, size_t tap, int64_t *
 
 // The input pixel at those places. False in the padding.
 bool ob_window_pixel(const ob_window *window, const int64_t *places, size_t *out_pixel);
-
-// Refuses an op that would take hours.
-OB_MUST_USE ob_error *ob_check_term_count(double terms);

@@ -6,6 +6,7 @@
 #include "base/parallel.h"
 #include "base/vector.h"
 #include "oracle/blocks.h"
+#include "oracle/limits.h"
 
 ob_grid ob_grid_of(ob_dtype dtype, const ob_quant *quant) {
   return (ob_grid){ob_scale(quant), ob_zero_point(quant), ob_dtypes[dtype].min,
@@ -119,7 +120,7 @@ ob_error *ob_broadcast_inputs(const ob_call *call, size_t input_count, ob_shape 
     shape = longer;
   }
   *out_shape = shape;
-  return ob_shape_check(out_shape);
+  return ob_limit_result(call, out_shape);
 }
 
 // Both shapes have the same rank and are not empty; `size` is an element's.

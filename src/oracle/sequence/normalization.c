@@ -2,6 +2,7 @@
 #include <float.h>
 
 #include "oracle/activation.h"
+#include "oracle/limits.h"
 #include "oracle/pointwise/fixed_math.h"
 #include "oracle/sequence/norm.h"
 #include "oracle/sequence/recurrent.h"
@@ -120,6 +121,7 @@ ob_error *ob_local_response_normalization(ob_call *call) {
   OB_REQUIRE(stated_before >= 0 && stated_after >= 0, "its radius is negative");
   size_t before = (size_t)ob_clamp(stated_before, 0, (int64_t)all.depth);
   size_t after = (size_t)ob_clamp(stated_after, 0, (int64_t)all.depth);
+  OB_TRY(ob_limit_work((double)all.count * (double)all.depth * (double)(before + after + 1)));
   double bias = ob_node_real(call->node, "bias", 0), alpha = ob_node_real(call->node, "alpha", 0);
   double beta = ob_node_real(call->node, "beta", 0);
   ob_result *result = &call->outputs[0];
