@@ -43,14 +43,16 @@ static size_t whole_panels(size_t columns, size_t panel) {
   return (columns + panel - 1) / panel * panel;
 }
 
-static bool same_products(simd_case *at, ob_product product, bool of_pairs) {
-  size_t size = of_pairs ? sizeof(int32_t) : sizeof(double);
+typedef void product_loop(const ob_product *product);
+
+static bool same_products(simd_case *at, ob_product product, size_t size, product_loop *scalar,
+                          product_loop *other) {
   product.stride = product.columns + draw(at, 0, 2);
   size_t count = (product.row_count - 1) * product.stride + product.columns;
   void *sums[2];
   for (size_t side = 0; side < 2; side++) {
     product.sums = sums[side] = block(at, count, size);
-    (of_pairs ? at->sets[side]->multiply_pairs : at->sets[side]->multiply_reals)(&product);
+    (side ? other : scalar)(&product);
   }
   return memcmp(sums[0], sums[1], count * size) == 0;
 }
@@ -59,15 +61,32 @@ static bool multiply_pairs(simd_case *at) {
   bool wraps = at->is_extreme && draw(at, 0, 15) == 0;
   size_t rows = wraps ? 1 : draw(at, 1, 14), columns = draw(at, 1, wraps ? 3 : 135);
   size_t depth = wraps ? 70001 : draw(at, 1, 40), even_depth = depth + depth % 2;
-  size_t weight_count = whole_panels(columns, OB_PAIR_PANEL) * even_depth;
+  size_t weight_count = whole_panels(columns, OB_WORD_PANEL) * even_depth;
   int16_t *left = block(at, rows * depth + depth % 2, sizeof *left);
   int16_t *right = block(at, weight_count, sizeof *right);
   for (size_t i = 0; i < rows * depth; i++) left[i] = (int16_t)draw_signed(at, 255);
   for (size_t i = 0; i < weight_count; i++) {
-    size_t term = i / ((size_t)2 * OB_PAIR_PANEL) * 2 % even_depth + i % 2;
+    size_t term = i / ((size_t)2 * OB_WORD_PANEL) * 2 % even_depth + i % 2;
     if (term < depth) right[i] = (int16_t)draw_signed(at, 255);
   }
-  return same_products(at, (ob_product){left, right, rows, depth, columns}, true);
+  return same_products(at, (ob_product){left, right, rows, depth, columns}, sizeof(int32_t),
+                       at->sets[0]->multiply_pairs, at->sets[1]->multiply_pairs);
+}
+
+static bool multiply_quads(simd_case *at) {
+  if (!at->sets[1]->multiply_quads) return true;
+  size_t rows = draw(at, 1, 14), columns = draw(at, 1, 135), depth = draw(at, 1, 40);
+  size_t whole_depth = (depth + 3) / 4 * 4,
+         count = whole_panels(columns, OB_WORD_PANEL) * whole_depth;
+  uint8_t *left = block(at, (rows - 1) * depth + whole_depth, 1);
+  int8_t *right = block(at, count, 1);
+  for (size_t i = 0; i < rows * depth; i++)
+    left[i] = at->is_extreme ? 255 : (uint8_t)draw(at, 0, 255);
+  for (size_t i = 0; i < count; i++) // 128 becomes -128
+    if (i / ((size_t)4 * OB_WORD_PANEL) * 4 % whole_depth + i % 4 < depth)
+      right[i] = (int8_t)draw_signed(at, 128);
+  return same_products(at, (ob_product){left, right, rows, depth, columns}, sizeof(int32_t),
+                       at->sets[0]->multiply_quads, at->sets[1]->multiply_quads);
 }
 
 static bool multiply_reals(simd_case *at) {
@@ -77,7 +96,8 @@ static bool multiply_reals(simd_case *at) {
   double *right = block(at, weight_count, sizeof *right);
   for (size_t i = 0; i < rows * depth; i++) left[i] = draw_float(at);
   for (size_t i = 0; i < weight_count; i++) right[i] = draw_float(at);
-  return same_products(at, (ob_product){left, right, rows, depth, columns}, false);
+  return same_products(at, (ob_product){left, right, rows, depth, columns}, sizeof(double),
+                       at->sets[0]->multiply_reals, at->sets[1]->multiply_reals);
 }
 
 enum { IMAGE_PIXELS = 5 };
@@ -167,11 +187,9 @@ static size_t count_differing_cases(const ob_simd *set) {
   static const struct {
     const char *name;
     bool (*agrees)(simd_case *at);
-  } loops[] = {{"multiply_pairs", multiply_pairs},
-               {"multiply_reals", multiply_reals},
-               {"accumulate_bytes", accumulate_bytes},
-               {"accumulate_floats", accumulate_floats},
-               {"settle", settle}};
+  } loops[] = {{"multiply_pairs", multiply_pairs},       {"multiply_quads", multiply_quads},
+               {"multiply_reals", multiply_reals},       {"accumulate_bytes", accumulate_bytes},
+               {"accumulate_floats", accumulate_floats}, {"settle", settle}};
   size_t differing = 0;
   for (size_t loop = 0; loop < sizeof loops / sizeof *loops; loop++)
     for (unsigned seed = 0; seed < 300; seed++) {

@@ -106,7 +106,9 @@ static void draw_bytes(scene *at) {
   size_t scales = pick(at, 0, 1) ? 1 : (size_t)at->bias.shape.dims[0];
   at->input.quant = draw_quant(at, input, 1, -6, -3);
   at->weights.quant =
-      draw_quant(at, weights, scales, pick(at, 0, 9) ? -12 : -50, pick(at, 0, 9) ? -6 : 2);
+      draw_quant(at, weights, scales, pick(at, 0, 9) ? -11 : -50, pick(at, 0, 9) ? -8 : 2);
+  if (weights == OB_INT8 && pick(at, 0, 3))
+    at->weights.quant.zero_points = OB_NEW(&at->arena, int64_t, scales);
   at->output = (ob_tensor){.dtype = input, .quant = draw_quant(at, input, 1, -5, -3)};
   at->operands[0] = fill(at, &at->input, input);
   at->operands[1] = fill(at, &at->weights, weights);
@@ -151,7 +153,7 @@ static size_t compare_matches(const ob_result *full, const ob_lean *lean, const 
 static void lean_results_have_the_same_bytes_and_match(void **state) {
   (void)state;
   size_t lean_count = 0, matched = 0;
-  for (unsigned seed = 0; seed < 200; seed++) {
+  for (unsigned seed = 0; seed < 400; seed++) {
     scene at = {{seed}};
     draw_bytes(&at);
     ob_call full = computed(&at, (ob_call){.wants_bounds = true});
@@ -164,18 +166,19 @@ static void lean_results_have_the_same_bytes_and_match(void **state) {
       const ob_array *wanted = &result_of(&full, rule)->array;
       if (!ob_array_equal(wanted, &result_of(&lean, rule)->array))
         fail_msg("seed %u: %s differs on a lean result", seed, rule->name);
+      matched += compare_matches(definition, lean.outputs->lean, wanted);
       if ((i + seed) % 4) continue;
       ob_call only = computed(&at, (ob_call){.only = &(ob_choice){rule}});
       if (!ob_array_equal(wanted, &result_of(&only, rule)->array))
         fail_msg("seed %u: %s differs on its own", seed, rule->name);
-      matched += compare_matches(definition, lean.outputs->lean, wanted);
     }
     ob_array wrong = ob_array_copy(&at.arena, &definition->array);
     ((uint8_t *)wrong.data)[pick(&at, 0, (int64_t)ob_array_count(&wrong) - 1)] ^= 8;
     compare_matches(definition, lean.outputs->lean, &wrong);
     ob_arena_clear(&at.arena);
   }
-  assert_true(lean_count > 150 && matched > 1000);
+  assert_in_range(lean_count, 350, 400);
+  assert_in_range(matched, 1000, SIZE_MAX);
 }
 
 static void assert_same_as_full(scene *at, ob_cache_slot *slot, bool is_lean) {

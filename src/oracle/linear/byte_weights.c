@@ -3,64 +3,115 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/vector.h"
 #include "oracle/linear/taps.h"
 #include "oracle/simd/simd.h"
 
-static size_t panel_size(const ob_contraction *shape) {
-  return (ob_contraction_depth(shape) + 1) / 2 * 2 * OB_PAIR_PANEL;
+enum { WORD = 4 };
+
+// In bytes: where a channel's first word lies, and how far it is to each next one.
+typedef struct layout {
+  size_t first, step;
+} layout;
+
+static size_t terms_per_word(const ob_byte_weights *weights) {
+  return ob_is_depthwise(&weights->shape) ? 1 : weights->are_quads ? 4 : 2;
 }
 
-static size_t group_size(const ob_contraction *shape) {
-  if (ob_is_depthwise(shape)) return 2 * ob_contraction_depth(shape);
-  return (shape->group_outputs + OB_PAIR_PANEL - 1) / OB_PAIR_PANEL * panel_size(shape);
+static size_t filter_size(const ob_byte_weights *weights) {
+  size_t per_word = terms_per_word(weights);
+  return (ob_contraction_depth(&weights->shape) + per_word - 1) / per_word * WORD;
 }
 
-ob_packed_filter ob_byte_weights_filter(const ob_byte_weights *weights, size_t channel) {
+static layout layout_of(const ob_byte_weights *weights, size_t channel) {
   const ob_contraction *shape = &weights->shape;
-  if (ob_is_depthwise(shape))
-    return (ob_packed_filter){2 * channel, 2 * shape->groups, 4 * shape->groups};
-  size_t column = channel % shape->group_outputs;
-  return (ob_packed_filter){channel / shape->group_outputs * weights->group_size +
-                                column / OB_PAIR_PANEL * panel_size(shape) +
-                                column % OB_PAIR_PANEL * 2,
-                            1, 2 * OB_PAIR_PANEL};
+  if (ob_is_depthwise(shape)) return (layout){channel * WORD, shape->groups * WORD};
+  size_t column = channel % shape->group_outputs, within = column % OB_WORD_PANEL;
+  return (layout){channel / shape->group_outputs * weights->group_size +
+                      (column - within) * filter_size(weights) + within * WORD,
+                  (size_t)OB_WORD_PANEL * WORD};
+}
+
+static OB_VECTORISED bool fit_bytes(const ob_operand *weights) {
+  int sign = weights->array.dtype == OB_INT8 ? 128 : 0;
+  const uint8_t *bytes = weights->array.data;
+  uint8_t least = UINT8_MAX, most = 0;
+  for (size_t i = 0, count = ob_array_count(&weights->array); i < count; i++) {
+    uint8_t byte = (uint8_t)(bytes[i] ^ sign);
+    least = byte < least ? byte : least;
+    most = byte > most ? byte : most;
+  }
+  bool fit = true;
+  for (size_t i = 0; i < weights->quant.count; i++) {
+    int64_t offset = sign + weights->quant.zero_points[i];
+    fit &= least - offset >= INT8_MIN && most - offset <= INT8_MAX;
+  }
+  return fit;
+}
+
+OB_VECTORISED void ob_byte_filter(const ob_geometry *op, size_t channel,
+                                  int16_t *restrict out_terms) {
+  const ob_contraction *shape = &op->contraction;
+  const ob_quant *quant = &op->weights->quant;
+  const uint8_t *from =
+      (const uint8_t *)op->weights->array.data + ob_contraction_filter(shape, channel);
+  int sign = op->weights->array.dtype == OB_INT8 ? 128 : 0;
+  int offset = sign + (int)quant->zero_points[channel % quant->count];
+  size_t inputs = shape->group_inputs, stride = shape->weight_strides.input;
+  for (size_t term = 0, depth = ob_contraction_depth(shape); term < depth;
+       term += inputs, from += shape->weight_strides.tap)
+    if (stride == 1)
+      for (size_t i = 0; i < inputs; i++)
+        out_terms[term + i] = (int16_t)((from[i] ^ sign) - offset);
+    else
+      for (size_t i = 0; i < inputs; i++)
+        out_terms[term + i] = (int16_t)((from[i * stride] ^ sign) - offset);
+}
+
+// `terms` are followed by zeros.
+static void store_filter(const ob_byte_weights *weights, size_t channel, const int16_t *terms,
+                         char *packed) {
+  layout place = layout_of(weights, channel);
+  size_t per_word = terms_per_word(weights), words = filter_size(weights) / WORD;
+  char *to = packed + place.first;
+  for (size_t w = 0; w < words; w++, to += place.step, terms += per_word)
+    if (weights->are_quads)
+      for (size_t k = 0; k < WORD; k++) ((int8_t *)to)[k] = (int8_t)terms[k];
+    else
+      for (size_t k = 0; k < per_word; k++) ((int16_t *)to)[k] = terms[k];
 }
 
 static ob_byte_weights *pack(ob_arena *arena, const ob_geometry *op) {
-  const ob_contraction shape = op->contraction;
+  const ob_contraction *shape = &op->contraction;
   const ob_quant *quant = &op->weights->quant;
-  size_t channels = ob_contraction_channels(&shape);
-  size_t taps = ob_contraction_depth(&shape) / shape.group_inputs;
-  size_t count = shape.groups * group_size(&shape);
-  int16_t *packed = memset(OB_NEW_LINES(arena, int16_t, count), 0, count * sizeof *packed);
+  size_t channels = ob_contraction_channels(shape), depth = ob_contraction_depth(shape);
   int32_t *totals = OB_NEW(arena, int32_t, channels), *sizes = OB_NEW(arena, int32_t, channels);
   ob_byte_weights *made = OB_NEW(arena, ob_byte_weights, 1);
   *made = (ob_byte_weights){
-      .shape = shape,
+      .shape = *shape,
       .source = op->weights->array.data,
       .zero_points = ob_arena_copy(arena, quant->zero_points, quant->count * sizeof(int64_t)),
       .zero_point_count = quant->count,
-      .packed = packed,
-      .group_size = group_size(&shape),
+      .are_quads =
+          ob_simd_chosen()->multiply_quads && !ob_is_depthwise(shape) && fit_bytes(op->weights),
       .totals = totals,
       .sizes = sizes};
-  const uint8_t *bytes = (const uint8_t *)made->source + ob_contraction_source(&shape, 0).weights;
-  int sign = op->weights->array.dtype == OB_INT8 ? 128 : 0;
-  for (size_t c = 0; c < channels; c++) {
-    const uint8_t *from = bytes + ob_contraction_filter(&shape, c);
-    ob_packed_filter filter = ob_byte_weights_filter(made, c);
-    int offset = sign + (int)quant->zero_points[c % quant->count], total = 0, size = 0;
-    for (size_t t = 0, term = 0; t < taps; t++, from += shape.weight_strides.tap)
-      for (size_t i = 0; i < shape.group_inputs; i++, term++) {
-        int weight = (from[i * shape.weight_strides.input] ^ sign) - offset;
-        packed[ob_packed_place(filter, term)] = (int16_t)weight;
-        total += weight;
-        size += abs(weight);
-      }
-    totals[c] = total;
-    sizes[c] = size;
-  }
   made->shape.sources = NULL; // they belong to the call
+  size_t panel = ob_is_depthwise(shape) ? 1 : OB_WORD_PANEL;
+  made->group_size = (shape->group_outputs + panel - 1) / panel * panel * filter_size(made);
+  size_t size = shape->groups * made->group_size;
+  char *packed = memset(OB_NEW_LINES(arena, char, size), 0, size);
+  made->packed = packed;
+  int16_t *terms = ob_alloc(depth + WORD, sizeof *terms);
+  for (size_t c = 0; c < channels; c++) {
+    ob_byte_filter(op, c, terms);
+    store_filter(made, c, terms, packed);
+    for (size_t i = 0; i < depth; i++) {
+      totals[c] += terms[i];
+      sizes[c] += abs(terms[i]);
+    }
+  }
+  free(terms);
   return made;
 }
 
@@ -83,7 +134,7 @@ const ob_byte_weights *ob_byte_weights_of(const ob_call *call, const ob_geometry
   if (kept && were_made_from(kept, op)) return kept;
   ob_arena arena = {0};
   ob_byte_weights *made = pack(&arena, op);
-  made->prepared = (ob_prepared){arena, made->shape.groups * made->group_size * sizeof(int16_t)};
+  made->prepared = (ob_prepared){arena, made->shape.groups * made->group_size};
   ob_cache_keep(call->cache, &made->prepared, call->arena);
   return made;
 }

@@ -12,6 +12,7 @@ enum { MASKS_AT_ONCE = sizeof(uint64_t) / sizeof(uint16_t) };
 
 typedef struct byte_sums {
   ob_summation summation;
+  ob_geometry geometry;
   ob_taps taps;
   const ob_byte_weights *weights;
   const int32_t *biases; // per channel
@@ -31,7 +32,7 @@ typedef struct tile {
   size_t first_row, rows;
   const void **pixels;
   uint8_t *gathered, *bytes;
-  int16_t *centred;
+  void *values; // as the loop takes them
   int32_t *sums;
   uint16_t *masks;
 } tile;
@@ -42,6 +43,13 @@ static OB_VECTORISED void centre(const uint8_t *restrict bytes, size_t count, bo
   int16_t offset = (int16_t)(sign + zero_point);
   for (size_t i = 0; i < count; i++) out_values[i] = (int16_t)((uint8_t)(bytes[i] ^ sign) - offset);
   out_values[count] = 0;
+}
+
+static OB_VECTORISED void make_unsigned(const uint8_t *restrict bytes, size_t count,
+                                        bool are_signed, uint8_t *restrict out_values) {
+  uint8_t sign = are_signed ? 128 : 0;
+  for (size_t i = 0; i < count; i++) out_values[i] = bytes[i] ^ sign;
+  memset(out_values + count, 0, 3);
 }
 
 static void sum_tile(const byte_sums *op, const tile *at) {
@@ -56,11 +64,21 @@ static void sum_tile(const byte_sums *op, const tile *at) {
     return;
   }
   for (size_t group = 0; group < shape->groups; group++) {
-    centre(ob_taps_gather(&op->taps, at->pixels, at->rows, group, at->gathered), at->rows * depth,
-           op->are_signed, op->zero_point, at->centred);
-    simd->multiply_pairs(&(ob_product){
-        at->centred, op->weights->packed + group * op->weights->group_size, at->rows, depth,
-        shape->group_outputs, at->sums + group * shape->group_outputs, channels});
+    const uint8_t *bytes = ob_taps_gather(&op->taps, at->pixels, at->rows, group, at->gathered);
+    ob_product product = {at->values,
+                          (const char *)op->weights->packed + group * op->weights->group_size,
+                          at->rows,
+                          depth,
+                          shape->group_outputs,
+                          at->sums + group * shape->group_outputs,
+                          channels};
+    if (op->weights->are_quads) {
+      make_unsigned(bytes, at->rows * depth, op->are_signed, at->values);
+      simd->multiply_quads(&product);
+    } else {
+      centre(bytes, at->rows * depth, op->are_signed, op->zero_point, at->values);
+      simd->multiply_pairs(&product);
+    }
   }
 }
 
@@ -112,7 +130,7 @@ static void sweep_tiles(void *context, size_t first, size_t count) {
   tile at = {.pixels = OB_NEW_RAW(&scratch, const void *, job->tile_rows * op->taps.count),
              .gathered = OB_NEW_RAW(&scratch, uint8_t, inputs),
              .bytes = OB_NEW_RAW(&scratch, uint8_t, outputs),
-             .centred = OB_NEW_LINES(&scratch, int16_t, inputs + 1),
+             .values = OB_NEW_LINES(&scratch, int16_t, inputs + 1),
              .sums = OB_NEW_LINES(&scratch, int32_t, outputs),
              .masks =
                  OB_NEW_RAW(&scratch, uint16_t, outputs / OB_SETTLE_GROUP + 1 + MASKS_AT_ONCE)};
@@ -130,11 +148,16 @@ static void sweep_tiles(void *context, size_t first, size_t count) {
   ob_arena_clear(&scratch);
 }
 
-// A depthwise sum takes the bytes as they are, so the zero point's share joins the bias.
+// What the loops' input has in place of real zero. Its share of each sum joins the bias.
+static int uncentred_zero(const byte_sums *op) {
+  if (op->weights->are_quads) return op->zero_point + (op->are_signed ? 128 : 0);
+  return ob_is_depthwise(&op->taps.shape) ? op->zero_point : 0;
+}
+
 static const int32_t *repeated_biases(const byte_sums *op, size_t count, ob_arena *arena) {
   int32_t *biases = OB_NEW_LINES(arena, int32_t, count);
   size_t channels = op->summation.channels;
-  uint32_t zero_point = ob_is_depthwise(&op->taps.shape) ? (uint32_t)op->zero_point : 0;
+  uint32_t zero_point = (uint32_t)uncentred_zero(op);
   for (size_t c = 0; c < channels; c++)
     biases[c] = (int32_t)((uint32_t)op->biases[c] - zero_point * (uint32_t)op->weights->totals[c]);
   for (size_t i = channels; i < count; i++) biases[i] = biases[i - channels];
@@ -150,7 +173,7 @@ static ob_open_sums settle(const ob_summation *summation, ob_settling how, ob_ar
   size_t tiles = (op->taps.shape.batches * op->taps.pixels + tile_rows - 1) / tile_rows;
   how.biases = repeated_biases(op, how.period + OB_SETTLE_GROUP, arena);
   sweep job = {op, how, tile_rows, out_bytes, OB_NEW(arena, ob_buffer, tiles)};
-  ob_parallel_for(tiles, tile_rows * channels * (depth + 32) / 256, sweep_tiles, &job);
+  ob_parallel_for(tiles, tile_rows * channels * (depth + 32) / 1024, sweep_tiles, &job);
 
   size_t size = 0;
   for (size_t t = 0; t < tiles; t++) size += job.open[t].size;
@@ -163,22 +186,24 @@ static ob_open_sums settle(const ob_summation *summation, ob_settling how, ob_ar
   return (ob_open_sums){(const ob_open_sum *)all, size / sizeof(ob_open_sum)};
 }
 
-static int64_t magnitude(const ob_summation *summation, size_t index) {
+static OB_VECTORISED int64_t magnitude(const ob_summation *summation, size_t index) {
   const byte_sums *op = (const byte_sums *)summation;
   const ob_contraction *shape = &op->taps.shape;
   size_t channels = summation->channels, run = op->channels_first ? op->taps.pixels : 1;
   size_t channel = index / run % channels, row = index / (run * channels) * run + index % run;
+  size_t inputs = shape->group_inputs, first_input = channel / shape->group_outputs * inputs;
   const void **pixels = ob_realloc(NULL, op->taps.count, sizeof *pixels);
+  int16_t *weights = ob_realloc(NULL, op->taps.count * inputs, sizeof *weights);
   ob_taps_locate(&op->taps, row, 1, pixels);
-  ob_packed_filter filter = ob_byte_weights_filter(op->weights, channel);
-  size_t first_input = channel / shape->group_outputs * shape->group_inputs;
-  int sign = op->are_signed ? 128 : 0;
-  int64_t total = llabs(op->biases[channel]);
-  for (size_t t = 0, term = 0; t < op->taps.count; t++)
-    for (size_t i = 0; i < shape->group_inputs; i++, term++) {
-      int value = (((const uint8_t *)pixels[t])[first_input + i] ^ sign) - sign - op->zero_point;
-      total += abs(value * op->weights->packed[ob_packed_place(filter, term)]);
-    }
+  ob_byte_filter(&op->geometry, channel, weights);
+  int sign = op->are_signed ? 128 : 0, offset = sign + op->zero_point;
+  int32_t total = abs(op->biases[channel]);
+  for (size_t t = 0; t < op->taps.count; t++) {
+    const uint8_t *bytes = (const uint8_t *)pixels[t] + first_input;
+    for (size_t i = 0; i < inputs; i++)
+      total += abs(((bytes[i] ^ sign) - offset) * weights[t * inputs + i]);
+  }
+  free(weights);
   free(pixels);
   return total;
 }
@@ -215,6 +240,7 @@ const ob_summation *ob_quick_byte_sums(ob_call *call, const ob_geometry *op) {
 
   int zero_point = (int)ob_zero_point(&op->input->quant);
   byte_sums made = {{channels, settle, magnitude},
+                    *op,
                     ob_taps_of(call->arena, shape, &op->input->array, (uint8_t)zero_point),
                     weights,
                     biases,

@@ -148,8 +148,10 @@ static OB_VECTORISED void run_one_shift(const ob_call *call, const ob_binary_ste
   int shift = 20 - ilogbf(fmaxf(a_ratio, b_ratio));
   int64_t a_factor = llrintf(ldexpf(a_ratio, shift));
   int64_t b_factor = llrintf(ldexpf(b_ratio, shift)) * sign_of(steps->op);
+  int64_t *a = steps->a, half = INT64_C(1) << (shift - 1); // the ratios' range keeps it above 0
+  const int64_t *b = steps->b;
   for (size_t i = 0, count = steps->op->count; i < count; i++)
-    steps->a[i] = ob_shift_up(a_factor * steps->a[i] + b_factor * steps->b[i], shift);
+    a[i] = (a_factor * a[i] + b_factor * b[i] + half) >> shift;
 }
 
 // Whether input 0 is the one that stays, in the innermost run of elements.

@@ -7,13 +7,13 @@
 #define VECTOR_BYTES 32
 #include "oracle/simd/vectors.h"
 
-enum { PAIR_ROWS = 4, PAIR_VECTORS = 2, REAL_ROWS = 3, REAL_VECTORS = 2 };
+enum { WORD_ROWS = 4, WORD_VECTORS = 2, REAL_ROWS = 3, REAL_VECTORS = 2 };
 
 static bool is_available(void) {
   return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
 }
 
-INLINE words add_pair_products(words sums, words left, words right) {
+static inline TARGET words add_pair_products(words sums, words left, words right) {
   return sums + (words)_mm256_madd_epi16((__m256i)left, (__m256i)right);
 }
 

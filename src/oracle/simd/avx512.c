@@ -7,7 +7,7 @@
 #define VECTOR_BYTES 64
 #include "oracle/simd/vectors.h"
 
-enum { PAIR_ROWS = 6, PAIR_VECTORS = 4, REAL_ROWS = 6, REAL_VECTORS = 2 };
+enum { WORD_ROWS = 6, WORD_VECTORS = 4, REAL_ROWS = 6, REAL_VECTORS = 2 };
 
 static bool is_available(void) {
   return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
@@ -15,7 +15,7 @@ static bool is_available(void) {
          __builtin_cpu_supports("avx512vnni");
 }
 
-INLINE words add_pair_products(words sums, words left, words right) {
+static inline TARGET words add_pair_products(words sums, words left, words right) {
   return (words)_mm512_dpwssd_epi32((__m512i)sums, (__m512i)left, (__m512i)right);
 }
 
@@ -46,6 +46,14 @@ INLINE unsigned lanes_at_least(floats values, floats limits) {
 
 #include "oracle/simd/loops.h"
 
-const ob_simd ob_simd_avx512 = {"avx512", is_available, VECTOR_LOOPS};
+static inline TARGET words add_quad_products(words sums, words left, words right) {
+  return (words)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)left, (__m512i)right);
+}
+
+static TARGET void multiply_quads(const ob_product *product) {
+  multiply_words(product, (word_form){sizeof(int8_t), add_quad_products});
+}
+
+const ob_simd ob_simd_avx512 = {"avx512", is_available, VECTOR_LOOPS, multiply_quads};
 
 #endif

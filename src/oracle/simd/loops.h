@@ -1,6 +1,6 @@
 // The loops of simd.h on vectors of any width. An instruction set's file includes this last, after
 // it has defined the operations used here and the tiles that fit its registers:
-//   PAIR_ROWS by PAIR_VECTORS sums, and twice REAL_ROWS by REAL_VECTORS.
+//   WORD_ROWS by WORD_VECTORS sums, and twice REAL_ROWS by REAL_VECTORS.
 // Tiles are inlined with constant sizes, so that their sums stay in registers.
 #pragma once
 
@@ -16,26 +16,32 @@ INLINE void store_within(void *to, words vector, size_t bytes_left) {
   memcpy(to, &copy, bytes_left);
 }
 
-INLINE void multiply_pair_tile(const ob_product *product, size_t row, size_t column, size_t rows,
-                               size_t vectors) {
-  size_t depth = product->depth, pairs = (depth + 1) / 2;
-  const int16_t *left = (const int16_t *)product->rows + row * depth;
-  const uint32_t *right[PAIR_VECTORS];
-  words sums[PAIR_ROWS][PAIR_VECTORS];
+// A word holds two or four terms, and `add` adds their products to each lane.
+typedef struct word_form {
+  size_t term_size;
+  words (*add)(words sums, words left, words right);
+} word_form;
+
+INLINE void multiply_word_tile(const ob_product *product, word_form form, size_t row, size_t column,
+                               size_t rows, size_t vectors) {
+  size_t row_size = product->depth * form.term_size, length = (row_size + 3) / 4;
+  const char *left = (const char *)product->rows + row * row_size;
+  const uint32_t *right[WORD_VECTORS];
+  words sums[WORD_ROWS][WORD_VECTORS];
   UNROLLED for (size_t v = 0; v < vectors; v++) {
-    size_t at = column + v * WORD_LANES, within = at % OB_PAIR_PANEL;
-    right[v] = (const uint32_t *)product->panels + (at - within) * pairs + within;
+    size_t at = column + v * WORD_LANES, within = at % OB_WORD_PANEL;
+    right[v] = (const uint32_t *)product->panels + (at - within) * length + within;
     UNROLLED for (size_t r = 0; r < rows; r++) sums[r][v] = (words){0};
   }
-  for (size_t i = 0; i < pairs; i++) {
-    words weights[PAIR_VECTORS];
+  for (size_t i = 0; i < length; i++) {
+    words weights[WORD_VECTORS];
     UNROLLED for (size_t v = 0; v < vectors; v++) weights[v] =
-        *(const words *)(right[v] + i * OB_PAIR_PANEL);
+        *(const words *)(right[v] + i * OB_WORD_PANEL);
     UNROLLED for (size_t r = 0; r < rows; r++) {
-      uint32_t pair;
-      memcpy(&pair, left + r * depth + 2 * i, sizeof pair);
+      uint32_t word;
+      memcpy(&word, left + r * row_size + 4 * i, sizeof word);
       UNROLLED for (size_t v = 0; v < vectors; v++) sums[r][v] =
-          add_pair_products(sums[r][v], (words){0} + pair, weights[v]);
+          form.add(sums[r][v], (words){0} + word, weights[v]);
     }
   }
   uint32_t *out = (uint32_t *)product->sums + row * product->stride + column;
@@ -51,21 +57,27 @@ INLINE void multiply_pair_tile(const ob_product *product, size_t row, size_t col
 }
 
 // Returns the first column that is left.
-INLINE size_t multiply_pair_columns(const ob_product *product, size_t column, size_t vectors) {
+INLINE size_t multiply_word_columns(const ob_product *product, word_form form, size_t column,
+                                    size_t vectors) {
   for (; column + (vectors - 1) * WORD_LANES < product->columns; column += vectors * WORD_LANES) {
     size_t row = 0;
-    for (; row + PAIR_ROWS <= product->row_count; row += PAIR_ROWS)
-      multiply_pair_tile(product, row, column, PAIR_ROWS, vectors);
-    for (; row < product->row_count; row++) multiply_pair_tile(product, row, column, 1, vectors);
+    for (; row + WORD_ROWS <= product->row_count; row += WORD_ROWS)
+      multiply_word_tile(product, form, row, column, WORD_ROWS, vectors);
+    for (; row < product->row_count; row++)
+      multiply_word_tile(product, form, row, column, 1, vectors);
   }
   return column;
 }
 
-static TARGET void multiply_pairs(const ob_product *given) {
+INLINE void multiply_words(const ob_product *given, word_form form) {
   const ob_product product = *given;
-  size_t column = multiply_pair_columns(&product, 0, PAIR_VECTORS);
-  if (PAIR_VECTORS > 2) column = multiply_pair_columns(&product, column, 2);
-  multiply_pair_columns(&product, column, 1);
+  size_t column = multiply_word_columns(&product, form, 0, WORD_VECTORS);
+  if (WORD_VECTORS > 2) column = multiply_word_columns(&product, form, column, 2);
+  multiply_word_columns(&product, form, column, 1);
+}
+
+static TARGET void multiply_pairs(const ob_product *product) {
+  multiply_words(product, (word_form){sizeof(int16_t), add_pair_products});
 }
 
 // Sets `out_halves` to the partial sums `half` and `half` + 2, added up.

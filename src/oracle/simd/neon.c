@@ -7,13 +7,13 @@
 #define VECTOR_BYTES 16
 #include "oracle/simd/vectors.h"
 
-enum { PAIR_ROWS = 4, PAIR_VECTORS = 4, REAL_ROWS = 3, REAL_VECTORS = 4 };
+enum { WORD_ROWS = 4, WORD_VECTORS = 4, REAL_ROWS = 3, REAL_VECTORS = 4 };
 
 static bool is_available(void) {
   return true;
 }
 
-INLINE words add_pair_products(words sums, words left, words right) {
+static inline TARGET words add_pair_products(words sums, words left, words right) {
   int16x8_t a = (int16x8_t)left, b = (int16x8_t)right;
   return sums +
          (words)vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));

@@ -8,16 +8,30 @@ static bool is_available(void) {
 
 static void multiply_pairs(const ob_product *product) {
   size_t depth = product->depth, pairs = (depth + 1) / 2;
-  for (size_t first = 0; first < product->columns; first += OB_PAIR_PANEL)
+  for (size_t first = 0; first < product->columns; first += OB_WORD_PANEL)
     for (size_t r = 0; r < product->row_count; r++) {
       const int16_t *row = (const int16_t *)product->rows + r * depth;
       const int16_t *weights = (const int16_t *)product->panels + first * pairs * 2;
-      uint32_t sums[OB_PAIR_PANEL] = {0};
-      for (size_t i = 0; i < depth; i += 2, weights += 2 * OB_PAIR_PANEL)
-        for (size_t c = 0; c < OB_PAIR_PANEL; c++)
+      uint32_t sums[OB_WORD_PANEL] = {0};
+      for (size_t i = 0; i < depth; i += 2, weights += 2 * OB_WORD_PANEL)
+        for (size_t c = 0; c < OB_WORD_PANEL; c++)
           sums[c] += (uint32_t)(row[i] * weights[2 * c] + row[i + 1] * weights[2 * c + 1]);
-      for (size_t c = 0; c < OB_PAIR_PANEL && first + c < product->columns; c++)
+      for (size_t c = 0; c < OB_WORD_PANEL && first + c < product->columns; c++)
         ((uint32_t *)product->sums)[r * product->stride + first + c] = sums[c];
+    }
+}
+
+static void multiply_quads(const ob_product *product) {
+  size_t depth = product->depth, quads = (depth + 3) / 4;
+  for (size_t r = 0; r < product->row_count; r++)
+    for (size_t c = 0; c < product->columns; c++) {
+      const uint8_t *row = (const uint8_t *)product->rows + r * depth;
+      size_t within = c % OB_WORD_PANEL;
+      const int8_t *weights = (const int8_t *)product->panels + ((c - within) * quads + within) * 4;
+      uint32_t sum = 0;
+      for (size_t i = 0; i < depth; i += 4, weights += (size_t)4 * OB_WORD_PANEL)
+        for (size_t k = 0; k < 4; k++) sum += (uint32_t)(row[i + k] * weights[k]);
+      ((uint32_t *)product->sums)[r * product->stride + c] = sum;
     }
 }
 
@@ -87,5 +101,6 @@ static void settle(const ob_settling *how, const int32_t *sums, size_t count, ui
   ob_settle_from(0, how, sums, count, out_bytes, out_open);
 }
 
-const ob_simd ob_simd_scalar = {"scalar",         is_available,      multiply_pairs, multiply_reals,
-                                accumulate_bytes, accumulate_floats, settle};
+const ob_simd ob_simd_scalar = {"scalar",       is_available,     multiply_pairs,
+                                multiply_reals, accumulate_bytes, accumulate_floats,
+                                settle,         multiply_quads};

@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 // Weights are packed in panels of this many columns, the last one filled up with zeros.
-enum { OB_PAIR_PANEL = 16, OB_REAL_PANEL = 8 };
+enum { OB_WORD_PANEL = 16, OB_REAL_PANEL = 8 };
 
 // sums[r * stride + c] = the sum over i < depth of rows[r * depth + i] * weight(i, c).
 typedef struct ob_product {
@@ -61,6 +61,10 @@ typedef struct ob_simd {
   // element is open if |x - even(x)| >= threshold. Bit i % 16 of out_open[i / 16] says so.
   void (*settle)(const ob_settling *how, const int32_t *sums, size_t count, uint8_t *out_bytes,
                  uint16_t *out_open);
+
+  // As multiply_pairs, for uint8_t rows and int8_t weights, four terms at a time. It is NULL in a
+  // vector set that has no instruction for it.
+  void (*multiply_quads)(const ob_product *product);
 } ob_simd;
 
 // Those compiled for this architecture, the best first and the scalar code last; then NULL.
