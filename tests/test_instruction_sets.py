@@ -5,7 +5,6 @@ import shutil
 import subprocess
 
 import pytest
-
 from support.program import ROOT, missing
 
 SOURCES = [ROOT / "tests/unit/simd_driver.c", *sorted((ROOT / "src/oracle/simd").glob("*.c"))]

@@ -7,6 +7,7 @@
 #include "oracle/bounds.h"
 #include "oracle/cache.h"
 #include "oracle/fusion.h"
+#include "oracle/lifetimes.h"
 #include "oracle/limits.h"
 #include "oracle/sequence/steady.h"
 #include "oracle/simulated.h"
@@ -194,7 +195,7 @@ ob_error *ob_machine_step(ob_machine *machine, size_t graph, size_t node, ob_cho
 }
 
 static ob_error *run_nodes(ob_machine *machine, size_t graph_index, const ob_array *inputs,
-                           ob_random *jitter, ob_array *values, ob_arena *arena) {
+                           ob_random *jitter, ob_array *values, ob_lifetimes *lifetimes) {
   const ob_graph *graph = &machine->model->graphs[graph_index];
   for (size_t i = 0; i < graph->input_count; i++) {
     const ob_tensor *tensor = &graph->tensors[graph->inputs[i]];
@@ -204,7 +205,8 @@ static ob_error *run_nodes(ob_machine *machine, size_t graph_index, const ob_arr
   bool chosen = machine->choices && machine->chosen_graph == graph_index;
   for (size_t n = 0; n < graph->node_count; n++) {
     ob_choice choice = chosen ? machine->choices[n] : (ob_choice){NULL, machine->profile};
-    OB_TRY(ob_machine_step(machine, graph_index, n, choice, jitter, values, arena));
+    OB_TRY(ob_machine_step(machine, graph_index, n, choice, jitter, values, &lifetimes->arenas[n]));
+    if (!jitter) ob_lifetimes_pass(lifetimes, n); // with it, fusion looks back at dead tensors
   }
   for (size_t i = 0; i < graph->output_count; i++)
     OB_REQUIRE(values[graph->outputs[i]].data, "nothing gives output %s a value",
@@ -218,9 +220,11 @@ ob_error *ob_machine_run(ob_machine *machine, size_t graph_index, const ob_array
   const ob_graph *graph = &machine->model->graphs[graph_index];
   ob_arena inner = {0};
   ob_array *values = ob_machine_values(machine, graph_index, &inner);
-  ob_error *error = run_nodes(machine, graph_index, inputs, jitter, values, &inner);
+  ob_lifetimes lifetimes = ob_lifetimes_begin(graph, &inner);
+  ob_error *error = run_nodes(machine, graph_index, inputs, jitter, values, &lifetimes);
   for (size_t i = 0; !error && i < graph->output_count; i++)
     out_outputs[i] = ob_array_copy(arena, &values[graph->outputs[i]]);
+  ob_lifetimes_end(&lifetimes);
   ob_arena_clear(&inner);
   return error;
 }

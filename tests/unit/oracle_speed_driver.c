@@ -7,6 +7,7 @@
 #include <time.h>
 
 #include "formats/model.h"
+#include "oracle/lifetimes.h"
 #include "oracle/machine.h"
 
 static ob_array random_input(const ob_tensor *tensor, ob_arena *arena) {
@@ -42,9 +43,14 @@ static ob_error *run(ob_machine *machine, const ob_array *inputs, bool wants_bou
                           OB_NEW(arena, ob_array, graph->output_count));
   ob_array *values = ob_machine_values(machine, 0, arena);
   for (size_t i = 0; i < graph->input_count; i++) values[graph->inputs[i]] = inputs[i];
-  for (size_t n = 0; n < graph->node_count; n++)
-    OB_TRY(step_with_bounds(machine, n, values, arena));
-  return NULL;
+  ob_lifetimes lifetimes = ob_lifetimes_begin(graph, arena);
+  ob_error *error = NULL;
+  for (size_t n = 0; !error && n < graph->node_count; n++) {
+    error = step_with_bounds(machine, n, values, &lifetimes.arenas[n]);
+    ob_lifetimes_pass(&lifetimes, n);
+  }
+  ob_lifetimes_end(&lifetimes);
+  return error;
 }
 
 static ob_error *time_runs(const ob_model *model, const ob_profile *profile, long runs,

@@ -139,19 +139,21 @@ static void run_vector(const ob_call *call, const ob_binary_steps *steps, int in
   }
 }
 
+static OB_VECTORISED void sum_and_shift(int64_t *a, const int64_t *b, size_t count,
+                                        int64_t a_factor, int64_t b_factor, int shift) {
+  int64_t half = INT64_C(1) << (shift - 1);
+  for (size_t i = 0; i < count; i++) a[i] = (a_factor * a[i] + b_factor * b[i] + half) >> shift;
+}
+
 // up((ca * a +- cb * b) / 2^k), with c = even(2^k * f32(s / so)) and the larger c of 21 bits.
-static OB_VECTORISED void run_one_shift(const ob_call *call, const ob_binary_steps *steps,
-                                        int variant) {
+static void run_one_shift(const ob_call *call, const ob_binary_steps *steps, int variant) {
   (void)call, (void)variant;
   float a_ratio = steps->a_grid.scale / steps->output.scale;
   float b_ratio = steps->b_grid.scale / steps->output.scale;
   int shift = 20 - ilogbf(fmaxf(a_ratio, b_ratio));
   int64_t a_factor = llrintf(ldexpf(a_ratio, shift));
   int64_t b_factor = llrintf(ldexpf(b_ratio, shift)) * sign_of(steps->op);
-  int64_t *a = steps->a, half = INT64_C(1) << (shift - 1); // the ratios' range keeps it above 0
-  const int64_t *b = steps->b;
-  for (size_t i = 0, count = steps->op->count; i < count; i++)
-    a[i] = (a_factor * a[i] + b_factor * b[i] + half) >> shift;
+  sum_and_shift(steps->a, steps->b, steps->op->count, a_factor, b_factor, shift);
 }
 
 // Whether input 0 is the one that stays, in the innermost run of elements.
@@ -163,11 +165,8 @@ static bool first_stays(const ob_call *call, int rank) {
 }
 
 // even(qa ra + (qb rb + (zo - (za ra + zb rb)))) on stored values, with r = f32(s / so) and fused
-// multiply-adds. An input that stays comes second.
-static OB_VECTORISED void run_fused_ratios(const ob_call *call, const ob_binary_steps *steps,
-                                           int variant) {
-  (void)variant;
-  bool swaps = first_stays(call, steps->op->shape.rank);
+// multiply-adds.
+static OB_VECTORISED void sum_fused(const ob_binary_steps *steps, bool swaps) {
   const int64_t *a = swaps ? steps->b : steps->a, *b = swaps ? steps->a : steps->b;
   ob_grid a_grid = swaps ? steps->b_grid : steps->a_grid,
           b_grid = swaps ? steps->a_grid : steps->b_grid;
@@ -179,6 +178,12 @@ static OB_VECTORISED void run_fused_ratios(const ob_call *call, const ob_binary_
     steps->a[i] = ob_whole(nearbyintf(fmaf((float)(a[i] + a_grid.zero), a_ratio, partial))) -
                   steps->output.zero;
   }
+}
+
+// An input that stays comes second.
+static void run_fused_ratios(const ob_call *call, const ob_binary_steps *steps, int variant) {
+  (void)variant;
+  sum_fused(steps, first_stays(call, steps->op->shape.rank));
 }
 
 static bool is_power_of_two(float scale) {
