@@ -50,7 +50,9 @@ static ob_error *gather(const ob_options *options, const survey_options *own,
                         ob_survey_table *out_survey) {
   if (own->log_count) return ob_survey_logs(own->logs, own->log_count, options->arena, out_survey);
   if (!own->backend_count)
-    return ob_survey_logs(options->operands, options->operand_count, options->arena, out_survey);
+    return ob_error_hint(
+        ob_survey_logs(options->operands, options->operand_count, options->arena, out_survey),
+        "without --on these are read as logs; to run a model, add --on BACKEND");
   ob_survey_options live = {ob_command_diff_options(options),
                             options->operands,
                             own->backends,

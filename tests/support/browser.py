@@ -36,9 +36,9 @@ class Browser:
         if not program:
             missing("chromium is not installed")
         # Chromium reads descriptor 3 and writes descriptor 4.
+        piped = ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null', "sh"]
         self.process = subprocess.Popen(
-            ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null', "sh", program, *FLAGS]
-            + [f"--user-data-dir={profile}", "about:blank"],
+            [*piped, program, *FLAGS, f"--user-data-dir={profile}", "about:blank"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

@@ -1,6 +1,5 @@
 #include "analysis/views/plate.h"
 
-#include <float.h>
 #include <math.h>
 #include <openssl/evp.h>
 #include <stdlib.h>
@@ -47,7 +46,7 @@ json_t *ob_base64_json(const char *prefix, const void *bytes, size_t size) {
 
 // Finite values are held to a size whose sums and differences stay finite.
 static double *doubles_of(const ob_array *array, ob_arena *arena) {
-  static const double LARGEST = DBL_MAX / 8;
+  static const double LARGEST = 1e300;
   size_t count = ob_array_count(array);
   double *values = OB_NEW(arena, double, count);
   for (size_t i = 0; i < count; i++) {

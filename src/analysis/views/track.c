@@ -50,10 +50,33 @@ static json_t *error_json(double error) {
   return isinf(error) ? json_string("Infinity") : ob_json_real(error);
 }
 
-static ob_entry measure(const ob_graph *graph, ob_station *station) {
+static void note_zero(const ob_graph *graph, const ob_node *node, const ob_link *link,
+                      int32_t tensor, double *zeros) {
+  int32_t parameter = ob_node_input(node, link->zero_point);
+  if (tensor == OB_ABSENT || parameter == OB_ABSENT) return;
+  ob_array points = ob_tensor_array(&graph->tensors[parameter]);
+  if (points.data && ob_dtype_is_integer(points.dtype) && ob_array_count(&points))
+    zeros[tensor] = ob_array_real(&points, 0);
+}
+
+// Per tensor: the stored value of real 0, whether the tensor states it or the ops around it do.
+static double *zeros_of(const ob_graph *graph, ob_arena *arena) {
+  double *zeros = OB_NEW(arena, double, graph->tensor_count);
+  for (size_t t = 0; t < graph->tensor_count; t++)
+    if (graph->tensors[t].quant.count) zeros[t] = (double)graph->tensors[t].quant.zero_points[0];
+  for (const ob_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+    for (size_t i = 0; node->results && i < node->output_count; i++)
+      note_zero(graph, node, &node->results[i], node->outputs[i], zeros);
+    for (size_t i = 0; node->operands && i < node->operand_count; i++)
+      note_zero(graph, node, &node->operands[i], ob_operand_tensor(node, i), zeros);
+  }
+  return zeros;
+}
+
+static ob_entry measure(const ob_graph *graph, const double *zeros, ob_station *station) {
   const ob_tensor *tensor = &graph->tensors[station->tensor];
-  bool is_in_steps = tensor->quant.count && !station->is_real;
-  double zero = is_in_steps ? (double)tensor->quant.zero_points[0] : 0;
+  bool is_in_steps = ob_dtype_is_integer(tensor->dtype) && !station->is_real;
+  double zero = is_in_steps ? zeros[station->tensor] : 0;
   bool is_empty = station->local.actual.data && !ob_array_count(&station->local.actual);
   settle(&station->local);
   settle(&station->accumulated);
@@ -137,8 +160,9 @@ void ob_views_add_track(ob_views *views, const ob_track *track, size_t bytes) {
   ob_arena arena = {0};
   ob_entry *entries = OB_NEW(&arena, ob_entry, track->count);
   json_t *stations = json_array();
+  const double *zeros = zeros_of(track->graph, &arena);
   for (size_t i = 0; i < track->count; i++) {
-    entries[i] = measure(track->graph, &track->stations[i]);
+    entries[i] = measure(track->graph, zeros, &track->stations[i]);
     json_array_append_new(stations, entries[i].json);
   }
   if (views->has_tensors) share_out(track->graph, entries, track->count, bytes, &arena);

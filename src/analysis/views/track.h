@@ -18,7 +18,7 @@ typedef struct ob_station {
   ob_plate accumulated;   // against the reference's own run
   const char *hypothesis; // that leaves the local plate's residue
   double allowance;       // of the worst value; 0 if it is not known
-  bool is_hidden;         // the fault does not show while tensors are exposed
+  bool is_hidden;         // these ops run otherwise while tensors are exposed
   double used;            // the share of its allowance that a fault takes; otherwise 0
 } ob_station;
 

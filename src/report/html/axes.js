@@ -27,7 +27,8 @@ function linearScale(low, high, start, end, { spacing = 56, isWhole, text = numb
   const step = isWhole ? Math.max(round, 1) : round;
   const digits = clamp(Math.ceil(Math.log10(Math.max(-low, high) / step)) + 1, 1, 12) || 3;
   const ticks = [];
-  for (let i = Math.ceil(low / step); i * step <= high && ticks.length < 50; i++)
+  // Adding 0 turns -0 into 0.
+  for (let i = Math.ceil(low / step) + 0; i * step <= high && ticks.length < 50; i++)
     ticks.push([at(i * step), text(i * step, digits)]);
   return { at, ticks };
 }

@@ -23,7 +23,7 @@ function histogramChart({ histogram, difference }, unit, allowance) {
   const draw = (width) => {
     const box = chartBox(width);
     const x = linearScale(-reach - binWidth, reach + binWidth, box.left, box.right, { isWhole });
-    const y = logScale([1, 10, ...bins.map((bin) => bin[1])], box.bottom - 8, box.top, number);
+    const y = logScale([1, 10, ...bins.map((bin) => bin[1])], box.bottom - 8, box.top, rounded);
     const thickness = clamp(x.at(binWidth) - x.at(0) - 1, 1, 36);
     const bars = bins.map(([at, count]) => bar(x.at(at), thickness, box.bottom, y.at(count)));
     const limits = [-1, 1].map((side) => `M${x.at(side * allowance)},${box.top}V${box.bottom}`);
@@ -38,14 +38,17 @@ function histogramChart({ histogram, difference }, unit, allowance) {
   return titled(
     "Histogram of the difference",
     chart("Histogram of the differences", CHART_HEIGHT, draw),
-    showsAllowance && legend([[lineMark("limit"), `allowance of the worst value, ±${number(allowance, 2)}`]]),
+    showsAllowance &&
+      legend([[lineMark("limit"), `allowed at the worst: ±${number(allowance, 2)}`]]),
   );
 }
 
 function scatterChart({ scatter }, unit) {
   const bytes = bytesOf(scatter.points);
   const valueAt = ([low, high], cell) => low + ((high - low) * cell) / (scatter.grid - 1);
-  const points = Array.from({ length: bytes.length / 3 }, (_, i) => bytes.subarray(3 * i, 3 * i + 3));
+  const points = Array.from({ length: bytes.length / 3 }, (_, i) =>
+    bytes.subarray(3 * i, 3 * i + 3),
+  );
   const [across, up] = sharedSpans(scatter.expected, scatter.actual);
   const draw = (width) => {
     const box = chartBox(width);
@@ -54,7 +57,11 @@ function scatterChart({ scatter }, unit) {
     const equal = [Math.max(across[0], up[0]), Math.min(across[1], up[1])];
     const clouds = groupBy(points, (point) => point[2]).map((cloud) => {
       const dots = cloud.map(([column, row]) =>
-        SHAPES.circle(x.at(valueAt(scatter.expected, column)), y.at(valueAt(scatter.actual, row)), 1.9),
+        SHAPES.circle(
+          x.at(valueAt(scatter.expected, column)),
+          y.at(valueAt(scatter.actual, row)),
+          1.9,
+        ),
       );
       const opacity = Math.min(1, (points.length < 200 ? 0.8 : 0.4) + 0.1 * cloud[0][2]);
       return svg("path", { class: "solid tone-fine", opacity, d: dots.join("") });
@@ -62,7 +69,11 @@ function scatterChart({ scatter }, unit) {
     return [
       yAxis(box, y),
       clouds,
-      equal[0] <= equal[1] && polyline("limit", equal.map((value) => [x.at(value), y.at(value)])),
+      equal[0] <= equal[1] &&
+        polyline(
+          "limit",
+          equal.map((value) => [x.at(value), y.at(value)]),
+        ),
       xAxis(box, x, `expected, in ${unit}`),
       yTitle(box, "actual"),
     ];
@@ -84,7 +95,9 @@ function barChart(title, values, block, across, up, height = CHART_HEIGHT, reach
   const [low, high] = reach ? [-reach, reach] : spanOf([0, ...values]);
   return chart(title, height, (width) => {
     const box = chartBox(width, height);
-    const x = linearScale(-block / 2, (values.length - 0.5) * block, box.left, box.right, { isWhole: true });
+    const x = linearScale(-block / 2, (values.length - 0.5) * block, box.left, box.right, {
+      isWhole: true,
+    });
     const y = linearScale(low, high, box.bottom, box.top, { spacing: 30 });
     const thickness = clamp((x.at(block) - x.at(0)) * 0.75, 1, 28);
     const bars = values.map((value, i) =>
@@ -113,12 +126,14 @@ function byPlaneChart(plate, unit) {
 
 function vectorFigures(plate, layers, unit) {
   const block = plate.block[1];
-  const lines = layers.slice(0, plate.difference ? 2 : 1);
+  const lines = layers.filter((layer) => !layer.isError);
   const classesOf = ({ key }) => (key === "actual" ? "trace thin tone-bad" : "trace tone-ink");
   const draw = (width) => {
     const box = chartBox(width, 180);
     const count = lines[0].values.length;
-    const x = linearScale(-block / 2, (count - 0.5) * block, box.left, box.right, { isWhole: true });
+    const x = linearScale(-block / 2, (count - 0.5) * block, box.left, box.right, {
+      isWhole: true,
+    });
     const span = spanOf(lines.flatMap((line) => line.values));
     const y = linearScale(...span, box.bottom - 4, box.top, { spacing: 30 });
     const traces = lines.map((line) => {
@@ -140,14 +155,27 @@ function vectorFigures(plate, layers, unit) {
     html(
       "figure",
       { "data-map": "actual" },
-      legend(lines.map((line) => [lineMark(classesOf(line)), html("b", null, line.name[0]), line.name[1]])),
+      legend(
+        lines.map((line) => [
+          lineMark(classesOf(line)),
+          html("b", null, line.name[0]),
+          line.name[1],
+        ]),
+      ),
       chart("The values, element by element", 180, draw),
     ),
     html(
       "div",
       "charts",
       errors.map(({ key, name, values }) =>
-        titled([name[0], " ", soft(name[1])], barChart(key, values, block, "element", unit, 150, reach)),
+        titled(
+          [
+            name[0],
+            " ",
+            soft(name[1], values.every((value) => value === 0) && ": zero everywhere"),
+          ],
+          barChart(key, values, block, "element", unit, 150, reach),
+        ),
       ),
     ),
   ];

@@ -1,10 +1,28 @@
 // Colour ramps for maps. Values go from dark to light; errors from blue through the card's own
 // colour to orange.
 
-const VALUE_STOPS = [[12, 14, 38], [44, 62, 118], [88, 124, 150], [178, 184, 164], [255, 246, 196]];
+const VALUE_STOPS = [
+  [12, 14, 38],
+  [44, 62, 118],
+  [88, 124, 150],
+  [178, 184, 164],
+  [255, 246, 196],
+];
 const ERROR_STOPS = {
-  light: [[14, 72, 150], [104, 164, 222], [255, 255, 255], [244, 150, 92], [170, 42, 6]],
-  dark: [[150, 206, 255], [44, 108, 184], [25, 29, 35], [190, 82, 36], [255, 190, 140]],
+  light: [
+    [14, 72, 150],
+    [104, 164, 222],
+    [255, 255, 255],
+    [244, 150, 92],
+    [170, 42, 6],
+  ],
+  dark: [
+    [150, 206, 255],
+    [44, 108, 184],
+    [25, 29, 35],
+    [190, 82, 36],
+    [255, 190, 140],
+  ],
 };
 const NON_FINITE_COLOUR = [226, 40, 220];
 // An error that is not zero is at least this far along its ramp, so that it can be seen.
@@ -40,7 +58,10 @@ function paint(classes, values, width, ramp) {
     const colours = new Map(); // a map has 256 values at most
     values.forEach((value, i) => {
       if (!colours.has(value))
-        colours.set(value, [...(Number.isFinite(value) ? ramp.colour(value) : NON_FINITE_COLOUR), 255]);
+        colours.set(value, [
+          ...(Number.isFinite(value) ? ramp.colour(value) : NON_FINITE_COLOUR),
+          255,
+        ]);
       image.data.set(colours.get(value), 4 * i);
     });
     canvas.getContext("2d").putImageData(image, 0, 0);
@@ -55,6 +76,10 @@ function colourBar({ low, high, colour }) {
   const ends = low === high ? [low] : low === -high ? [low, 0, high] : [low, high];
   return [
     paint("ramp", values, values.length, { colour }),
-    html("div", "ends", ends.map((end) => html("span", null, number(end)))),
+    html(
+      "div",
+      "ends",
+      ends.map((end) => html("span", null, number(end))),
+    ),
   ];
 }

@@ -6,16 +6,26 @@ function trackWords(name) {
     const [expected, actual] = [report.model, report.twin.file].map(fileName);
     return {
       title: `${actual} against the model`,
-      local: { expected, actual, about: "The model's op, on the other file's own values where the two have parted before." },
+      local: {
+        expected,
+        actual,
+        about: "The model's op, on the other file's own values where the two have parted before.",
+      },
       accumulated: { expected, actual, about: "Both files, each run from the inputs." },
     };
   }
   const actual = views.labels[name];
   const other = report.twin ? "oracle" : views.labels[name === "ref" ? "target" : "ref"];
+  const manner = other === "oracle" ? "" : ` and rounded as on ${other}, as far as that is known`;
+  const about = `Recomputed from the op's own inputs on ${actual}${manner}, so nothing is inherited.`;
   return {
     title: `${actual} against ${other}`,
-    local: { expected: "oracle", actual, about: `Recomputed from ${actual}'s own inputs, so nothing is inherited.` },
-    accumulated: { expected: other, actual, about: "Both sides, each run from the model's inputs." },
+    local: { expected: "oracle", actual, about },
+    accumulated: {
+      expected: other,
+      actual,
+      about: "Both sides, each run from the model's inputs.",
+    },
   };
 }
 
@@ -23,16 +33,18 @@ function stateOnTrack(name, index) {
   return name === "twin" ? report.twin.ops[index].status : report.ops[index].status;
 }
 
-// Any error is infinitely past the allowance of an op that must be exact.
+// A wrong shape is infinitely past any allowance, as is any error of an op that must be exact.
 function allowanceUsed(op, name, station) {
   if (station?.op === op.index && isKnown(station.used)) return station.used;
+  if (op.status === "fault" && station && !isKnown(station.local)) return Infinity;
   return op[name] ? (op[name].allowance_used ?? (op.status === "fault" ? Infinity : null)) : null;
 }
 
 function diffChart(name, stations, chosen) {
   const track = views.tracks[name];
   const all = track?.stations ?? [];
-  const series = (valueOf) => knownPoints(all.map((at) => [at.op, valueOf(at), stateOnTrack(name, at.op)]));
+  const series = (valueOf) =>
+    knownPoints(all.map((at) => [at.op, valueOf(at), stateOnTrack(name, at.op)]));
   const used = (station) => allowanceUsed(report.ops[station.op], name, station);
   const panels = [
     {
@@ -42,7 +54,13 @@ function diffChart(name, stations, chosen) {
       points: series((station) => station.local),
       line: series((station) => station.accumulated),
     },
-    { title: "Worst local error ÷ its allowance", height: 100, text: times, points: series(used), limit: 1 },
+    {
+      title: "Worst local error ÷ its allowance",
+      height: 100,
+      text: times,
+      points: series(used),
+      limit: 1,
+    },
   ];
   const describe = (index) => {
     const station = stations.get(index);
@@ -53,13 +71,19 @@ function diffChart(name, stations, chosen) {
   };
   const isRuled = panels[1].points.some(({ value, state }) => value > 1 && state !== "fault");
   const notes = [
-    all.length > 0 && ["Errors are those of ", code(track.sample), ", but a fault's local error is that of its own worst sample. "],
-    panels[1].points.length > 0 && "The allowance covers every judged sample. ",
+    all.length > 0 && ["Errors are those of the sample ", code(track.sample), ". "],
+    all.some((station) => station.used) &&
+      "A fault's local error is that of its own worst sample. ",
+    panels[1].points.length > 0 &&
+      "The lower panel covers every judged sample, and 0 there is the exact result, rounded to nearest. ",
     isRuled && "An op past its allowance is sound if a known rounding rule gives its very bytes. ",
-    all.some((station) => station.is_hidden) &&
-      "Exposing tensors hides a fault here, so the accumulated error shows it only at the outputs.",
+    all.some((station) => station.is_hidden && station.local !== 0) &&
+      "Some of these ops run fused only while no tensor is exposed, so the accumulated error has their share only at the outputs.",
   ];
-  return [networkChart({ panels, count: report.ops.length, chosen, describe }), html("p", "small soft", notes)];
+  return [
+    networkChart({ panels, names: views.graph.ops, chosen, describe }),
+    html("p", "small soft", notes),
+  ];
 }
 
 function diffDetail(op, name, station, chosen) {
@@ -67,22 +91,33 @@ function diffDetail(op, name, station, chosen) {
   const isOwn = station?.op === op.index;
   const unit = station?.is_in_steps ? " steps" : "";
   const twin = report.twin?.ops[op.index];
-  const ruleOf = (role) => op[role]?.rule && [code(op[role].rule), soft(` on ${views.labels[role]} `)];
+  const ruleOf = (role) =>
+    op[role]?.rule && [code(op[role].rule), soft(` on ${views.labels[role]}`)];
+  const rules = [ruleOf("target"), ruleOf("ref")].filter(Boolean);
   return [
-    html("div", "row", html("h3", null, opTitle(op)), badge(op.status), judged?.where && badge(judged.where, stateWord(judged.where))),
+    html(
+      "div",
+      "row",
+      html("h3", null, opTitle(op)),
+      badge(op.status),
+      judged?.where && badge(judged.where, stateWord(judged.where)),
+    ),
     findingRemarks(report.findings, op.index),
     figures(
       [
         station && ["Local error", percent(station.local)],
         station && ["Accumulated", percent(station.accumulated)],
-        judged && ["Largest error", isKnown(judged.max_error) ? number(judged.max_error) + unit : "∞"],
+        judged && [
+          "Furthest from exact",
+          isKnown(judged.max_error) ? number(judged.max_error) + unit : "∞",
+        ],
         judged && ["Allowance used", times(allowanceUsed(op, name, station))],
       ],
       "compact",
     ),
     facts([
-      ["Result", [code(op.tensor), isOwn && !station.tensor && soft(` ${station.dtype}`)]],
-      ["Rounding", (op.target?.rule || op.ref?.rule) && [ruleOf("target"), ruleOf("ref")]],
+      ["Result", [code(op.tensor), isOwn && !station.tensor && soft(` (${station.dtype})`)]],
+      ["Rounding", rules.length > 0 && [rules[0], rules[1] && [soft(", "), rules[1]]]],
       ["Other file", twin && [badge(twin.status), " ", code(twin.layer)]],
       ["In the file", isKnown(op.file_index) && `op ${op.file_index}`],
       ...neighbourFacts(op.index, chosen),
@@ -101,14 +136,19 @@ function diffDetail(op, name, station, chosen) {
 
 function trackOf(finding) {
   const name = finding?.twin_layer ? "twin" : finding?.side;
-  return name in views.tracks ? name : "twin" in views.tracks && !finding?.error ? "twin" : "target";
+  return name in views.tracks
+    ? name
+    : "twin" in views.tracks && !finding?.error
+      ? "twin"
+      : "target";
 }
 
 // The first fault, or else the op with the most error of its own.
 function firstChoice(fault, name) {
   if (fault) return fault.op_index;
   const stations = views.tracks[name]?.stations ?? [];
-  const score = (station) => (stateOnTrack(name, station.op) === "exact" ? 0 : Number(station.local));
+  const score = (station) =>
+    stateOnTrack(name, station.op) === "exact" ? 0 : Number(station.local);
   const best = stations.reduce((a, b) => (score(b) > score(a) ? b : a), stations[0]);
   return report.ops.find((op) => op.status === "unchecked")?.index ?? best?.op ?? 0;
 }
@@ -121,7 +161,10 @@ function diffFlips(link) {
   };
   const flips = report.flips.map((flip) => ({
     ...flip,
-    answers: [["Reference", flip.ref], ["Target", flip.target]],
+    answers: [
+      ["Reference", flip.ref],
+      ["Target", flip.target],
+    ],
     note: leadText(flip),
   }));
   const pushers = report.findings
@@ -159,7 +202,9 @@ function diffHero() {
 
 function diffPage() {
   const isOnOp = (index) => index < report.ops.length;
-  const fault = report.findings.find((f) => f.severity === "fault" && isKnown(f.op_index) && isOnOp(f.op_index));
+  const fault = report.findings.find(
+    (f) => f.severity === "fault" && isKnown(f.op_index) && isOnOp(f.op_index),
+  );
   const track = signal(trackOf(fault));
   const chosen = signal(firstChoice(fault, track.get()));
   const names = Object.keys(views.tracks);
@@ -171,7 +216,15 @@ function diffPage() {
     chosen.set(chosen.get());
   });
   const showPicker = () =>
-    fill(picker, choices("Comparison", names.map((name) => [name, trackWords(name).title]), track.get(), track.set));
+    fill(
+      picker,
+      choices(
+        "Comparison",
+        names.map((name) => [name, trackWords(name).title]),
+        track.get(),
+        track.set,
+      ),
+    );
   const link = (finding, index, text) => {
     if (!isOnOp(index)) return text;
     const chip = opLink(chosen, index, text);
@@ -207,7 +260,9 @@ function diffPage() {
         ops: report.ops,
         sources: views.graph.sources,
         colourings: colourings.filter(Boolean),
-        sought: ["fault", "unchecked", "rounding"].find((status) => report.ops.some((op) => op.status === status)),
+        sought: ["fault", "unchecked", "rounding"].find((status) =>
+          report.ops.some((op) => op.status === status),
+        ),
         chosen,
         detail: (op) => diffDetail(op, track.get(), stations.get(op.index), chosen),
       }),

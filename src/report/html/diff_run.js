@@ -14,7 +14,10 @@ function sideCard(role, title) {
       [
         "Delegated",
         delegated > 0 &&
-          joined(`${whole(delegated)} of ${counted(nodes, "node")}`, partitions && counted(partitions, "partition")),
+          joined(
+            `${whole(delegated)} of ${counted(nodes, "node")}`,
+            partitions && counted(partitions, "partition"),
+          ),
       ],
       ["Rounds as", side.profile && code(`oracle:${side.profile}`)],
       [
@@ -56,7 +59,11 @@ function runSection() {
   return section(
     "Run",
     "What was run",
-    [code(report.model), report.signature && [", signature ", code(report.signature)], `: ${report.coverage}.`],
+    [
+      code(report.model),
+      report.signature && [", signature ", code(report.signature)],
+      `: ${report.coverage}.`,
+    ],
     html("div", "pair", sideCard("target", "Target"), sideCard("ref", "Reference")),
     html("div", "pair", card("Inputs", inputs), card("Outputs", outputs)),
   );
@@ -80,7 +87,11 @@ function vendorCard(role, vendor, chosen) {
     ],
     vendor.layers,
   );
-  return card(views.labels[role], facts([["Would more bits help?", sentence(vendor.answer)]]), layers);
+  return card(
+    views.labels[role],
+    facts([["Would more bits help?", sentence(vendor.answer)]]),
+    layers,
+  );
 }
 
 function vendorSection(chosen) {
@@ -88,12 +99,15 @@ function vendorSection(chosen) {
     "Thresholds",
     "The vendor's quantisation, layer by layer",
     "Each layer has a threshold of its own, from its step and its weights. Within it the error is quantisation loss; beyond it, a defect. Errors are in real units.",
-    Object.entries(report.vendor_quantization).map(([role, vendor]) => vendorCard(role, vendor, chosen)),
+    Object.entries(report.vendor_quantization).map(([role, vendor]) =>
+      vendorCard(role, vendor, chosen),
+    ),
   );
 }
 
 function twinSection(chosen) {
-  const opCell = ({ op_index: op }) => (isKnown(op) ? opLink(chosen, op, `${op} ${report.ops[op].op}`) : null);
+  const opCell = ({ op_index: op }) =>
+    isKnown(op) ? opLink(chosen, op, `${op} ${report.ops[op].op}`) : null;
   const columns = [
     ["Layer", (layer) => code(layer.name)],
     ["Kind", (layer) => layer.kind],
@@ -104,7 +118,10 @@ function twinSection(chosen) {
   return section(
     "Other file",
     "The other file's layers",
-    [code(report.twin.file), `, aligned by values on ${counted(report.twin.samples_judged, "sample")}.`],
+    [
+      code(report.twin.file),
+      `, aligned by values on ${counted(report.twin.samples_judged, "sample")}.`,
+    ],
     card(null, table("The other file's layers", columns, report.twin.layers)),
   );
 }
@@ -117,7 +134,10 @@ function adviceCard() {
   ];
   const pairs = [
     ["Evidence", sentence(report.evidence)],
-    ["Next", views.advice.length > 0 && views.advice.map((line) => html("p", null, sentence(line)))],
+    [
+      "Next",
+      views.advice.length > 0 && views.advice.map((line) => html("p", null, sentence(line))),
+    ],
   ];
   const { alternatives } = report;
   return (
@@ -126,7 +146,9 @@ function adviceCard() {
       null,
       facts(pairs),
       alternatives.length > 0 &&
-        fold("What the oracle predicts for other kernels", () => table("Other kernels", columns, alternatives)),
+        fold("What the oracle predicts for other kernels", () =>
+          table("Other kernels", columns, alternatives),
+        ),
     )
   );
 }

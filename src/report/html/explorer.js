@@ -28,9 +28,13 @@ function opLink(chosen, index, text) {
 function neighbourFacts(index, chosen) {
   const { sources, ops, read_inputs: firsts, make_outputs: lasts } = views.graph;
   const links = (indices, end) => {
-    const chips = [...new Set(indices)].slice(0, 12).map((op) => opLink(chosen, op, `${op} ${ops[op]}`));
+    const chips = [...new Set(indices)]
+      .slice(0, 12)
+      .map((op) => opLink(chosen, op, `${op} ${ops[op]}`));
     const more = new Set(indices).size - chips.length;
-    return (chips.length > 0 || end) && html("span", "row", end, chips, more > 0 && `and ${more} more`);
+    return (
+      (chips.length > 0 || end) && html("span", "row", end, chips, more > 0 && `and ${more} more`)
+    );
   };
   const readers = sources.flatMap((own, op) => (own.includes(index) ? [op] : []));
   return [
@@ -43,7 +47,13 @@ function opList(ops, layout, chosen) {
   const rows = ops.map((op, at) =>
     html(
       "div",
-      { class: "op", role: "option", id: `op-${at}`, title: op.tensor, onclick: () => chosen.set(at) },
+      {
+        class: "op",
+        role: "option",
+        id: `op-${at}`,
+        title: op.tensor,
+        onclick: () => chosen.set(at),
+      },
       html("span", null, String(op.index)),
       html("span", null, op.op),
       html("span"),
@@ -56,8 +66,17 @@ function opList(ops, layout, chosen) {
     event.preventDefault();
     chosen.set(clamp(chosen.get() + move, 0, ops.length - 1));
   };
-  const picture = svg("svg", { width: layout.width, height: ops.length * ROW_HEIGHT, "aria-hidden": "true" });
-  const list = html("div", { class: "ops", role: "listbox", tabindex: 0, "aria-label": "Ops", onkeydown }, rows, picture);
+  const picture = svg("svg", {
+    width: layout.width,
+    height: ops.length * ROW_HEIGHT,
+    "aria-hidden": "true",
+  });
+  const list = html(
+    "div",
+    { class: "ops", role: "listbox", tabindex: 0, "aria-label": "Ops", onkeydown },
+    rows,
+    picture,
+  );
   list.style.setProperty("--lanes", `${layout.width}px`);
   list.style.setProperty("--digits", `${String(ops.at(-1).index).length}ch`);
 
@@ -91,9 +110,10 @@ function opSearch(ops, chosen) {
   const status = html("span", { class: "small soft", role: "status" });
   const find = (skip) => {
     const text = input.value.trim().toLowerCase();
-    const matches = /^\d+$/.test(text) && ops.some((op) => op.index === Number(text))
-      ? (op) => op.index === Number(text)
-      : (op) => `${op.op} ${op.tensor ?? ""}`.toLowerCase().includes(text);
+    const matches =
+      /^\d+$/.test(text) && ops.some((op) => op.index === Number(text))
+        ? (op) => op.index === Number(text)
+        : (op) => `${op.op} ${op.tensor ?? ""}`.toLowerCase().includes(text);
     fill(status, text && !chooseNext(ops, chosen, matches, skip) && "No match");
   };
   const input = html("input", {
@@ -117,17 +137,29 @@ function explorer({ ops, sources, colourings, sought, chosen, detail }) {
     const groups = groupBy(ops.keys(), (at) => stateOf(ops[at]));
     const nodes = groups.map((places) => {
       const state = stateOf(ops[places[0]]);
-      for (const at of places) fill(rows[at].lastChild, stateWord(state)).className = lookOf(state).tone;
-      return marks(state, places.map((at) => layout.points[at]), 4.5);
+      for (const at of places)
+        fill(rows[at].lastChild, stateWord(state)).className = lookOf(state).tone;
+      return marks(
+        state,
+        places.map((at) => layout.points[at]),
+        4.5,
+      );
     });
     fill(picture, path("edge", layout.edges), nodes);
     const states = groups.map((places) => [stateOf(ops[places[0]]), places.length]);
-    fill(keys, legend(states.map(([state, count]) => [mark(state), `${whole(count)} ${stateWord(state)}`])));
+    fill(
+      keys,
+      legend(states.map(([state, count]) => [mark(state), `${whole(count)} ${stateWord(state)}`])),
+    );
   };
   const options = colourings.map(([name, stateOf]) => [stateOf, name]);
   colour(options[0][0]);
   const isSought = (op) => options[0][0](op) === sought;
-  const pane = html("div", { class: "detail stack", role: "region", "aria-label": "The chosen op" });
+  const pane = html("div", {
+    class: "detail stack",
+    role: "region",
+    "aria-label": "The chosen op",
+  });
   chosen.follow((at) => fill(pane, detail(ops[at])));
   const tools = html(
     "div",
@@ -136,10 +168,18 @@ function explorer({ ops, sources, colourings, sought, chosen, detail }) {
       "div",
       "row",
       opSearch(ops, chosen),
-      ops.some(isSought) && button(`Next ${stateWord(sought)}`, () => chooseNext(ops, chosen, isSought)),
+      ops.some(isSought) &&
+        button(sought === "cpu" ? "Next on CPU" : `Next ${sought}`, () =>
+          chooseNext(ops, chosen, isSought),
+        ),
     ),
     options.length > 1 &&
-      html("div", "row small", soft("Colour by"), choices("Colour by", options, options[0][0], colour)),
+      html(
+        "div",
+        "row small",
+        soft("Colour by"),
+        choices("Colour by", options, options[0][0], colour),
+      ),
     keys,
   );
   return html("div", "card explorer", html("div", "browser", tools, list), pane);

@@ -13,13 +13,17 @@ function opsOf(finding) {
 function firstOf(items, most, noun, build) {
   const rest = items.slice(most);
   if (rest.length < 2) return items.map(build);
-  return [items.slice(0, most).map(build), fold(`${whole(rest.length)} more ${noun}`, () => rest.map(build))];
+  return [
+    items.slice(0, most).map(build),
+    fold(`${whole(rest.length)} more ${noun}`, () => rest.map(build)),
+  ];
 }
 
 function chips(items, chipOf) {
   const row = html("span", "row", items.slice(0, MOST_CHIPS).map(chipOf));
   const showAll = () => fill(row, items.map(chipOf)).children[MOST_CHIPS].focus();
-  if (items.length > MOST_CHIPS) row.append(button(`+ ${whole(items.length - MOST_CHIPS)} more`, showAll, "chip"));
+  if (items.length > MOST_CHIPS)
+    row.append(button(`+ ${whole(items.length - MOST_CHIPS)} more`, showAll, "chip"));
   return row;
 }
 
@@ -27,7 +31,12 @@ function causeFold(cause) {
   const words = Object.hasOwn(views.causes, cause) && views.causes[cause];
   return (
     words &&
-    fold(`About ${cause}`, () => facts([["What happens", words.what], ["How it is proven", words.proof]]))
+    fold(`About ${cause}`, () =>
+      facts([
+        ["What happens", words.what],
+        ["How it is proven", words.proof],
+      ]),
+    )
   );
 }
 
@@ -39,9 +48,17 @@ function effectText({ effect }) {
   );
 }
 
+// A fault's message is what happens, and then where and how much.
+function messageParts({ severity, message }) {
+  const cut =
+    severity === "fault" ? /\. (?=Wrong beyond rounding|From the same layer)/.exec(message) : null;
+  return cut ? [message.slice(0, cut.index), message.slice(cut.index + 2)] : [message];
+}
+
 function findingHead(finding, ...rest) {
   const { severity, cause, confidence } = finding;
-  const sureness = confidence !== "unknown" && cause && html("span", "badge tone-plain", confidence);
+  const sureness =
+    confidence !== "unknown" && cause && html("span", "badge tone-plain", confidence);
   return html("div", "row", badge(severity), cause && html("h3", null, cause), sureness, rest);
 }
 
@@ -53,18 +70,23 @@ function remedyOf(finding) {
 function findingCard(finding, context) {
   const link = (index) => context.link(finding, index, String(index));
   const ops = opsOf(finding);
+  const [gist, extent] = messageParts(finding);
   return html(
     "article",
     `card finding stack ${lookOf(finding.severity).tone}`,
     findingHead(
       finding,
-      ops.length > 0 && [soft("in"), context.link(finding, finding.op_index, `op ${finding.op_index} · ${finding.op}`)],
+      ops.length > 0 && [
+        soft("in"),
+        context.link(finding, finding.op_index, `op ${finding.op_index} · ${finding.op}`),
+      ],
       context.side && soft(context.side(finding)),
     ),
-    html("p", "prose", sentence(finding.message)),
+    html("p", "prose", sentence(gist)),
     finding.log && html("pre", null, finding.log),
     facts([
       ["Tensor", code(finding.tensor)],
+      ["Extent", sentence(extent)],
       ["Ops", ops.length > 1 && chips(ops, link)],
       ["Needs op", isKnown(finding.trigger_op_index) && link(finding.trigger_op_index)],
       ["Also fits", finding.also_fits.join(", ")],
@@ -81,16 +103,25 @@ function roundingCard(group, context) {
   const [first] = group;
   const story = (alike) => {
     const placed = alike.filter((finding) => isKnown(finding.op_index));
-    const chip = (finding) => context.link(finding, finding.op_index, `${finding.op_index} ${finding.op}`);
-    return [html("p", "prose", sentence(alike[0].message)), placed.length > 0 && chips(placed, chip)];
+    const chip = (finding) =>
+      context.link(finding, finding.op_index, `${finding.op_index} ${finding.op}`);
+    return [
+      html("p", "prose", sentence(alike[0].message)),
+      placed.length > 0 && chips(placed, chip),
+    ];
   };
   const ops = new Set(group.map((finding) => finding.op_index).filter(isKnown));
   return html(
     "article",
     "card finding stack tone-fine",
     findingHead(first, ops.size > 0 && soft(`in ${counted(ops.size, "op")}`)),
-    firstOf(groupBy(group, (finding) => finding.message), MOST_STORIES, "of this kind", story),
-    facts([["Next", remedyOf(first)]]),
+    firstOf(
+      groupBy(group, (finding) => finding.message),
+      MOST_STORIES,
+      "of this kind",
+      story,
+    ),
+    !views.advice?.length && facts([["Next", remedyOf(first)]]),
     causeFold(first.cause),
   );
 }
@@ -107,7 +138,9 @@ function findingsSection(findings, context, none, ...closing) {
     null,
     !findings.length && empty(none),
     firstOf(of("fault"), MOST_FAULT_CARDS, "faults", single),
-    foldsRounding ? fold(`${counted(of("rounding").length, "finding")} of mere rounding`, rounding) : rounding(),
+    foldsRounding
+      ? fold(`${counted(of("rounding").length, "finding")} of mere rounding`, rounding)
+      : rounding(),
     firstOf(of("note"), MOST_NOTES, "notes", single),
     closing,
   );
@@ -116,10 +149,11 @@ function findingsSection(findings, context, none, ...closing) {
 // For an op's detail: what the findings say of it.
 function findingRemarks(findings, index) {
   const own = findings.filter((finding) => opsOf(finding).includes(index)).slice(0, 3);
-  return own.map(({ severity, cause, confidence, message }) => {
+  return own.map((finding) => {
+    const { severity, cause, confidence } = finding;
     const tone = { fault: "bad", rounding: "fine", note: "plain" }[severity];
     const sureness = confidence === "unknown" ? "" : `, ${confidence}`;
-    const gist = severity === "fault" ? message.split(/\. Wrong beyond|\. From the same/)[0] : message;
+    const [gist] = messageParts(finding);
     return remark(tone, cause && html("b", null, `${cause}${sureness}: `), gist);
   });
 }

@@ -3,9 +3,15 @@
 const FIRST_FLIP_CARDS = 12;
 
 function classText(answer, truth) {
-  const name = isKnown(answer.name) ? [answer.name, soft(` (${answer.class})`)] : `class ${answer.class}`;
+  const name = isKnown(answer.name)
+    ? [answer.name, soft(` (${answer.class})`)]
+    : `class ${answer.class}`;
   const isRight = truth && truth !== answer && truth.class === answer.class;
-  return [name, isRight && html("span", "toned tone-good", " ✓ right")];
+  return [
+    name,
+    isRight &&
+      html("span", { class: "toned tone-good", title: "Agrees with the label" }, "\u00a0✓"),
+  ];
 }
 
 // A flip has a `sample`, a `label`, `answers` as [whose, {class, name}], and may have a `truth`
@@ -33,7 +39,9 @@ function flipsSection(flips, total, none, ...closing) {
   const pictures = flips.map((flip) => views.samples[flip.sample]).filter(Boolean);
   const lede = [
     flips.length < total && `The first ${whole(flips.length)} of ${whole(total)} are listed.`,
-    pictures.length > 0 && pictures.length < flips.length && `The first ${pictures.length} have pictures.`,
+    pictures.length > 0 &&
+      pictures.length < flips.length &&
+      `The first ${pictures.length} have pictures.`,
     pictures.length > 0 &&
       (pictures[0].is_picture
         ? "A picture is the input as it was fed, stretched to full contrast."

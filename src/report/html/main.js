@@ -15,11 +15,28 @@ function topBar(main) {
   });
   const other = () => (theme.get() === "dark" ? "light" : "dark");
   const toggle = button("", () => theme.set(other()));
-  theme.follow(() => fill(toggle, other() === "dark" ? "Dark" : "Light").setAttribute("aria-label", `Use the ${other()} theme`));
+  theme.follow(() =>
+    fill(toggle, other() === "dark" ? "Dark" : "Light").setAttribute(
+      "aria-label",
+      `Use the ${other()} theme`,
+    ),
+  );
   const brand = html("span", null, html("b", null, "opblame"), soft(` ${report.command}`));
-  return html("div", "bar", html("div", null, brand, html("nav", { "aria-label": "Sections" }, links), toggle));
+  return html(
+    "div",
+    "bar",
+    html("div", null, brand, html("nav", { "aria-label": "Sections" }, links), toggle),
+  );
 }
 
 const main = html("main", null, PAGES[report.command]());
 const generator = document.querySelector("meta[name=generator]").content;
-document.body.append(topBar(main), main, html("footer", null, `Made by ${generator}. This file works offline, and sends nothing anywhere.`));
+document.body.append(
+  topBar(main),
+  main,
+  html(
+    "footer",
+    null,
+    `Made by ${generator}. This file works offline, and sends nothing anywhere.`,
+  ),
+);

@@ -60,9 +60,10 @@ function layersOf(plate, plane, names) {
       name: names[key],
       values: decode(stored[key], count),
       isRough: stored[key].codes && !stored[key].is_exact,
+      isError: key === "difference" || key === "residue",
       ramp: errorRamp(plate.difference?.largest ?? 0),
     }));
-  const tensors = layers.slice(0, plate.difference ? 2 : 1);
+  const tensors = layers.filter((layer) => !layer.isError);
   const spans = sharedSpans(spanOf(tensors[0].values), spanOf(tensors.at(-1).values));
   tensors.forEach((layer, i) => (layer.ramp = valueRamp(...spans[i])));
   return layers;
@@ -96,9 +97,17 @@ function mapFigures(plate, layers) {
       const column = clamp(Math.floor((offsetX / canvas.clientWidth) * width), 0, width - 1);
       fill(readout, pixelText(plate, layers, row, column));
     });
-    const caption = html("figcaption", null, html("b", null, layer.name[0]), " ", soft(layer.name[1]));
+    const caption = html(
+      "figcaption",
+      null,
+      html("b", null, layer.name[0]),
+      " ",
+      soft(layer.name[1]),
+    );
     caption.title = layer.name.join(" ");
-    return html("figure", { "data-map": layer.key }, caption, canvas, colourBar(layer.ramp));
+    const isBlank = layer.isError && layer.values.every((value) => value === 0);
+    const frame = html("div", "frame", canvas, isBlank && html("span", null, "zero everywhere"));
+    return html("figure", { "data-map": layer.key }, caption, frame, colourBar(layer.ramp));
   });
   return [html("div", "maps", pictures), readout];
 }

@@ -31,15 +31,19 @@ function drawPanel(panel, box, x, radius) {
   ];
 }
 
-// A chart whose ops can be pointed at and chosen. `draw(x, box)` gives its content.
-function opsChart({ title, height, left, count, stops, chosen, describe, draw }) {
+// A chart of the ops in `names`, of which `stops` can be pointed at and chosen.
+// `draw(x, box)` gives its content.
+function opsChart({ title, height, left, names, stops, chosen, describe, draw }) {
   const hint = "Click to choose an op.";
   const readout = html("p", "readout", hint);
   let moveCursor = () => {};
   chosen.follow((op) => moveCursor(op));
   const picture = chart(title, height, (width) => {
     const box = { left, right: width - 8, top: 0, bottom: height - 38 };
-    const x = linearScale(-0.5, count - 0.5, box.left, box.right, { isWhole: true, text: whole });
+    const x = linearScale(-0.5, names.length - 0.5, box.left, box.right, {
+      isWhole: true,
+      text: whole,
+    });
     const thickness = clamp(x.at(1) - x.at(0), 4, 28);
     const cursor = path("cursor");
     const hover = path("hovered");
@@ -65,6 +69,9 @@ function opsChart({ title, height, left, count, stops, chosen, describe, draw })
         fill(readout, hint);
       },
     });
+    const longest = largest(names.map((name) => name.length));
+    if (x.at(1) - x.at(0) > 7.5 * (longest + 3))
+      x.ticks = names.map((name, op) => [x.at(op), `${op} ${name}`]);
     return [cursor, draw(x, box), xAxis(box, x, "op, in execution order"), hover, surface];
   });
   return [picture, readout];
@@ -78,9 +85,10 @@ function knownPoints(values) {
     .sort((a, b) => a.op - b.op);
 }
 
-function networkChart({ panels, count, chosen, describe }) {
+function networkChart({ panels, names, chosen, describe }) {
   const shown = panels.filter((panel) => panel.points.length || panel.line?.length);
-  if (!shown.length) return empty("No op's result could be compared, so there is no error to draw.");
+  if (!shown.length)
+    return empty("No op's result could be compared, so there is no error to draw.");
   const stops = shown.flatMap((panel) => [...panel.points, ...(panel.line ?? [])].map((p) => p.op));
   const states = new Set(shown.flatMap((panel) => panel.points.map((point) => point.state)));
   const draw = (x, { left, right }) => {
@@ -94,7 +102,16 @@ function networkChart({ panels, count, chosen, describe }) {
   };
   const height = shown.reduce((sum, panel) => sum + PANEL_HEAD + 14 + panel.height, 28);
   const title = shown.map((panel) => panel.title).join("; ");
-  const [picture, readout] = opsChart({ title, height, left: 56, count, stops, chosen, describe, draw });
+  const [picture, readout] = opsChart({
+    title,
+    height,
+    left: 56,
+    names,
+    stops,
+    chosen,
+    describe,
+    draw,
+  });
   const keys = legend([
     ["Local error:"],
     ...SEVERITY_ORDER.filter((state) => states.has(state)).map((state) => [mark(state), state]),

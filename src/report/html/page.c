@@ -11,7 +11,8 @@
 
 // clang-format off
 __asm__(BEGIN(ob_page_style)
-        PART("theme.css") PART("page.css") PART("charts.css") PART("explorer.css")
+        PART("theme.css") PART("page.css") PART("widgets.css") PART("charts.css")
+        PART("explorer.css") PART("survey.css")
         END);
 // One scope, in which each file uses only those before it.
 __asm__(BEGIN(ob_page_script)

@@ -1,11 +1,19 @@
 // The page of `opblame place`.
 
-const SOURCE_WORDS = { live: "the live backend", log: "the log", rules: "static rules", probes: "cut models" };
+const SOURCE_WORDS = {
+  live: "the live backend",
+  log: "the log",
+  rules: "static rules",
+  probes: "cut models",
+};
 
 // A log's run may be of another model than the one given.
 function fitsGraph(run) {
   const names = views.graph?.ops;
-  return names?.length === run.ops.length && run.ops.every((op, at) => op.index === at && op.op === names[at]);
+  return (
+    names?.length === run.ops.length &&
+    run.ops.every((op, at) => op.index === at && op.op === names[at])
+  );
 }
 
 function placementStrip(ops, chosen) {
@@ -24,20 +32,26 @@ function placementStrip(ops, chosen) {
     title: "Where each op runs",
     height: 94,
     left: 0,
-    count: ops.length,
+    names: ops.map((op) => op.op),
     stops: [...ops.keys()],
     chosen,
     describe: (at) => `${opTitle(ops[at])}: ${stateWord(ops[at].where)}`,
     draw,
   });
-  const rows = { delegate: "on the delegate (upper row)", cpu: "on the CPU (lower row)", unknown: "not known" };
+  const rows = {
+    delegate: "on the delegate (upper row)",
+    cpu: "on the CPU (lower row)",
+    unknown: "not known",
+  };
   const places = Object.keys(rows).filter((where) => ops.some((op) => op.where === where));
   return [legend(places.map((where) => [mark(where), rows[where]])), picture, readout];
 }
 
 function opTypesTable(ops) {
   const count = (alike, where) => alike.filter((op) => op.where === where).length;
-  const types = groupBy(ops, (op) => op.op).sort((a, b) => count(b, "cpu") - count(a, "cpu") || b.length - a.length);
+  const types = groupBy(ops, (op) => op.op).sort(
+    (a, b) => count(b, "cpu") - count(a, "cpu") || b.length - a.length,
+  );
   const column = (name, where) => [name, (alike) => whole(count(alike, where)), true];
   return table(
     "Ops by type",
@@ -55,7 +69,8 @@ function opTypesTable(ops) {
 function placeDetail(op, hasGraph, chosen) {
   return [
     html("div", "row", html("h3", null, opTitle(op)), badge(op.where, stateWord(op.where))),
-    op.reason && remark("doubt", op.cause && html("b", null, `${op.cause}, ${op.confidence}: `), op.reason),
+    op.reason &&
+      remark("doubt", op.cause && html("b", null, `${op.cause}, ${op.confidence}: `), op.reason),
     facts([
       ["Next", sentence(op.remedy)],
       ["Known from", SOURCE_WORDS[op.source]],
@@ -68,13 +83,25 @@ function placeDetail(op, hasGraph, chosen) {
 
 function runSections(run) {
   const hasGraph = fitsGraph(run);
-  const ops = run.ops.map((op) => ({ ...op, tensor: hasGraph ? views.graph.tensors[op.index] : null }));
+  const ops = run.ops.map((op) => ({
+    ...op,
+    tensor: hasGraph ? views.graph.tensors[op.index] : null,
+  }));
   const places = new Map(ops.map((op, at) => [op.index, at]));
-  const chosen = signal(Math.max(0, ops.findIndex((op) => op.where === "cpu")));
+  const chosen = signal(
+    Math.max(
+      0,
+      ops.findIndex((op) => op.where === "cpu"),
+    ),
+  );
   const link = (finding, index, text) =>
-    !isKnown(finding.graph) && places.has(index) ? opLink(chosen, places.get(index), text) : html("span", null, text);
+    !isKnown(finding.graph) && places.has(index)
+      ? opLink(chosen, places.get(index), text)
+      : html("span", null, text);
   const all = [...ops, ...run.called_ops];
-  const called = run.called_ops.length > 0 && `The table also counts the ${counted(run.called_ops.length, "op")} of graphs that the model calls.`;
+  const called =
+    run.called_ops.length > 0 &&
+    `The table also counts the ${counted(run.called_ops.length, "op")} of graphs that the model calls.`;
   return [
     findingsSection(run.findings, { link }, "Nothing to report."),
     section(
@@ -83,7 +110,9 @@ function runSections(run) {
       called,
       ops.length
         ? [card(null, placementStrip(ops, chosen)), card("By type", opTypesTable(all))]
-        : empty("Nothing names the single ops. Give place the model as well, or a log with a profile."),
+        : empty(
+            "Nothing names the single ops. Give place the model as well, or a log with a profile.",
+          ),
     ),
     ops.length > 0 &&
       section(
@@ -108,7 +137,10 @@ function placementPairs(run) {
     ["Nodes delegated", isKnown(nodes) ? outOf(delegated, nodes) : whole(delegated)],
     ["Partitions", whole(partitions)],
     isKnown(run.latency_ms?.average) && ["Mean latency", milliseconds(run.latency_ms.average)],
-    ["Known from", run.sources.length > 0 && soft(run.sources.map((source) => SOURCE_WORDS[source]).join(", "))],
+    [
+      "Known from",
+      run.sources.length > 0 && soft(run.sources.map((source) => SOURCE_WORDS[source]).join(", ")),
+    ],
   ];
 }
 
@@ -123,7 +155,12 @@ function runsSection(choose) {
     ["Start-up", (run) => milliseconds(run.init_ms), true],
     ["Mean latency", (run) => milliseconds(run.latency_ms.average), true],
   ];
-  return section("Runs", "Runs in the log", "Choose a run to see it below.", card(null, table("Runs", columns, report.runs)));
+  return section(
+    "Runs",
+    "Runs in the log",
+    "Choose a run to see it below.",
+    card(null, table("Runs", columns, report.runs)),
+  );
 }
 
 function placePage() {
@@ -132,14 +169,22 @@ function placePage() {
   const head = hero({
     state: report.verdict,
     title: worst.model ? fileName(worst.model) : "A log",
-    subject: runs.length > 1 ? `the worst of ${counted(runs.length, "run")}` : worst.backend && `on ${worst.backend}`,
+    subject:
+      runs.length > 1
+        ? `the worst of ${counted(runs.length, "run")}`
+        : worst.backend && `on ${worst.backend}`,
     summary: sentence(worst.summary),
     pairs: placementPairs(worst),
   });
   if (runs.length === 1) return [head, runSections(worst)];
   const holder = html("div", "stack runs");
   const choose = (run) => {
-    const title = html("div", "row", badge(run.verdict), html("h3", null, `The run at line ${run.line}`));
+    const title = html(
+      "div",
+      "row",
+      badge(run.verdict),
+      html("h3", null, `The run at line ${run.line}`),
+    );
     fill(holder, card(null, title, html("p", null, sentence(run.summary))), runSections(run));
   };
   choose(worst);

@@ -19,11 +19,12 @@ function positionOf(shape, element) {
 function differenceText(plate) {
   const { difference, worst } = plate;
   const count = elementCount(plate);
-  if (!difference) return "There is nothing to compare these values with.";
+  if (!difference) return "The oracle has no result of this shape to compare them with.";
   if (!worst) return count > 1 ? `All ${whole(count)} values are equal.` : "The value is equal.";
   const wild = difference.non_finite;
   return (
-    `${whole(difference.differing + wild)} of ${counted(count, "value")} differ` +
+    `${whole(difference.differing + wild)} of ${counted(count, "value")} ` +
+    `${difference.differing + wild === 1 ? "differs" : "differ"}` +
     `${wild ? `, ${whole(wild)} of them by a NaN or an infinity` : ""}. ` +
     `The worst, at ${positionOf(plate.shape, worst.element)}, is ${number(worst.actual, 8)} ` +
     `for ${number(worst.expected, 8)}.`
@@ -53,7 +54,8 @@ function plateView(plate, station, words, isLocal) {
   const maps = html("div", "stack");
   const show = (plane) => {
     const layers = layersOf(plate, plane, names);
-    const pictures = plate.size[0] > 1 ? mapFigures(plate, layers) : vectorFigures(plate, layers, unit);
+    const pictures =
+      plate.size[0] > 1 ? mapFigures(plate, layers) : vectorFigures(plate, layers, unit);
     fill(maps, pictures, mapRemarks(plate, layers));
   };
   show(plate.maps[0]);
@@ -62,10 +64,15 @@ function plateView(plate, station, words, isLocal) {
     html(
       "p",
       "small",
-      soft(`${words.about} On `, code(plate.sample), `; ${shapeText(plate.shape)}${layout}, in ${unit}. `),
+      soft(
+        `${words.about} The sample is `,
+        code(plate.sample),
+        `; the result is ${shapeText(plate.shape)}${layout}, in ${unit}. `,
+      ),
       differenceText(plate),
     ),
-    planeCount(plate) > 1 && html("div", null, html("h4", null, planesText(plate)), planePicker(plate, show)),
+    planeCount(plate) > 1 &&
+      html("div", null, html("h4", null, planesText(plate)), planePicker(plate, show)),
     maps,
     plate.residue && residueRemark(plate, station, unit),
     plate.worst &&
@@ -95,13 +102,20 @@ function stationView(station, words) {
   const holder = html("div", "stack");
   const show = (key) => fill(holder, plateView(plates[key], station, words[key], key === "local"));
   const first = plates[chosenPlate] ? chosenPlate : "local";
-  const options = [["local", "This op alone"], ["accumulated", "With inherited error"]];
+  const options = [
+    ["local", "This op alone"],
+    ["accumulated", "With inherited error"],
+  ];
   show(first);
   return html(
     "div",
     "stack divided",
     plates.accumulated &&
-      html("div", null, choices("What to compare", options, first, (key) => show((chosenPlate = key)))),
+      html(
+        "div",
+        null,
+        choices("What to compare", options, first, (key) => show((chosenPlate = key))),
+      ),
     holder,
   );
 }

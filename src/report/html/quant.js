@@ -1,8 +1,16 @@
 // The page of `opblame quant`.
 
 const QUANT_WORDS = {
-  local: { expected: "float layer", actual: "quantised", about: "The float layer on this layer's own inputs, so nothing is inherited." },
-  accumulated: { expected: "float model", actual: "quantised", about: "Both models, each run from the inputs." },
+  local: {
+    expected: "float layer",
+    actual: "quantised",
+    about: "The float layer on this layer's own inputs, so nothing is inherited.",
+  },
+  accumulated: {
+    expected: "float model",
+    actual: "quantised",
+    about: "Both models, each run from the inputs.",
+  },
 };
 
 function noiseShare(sqnr) {
@@ -13,12 +21,19 @@ function noiseShare(sqnr) {
 function quantOps() {
   const { ops: names, tensors } = views.graph;
   const ops = names.map((op, index) => ({ index, op, tensor: tensors[index], state: "no layer" }));
-  const faults = new Set(report.findings.filter((f) => f.severity === "fault").map((f) => f.op_index));
+  const faults = new Set(
+    report.findings.filter((f) => f.severity === "fault").map((f) => f.op_index),
+  );
   for (const layer of report.layers) {
     const sound = layer.local_sqnr_db >= EXACT_DB ? "exact" : "lossy";
-    const state = faults.has(layer.op_index) ? "fault" : isKnown(layer.local_sqnr_db) ? sound : "unchecked";
+    const state = faults.has(layer.op_index)
+      ? "fault"
+      : isKnown(layer.local_sqnr_db)
+        ? sound
+        : "unchecked";
     for (const index of layer.op_indices)
-      if (!ops[index].layer || index === layer.op_index) Object.assign(ops[index], { layer, state });
+      if (!ops[index].layer || index === layer.op_index)
+        Object.assign(ops[index], { layer, state });
   }
   for (const { op_index: index } of report.unaligned.quantized) ops[index].state = "unaligned";
   return ops;
@@ -26,7 +41,13 @@ function quantOps() {
 
 function quantChart(ops, chosen) {
   const series = (key) =>
-    knownPoints(report.layers.map((layer) => [layer.op_index, noiseShare(layer[key]), ops[layer.op_index].state]));
+    knownPoints(
+      report.layers.map((layer) => [
+        layer.op_index,
+        noiseShare(layer[key]),
+        ops[layer.op_index].state,
+      ]),
+    );
   const panel = {
     title: "Noise as SQNR; higher on the chart is worse",
     height: 220,
@@ -38,7 +59,7 @@ function quantChart(ops, chosen) {
     const { layer } = ops[index];
     return `${opTitle(ops[index])}: local ${decibels(layer.local_sqnr_db)}, accumulated ${decibels(layer.sqnr_db)}`;
   };
-  return networkChart({ panels: [panel], count: ops.length, chosen, describe });
+  return networkChart({ panels: [panel], names: views.graph.ops, chosen, describe });
 }
 
 function quantDetail(op, station, chosen) {
@@ -59,10 +80,15 @@ function quantDetail(op, station, chosen) {
       ),
     facts([
       ["Result", code(layer?.tensor ?? op.tensor)],
-      ["In the float model", layer && [code(layer.float_tensor), soft(` aligned by ${layer.aligned_by}`)]],
+      [
+        "In the float model",
+        layer && [code(layer.float_tensor), soft(` aligned by ${layer.aligned_by}`)],
+      ],
       ...neighbourFacts(op.index, chosen),
     ]),
-    layer ? stationView(station, QUANT_WORDS) : empty("No layer of the float model has this op's result."),
+    layer
+      ? stationView(station, QUANT_WORDS)
+      : empty("No layer of the float model has this op's result."),
   ];
 }
 
@@ -95,18 +121,33 @@ function quantRunSection() {
     ["Flips", (port) => whole(port.top1_flips), true],
   ];
   const strays = report.unaligned.float;
-  const strayColumns = [["Op", (op) => `${op.op_index} ${op.op}`], ["Tensor", (op) => code(op.tensor)]];
+  const strayColumns = [
+    ["Op", (op) => `${op.op_index} ${op.op}`],
+    ["Tensor", (op) => code(op.tensor)],
+  ];
   return section(
     "Run",
     "What was run",
-    [code(report.model), " against ", code(report.float_model), `, both in the oracle, on ${counted(report.samples, "sample")}.`],
+    [
+      code(report.model),
+      " against ",
+      code(report.float_model),
+      `, both in the oracle, on ${counted(report.samples, "sample")}.`,
+    ],
     html(
       "div",
       "pair",
-      card("Inputs", table("Inputs", [name, sqnr, ["Source", (port) => port.source]], report.inputs)),
+      card(
+        "Inputs",
+        table("Inputs", [name, sqnr, ["Source", (port) => port.source]], report.inputs),
+      ),
       card("Outputs", table("Outputs", outputs, report.outputs)),
     ),
-    strays.length > 0 && card("Ops of the float model that no layer shows", table("Unaligned ops", strayColumns, strays)),
+    strays.length > 0 &&
+      card(
+        "Ops of the float model that no layer shows",
+        table("Unaligned ops", strayColumns, strays),
+      ),
   );
 }
 
@@ -122,14 +163,18 @@ function quantFlips() {
   return flipsSection(
     flips,
     report.outputs.reduce((sum, output) => sum + output.top1_flips, 0),
-    isKnown(report.agreement) ? "No sample's prediction changes." : "No output is a list of scores for classes.",
+    isKnown(report.agreement)
+      ? "No sample's prediction changes."
+      : "No output is a list of scores for classes.",
   );
 }
 
 function quantPage() {
   const ops = quantOps();
   const stations = stationsByOp(views.tracks.target);
-  const placed = report.findings.find((finding) => isKnown(finding.op_index) && finding.severity !== "note");
+  const placed = report.findings.find(
+    (finding) => isKnown(finding.op_index) && finding.severity !== "note",
+  );
   const chosen = signal((placed ?? report.ranking[0] ?? report.layers[0])?.op_index ?? 0);
   const { accuracy } = report;
   return [
@@ -142,11 +187,18 @@ function quantPage() {
         ["SQNR of the outputs", decibels(report.sqnr_db)],
         ["SQNR of the scores", decibels(report.scores_sqnr_db)],
         isKnown(report.agreement) && ["Predictions that agree", percent(report.agreement)],
-        accuracy && ["Accuracy", [percent(accuracy.quantized), soft(` from ${percent(accuracy.float)} in float`)]],
+        accuracy && [
+          "Accuracy",
+          [percent(accuracy.quantized), soft(` from ${percent(accuracy.float)} in float`)],
+        ],
         ["Samples", whole(report.samples)],
       ],
     }),
-    findingsSection(report.findings, { link: (_, index, text) => opLink(chosen, index, text) }, "No cause of loss stands out."),
+    findingsSection(
+      report.findings,
+      { link: (_, index, text) => opLink(chosen, index, text) },
+      "No cause of loss stands out.",
+    ),
     section(
       "Noise",
       "Noise along the network",

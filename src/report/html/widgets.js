@@ -36,11 +36,15 @@ function badge(state, text = state) {
 
 function legend(entries) {
   const shown = entries.filter(Boolean);
-  return html("div", "row legend", shown.map((entry) => html("span", null, entry)));
+  return html(
+    "div",
+    "row legend",
+    shown.map((entry) => html("span", null, entry)),
+  );
 }
 
 function code(text) {
-  return isShown(text) && html("code", null, text);
+  return isShown(text) && html("code", { title: text.length > 40 && text }, text);
 }
 
 function soft(...text) {
@@ -99,12 +103,25 @@ function outOf(part, total) {
 function table(label, columns, rows) {
   const shown = columns.filter(Boolean);
   const line = (tag, cellOf) =>
-    html("tr", null, shown.map((column) => html(tag, column[2] ? "number" : null, cellOf(column))));
+    html(
+      "tr",
+      null,
+      shown.map((column) => html(tag, column[2] ? "number" : null, cellOf(column))),
+    );
   const body = rows.map((row) => line("td", (column) => column[1](row) ?? NOT_KNOWN));
   return html(
     "div",
     { class: "scroller", tabindex: 0, role: "group", "aria-label": label },
-    html("table", null, html("thead", null, line("th", ([name]) => name)), html("tbody", null, body)),
+    html(
+      "table",
+      null,
+      html(
+        "thead",
+        null,
+        line("th", ([name]) => name),
+      ),
+      html("tbody", null, body),
+    ),
   );
 }
 

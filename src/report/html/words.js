@@ -29,8 +29,11 @@ function number(given, digits = 3) {
 
 function percent(share, digits = 2) {
   if (!isKnown(share) || !Number.isFinite(Number(share))) return number(share);
-  if (share > 0 && share < 1e-5) return number(share, digits);
   return `${number(share * 100, share >= 0.1 ? 3 : digits)}%`;
+}
+
+function rounded(count) {
+  return count >= 1e6 ? `${count / 1e6}M` : count >= 1e3 ? `${count / 1e3}k` : String(count);
 }
 
 function times(factor) {
@@ -45,7 +48,8 @@ function decibels(value) {
 }
 
 function gain(value) {
-  return isKnown(value) ? (value >= 0 ? "+" : "") + decibels(Math.min(value, 199)) : NOT_KNOWN;
+  if (!isKnown(value)) return NOT_KNOWN;
+  return `${value > -0.05 ? "+" : "−"}${Math.abs(value).toFixed(1)} dB`;
 }
 
 function milliseconds(value) {
