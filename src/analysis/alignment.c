@@ -26,7 +26,8 @@ static void note_gap(ob_comparison *comparison, const ob_side *side, const ob_pl
   const char *remedies[] = {
       "say which tensor it is, or that it is none, in a file: dump:PATH,map=FILE",
       "check that the dump is whole and of this model; map=FILE can ignore a layer",
-      "dump again into an empty folder; map=FILE can ignore a layer that the tool never writes"};
+      "dump again into an empty folder; if the tool never writes it, say so in a file (map=FILE) "
+      "with 'LAYER -' or '- TENSOR'"};
   ob_finding *note = layer->op == OB_ABSENT
                          ? ob_add_note(comparison, side->role, NULL, NULL)
                          : ob_finding_for_unit(comparison, OB_SEVERITY_NOTE, side->role,

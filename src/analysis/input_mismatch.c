@@ -18,6 +18,23 @@ typedef struct check {
   ob_preparation how;
 } check;
 
+// Few values show no grid, and a few printed digits none of 16 bits. The one that they may hide.
+static const ob_value_grid *with_hidden_step(const ob_prepared *input, ob_arena *arena) {
+  size_t count = ob_array_count(&input->values);
+  if (input->grid->bits || !ob_dtype_is_float(input->values.dtype) ||
+      (count > FEW_VALUES && input->grid->text_error == 0))
+    return input->grid;
+  double *step = OB_NEW(arena, double, 1);
+  for (size_t i = 0; i < count; i++)
+    if (isfinite(ob_array_real(&input->values, i)))
+      *step = fmax(*step, fabs(ob_array_real(&input->values, i)));
+  *step /= count > FEW_VALUES ? INT16_MAX / 2.0 : INT8_MAX;
+  ob_value_grid *grid = ob_arena_copy(arena, input->grid, sizeof *grid);
+  grid->count = 1;
+  grid->steps = step;
+  return grid;
+}
+
 static ob_error *read_side(const check *at, const ob_side *side, size_t sample, ob_arena *arena,
                            ob_prepared *out) {
   static const double one = 1;
@@ -28,6 +45,7 @@ static ob_error *read_side(const check *at, const ob_side *side, size_t sample, 
   if (side) {
     OB_TRY(ob_dump_read_tensor(side->dump, sample, tensor, arena, &out->values));
     OB_TRY(ob_dump_grid(side->dump, tensor, &out->grid));
+    out->grid = with_hidden_step(out, arena);
   } else {
     ob_array *inputs = OB_NEW(arena, ob_array, graph->input_count);
     OB_TRY(ob_samples_read(at->comparison->samples, sample, arena, inputs));
@@ -37,30 +55,12 @@ static ob_error *read_side(const check *at, const ob_side *side, size_t sample, 
   return NULL;
 }
 
-// So few floats show no grid, so they pass within an 8-bit step of their range.
-static bool may_be_quantised(const ob_prepared *given, const ob_prepared *found) {
-  size_t count = ob_array_count(&given->values);
-  if (!ob_dtype_is_float(given->values.dtype) || count > FEW_VALUES ||
-      count != ob_array_count(&found->values))
-    return false;
-  double largest = 0, furthest = 0;
-  for (size_t i = 0; i < count; i++) {
-    double value = ob_array_real(&given->values, i),
-           distance = fabs(value - ob_array_real(&found->values, i));
-    if (!isfinite(distance)) return false;
-    largest = fmax(largest, fabs(value));
-    furthest = fmax(furthest, distance);
-  }
-  return furthest <= largest / INT8_MAX;
-}
-
 static ob_error *check_sample(check *at, size_t sample, ob_arena *arena) {
   ob_prepared given, found;
   OB_TRY(read_side(at, at->other, sample, arena, &given));
   OB_TRY(read_side(at, at->side, sample, arena, &found));
   if (ob_same_bytes(&given.values, &found.values) ||
-      ob_preparation_gives(&(ob_preparation){0}, &given, &found) ||
-      may_be_quantised(&given, &found))
+      ob_preparation_gives(&(ob_preparation){0}, &given, &found))
     return NULL;
   if (!at->differing++) {
     at->first = sample;

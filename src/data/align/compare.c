@@ -161,6 +161,12 @@ static bool offer_operand_step(trial *at, ob_reading reading, double penalty) {
   reading.gain = inherited->gain;
   reading.zero = inherited->zero;
   if (!inherited->is_fitted || !ob_pairs_keep_step(&at->pairs, &reading)) return false;
+  // A step that is a few percent off leaves the small integers as they are, too.
+  ob_reading own = reading;
+  ob_pairs_fit_step(&at->pairs, reading.zero != 0, &own);
+  double misfit = ob_pairs_misfit(&at->pairs, own.gain, own.zero);
+  if (misfit < OB_CLOSE && misfit < 0.9 * ob_pairs_misfit(&at->pairs, reading.gain, reading.zero))
+    return false;
   offer(at, reading, penalty, true);
   return true;
 }

@@ -102,7 +102,8 @@ static void consider(ob_matcher *matcher, int32_t later, bool is_cheap, ob_seat 
   if (fit.misfit < 0.9 * seen->best_misfit && fit.misfit < OB_GOOD) {
     seen->best = later;
     seen->best_misfit = fit.misfit;
-  } else if (is_cheap && fit.misfit <= 1.001 * seen->best_misfit + 1e-12) {
+  } else if (is_cheap && fit.misfit <= 1.001 * seen->best_misfit + 1e-12 &&
+             (fit.misfit < OB_GOOD || fit.misfit >= 0.999 * seen->best_misfit)) {
     if (seen->best == OB_ABSENT) {
       seat->twin = later;
       seat->twin_fit = fit;

@@ -5,7 +5,7 @@
 
 #include "data/align/matcher.h"
 
-enum { MAX_TRIALS = 64, REACH = 16, MAX_PLACES = 4, NEIGHBOURS = 64 };
+enum { MAX_TRIALS = 96, REACH = 16, MAX_PLACES = 4, NEIGHBOURS = 64 };
 
 int32_t ob_matcher_original(ob_matcher *matcher, int32_t layer) {
   int32_t count = (int32_t)matcher->request->layer_count;
@@ -48,39 +48,48 @@ static bool is_open(const ob_matcher *matcher, int32_t tensor) {
          matcher->seats[tensor].layer == OB_ABSENT && matcher->first_claims[tensor] == OB_ABSENT;
 }
 
-// Tries the tensor and the next few of its size. Of equally good places the last is taken, since a
-// rectifier changes nothing the second time.
-static int32_t best_place(ob_matcher *matcher, int32_t layer, int32_t tensor, size_t *trials) {
+// Tries each of two layers, which may be OB_ABSENT, on the tensor and the next few of its size. Of
+// equally good places the last is taken, since a rectifier changes nothing the second time.
+static void place_best(ob_matcher *matcher, const int32_t layers[2], int32_t tensor,
+                       size_t *trials) {
   int first = matcher->producers[tensor], end = range_end(matcher, first);
-  int32_t places[MAX_PLACES] = {tensor}, best = OB_ABSENT;
-  size_t count = 1;
+  int32_t places[MAX_PLACES] = {tensor}, best = OB_ABSENT, chosen = OB_ABSENT;
+  size_t count = 1, cursor = matcher->cursor;
   for (int node = first + 1; node < end && count < MAX_PLACES; node++) {
     const ob_node *op = &matcher->graph->nodes[node];
     if (op->output_count && op->outputs[0] != OB_ABSENT &&
         matcher->seats[op->outputs[0]].layer != OB_ABSENT)
       break;
     if (op->output_count && is_open(matcher, op->outputs[0]) &&
-        ob_matcher_sizes_agree(matcher, layer, op->outputs[0]))
+        ob_matcher_sizes_agree(matcher, layers[layers[0] == OB_ABSENT], op->outputs[0]))
       places[count++] = op->outputs[0];
   }
-  double worst, needed = merit(matcher, first, layer, &worst) + 1;
+  double worst, needed = merit(matcher, first, OB_ABSENT, &worst) + 1;
   matcher->floor = first;
-  for (size_t i = 0; i < count && *trials < MAX_TRIALS; i++, ++*trials) {
-    matcher->placed[places[i]] = layer;
+  for (size_t k = 0; k < 2; k++) {
+    int32_t layer = layers[k];
+    if (layer == OB_ABSENT) continue;
     matcher->standings[layer].is_ignored = true; // so that no search takes it
-    ob_matcher_walk(matcher, first, end);
-    double found = merit(matcher, first, layer, &worst);
-    if (matcher->standings[layer].home == places[i] && found >= needed) {
-      best = places[i];
-      needed = fmax(needed, found - 0.1);
+    for (size_t i = 0; i < count && *trials < MAX_TRIALS; i++, ++*trials) {
+      matcher->placed[places[i]] = layer;
+      matcher->cursor = cursor;
+      ob_matcher_walk(matcher, first, end);
+      double found = merit(matcher, first, layer, &worst);
+      if (matcher->standings[layer].home == places[i] && found >= needed) {
+        best = places[i];
+        chosen = layer;
+        needed = fmax(needed, found - 0.1);
+      }
+      matcher->placed[places[i]] = OB_ABSENT;
     }
-    matcher->placed[places[i]] = OB_ABSENT;
+    matcher->standings[layer].is_ignored = false;
   }
-  matcher->standings[layer].is_ignored = best != OB_ABSENT;
-  if (best != OB_ABSENT) matcher->placed[best] = layer;
+  if (best != OB_ABSENT) {
+    matcher->standings[chosen].is_ignored = true;
+    matcher->placed[best] = chosen;
+  }
   ob_matcher_walk(matcher, first, best == OB_ABSENT ? end : (int)matcher->graph->node_count);
   matcher->floor = OB_INPUT_NODE;
-  return best;
 }
 
 static bool may_place(ob_matcher *matcher, int32_t layer, int32_t tensor) {
@@ -113,13 +122,14 @@ static void place_at(ob_matcher *matcher, int32_t tensor, int *tried_at, size_t 
     layers[0] = OB_ABSENT;
   if (node == OB_INPUT_NODE || loses_track(matcher, node))
     layers[1] = next_in_order(matcher, tensor);
-  for (size_t i = 0; i < OB_COUNT(layers) && is_open(matcher, tensor); i++) {
-    if (layers[i] == OB_ABSENT || !ob_matcher_is_free(matcher, layers[i]) ||
-        tried_at[layers[i]] > node + 1)
-      continue;
-    tried_at[layers[i]] = node + 1 + MAX_PLACES;
-    best_place(matcher, layers[i], tensor, trials);
+  for (size_t i = 0; i < OB_COUNT(layers); i++) {
+    if (layers[i] == OB_ABSENT) continue;
+    if (tried_at[layers[i]] > node + 1)
+      layers[i] = OB_ABSENT;
+    else
+      tried_at[layers[i]] = node + 1 + MAX_PLACES;
   }
+  if (layers[0] != OB_ABSENT || layers[1] != OB_ABSENT) place_best(matcher, layers, tensor, trials);
   matcher->cursor = cursor;
 }
 

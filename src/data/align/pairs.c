@@ -43,11 +43,31 @@ static moments moments_of(const ob_pairs *pairs, const band *limits) {
                    sums.covariation - x * sums.expected};
 }
 
+// The extremes that found values pile up on, as at a grid's ends. One at zero may be a rectifier's.
+static band saturation_of(const ob_pairs *pairs, double zero) {
+  band ends = {0, 0, INFINITY, INFINITY, -INFINITY};
+  size_t lows = 0, highs = 0;
+  for (size_t i = 0; i < pairs->count; i++) {
+    double found = pairs->found[i];
+    lows = found < ends.low ? 1 : lows + (found == ends.low);
+    highs = found > ends.high ? 1 : highs + (found == ends.high);
+    if (found < ends.low) ends.low = found;
+    if (found > ends.high) ends.high = found;
+  }
+  if (lows < 2 || 2 * lows > pairs->count || ends.low >= zero) ends.low = -INFINITY;
+  if (highs < 2 || 2 * highs > pairs->count || ends.high <= zero) ends.high = INFINITY;
+  return ends;
+}
+
 double ob_pairs_misfit(const ob_pairs *pairs, double gain, double zero) {
+  // What saturation cuts off counts little: it tells a clamp's result from its input, and no more.
+  static const double CUT_OFF_WEIGHT = 0.125;
   moments all = moments_of(pairs, &everything);
+  band ends = saturation_of(pairs, zero);
   double squares = 0, spread = all.expected2;
   for (size_t i = 0; i < pairs->count; i++) {
     double difference = (pairs->found[i] - zero) * gain - pairs->expected[i];
+    if (pairs->found[i] == (difference < 0 ? ends.high : ends.low)) difference *= CUT_OFF_WEIGHT;
     squares += difference * difference;
   }
   if (spread == 0 || pairs->count < FEW) spread += all.count * all.expected * all.expected;
