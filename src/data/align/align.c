@@ -293,11 +293,28 @@ static ob_placing unmatched(ob_matcher *matcher, int32_t layer, ob_arena *arena)
     return (ob_placing){OB_GAP_MISMATCH, OB_ABSENT, "the model has no tensor with its index"};
   int32_t original = ob_matcher_original(matcher, layer);
   if (original != OB_ABSENT) return (ob_placing){OB_UNUSED_COPY, original};
+  if (standing->is_raw_input) return (ob_placing){OB_UNUSED_INSERTED, OB_ABSENT};
   if (standing->is_ignored) return (ob_placing){OB_UNUSED_IGNORED, OB_ABSENT};
   int32_t suspect = claim != OB_ABSENT ? claim : suspect_of(matcher, layer);
   if (suspect == OB_ABSENT) return (ob_placing){OB_UNUSED_INSERTED, OB_ABSENT};
   return (ob_placing){OB_GAP_AMBIGUOUS, suspect,
                       "it may be this tensor with wrong values, or a layer of the vendor's own"};
+}
+
+// If the first layers are grossly wrong, nothing shows their layout, and in the wrong one no later
+// layer follows from them.
+static census try_layouts(ob_matcher *matcher, const ob_names *names, census best) {
+  bool has_choice = false;
+  for (size_t i = 0; i < matcher->request->layer_count; i++)
+    has_choice |= matcher->request->layers[i].is_flat;
+  if (!has_choice || best.poor < 2 || matcher->request->is_literal) return best;
+  ob_layout chosen = OB_LAYOUT_SAME;
+  for (matcher->presumed = chosen + 1; matcher->presumed < OB_LAYOUTS; matcher->presumed++) {
+    census found = match_all(matcher, names, true);
+    if (found.good > best.good) best = found, chosen = matcher->presumed;
+  }
+  matcher->presumed = chosen;
+  return match_all(matcher, names, true);
 }
 
 static ob_error *align(ob_matcher *matcher, ob_arena *arena, ob_placing *placings) {
@@ -307,7 +324,7 @@ static ob_error *align(ob_matcher *matcher, ob_arena *arena, ob_placing *placing
   const ob_names *names = ob_names_of_layers(request->model, request->graph, &matcher->arena);
   matcher->standings = OB_NEW(&matcher->arena, ob_candidate, request->layer_count);
   // Names from another build of the model would make most layers look wrong.
-  census named = match_all(matcher, names, true);
+  census named = try_layouts(matcher, names, match_all(matcher, names, true));
   size_t doubts = named.poor + named.refused;
   if (doubts >= 2 && doubts >= named.good && !request->is_literal &&
       match_all(matcher, names, false).good < named.good + doubts / 2 + 1)

@@ -37,8 +37,9 @@ void ob_habits_add(ob_habits *habits, const ob_tensor *tensor, const ob_seat *se
   habits->shifted += is_stored && reading->zero != 0;
 }
 
-static ob_layout usual_layout(const ob_habits *habits, unsigned allowed) {
-  ob_layout usual = OB_LAYOUTS;
+static ob_layout usual_layout(const ob_matcher *matcher, unsigned allowed) {
+  const ob_habits *habits = &matcher->habits;
+  ob_layout usual = allowed >> matcher->presumed & 1 ? matcher->presumed : OB_LAYOUTS;
   for (ob_layout layout = 0; layout < OB_LAYOUTS; layout++)
     if (allowed >> layout & 1 &&
         (usual == OB_LAYOUTS || habits->layouts[layout] > habits->layouts[usual]))
@@ -56,7 +57,7 @@ unsigned ob_matcher_layouts(const ob_matcher *matcher, int32_t layer, const ob_s
   if (shape->rank == 3 && allowed >> OB_LAYOUT_CHANNELS_LAST & 1) // the two are then the same
     allowed &= ~(1U << OB_LAYOUT_CHANNELS_FIRST);
   if (allowed && matcher->knows_habits && matcher->request->has_one_layout && shape->rank > 3) {
-    ob_layout usual = usual_layout(&matcher->habits, allowed);
+    ob_layout usual = usual_layout(matcher, allowed);
     if (matcher->habits.layouts[usual]) return 1U << usual;
   }
   return allowed;
@@ -241,7 +242,7 @@ ob_likeness ob_matcher_compare(ob_matcher *matcher, int32_t layer, int32_t tenso
   at.pairs.found = ob_alloc(2 * room + 1, sizeof(double));
   at.pairs.expected = at.pairs.found + room;
   unsigned allowed = ob_matcher_layouts(matcher, layer, &at.shape);
-  ob_layout usual = usual_layout(&matcher->habits, allowed);
+  ob_layout usual = usual_layout(matcher, allowed);
   for (ob_dtype dtype = OB_BOOL; dtype <= OB_FLOAT64; dtype++) {
     double penalty = type_penalty(&at, dtype);
     for (ob_layout layout = 0; penalty > 0 && layout < OB_LAYOUTS; layout++)

@@ -73,6 +73,46 @@ static bool first_op_explains(ob_matcher *matcher, int32_t layer, int32_t input,
   return false;
 }
 
+// How near the layer that fits best comes to a result of the first ops.
+static double first_misfit(ob_matcher *matcher) {
+  enum { FIRST_OPS = 12 };
+  double lowest = INFINITY;
+  for (size_t n = 0, left = FIRST_OPS; n < matcher->graph->node_count && left; n++) {
+    const ob_node *node = &matcher->graph->nodes[n];
+    ob_matcher_compute(matcher, (int)n);
+    int32_t tensor = node->output_count ? node->outputs[0] : OB_ABSENT;
+    if (tensor == OB_ABSENT || !matcher->is_live[tensor]) continue;
+    left--;
+    int32_t named = matcher->first_claims[tensor];
+    ob_likeness fit;
+    if (named == OB_ABSENT || matcher->request->layers[named].problem)
+      ob_matcher_search(matcher, tensor, false, &fit);
+    else
+      fit = ob_matcher_compare(matcher, named, tensor, OB_GLANCE);
+    if (fit.is_telling) lowest = fmin(lowest, fit.misfit);
+  }
+  return lowest;
+}
+
+// Whether a layer is the input's picture with a mean and scale, and the ops read that one.
+static bool is_normalised_input(ob_matcher *matcher, int32_t layer, int32_t input,
+                                const ob_likeness *fit) {
+  if (matcher->given[0][input].data || !fit->is_telling || !(fit->unlikeness < OB_RELATED) ||
+      fit->reading.is_fitted)
+    return false;
+  double if_raw = first_misfit(matcher);
+  if (if_raw < OB_CLOSE) return false;
+  ob_seat *seat = &matcher->seats[input], before = *seat;
+  seat->layer = layer;
+  seat->fit = *fit;
+  ob_error *error = ob_matcher_adopt(matcher, input);
+  double if_normalised = error ? INFINITY : first_misfit(matcher);
+  ob_error_destroy(error);
+  *seat = before;
+  ob_error_destroy(ob_matcher_adopt(matcher, input));
+  return if_normalised < OB_GOOD && 2 * if_normalised < if_raw;
+}
+
 // Tools insert layers that quantise or normalise an input, and the ops read the last of them.
 void ob_matcher_follow_conversion(ob_matcher *matcher, int32_t input) {
   ob_seat *seat = &matcher->seats[input];
@@ -91,19 +131,21 @@ void ob_matcher_follow_conversion(ob_matcher *matcher, int32_t input) {
       *seat = before;
       ob_error_destroy(ob_matcher_adopt(matcher, input));
     }
-    if (!fit.is_telling || !(fit.misfit < OB_CLOSE) ||
-        (!is_hinted && first_op_explains(matcher, layer, input, fit.misfit)))
+    bool is_copy = fit.is_telling && fit.misfit < OB_CLOSE;
+    if (is_copy ? !is_hinted && first_op_explains(matcher, layer, input, fit.misfit)
+                : !is_normalised_input(matcher, layer, input, &fit))
       break;
     if (fit.misfit == 0) continue;
     seat->layer = layer;
     seat->fit = fit;
     seat->first_reading = fit.reading;
     seat->outcome = OB_MATCHED_BY_VALUES;
-    if (isnan(before.fit.misfit) && before.fit.had_layouts) seat->fit.misfit = NAN;
+    if (!is_copy || (isnan(before.fit.misfit) && before.fit.had_layouts)) seat->fit.misfit = NAN;
     ob_error *error = ob_matcher_adopt(matcher, input);
     if (error) *seat = before;
     ob_error_destroy(error);
     matcher->standings[before.layer].home = OB_ABSENT;
+    matcher->standings[before.layer].is_raw_input = !is_copy;
     matcher->standings[seat->layer].home = input;
   }
 }

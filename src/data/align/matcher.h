@@ -45,6 +45,7 @@ typedef struct ob_candidate {
   int32_t next_claim; // another layer with the same claim
   int32_t home;       // the tensor that it has been given
   bool is_ignored;
+  bool is_raw_input;   // a later layer holds it with a mean and scale, and is the input
   const char *refusal; // why it can't be the tensor that it names; it is then free to be another
   ob_array loaded[OB_ALIGN_SAMPLES];
 } ob_candidate;
@@ -77,6 +78,7 @@ typedef struct ob_matcher {
   int floor;     // results of nodes before this one are not revised
 
   ob_habits habits;
+  ob_layout presumed; // where no layer fits well enough to show the layout
   bool knows_habits;  // they are those of a whole earlier walk
   size_t spare_steps; // of the oracle, for looking far ahead and for revising
 } ob_matcher;
