@@ -2,7 +2,9 @@
 
 #include <math.h>
 
+#include "analysis/findings.h"
 #include "analysis/preparation.h"
+#include "analysis/unseen_input.h"
 #include "analysis/values.h"
 #include "base/text.h"
 
@@ -70,16 +72,29 @@ static ob_error *check_sample(check *at, size_t sample, ob_arena *arena) {
   return NULL;
 }
 
-static void report(const check *at) {
+static ob_finding *add_finding(const check *at) {
   ob_comparison *comparison = at->comparison;
-  int32_t tensor = comparison->graph->inputs[at->input];
-  const ob_shape *shape = &comparison->input_shapes[at->input];
   ob_finding *finding = ob_record_add(comparison->record, comparison->arena, OB_SEVERITY_FAULT);
   finding->cause = ob_cause_input_mismatch.code;
   finding->side = at->side->role;
   finding->main_op = OB_ABSENT;
   finding->is_about_input = true;
-  finding->tensor = ob_tensor_label(comparison, tensor);
+  finding->tensor = ob_tensor_label(comparison, comparison->graph->inputs[at->input]);
+  finding->remedy = ob_cause_input_mismatch.remedy;
+  return finding;
+}
+
+static const char *preparation_text(const check *at) {
+  const ob_comparison *comparison = at->comparison;
+  return ob_preparation_text(
+      &at->how, &comparison->input_shapes[at->input],
+      &comparison->graph->tensors[comparison->graph->inputs[at->input]].quant, comparison->arena);
+}
+
+static void report(const check *at) {
+  ob_comparison *comparison = at->comparison;
+  const ob_shape *shape = &comparison->input_shapes[at->input];
+  ob_finding *finding = add_finding(at);
   const char *source =
       at->other ? OB_SAY(comparison, "%s's", at->other->spec.label) : "the one given with -i";
   const char *where = OB_SAY(comparison, "%zu of %zu sample%s", at->differing,
@@ -99,11 +114,7 @@ static void report(const check *at) {
   finding->message = OB_SAY(
       comparison,
       "its input %s is %s with %s, which gives every value on %s; the ops were judged on its own",
-      finding->tensor, source,
-      ob_preparation_text(&at->how, shape, &comparison->graph->tensors[tensor].quant,
-                          comparison->arena),
-      where);
-  finding->remedy = ob_cause_input_mismatch.remedy;
+      finding->tensor, source, preparation_text(at), where);
 }
 
 static ob_error *check_input(check at) {
@@ -117,16 +128,41 @@ static ob_error *check_input(check at) {
   return NULL;
 }
 
+// One kernel can misread a layout, a scale or a zero point too. None swaps colours or flips.
+static ob_error *check_unseen_input(check at) {
+  ob_comparison *comparison = at.comparison;
+  size_t readers;
+  OB_TRY(ob_unseen_input_find(comparison, at.side, at.input, &at.how, &readers));
+  if (!readers) return NULL;
+  const char *message = OB_SAY(
+      comparison,
+      "the dump lacks its input %s, and its first layer%s fit%s the one given with -i with %s",
+      ob_tensor_label(comparison, comparison->graph->inputs[at.input]), ob_plural(readers),
+      readers == 1 ? "s" : "", preparation_text(&at));
+  if (readers == 1 && !at.how.swaps_red_and_blue && !at.how.mirrors && !at.how.turns_over &&
+      at.how.gain_count <= 1) {
+    ob_add_note(comparison, at.side->role, message,
+                "check the device's input before you blame that op");
+    return NULL;
+  }
+  ob_finding *finding = add_finding(&at);
+  finding->confidence = OB_LIKELY;
+  finding->message = message;
+  ob_unseen_input_excuse(comparison, at.side, at.input);
+  return NULL;
+}
+
 ob_error *ob_find_input_mismatches(ob_comparison *comparison) {
   const ob_side *ref = &comparison->sides[OB_ROLE_REF];
   for (size_t i = 0; i < comparison->graph->input_count; i++) {
     int32_t tensor = comparison->graph->inputs[i];
     bool is_given = comparison->samples && ob_samples_is_given(comparison->samples, i);
     for (const ob_side *side = comparison->sides; side < comparison->sides + OB_ROLES; side++) {
-      if (!side->dump || !ob_dump_has(side->dump, tensor)) continue;
+      if (!side->dump) continue;
+      bool is_dumped = ob_dump_has(side->dump, tensor);
       if (is_given)
-        OB_TRY(check_input((check){comparison, side, NULL, i}));
-      else if (side != ref && ref->dump && ob_dump_has(ref->dump, tensor))
+        OB_TRY((is_dumped ? check_input : check_unseen_input)((check){comparison, side, NULL, i}));
+      else if (is_dumped && side != ref && ref->dump && ob_dump_has(ref->dump, tensor))
         OB_TRY(check_input((check){comparison, side, ref, i}));
     }
   }

@@ -218,6 +218,38 @@ bool ob_preparation_find(const ob_prepared *given, const ob_prepared *found,
   return false;
 }
 
+static pair picture_of(const ob_prepared *given) {
+  pair one = {given, given, ob_array_count(&given->values)};
+  one.is_picture = ob_image_layout_of(&given->values.shape, &one.picture);
+  return one;
+}
+
+bool ob_preparation_set_geometry(const ob_array *given, unsigned index, ob_preparation *how) {
+  static const int relays[] = {0, 1, -1};
+  ob_prepared input = {*given};
+  pair one = picture_of(&input);
+  return set_geometry(&one, index % (1U << GEOMETRY_BITS), relays[index >> GEOMETRY_BITS], how);
+}
+
+size_t ob_preparation_channels(const ob_array *given) {
+  ob_prepared input = {*given};
+  pair one = picture_of(&input);
+  return channel_count(&one);
+}
+
+ob_array ob_preparation_apply(const ob_preparation *how, const ob_array *given, ob_arena *arena) {
+  ob_prepared input = {*given};
+  pair one = picture_of(&input);
+  ob_array result = ob_array_create(arena, given->dtype, &given->shape);
+  for (size_t i = 0; i < one.count; i++) {
+    size_t channel;
+    double value = source_of(&one, how, i, &channel);
+    ob_array_set_real(
+        &result, i, how->gain_count ? value * how->gains[channel] + how->offsets[channel] : value);
+  }
+  return result;
+}
+
 // As --mean and --scale take them, in real values.
 static void say_gains(ob_buffer *text, const ob_preparation *how, const ob_quant *quant) {
   double scale = quant->count ? quant->scales[0] : 1,

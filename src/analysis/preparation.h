@@ -31,6 +31,14 @@ bool ob_preparation_gives(const ob_preparation *how, const ob_prepared *given,
 bool ob_preparation_find(const ob_prepared *given, const ob_prepared *found,
                          ob_preparation *out_how);
 
+// Sets the `index`th way to move a picture's values, from 0, which moves none. False if the shape
+// doesn't allow that one.
+enum { OB_PREPARED_GEOMETRIES = 48 };
+bool ob_preparation_set_geometry(const ob_array *given, unsigned index, ob_preparation *how);
+
+size_t ob_preparation_channels(const ob_array *given); // 1 unless it is a picture
+ob_array ob_preparation_apply(const ob_preparation *how, const ob_array *given, ob_arena *arena);
+
 // "red and blue swapped, and mirrored left to right"
 const char *ob_preparation_text(const ob_preparation *how, const ob_shape *shape,
                                 const ob_quant *quant, ob_arena *arena);

@@ -57,14 +57,17 @@ static size_t list_layouts(const ob_feeding *feeding, size_t input, size_t port,
   const ob_tensor *taker = feeding->twin->model ? twin_input(feeding->twin, port) : NULL;
   if (taker && !ob_dtype_is_numeric(taker->dtype)) return 0;
   size_t count = 0;
-  for (int which = 0; which < OB_USUAL_REORDERS - !taker; which++) {
-    ob_reorder reorder = ob_reorder_usual(shape, which);
+  // A module states no shapes, and never wants its channels last.
+  static const ob_layout layouts[] = {OB_LAYOUT_SAME, OB_LAYOUT_CHANNELS_FIRST,
+                                      OB_LAYOUT_CHANNELS_LAST};
+  for (size_t i = 0; i < OB_COUNT(layouts) - !taker; i++) {
+    ob_reorder reorder = ob_reorder_usual(shape, layouts[i]);
     ob_inlet inlet = {input, reorder, ob_reorder_shape(&reorder)};
     if (!taker || takes_shape(taker, &inlet.shape)) count = offer(inlets, count, inlet);
   }
   if (count || !taker || ob_shape_count(&taker->shape) != ob_shape_count(shape)) return count;
   ob_shape axes = ob_shape_squeezed(shape), wanted = ob_shape_squeezed(&taker->shape);
-  ob_reorder reorder = ob_reorder_usual(&axes, 0);
+  ob_reorder reorder = ob_reorder_usual(&axes, OB_LAYOUT_SAME);
   do {
     ob_shape reordered = ob_reorder_shape(&reorder);
     if (ob_shape_equal(&reordered, &wanted))

@@ -8,11 +8,12 @@ enum { MOST_REORDERED_AXES = 6, PROBES = 512 };
 
 static const float largest_mask = -9999;
 
-ob_reorder ob_reorder_usual(const ob_shape *shape, int which) {
+ob_reorder ob_reorder_usual(const ob_shape *shape, ob_layout layout) {
+  ob_shape axes = {shape->rank};
+  for (int axis = 0; axis < shape->rank; axis++) axes.dims[axis] = axis;
+  axes = ob_layout_shape(&axes, layout);
   ob_reorder reorder = {*shape};
-  int moved = shape->rank - 1, turn = which == 1 ? moved - 1 : which == 2 ? 1 : 0;
-  for (int axis = 1; axis < shape->rank; axis++)
-    reorder.order[axis] = 1 + (axis - 1 + turn) % moved;
+  for (int axis = 0; axis < shape->rank; axis++) reorder.order[axis] = (int)axes.dims[axis];
   return reorder;
 }
 
@@ -47,13 +48,6 @@ ob_shape ob_reorder_shape(const ob_reorder *reorder) {
   for (int axis = 0; axis < shape.rank; axis++)
     shape.dims[axis] = reorder->view.dims[reorder->order[axis]];
   return shape;
-}
-
-ob_shape ob_shape_squeezed(const ob_shape *shape) {
-  ob_shape squeezed = {0};
-  for (int axis = 0; axis < shape->rank; axis++)
-    if (shape->dims[axis] != 1) squeezed.dims[squeezed.rank++] = shape->dims[axis];
-  return squeezed;
 }
 
 // A reorder, ready to tell where each element comes from.
@@ -187,7 +181,7 @@ double ob_sketch_reorder(const ob_sketch *from, const ob_sketch *to, double limi
   double best = probe(from, out_reorder, to, limit);
   for (int is_inverse = 0; is_inverse <= 1; is_inverse++) {
     ob_shape axes = ob_shape_squeezed(is_inverse ? &to->shape : &from->shape);
-    for (ob_reorder order = ob_reorder_usual(&axes, 0); ob_reorder_next(&order);) {
+    for (ob_reorder order = ob_reorder_usual(&axes, OB_LAYOUT_SAME); ob_reorder_next(&order);) {
       ob_reorder tried = is_inverse ? inverse_of(&order) : order;
       double distance = probe(from, &tried, to, fmin(best, limit));
       if (!(distance < best)) continue;

@@ -1,6 +1,7 @@
 // Whether two arrays hold the same values, whatever the order of their axes.
 #pragma once
 
+#include "data/align/layout.h"
 #include "graph/quant.h"
 
 // Take an array's elements as having the shape `view`, then put the axes in `order`.
@@ -10,14 +11,10 @@ typedef struct ob_reorder {
   int order[OB_MAX_RANK];
 } ob_reorder;
 
-enum { OB_USUAL_REORDERS = 3 };
-
-// 0: as it is. 1: the last axis becomes the second, as from NHWC to NCHW. 2: the reverse.
-ob_reorder ob_reorder_usual(const ob_shape *shape, int which);
+ob_reorder ob_reorder_usual(const ob_shape *shape, ob_layout layout);
 bool ob_reorder_next(ob_reorder *reorder); // the next order of the same view; false after the last
 bool ob_reorder_moves(const ob_reorder *reorder);
 ob_shape ob_reorder_shape(const ob_reorder *reorder);
-ob_shape ob_shape_squeezed(const ob_shape *shape);
 
 // Real values, reordered, as a tensor of this type and shape holds them. `quant` may be NULL.
 ob_array ob_reorder_into(const ob_reorder *reorder, const ob_array *reals, ob_dtype dtype,

@@ -85,6 +85,7 @@ static void blame_region(ob_pairing *pairing, const ob_parting *parting, size_t 
   finding->confidence = diagnosis.confidence;
   finding->also_fits = diagnosis.also_fits;
   finding->also_fits_count = diagnosis.also_fits_count;
+  finding->residue = diagnosis.residue;
   finding->twin_layer = parting->layer;
   finding->remedy = remedy;
   finding->message = describe(pairing, parting, &diagnosis, finding);

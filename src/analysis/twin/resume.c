@@ -128,7 +128,7 @@ static size_t list_views(const ob_search *search, int32_t tensor, int32_t layer,
   out[0] = candidate;
   if (isfinite(candidate.distance)) return 1;
   size_t count = 0;
-  for (int which = 0; which < (other->shape.rank > 2 ? OB_USUAL_REORDERS : 1); which++) {
+  for (ob_layout which = 0; which < (other->shape.rank > 2 ? OB_LAYOUTS : 1); which++) {
     candidate.view.reorder = ob_reorder_usual(&other->shape, which);
     ob_shape reordered = ob_reorder_shape(&candidate.view.reorder);
     if (is_resized) candidate.view.shape = reordered;
@@ -153,7 +153,7 @@ static ob_candidate *list_candidates(ob_search *search, int32_t tensor, bool is_
   int32_t producer = walk->comparison->producers[tensor];
   size_t inputs = search->is_lost[tensor] ? walk->graph->nodes[producer].input_count : 0, count = 0;
   ob_candidate *list =
-      OB_NEW(&search->arena, ob_candidate, (MOST_CONSIDERED + inputs) * OB_USUAL_REORDERS);
+      OB_NEW(&search->arena, ob_candidate, (MOST_CONSIDERED + inputs) * OB_LAYOUTS);
   for (size_t i = 0, considered = 0; i < search->nearest_count && considered < MOST_CONSIDERED;
        i++) {
     size_t added = list_views(search, tensor, search->nearest[i], is_resized, list + count);
@@ -276,7 +276,7 @@ static bool find_result(const ob_search *search, size_t output, ob_view *out_vie
   double best = 0;
   for (size_t i = 0; i < walk->layers.result_count; i++) {
     const ob_layer_result *result = &walk->layers.results[i];
-    ob_candidate views[OB_USUAL_REORDERS];
+    ob_candidate views[OB_LAYOUTS];
     if (is_spoken_for(walk, result->layer)) continue;
     bool has_size = list_views(search, tensor, result->layer, false, views) > 0;
     if (!has_size && !list_views(search, tensor, result->layer, true, views)) continue;

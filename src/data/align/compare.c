@@ -7,6 +7,8 @@
 
 // A reading that departs from the dump's habits must fit this much better.
 #define UNUSUAL 1.6
+// A few values that are this near, with nothing fitted, are no chance.
+#define EXACT 1e-5
 
 typedef struct trial {
   ob_matcher *matcher;
@@ -114,12 +116,14 @@ static void offer(trial *at, ob_reading reading, double penalty, bool keeps_step
   double score = (isnan(misfit) ? 1 : misfit + 1e-9) * (isinf(penalty) ? UNUSUAL : penalty);
   if (score >= at->best_score) return;
   at->best_score = score;
-  at->best = (ob_likeness){reading,
-                           misfit,
-                           ob_pairs_unlikeness(&at->pairs),
-                           ob_pairs_are_telling(&at->pairs, reading.is_fitted),
-                           false,
-                           keeps_step};
+  at->best = (ob_likeness){
+      reading,
+      misfit,
+      ob_pairs_unlikeness(&at->pairs),
+      ob_pairs_are_telling(&at->pairs, reading.is_fitted) ||
+          (misfit < EXACT && !reading.is_fitted && ob_pairs_unlikeness(&at->pairs) < 1),
+      false,
+      keeps_step};
 }
 
 static bool are_stored(const ob_pairs *pairs, ob_dtype dtype, double shift) {
@@ -221,6 +225,8 @@ static double type_penalty(const trial *at, ob_dtype dtype) {
     return 0;
   if (layer->content == OB_CONTENT_SIGNLESS) return dtype == layer->dtype || other == layer->dtype;
   if (dtype == own || (other == own && at->declared->quant.count)) return 1;
+  // Nothing can be recomputed for an input, but its real values must lie on its grid.
+  if (dtype == OB_FLOAT32 && at->declared->quant.count && !is_known(at)) return 1.01;
   if (dtype != OB_FLOAT32 && dtype != OB_FLOAT16 && other == dtype) return 0;
   const size_t *seen = at->matcher->habits.dtypes;
   return seen[dtype] || seen[other] || layer->directive.step > 0 ? 1.01 : INFINITY;

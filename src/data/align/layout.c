@@ -25,7 +25,7 @@ bool ob_layout_is_idle(const ob_shape *shape, ob_layout layout) {
   return moves.rows <= 1 || moves.columns <= 1;
 }
 
-static ob_shape squeezed(const ob_shape *shape) {
+ob_shape ob_shape_squeezed(const ob_shape *shape) {
   ob_shape rest = {0};
   for (int axis = 0; axis < shape->rank; axis++)
     if (shape->dims[axis] != 1) rest.dims[rest.rank++] = shape->dims[axis];
@@ -33,8 +33,8 @@ static ob_shape squeezed(const ob_shape *shape) {
 }
 
 bool ob_layout_explains(const ob_shape *shape, ob_layout layout, const ob_shape *stated) {
-  ob_shape moved = ob_layout_shape(shape, layout), ours = squeezed(&moved),
-           theirs = squeezed(stated);
+  ob_shape moved = ob_layout_shape(shape, layout), ours = ob_shape_squeezed(&moved),
+           theirs = ob_shape_squeezed(stated);
   return ob_shape_equal(&ours, &theirs);
 }
 

@@ -5,6 +5,8 @@
 
 ob_shape ob_layout_shape(const ob_shape *shape, ob_layout layout); // as the layer would have it
 
+ob_shape ob_shape_squeezed(const ob_shape *shape); // without its axes of size 1
+
 // Whether it moves no element, as when there is one channel.
 bool ob_layout_is_idle(const ob_shape *shape, ob_layout layout);
 
