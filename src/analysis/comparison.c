@@ -54,6 +54,38 @@ static ob_error *open_dumps(ob_comparison *comparison) {
   return NULL;
 }
 
+// An array of as many rows as a dump has samples is a stack of those, even if the model could take
+// it as one batch.
+static ob_error *reopen_as_stack(ob_comparison *comparison, ob_sample_options options) {
+  if (!comparison->samples || comparison->sample_count < 2 ||
+      ob_samples_count(comparison->samples) != 1 || comparison->input_trace || options.shape_count)
+    return NULL;
+  const ob_graph *graph = comparison->graph;
+  const char **shapes = OB_NEW(comparison->arena, const char *, graph->input_count);
+  for (size_t i = 0; i < graph->input_count; i++) {
+    ob_shape shape = ob_samples_shapes(comparison->samples)[i];
+    if (!shape.rank || (size_t)shape.dims[0] != comparison->sample_count) continue;
+    shape.dims[0] = 1;
+    shapes[options.shape_count++] =
+        ob_arena_format(comparison->arena, "%s=%s", ob_tensor_label(comparison, graph->inputs[i]),
+                        ob_shape_text(comparison->arena, &shape));
+  }
+  options.shapes = shapes;
+  ob_samples *stack = NULL;
+  ob_error_destroy(ob_samples_open(comparison->model, comparison->graph_index, &options, &stack));
+  if (!stack || ob_samples_count(stack) != comparison->sample_count) {
+    ob_samples_close(stack);
+    return NULL;
+  }
+  for (ob_side *side = comparison->sides; side < comparison->sides + OB_ROLES; side++) {
+    ob_dump_close(side->dump);
+    side->dump = NULL;
+  }
+  ob_samples_close(comparison->samples);
+  comparison->samples = stack;
+  return open_dumps(comparison);
+}
+
 static ob_error *open_inputs(ob_comparison *comparison) {
   ob_sample_options options = comparison->options->samples;
   for (ob_role role = 0; role < OB_ROLES; role++)
@@ -62,6 +94,7 @@ static ob_error *open_inputs(ob_comparison *comparison) {
     OB_TRY(ob_samples_open(comparison->model, comparison->graph_index, &options,
                            &comparison->samples));
   OB_TRY(open_dumps(comparison));
+  OB_TRY(reopen_as_stack(comparison, options));
   size_t recorded = comparison->sample_count;
   if (recorded && !options.input_count) {
     if (comparison->input_dump || comparison->input_trace) return NULL;

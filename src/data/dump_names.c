@@ -140,6 +140,7 @@ static ob_error *form_groups(ob_dump *dump, ob_dump_item *items, size_t count) {
     dump->needs_alignment = error && error->code == OB_ERROR_DATA;
     if (error) return error;
     dump->samples += each->samples;
+    OB_TRY(ob_sample_count_check(dump->samples));
   }
   return NULL;
 }

@@ -6,6 +6,7 @@ import pytest
 from onnxruntime.quantization import QuantType
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from support import quant_cases as cases
+from support.onnx_files import parse
 from support.program import opblame
 from support.quant_cases import faults, onnx_net, quant, quantize
 from tflite_builder import Model
@@ -201,3 +202,24 @@ def test_a_merged_branch_does_not_mislead(tmp_path, inputs):
     small = cases.anonymise(quantize(net("merged.onnx", "a"), tmp_path / "small.onnx"))
     report = quant(net("float.onnx", "b"), small, *inputs)
     assert layer_of(report, "gap")["op"] == "Sub" and faults(report) == []
+
+
+def test_packed_4_bit_weights_agree_with_numpy(tmp_path):
+    rng = np.random.default_rng(3)
+    weights, x = (rng.normal(size=shape).astype("float32") for shape in [(64, 24), (4, 1, 64)])
+    blocks = weights.T.reshape(24, 2, 32)
+    steps = abs(blocks).max(2, keepdims=True) / 7
+    levels = (np.rint(blocks / steps) + 8).astype("uint8")
+    head = "g (float[1,64] x) => (float[1,24] y)"
+    packed = parse(
+        head + "{ y = com.microsoft.MatMulNBits<K=64, N=24, bits=4, block_size=32>(x, w, s) }",
+        w=levels[..., ::2] | levels[..., 1::2] << 4,
+        s=steps.ravel(),
+    )
+    onnx.save(parse(head + "{ y = MatMul(x, w) }", w=weights), tmp_path / "float.onnx")
+    onnx.save(packed, tmp_path / "packed.onnx")
+    np.save(tmp_path / "x.npy", x)
+    report = quant(tmp_path / "float.onnx", tmp_path / "packed.onnx", "-i", tmp_path / "x.npy")
+    figure = cases.sqnr(x @ weights, x @ ((levels - 8.0) * steps).reshape(24, 64).T)
+    (layer,) = report["layers"]
+    assert [layer["sqnr_db"], layer["weights_sqnr_db"]] == pytest.approx([figure] * 2, abs=0.01)

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -269,6 +270,23 @@ static ob_error *take_in_order(ob_label_reader *reader, const ob_sheet *sheet, s
   return NULL;
 }
 
+static bool has_accents(const char *text) {
+  while (*text && (unsigned char)*text <= SCHAR_MAX) text++;
+  return *text;
+}
+
+// Unicode has two spellings of an accented letter, and macOS names files in the other.
+static ob_error *check_accents(const ob_label_reader *reader, const ob_sheet_row *stray) {
+  for (size_t i = 0; stray && i < sample_count(reader->labels); i++) {
+    const char *label = sample_label(reader->labels, i, reader->arena);
+    if (reader->labels->truths[i] == OB_UNLABELLED && has_accents(label))
+      return ob_error_hint(
+          ob_fail(OB_ERROR_DATA, "line %zu names no sample, and %s has no row", stray->line, label),
+          "accents can be stored in two ways; copy the name from the folder's listing");
+  }
+  return NULL;
+}
+
 static ob_error *take_truths(ob_label_reader *reader, ob_sheet sheet) {
   size_t column = skip_header(reader, &sheet), named = 0;
   if (!sheet.row_count)
@@ -280,14 +298,16 @@ static ob_error *take_truths(ob_label_reader *reader, ob_sheet sheet) {
   bool is_one_hot;
   OB_TRY(take_one_hot(reader, &sheet, &is_one_hot));
   if (is_one_hot) return NULL;
+  const ob_sheet_row *stray = NULL;
   for (size_t r = 0; reader->labels->rows == 1 && r < sheet.row_count; r++) {
     const ob_sheet_row *row = &sheet.rows[r];
     size_t at = class_column(row, column);
     int64_t sample = sample_in(reader, row, at);
     if (sample >= 0) OB_TRY(take_field(reader, row, at, (size_t)sample));
     named += sample >= 0;
+    if (sample < 0 && !stray && has_accents(row->text)) stray = row;
   }
-  return named ? NULL : take_in_order(reader, &sheet, column);
+  return named ? check_accents(reader, stray) : take_in_order(reader, &sheet, column);
 }
 
 // Names come one a line, perhaps after their number. Nearly all differ, and none is a sample's.

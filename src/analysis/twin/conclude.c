@@ -224,11 +224,12 @@ static void say_files(ob_buffer *text, const ob_pairing *pairing, size_t parting
 }
 
 static void say_outputs(ob_buffer *text, const ob_record *record) {
-  double largest = 0;
+  double largest = 0, steps = 0;
   bool is_compared = false;
   for (size_t i = 0; i < record->output_count; i++) {
     is_compared |= record->outputs[i].is_compared;
-    if (!record->outputs[i].is_quantised) largest = fmax(largest, record->outputs[i].max_abs_diff);
+    double *most = record->outputs[i].is_quantised ? &steps : &largest;
+    *most = fmax(*most, record->outputs[i].max_abs_diff);
   }
   if (!is_compared) return;
   if (!record->samples_differing) {
@@ -236,7 +237,10 @@ static void say_outputs(ob_buffer *text, const ob_record *record) {
     return;
   }
   ob_buffer_printf(text, "; the outputs differ");
-  if (largest > 0) ob_buffer_printf(text, " by up to %.3g", largest);
+  if (largest > 0)
+    ob_buffer_printf(text, " by up to %.3g", largest);
+  else if (steps > 0)
+    ob_buffer_printf(text, " by up to %.0f step%s", steps, ob_plural((size_t)steps));
   if (record->samples_flipped)
     ob_buffer_printf(text, ", and %zu of %zu predictions flip", record->samples_flipped,
                      record->samples);

@@ -43,7 +43,8 @@ static moments moments_of(const ob_pairs *pairs, const band *limits) {
                    sums.covariation - x * sums.expected};
 }
 
-// The extremes that found values pile up on, as at a grid's ends. One at zero may be a rectifier's.
+// The extremes that found values pile up on, as at a grid's ends. One at zero, or with very
+// many values on it, may be a rectifier's.
 static band saturation_of(const ob_pairs *pairs, double zero) {
   band ends = {0, 0, INFINITY, INFINITY, -INFINITY};
   size_t lows = 0, highs = 0;
@@ -54,8 +55,9 @@ static band saturation_of(const ob_pairs *pairs, double zero) {
     if (found < ends.low) ends.low = found;
     if (found > ends.high) ends.high = found;
   }
-  if (lows < 2 || 2 * lows > pairs->count || ends.low >= zero) ends.low = -INFINITY;
-  if (highs < 2 || 2 * highs > pairs->count || ends.high <= zero) ends.high = INFINITY;
+  double near = (ends.high - ends.low) / 16; // a fitted zero is not exact
+  if (lows < 2 || 6 * lows > pairs->count || ends.low >= zero - near) ends.low = -INFINITY;
+  if (highs < 2 || 2 * highs > pairs->count || ends.high <= zero + near) ends.high = INFINITY;
   return ends;
 }
 
