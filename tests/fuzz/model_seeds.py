@@ -1,0 +1,97 @@
+"""Models to start the fuzzers from: a few cases of every maker that the op tests have."""
+
+import importlib
+import inspect
+
+import flatbuffers
+import numpy as np
+from support import odd_models, onnx_cases, onnx_files, op_cases
+from support.program import ROOT
+from tflite_builder import Model
+
+MAX_SIZE = 18000
+LENT = np.ones(4096, "float32")  # so large that a rewritten model borrows it
+MAKER_FILES = [
+    "ops/test_linear*.py",
+    "ops/test_movement.py",
+    "ops/test_pointwise_*ary.py",
+    "ops/test_sequence_*.py",
+    "onnx/test_onnx_*.py",
+]
+
+
+def makers_in(value):
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from makers_in(item)
+    elif inspect.isfunction(value):
+        parameters = inspect.signature(value).parameters.values()
+        if [each.name for each in parameters if each.default is each.empty] == ["rng"]:
+            yield value
+
+
+def modules():
+    for pattern in MAKER_FILES:
+        for path in sorted((ROOT / "tests").glob(pattern)):
+            if "faults" not in path.name:
+                yield importlib.import_module(path.stem)
+
+
+def cases(count):
+    makers = {
+        each.__name__ + each.__module__: each for m in modules() for each in makers_in(vars(m))
+    }
+    for number, maker in enumerate(makers.values()):
+        for seed in range(count):
+            yield maker(np.random.default_rng([number, seed]))
+
+
+def with_defaults(model):
+    """Only a field that is in the file can be changed in place."""
+    builder = flatbuffers.Builder()
+    builder.ForceDefaults(True)
+    builder.Finish(model.table.Pack(builder), file_identifier=b"TFL3")
+    return bytes(builder.Output())
+
+
+def whole_tflite_models():
+    control = importlib.import_module("test_sequence_control")
+    yield odd_models.bytes_with_outside_data(odd_models.everything())
+    heavy = Model()
+    operands = [heavy.main.input([1]), heavy.main.constant(LENT)]
+    heavy.main.op("ADD", operands, [heavy.main.output(LENT.shape)], "AddOptions")
+    for model in (
+        heavy,
+        control.loop_model(2),
+        control.branch_model(),
+        control.accumulator_model(),
+    ):
+        yield with_defaults(model)
+
+
+def whole_onnx_models():
+    control = importlib.import_module("test_onnx_sequence_control")
+    weights = np.float32([2, 3])
+    calling = "g (float[2] x) => (float[2] y) { y = local.Scaled <factor = 2.0> (x) }"
+    for text in (control.COMMON, control.CORNERS, control.COMPUTED_INDICES):
+        yield onnx_files.parse(text).SerializeToString()
+    yield onnx_files.parse(onnx_files.BRANCHING, w=weights).SerializeToString()
+    heavy = "g (float[1] x) => (float[4096] y) { y = Add(x, w) }"
+    yield onnx_files.parse(heavy, w=LENT).SerializeToString()
+    yield onnx_files.parse(calling, onnx_files.SCALED).SerializeToString()
+
+
+def make(count):
+    """The files of both formats, with `count` cases from each maker."""
+    tflite, onnx = [], []
+    for case in cases(count):
+        if isinstance(case, op_cases.Case):
+            model = Model()
+            case.add_to(model.main, {})
+            tflite.append(with_defaults(model))
+        elif isinstance(case, onnx_cases.Case):
+            onnx.append(onnx_cases.Packed([case]).model.SerializeToString())
+    files = {"tflite": [*whole_tflite_models(), *tflite], "onnx": [*whole_onnx_models(), *onnx]}
+    return {name: [one for one in each if len(one) <= MAX_SIZE] for name, each in files.items()}
