@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from support.data import drive, echo_model, read, refusal, saved
-from support.program import corpus_model, shared
+from support.program import corpus_model, diff, shared
 
 FLOAT = {"shape": [1, 2, 3, 4]}
 INT8 = {"shape": [1, 4], "dtype": "int8", "scale": 0.5, "zero_point": -10}
@@ -110,6 +110,11 @@ def test_stacks_and_dynamic_sizes(tmp_path, wanted, given, count, shape):
     path = saved(tmp_path / "in.npy", ramp(*given))
     found = read(echo_model(tmp_path, {"shape": wanted}), "-i", path)
     assert_array_equal(found.stack(), ramp(count, *shape), strict=True)
+
+
+def test_a_backend_that_cant_resize_takes_a_batch_as_samples(tmp_path):
+    path = saved(tmp_path / "x.npy", np.zeros((3, 32, 32, 3), "int8"))
+    assert diff(corpus_model("mlperf_ic_int8"), "tflm", "-i", path)["samples"] == 3
 
 
 def test_shape_splits_a_dynamic_batch(tmp_path):

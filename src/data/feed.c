@@ -98,7 +98,9 @@ static ob_error *add_array(ob_feed *feed, const ob_entry *entry, ob_arena *arena
     feed->pattern.dims[feed->pattern.rank++] = -1;
   feed->lacks_rank = false;
   ob_fit fit;
-  if (!ob_shape_fit(&added->npy.shape, &feed->pattern, 0, &fit))
+  bool is_stored = feed->keeps_stored_shape && !feed->shaped_by &&
+                   ob_shape_fit(&added->npy.shape, &feed->tensor->shape, 0, &fit);
+  if (!is_stored && !ob_shape_fit(&added->npy.shape, &feed->pattern, 0, &fit))
     return wrong_shape(feed, &added->npy, arena);
   if (is_needlessly_empty(feed, &fit))
     return ob_error_hint(ob_fail(OB_ERROR_DATA, "%s is empty: its shape is %s",

@@ -11,6 +11,7 @@ typedef struct ob_feed {
   ob_shape pattern;                   // -1 until --shape or the first file decides a dimension
   const char *shaped_by;              // what decided, or NULL
   bool lacks_rank;                    // the model states no shape, and nothing has decided one yet
+  bool keeps_stored_shape;            // where an array allows it, since a backend can't resize
   const char *dim_names[OB_MAX_RANK]; // the model's, or NULL
   size_t samples;
   ob_buffer files;

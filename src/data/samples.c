@@ -17,7 +17,7 @@ enum {
   INNER_PER_INPUT = 20, // elements of inner tensors for each of the inputs', where none is stated
 };
 
-static ob_error *start_feeds(ob_samples *samples) {
+static ob_error *start_feeds(ob_samples *samples, bool keeps_stored_shapes) {
   const ob_graph *graph = &samples->model->graphs[samples->graph];
   for (size_t i = 0; i < samples->input_count; i++) {
     const ob_tensor *tensor = &graph->tensors[graph->inputs[i]];
@@ -26,6 +26,7 @@ static ob_error *start_feeds(ob_samples *samples) {
     feed->name = ob_names_call(samples->model, samples->graph, graph->inputs[i], &samples->arena);
     feed->pattern = ob_tensor_is_dynamic(tensor) ? tensor->signature : tensor->shape;
     feed->lacks_rank = tensor->is_shapeless;
+    feed->keeps_stored_shape = keeps_stored_shapes && !tensor->is_shapeless;
     for (int axis = 0; !samples->graph && axis < feed->pattern.rank; axis++)
       feed->dim_names[axis] = ob_model_dim_name(samples->model, graph->inputs[i], axis);
     if (!ob_dtype_is_numeric(tensor->dtype))
@@ -113,7 +114,7 @@ static void count_generated(ob_samples *samples, size_t wanted) {
 }
 
 static ob_error *prepare(ob_samples *samples, const ob_sample_options *options) {
-  OB_TRY(start_feeds(samples));
+  OB_TRY(start_feeds(samples, options->keeps_stored_shapes));
   OB_TRY(
       ob_assign_inputs(samples->model, samples->graph, options, &samples->arena, samples->feeds));
   OB_TRY(ob_samples_settle(samples, !options->keeps_stored_shapes));
