@@ -76,12 +76,23 @@ OB_VECTORISED void ob_read_block(const ob_array *array, const ob_quant *quant, s
   }
   const uint8_t *bytes = (const uint8_t *)array->data + first;
   int sign = array->dtype == OB_INT8 ? 128 : 0;
-  double zero = (double)ob_zero_point(quant), scale = ob_scale(quant);
-  for (size_t i = 0; i < count; i++) out_reals[i] = (((bytes[i] ^ sign) - sign) - zero) * scale;
+  size_t run = quant->count <= 1 ? first + count + 1
+               : quant->block_size
+                   ? quant->block_size
+                   : ob_shape_span(&array->shape, quant->axis + 1, array->shape.rank);
+  if (!count) return;
+  size_t c = ob_quant_channel(quant, &array->shape, first), left = run - first % run;
+  for (size_t at = 0, end; at < count; at = end, left = run) {
+    end = at + left < count ? at + left : count;
+    double zero = quant->count ? (double)quant->zero_points[c] : 0;
+    double scale = quant->count ? quant->scales[c] : 1;
+    for (size_t i = at; i < end; i++) out_reals[i] = (((bytes[i] ^ sign) - sign) - zero) * scale;
+    if (++c == quant->count) c = 0;
+  }
 }
 
 double *ob_real_values(ob_arena *arena, const ob_array *array, const ob_quant *quant) {
-  bool is_bytes = (array->dtype == OB_INT8 || array->dtype == OB_UINT8) && quant->count <= 1;
+  bool is_bytes = array->dtype == OB_INT8 || array->dtype == OB_UINT8;
   if (!is_bytes && array->dtype != OB_FLOAT32) return ob_dequantize(arena, array, quant);
   double *reals = OB_NEW_RAW(arena, double, ob_array_count(array));
   ob_read_block(array, quant, 0, ob_array_count(array), reals);

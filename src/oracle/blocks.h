@@ -35,7 +35,7 @@ bool ob_holds_ordinary_floats(const ob_array *array);
 // Whether it is bytes with one scale, whose real values are ordinary in the same way.
 bool ob_holds_ordinary_bytes(const ob_operand *operand);
 
-// The real values of a block of float32, float64, or of bytes with at most one scale.
+// The real values of a block of float32, float64 or bytes.
 void ob_read_block(const ob_array *array, const ob_quant *quant, size_t first, size_t count,
                    double *out_reals);
 

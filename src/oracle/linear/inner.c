@@ -3,13 +3,15 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "base/vector.h"
+
 enum {
   INT32_SAFE_DEPTH = 1 << 15, // so many products of 255 by 255 fit 32 bits
   LANES = 4,
 };
 
-static void add_integer_tile(const int16_t *rows, const int16_t *columns, size_t depth,
-                             size_t count, int64_t *sums) {
+static OB_VECTORISED void add_integer_tile(const int16_t *rows, const int16_t *columns,
+                                           size_t depth, size_t count, int64_t *sums) {
   int32_t upper[OB_TILE_COLUMNS] = {0}, lower[OB_TILE_COLUMNS] = {0};
   count -= count % OB_TILE_DEPTH; // changes nothing, but spares the compiler a loop for leftovers
   for (size_t i = 0; i < count; i++)
@@ -40,30 +42,27 @@ static void accumulate_integers(const void *values, const void *weights, size_t 
   for (size_t i = 0; i < count; i++) totals[i] += (int32_t)(left[i] * right[i]);
 }
 
-typedef double pair __attribute__((vector_size(2 * sizeof(double)), aligned(sizeof(double))));
+typedef double lanes __attribute__((vector_size(LANES * sizeof(double)), aligned(sizeof(double))));
 
-static void multiply_real_row(const double *row, const double *columns, size_t depth,
-                              double *out_sums) {
-  pair low[OB_TILE_COLUMNS] = {{0}}, high[OB_TILE_COLUMNS] = {{0}};
-  for (size_t i = 0; i < depth; i += LANES) {
-    const pair *values = (const pair *)(row + i);
-    for (size_t c = 0; c < OB_TILE_COLUMNS; c++) {
-      const pair *weights = (const pair *)(columns + c * depth + i);
-      low[c] += values[0] * weights[0];
-      high[c] += values[1] * weights[1];
-    }
-  }
-  for (size_t c = 0; c < OB_TILE_COLUMNS; c++) {
-    pair halves = low[c] + high[c];
-    out_sums[c] = halves[0] + halves[1];
-  }
+static OB_VECTORISED void multiply_real_tile(const double *rows, const double *columns,
+                                             size_t depth, double *out_sums) {
+  lanes sums[OB_TILE_ROWS][OB_TILE_COLUMNS] = {{{0}}};
+  for (size_t i = 0; i < depth; i += LANES)
+    for (size_t r = 0; r < OB_TILE_ROWS; r++)
+      for (size_t c = 0; c < OB_TILE_COLUMNS; c++)
+        sums[r][c] +=
+            *(const lanes *)(rows + r * depth + i) * *(const lanes *)(columns + c * depth + i);
+  for (size_t r = 0; r < OB_TILE_ROWS; r++)
+    for (size_t c = 0; c < OB_TILE_COLUMNS; c++)
+      out_sums[r * OB_TILE_COLUMNS + c] =
+          (sums[r][c][0] + sums[r][c][2]) + (sums[r][c][1] + sums[r][c][3]);
 }
 
 static void multiply_reals(const void *rows, size_t row_count, const void *columns, size_t depth,
                            void *out_sums) {
-  for (size_t r = 0; r < row_count; r++)
-    multiply_real_row((const double *)rows + r * depth, columns, depth,
-                      (double *)out_sums + r * OB_TILE_COLUMNS);
+  for (size_t r = 0; r < row_count; r += OB_TILE_ROWS)
+    multiply_real_tile((const double *)rows + r * depth, columns, depth,
+                       (double *)out_sums + r * OB_TILE_COLUMNS);
 }
 
 static void accumulate_reals(const void *values, const void *weights, size_t count, void *sums) {

@@ -1,5 +1,4 @@
-// The innermost loops of ops with weights. They see only packed, contiguous data, so a version for
-// one instruction set can replace each; it must give the same bits.
+// The innermost loops of the general contraction. They see only packed, contiguous data.
 #pragma once
 
 #include <stddef.h>

@@ -224,8 +224,10 @@ static size_t slab_columns(const ob_contraction *shape, size_t depth) {
 
 ob_error *ob_quick_floats(ob_call *call, const ob_geometry *op) {
   ob_result *result = &call->outputs[0];
-  // No profile has a rule for these ops.
-  if (call->only && !call->only->rule && result->tensor->dtype == OB_FLOAT32) {
+  // Their one rule, which no profile uses, starts from the real values.
+  bool is_array_enough =
+      call->only && (!call->only->rule || call->only->rule == &ob_rule_definition);
+  if (is_array_enough && result->tensor->dtype == OB_FLOAT32) {
     OB_TRY(ob_result_exact_raw(call, 0, &op->output_shape));
   } else {
     OB_TRY(ob_result_real_raw(call, 0, &op->output_shape));

@@ -121,10 +121,22 @@ static ob_error *compute_dequantised(ob_call *call, const ob_geometry *op) {
   return NULL;
 }
 
+static const ob_operand *halves_widened(ob_arena *arena, const ob_operand *operand) {
+  if (operand->array.dtype != OB_FLOAT16 && operand->array.dtype != OB_BFLOAT16) return operand;
+  ob_operand *wide = OB_NEW(arena, ob_operand, 1);
+  wide->array = ob_array_create_raw(arena, OB_FLOAT32, &operand->array.shape);
+  for (size_t i = 0, count = ob_array_count(&wide->array); i < count; i++)
+    ((float *)wide->array.data)[i] = (float)ob_array_real(&operand->array, i);
+  return wide;
+}
+
 static ob_error *compute_floats(ob_call *call, const ob_geometry *op) {
+  ob_geometry wide = *op;
+  wide.input = halves_widened(call->arena, op->input);
+  wide.weights = halves_widened(call->arena, op->weights);
   ob_real_operands operands = {0};
-  if (ob_quick_floats_suit(call, op)) {
-    OB_TRY(ob_quick_floats(call, op));
+  if (ob_quick_floats_suit(call, &wide)) {
+    OB_TRY(ob_quick_floats(call, &wide));
   } else {
     operands.input = ob_call_reals(call, op->input);
     operands.weights = ob_weighted_weights(call->arena, op);

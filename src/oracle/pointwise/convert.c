@@ -1,5 +1,6 @@
 // Ops that quantise to integers, and back.
 #include "base/vector.h"
+#include "oracle/blocks.h"
 #include "oracle/pointwise/kernels.h"
 #include "oracle/pointwise/rule_names.h"
 #include "oracle/pointwise/ties_to_even.h"
@@ -83,12 +84,11 @@ static bool xnnpack_takes(ob_dtype dtype, const ob_quant *quant) {
 }
 
 static ob_error *quantize_to_even(ob_call *call) {
-  OB_TRY(ob_quantize_to_even(call));
   ob_call_offer(call, &divide_even, OB_ORT);
   ob_call_offer(call, &reciprocal_even, 0);
   ob_call_offer(call, &divide_away, 0);
   ob_call_offer(call, &reciprocal_away, 0);
-  return NULL;
+  return ob_quantize_to_even(call);
 }
 
 ob_error *ob_compute_quantize(ob_call *call) {
@@ -138,6 +138,7 @@ static const ob_rule fused_scale_then_offset = {
     OB_ACCUMULATION_ORDER, apply_dequantize, IN_GROUPS | FUSED};
 
 typedef struct dequantised {
+  const ob_operand *input;
   const double *reals;
   double offset; // the size of the scaled zero point
 } dequantised;
@@ -145,6 +146,33 @@ typedef struct dequantised {
 static ob_estimate estimate_dequantised(const void *context, size_t index) {
   const dequantised *values = context;
   return (ob_estimate){values->reals[index], fabs(values->reals[index]) + values->offset};
+}
+
+static OB_VECTORISED void dequantise_block(const void *context, const ob_block *block) {
+  const dequantised *values = context;
+  ob_read_block(&values->input->array, &values->input->quant, block->first, block->count,
+                block->reals);
+  double offset = values->offset, *restrict error_scale = block->error_scale;
+  for (size_t i = 0; error_scale && i < block->count; i++)
+    error_scale[i] = fabs(block->reals[i]) + offset;
+}
+
+static ob_error *define_dequantised(ob_call *call, dequantised *values) {
+  enum { TERMS = 2 };
+  const ob_operand *input = values->input;
+  bool is_ordinary = ob_dtypes[input->array.dtype].size == 1 &&
+                     ob_dtype_is_integer(input->array.dtype) &&
+                     call->outputs[0].tensor->dtype == OB_FLOAT32;
+  for (size_t i = 0; i < input->quant.count; i++) {
+    float scale = input->quant.scales[i];
+    values->offset = fmax(values->offset, fabs((double)input->quant.zero_points[i] * scale));
+    is_ordinary &= fabsf(scale) < OB_ORDINARY_LIMIT;
+  }
+  if (is_ordinary)
+    return ob_write_blocks(call, &input->array.shape,
+                           &(ob_block_job){dequantise_block, values, TERMS});
+  values->reals = ob_call_reals(call, input);
+  return ob_write_estimates(call, &input->array.shape, TERMS, estimate_dequantised, values);
 }
 
 static ob_error *widen_floats(ob_call *call, const ob_array *input) {
@@ -163,10 +191,8 @@ ob_error *ob_compute_dequantize(ob_call *call) {
   OB_REQUIRE(ob_dtype_is_float(output_dtype), "the output is not a float");
   if (ob_dtype_is_float(dtype)) return widen_floats(call, &input->array);
   OB_REQUIRE(quant->count, "the input is neither a float nor quantised");
-  dequantised values = {ob_call_reals(call, input)};
-  for (size_t i = 0; i < quant->count; i++)
-    values.offset = fmax(values.offset, fabs((double)quant->zero_points[i] * quant->scales[i]));
-  OB_TRY(ob_write_estimates(call, &input->array.shape, 2, estimate_dequantised, &values));
+  dequantised values = {input};
+  OB_TRY(define_dequantised(call, &values));
   if (output_dtype != OB_FLOAT32 || !is_vectorised(dtype, quant) || values.offset == 0) return NULL;
   if (xnnpack_takes(dtype, quant)) ob_call_offer(call, &ob_rule_definition, OB_XNN);
   ob_call_offer(call, &scale_then_offset, OB_CPU);

@@ -2,6 +2,7 @@
 
 #include "base/parallel.h"
 #include "base/vector.h"
+#include "oracle/blocks.h"
 #include "oracle/pointwise/kernels.h"
 
 // The division; or a reciprocal, a product, and a sum with the zero point.
@@ -22,7 +23,7 @@ double ob_divide_in(const ob_float_format *format, double x, double scale) {
 }
 
 // `exact`, moved just enough that rounding to nearest takes it where ties to even take `computed`.
-static double leaning_to_even(double exact, double computed) {
+static inline double leaning_to_even(double exact, double computed) {
   double whole = nearbyint(computed), reach = 0.5 - 0x1p-30;
   return exact < whole - reach ? whole - reach : exact > whole + reach ? whole + reach : exact;
 }
@@ -33,7 +34,7 @@ typedef struct quantisation {
   ob_result *result;
 } quantisation;
 
-static OB_VECTORISED void quantize_range(void *context, size_t first, size_t count) {
+static void quantize_range(void *context, size_t first, size_t count) {
   const quantisation *job = context;
   ob_result *result = job->result;
   const ob_quant *quant = &result->tensor->quant;
@@ -50,11 +51,36 @@ static OB_VECTORISED void quantize_range(void *context, size_t first, size_t cou
   }
 }
 
+// The same for ordinary floats with one scale, divided in float32.
+static OB_VECTORISED void quantize_block(const void *context, const ob_block *block) {
+  const ob_call *call = context;
+  const ob_quant *quant = &call->outputs[0].tensor->quant;
+  const float *values = (const float *)call->inputs[0].array.data + block->first;
+  double scale = ob_scale(quant), offset = fabs(scale * (double)ob_zero_point(quant));
+  double *restrict reals = block->reals, *restrict error_scale = block->error_scale;
+  for (size_t i = 0; i < block->count; i++)
+    reals[i] = scale * leaning_to_even(values[i] / scale, values[i] / (float)scale);
+  for (size_t i = 0; error_scale && i < block->count; i++)
+    error_scale[i] = fabsf(values[i]) + offset;
+}
+
+static bool is_ordinary(const ob_call *call) {
+  const ob_quant *quant = &call->outputs[0].tensor->quant;
+  return quant->count == 1 && ob_scale(quant) > 1 / OB_ORDINARY_LIMIT &&
+         ob_division_format(call->node) == &ob_fp32 &&
+         ob_holds_ordinary_floats(&call->inputs[0].array);
+}
+
 ob_error *ob_quantize_to_even(ob_call *call) {
   const ob_shape *shape = &call->inputs[0].array.shape;
   ob_result *result = &call->outputs[0];
   OB_TRY(ob_check_conversion(call));
   OB_REQUIRE(result->tensor->quant.count, "the output has no scale");
+  if (is_ordinary(call)) {
+    OB_TRY(ob_write_blocks(call, shape, &(ob_block_job){quantize_block, call, DIVISION_TERMS}));
+    result->steps = 0.5;
+    return NULL;
+  }
   OB_TRY(ob_result_real(call, 0, shape));
   result->terms = DIVISION_TERMS;
   result->steps = 0.5;

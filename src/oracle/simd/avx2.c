@@ -5,6 +5,7 @@
 
 #define TARGET __attribute__((target("avx2,fma")))
 #define VECTOR_BYTES 32
+#define NARROWER ob_simd_scalar
 #include "oracle/simd/vectors.h"
 
 enum { WORD_ROWS = 4, WORD_VECTORS = 2, REAL_ROWS = 3, REAL_VECTORS = 2 };

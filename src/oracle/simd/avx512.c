@@ -5,14 +5,15 @@
 
 #define TARGET __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")))
 #define VECTOR_BYTES 64
+#define NARROWER ob_simd_avx2
 #include "oracle/simd/vectors.h"
 
 enum { WORD_ROWS = 6, WORD_VECTORS = 4, REAL_ROWS = 6, REAL_VECTORS = 2 };
 
 static bool is_available(void) {
-  return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
-         __builtin_cpu_supports("avx512vnni");
+  return NARROWER.is_available() && __builtin_cpu_supports("avx512f") &&
+         __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+         __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
 }
 
 static inline TARGET words add_pair_products(words sums, words left, words right) {

@@ -1,6 +1,7 @@
 // The loops of simd.h on vectors of any width. An instruction set's file includes this last, after
 // it has defined the operations used here and the tiles that fit its registers:
 //   WORD_ROWS by WORD_VECTORS sums, and twice REAL_ROWS by REAL_VECTORS.
+// NARROWER is the set that takes fewer channels than a vector has lanes.
 // Tiles are inlined with constant sizes, so that their sums stay in registers.
 #pragma once
 
@@ -172,7 +173,7 @@ INLINE void accumulate_byte_pixels(const ob_channel_sums *job, bool are_signed) 
 static TARGET void accumulate_bytes(const ob_channel_sums *given, bool are_signed) {
   const ob_channel_sums job = *given;
   if (job.channels < WORD_LANES)
-    ob_simd_scalar.accumulate_bytes(given, are_signed);
+    NARROWER.accumulate_bytes(given, are_signed);
   else if (are_signed)
     accumulate_byte_pixels(&job, true);
   else
@@ -202,7 +203,7 @@ INLINE void accumulate_float_tile(const ob_channel_sums *job, double *out_magnit
 static TARGET void accumulate_floats(const ob_channel_sums *given, double *out_magnitudes) {
   const ob_channel_sums job = *given;
   if (job.channels < REAL_LANES) {
-    ob_simd_scalar.accumulate_floats(given, out_magnitudes);
+    NARROWER.accumulate_floats(given, out_magnitudes);
     return;
   }
   for (size_t pixel = 0; pixel < job.pixels; pixel++) {

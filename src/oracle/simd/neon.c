@@ -5,6 +5,7 @@
 
 #define TARGET
 #define VECTOR_BYTES 16
+#define NARROWER ob_simd_scalar
 #include "oracle/simd/vectors.h"
 
 enum { WORD_ROWS = 4, WORD_VECTORS = 4, REAL_ROWS = 3, REAL_VECTORS = 4 };
