@@ -123,6 +123,7 @@ static void doubt_the_rest(ob_comparison *comparison, const ob_side *side, const
 static size_t blame(ob_comparison *comparison, ob_side *side, const ob_judge *judge) {
   if (!judge) return 0;
   ob_naming *namings = OB_NEW(comparison->arena, ob_naming, judge->ledger_count);
+  const ob_profile *profile = ob_side_profile(side);
   size_t count = 0, wrong_alone = 0;
   for (int is_second_round = 0; is_second_round <= 1; is_second_round++, wrong_alone = count)
     for (size_t i = 0; i < judge->ledger_count; i++) {
@@ -133,7 +134,7 @@ static size_t blame(ob_comparison *comparison, ob_side *side, const ob_judge *ju
         continue;
       }
       comparison->options->progress("explaining", count, 0);
-      if (!is_second_round) namings[i] = ob_name_fault(comparison, side, judge, ledger);
+      if (!is_second_round) namings[i] = ob_name_fault(comparison, side, judge, ledger, profile);
       if (namings[i].is_right_alone != is_second_round) continue;
       if (!ledger->faulty_samples && namings[i].diagnosis.confidence != OB_PROVEN) continue;
       if (is_second_round && judge == side->judge &&

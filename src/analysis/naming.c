@@ -4,7 +4,8 @@
 #include "analysis/excuses.h"
 #include "analysis/vendor/vendor.h"
 
-static ob_diagnosis diagnose_kernel(ob_experiment *experiment, const ob_ledger *ledger) {
+static ob_diagnosis diagnose_kernel(ob_experiment *experiment, const ob_ledger *ledger,
+                                    const ob_profile *profile) {
   const ob_comparison *comparison = experiment->comparison;
   if (ledger->layer)
     return ob_vendor_diagnose(ledger->vendor, ledger->layer, ledger->exhibits.items,
@@ -16,7 +17,7 @@ static ob_diagnosis diagnose_kernel(ob_experiment *experiment, const ob_ledger *
       .exhibits = ledger->exhibits.items,
       .exhibit_count = ledger->exhibits.count,
       .declared = experiment->side->declared,
-      .profile = ob_side_profile(experiment->side),
+      .profile = profile,
       .probe = experiment->has_failed ? NULL : ob_experiment_run,
       .probe_context = experiment,
   };
@@ -36,21 +37,21 @@ static bool is_open(const ob_diagnosis *diagnosis) {
 
 // A kernel that reads only what never changes, such as padding, repeats itself as well.
 static ob_diagnosis test_staleness(ob_experiment *experiment, const ob_judge *judge,
-                                   const ob_ledger *ledger) {
+                                   const ob_ledger *ledger, const ob_profile *profile) {
   ob_diagnosis stale = ob_test_stale_output(experiment, judge, ledger);
   if (is_open(&stale) || judge == experiment->side->shared || ledger->has_wrong_shape) return stale;
-  ob_diagnosis kernel = diagnose_kernel(experiment, ledger);
+  ob_diagnosis kernel = diagnose_kernel(experiment, ledger, profile);
   return is_open(&kernel) || kernel.holds_old_values ? stale : kernel;
 }
 
 ob_naming ob_name_fault(const ob_comparison *comparison, ob_side *side, const ob_judge *judge,
-                        const ob_ledger *ledger) {
+                        const ob_ledger *ledger, const ob_profile *profile) {
   if (!ledger->exhibits.count) return (ob_naming){0};
   ob_experiment experiment = ob_experiment_begin(comparison, side, &ledger->unit);
   ob_naming naming = {0};
   ob_diagnosis *best = &naming.diagnosis;
   if (ledger->faulty_samples) *best = ob_test_output_order(&experiment, judge, ledger);
-  if (is_open(best)) keep_surer(best, test_staleness(&experiment, judge, ledger));
+  if (is_open(best)) keep_surer(best, test_staleness(&experiment, judge, ledger, profile));
   if (!ledger->has_wrong_shape) {
     // What earlier runs leave behind can look like a kernel's defect, so where runs are known to
     // differ, repeats come first.
@@ -61,7 +62,7 @@ ob_naming ob_name_fault(const ob_comparison *comparison, ob_side *side, const ob
       keep_surer(best, ob_test_repeats(&experiment, ledger, &naming.is_right_alone));
       can_repeat = false;
     }
-    if (is_open(best)) keep_surer(best, diagnose_kernel(&experiment, ledger));
+    if (is_open(best)) keep_surer(best, diagnose_kernel(&experiment, ledger, profile));
     if (can_repeat && (is_open(best) || may_be_our_doing))
       keep_surer(best, ob_test_repeats(&experiment, ledger, &naming.is_right_alone));
   }

@@ -8,6 +8,9 @@
 
 enum { MOST_SAMPLES = 64, FEWEST_SAMPLES_FOR_A_FAULT = 4 };
 
+// Each takes a run of the model, so without a limit the time would grow by the square of the ops.
+enum { MOST_FINDINGS = 256 };
+
 // One side's findings on one sample.
 typedef struct ob_measure {
   ob_comparison *comparison;
@@ -83,10 +86,10 @@ static void measure_findings(const ob_measure *measure, ob_role role) {
   for (size_t i = 0; i < record->flip_count && !flip; i++)
     if (record->flips[i].sample == measure->sample->index) flip = &record->flips[i];
   const ob_array *after = NULL;
-  size_t after_start = SIZE_MAX;
+  size_t after_start = SIZE_MAX, measured = 0;
   for (ob_finding *finding = record->findings; finding < record->findings + record->finding_count;
        finding++) {
-    if (!is_measured(comparison, finding, role)) continue;
+    if (!is_measured(comparison, finding, role) || ++measured > MOST_FINDINGS) continue;
     size_t first = (size_t)finding->ops[0], end = (size_t)finding->ops[finding->op_count - 1] + 1;
     bool is_grouped = finding->is_grouped && measure->grouped;
     if (finding->is_grouped && !is_grouped) continue;
@@ -109,9 +112,10 @@ static ob_error *measure_side(ob_comparison *comparison, ob_role role, const siz
   size_t findings = 0;
   for (size_t i = 0; i < record->finding_count; i++)
     findings += is_measured(comparison, &record->findings[i], role);
-  if (!findings) return NULL;
-  // A run from the middle costs half of one, and each finding takes at most two.
   bool is_fault = record->verdict != OB_VERDICT_ROUNDING;
+  // The first faults tell something alone, but shares of rounding only beside all the others.
+  if (!findings || (findings > MOST_FINDINGS && !is_fault)) return NULL;
+  // A run from the middle costs half of one, and each finding takes at most two.
   size_t affordable = ob_replay_budget(comparison) / findings,
          least = is_fault && findings <= FEWEST_SAMPLES_FOR_A_FAULT
                      ? FEWEST_SAMPLES_FOR_A_FAULT
