@@ -28,9 +28,8 @@ typedef struct ob_backend_spec {
   const char *dump_map, *dump_format; // its map= and format=, or NULL
   bool is_accelerator;                // running nothing on it is a fallback
   bool has_fixed_shapes;              // it can't resize a model's inputs
-  bool folds_quantization; // an op between dequantize and quantize nodes may run in integers
-  bool has_optimiser;      // it may fuse and fold ops, so what runs need not be the file's
-  bool runs_alone;         // two sessions at work at once may disturb each other
+  bool has_optimiser; // it may fuse ops, and run those between dequantize and quantize in integers
+  bool runs_alone;    // two sessions at work at once may disturb each other
   ob_backend_levels levels;
   const ob_backend_cure *cures; // the least costly first; without those that it has already
   size_t cure_count;

@@ -52,7 +52,7 @@ ob_error *ob_openvino_resolve(ob_arena *arena, ob_backend_spec *spec) {
   const char *first_choice = strchr(device, ':') ? strchr(device, ':') + 1 : device;
   spec->runner_variant = device;
   spec->is_accelerator = strncmp(first_choice, "CPU", 3) != 0 && strcmp(device, "AUTO") != 0;
-  spec->has_optimiser = spec->folds_quantization = true;
+  spec->has_optimiser = true;
   spec->cures = cures;
   spec->cure_count = OB_COUNT(cures);
   return NULL;

@@ -160,6 +160,6 @@ ob_error *ob_ort_resolve(ob_arena *arena, ob_backend_spec *spec) {
   *levels = (ob_backend_levels){opt->name, opt->values};
   while (levels->values[levels->count]) levels->count++;
   OB_TRY(ob_choices_find(opt->name, level ? level : "all", opt->values, &levels->current));
-  spec->has_optimiser = spec->folds_quantization = levels->current > 0;
+  spec->has_optimiser = levels->current > 0;
   return row ? resolve_precision(arena, row, spec) : NULL;
 }

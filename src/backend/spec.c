@@ -245,7 +245,7 @@ ob_error *ob_backend_parse(ob_arena *arena, const char *text, ob_backend_spec *o
   spec->is_accelerator = backend->is_accelerator;
   spec->has_fixed_shapes = backend->has_fixed_shapes;
   // A program may wrap any runtime.
-  spec->has_optimiser = spec->folds_quantization = backend->kind == OB_BACKEND_PROGRAM;
+  spec->has_optimiser = backend->kind == OB_BACKEND_PROGRAM;
   spec->runner_variant = backend->variant;
   ob_error *error = parse_options(arena, text, spec);
   if (error) return ob_error_context(error, "%s", spec->label);

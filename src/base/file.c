@@ -37,22 +37,29 @@ void ob_file_unmap(ob_bytes *bytes) {
   *bytes = (ob_bytes){0};
 }
 
-static bool write_stream(const char *path, const char *mode, const void *data, size_t size) {
+static bool write_stream(const char *path, const char *mode, const ob_bytes *pieces, size_t count) {
   FILE *stream = fopen(path, mode);
   if (!stream) return false;
-  bool written = !size || fwrite(data, 1, size, stream) == size;
+  bool written = true;
+  for (const ob_bytes *piece = pieces; written && piece < pieces + count; piece++)
+    written = !piece->size || fwrite(piece->data, piece->size, 1, stream) == 1;
   return fclose(stream) == 0 && written;
 }
 
 ob_error *ob_file_write(const char *path, const void *data, size_t size) {
+  return ob_file_write_pieces(path, &(ob_bytes){data, size}, 1);
+}
+
+ob_error *ob_file_write_pieces(const char *path, const ob_bytes *pieces, size_t count) {
   // Renaming would replace a device, a pipe or the link to a stream instead of writing to it.
   struct stat status;
   bool special = (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) ||
                  strncmp(path, "/dev/std", 8) == 0 || strncmp(path, "/dev/fd/", 8) == 0;
   char *partial = ob_format("%s.%ld.partial", path, (long)getpid());
   ob_temporary_note(partial);
-  bool written = special ? write_stream(path, "ae", data, size)
-                         : write_stream(partial, "wxe", data, size) && rename(partial, path) == 0;
+  bool written = special
+                     ? write_stream(path, "ae", pieces, count)
+                     : write_stream(partial, "wxe", pieces, count) && rename(partial, path) == 0;
   ob_error *error = NULL;
   if (!written) {
     error = ob_fail(OB_ERROR_IO, "can't write %s: %s", path, strerror(errno));

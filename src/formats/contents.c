@@ -41,7 +41,8 @@ void ob_model_stream(const ob_model *model, ob_byte_sink *sink, void *context) {
   size_t count, at = 0;
   const ob_loan *loans = ob_patchwork_loans(&file->written, &count);
   for (size_t i = 0; i < count; i++) {
-    ob_model_stream_part(model, (ob_bytes){file->contents.data + at, loans[i].at - at}, sink, context);
+    ob_model_stream_part(model, (ob_bytes){file->contents.data + at, loans[i].at - at}, sink,
+                         context);
     ob_model_stream_part(model, loans[i].bytes, sink, context);
     at = loans[i].at + loans[i].bytes.size;
   }
@@ -49,14 +50,15 @@ void ob_model_stream(const ob_model *model, ob_byte_sink *sink, void *context) {
                        context);
 }
 
-static void gather(void *buffer, ob_bytes piece) {
-  ob_buffer_append(buffer, piece.data, piece.size);
+static void list_piece(void *list, ob_bytes piece) {
+  ob_buffer_append(list, &piece, sizeof piece);
 }
 
 ob_error *ob_model_save(const ob_model *model, const char *path) {
-  ob_buffer whole = {0};
-  ob_model_stream(model, gather, &whole);
-  ob_error *error = ob_file_write(path, whole.data, whole.size);
-  ob_buffer_clear(&whole);
+  ob_buffer pieces = {0};
+  ob_model_stream(model, list_piece, &pieces);
+  ob_error *error =
+      ob_file_write_pieces(path, (const ob_bytes *)pieces.data, pieces.size / sizeof(ob_bytes));
+  ob_buffer_clear(&pieces);
   return error;
 }

@@ -8,8 +8,9 @@ OB_MUST_USE ob_error *ob_model_open(const char *path, ob_model **out_model);
 OB_MUST_USE ob_error *ob_model_from_bytes(ob_bytes bytes, ob_model **out_model); // copies them
 void ob_model_close(ob_model *model);                                            // accepts NULL
 
-// Hands over the model's file in pieces, and keeps no mapped page resident for that. A model that
-// was made from another may share its weights, and then has a size in `bytes` but no data.
+// Hands over the model's file in pieces, and keeps no mapped page resident for that. Pieces last as
+// long as the model. A model that was made from another may share its weights, and then has a size
+// in `bytes` but no data.
 typedef void ob_byte_sink(void *context, ob_bytes piece);
 void ob_model_stream(const ob_model *model, ob_byte_sink *sink, void *context);
 // The same for a sidecar's bytes.

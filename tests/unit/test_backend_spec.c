@@ -89,11 +89,11 @@ static void specs_are_put_in_the_runtimes_words(void **state) {
 static void levels_and_cures_can_be_applied(void **state) {
   (void)state;
   ob_backend_spec spec = parse("ort,opt=extended,lib=/a,b.so"), changed;
-  assert_true(spec.folds_quantization && spec.levels.count == 4 && spec.levels.current == 2);
+  assert_true(spec.has_optimiser && spec.levels.count == 4 && spec.levels.current == 2);
   assert_null(
       ob_backend_with_option(&arena, &spec, spec.levels.key, spec.levels.values[0], &changed));
   assert_string_equal(changed.text, "ort,lib=/a,b.so,opt=none");
-  assert_false(changed.folds_quantization);
+  assert_false(changed.has_optimiser);
   assert_int_equal(parse("ort").levels.current, 3);
   assert_null(parse("openvino").levels.key);
 

@@ -123,8 +123,7 @@ static void adopt_spec(const json_t *backend, ob_arena *arena, ob_backend_spec *
   const ob_profile *profile = ob_profile_find(ob_json_text_or(backend, "profile", NULL));
   recorded.profile = profile ? profile->name : NULL;
   recorded.is_accelerator = json_is_true(json_object_get(backend, "accelerator"));
-  recorded.folds_quantization = recorded.has_optimiser =
-      json_is_true(json_object_get(backend, "has_optimiser"));
+  recorded.has_optimiser = json_is_true(json_object_get(backend, "has_optimiser"));
   *spec = recorded;
 }
 

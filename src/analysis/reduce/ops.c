@@ -83,8 +83,7 @@ static bool find_start(ob_reduction *reduction, ob_sketch *whole) {
     if (ob_reduction_try(reduction, sketch)) return true;
     sketch = seed(reduction, whole);
     for (size_t step = 0; step < reach; step++) add_neighbours(sketch);
-    if (reduction->backend.folds_quantization)
-      ob_frame_around(origin, sketch->members, &sketch->arena);
+    if (reduction->backend.has_optimiser) ob_frame_around(origin, sketch->members, &sketch->arena);
     ob_sketch_wire(sketch);
     if (!reach && sketch->member_count == count) sketch->context = faithful;
     if (ob_reduction_try(reduction, sketch)) return true;
