@@ -510,3 +510,10 @@ def test_a_page_never_harms_a_file(tmp_path):
     assert list(tmp_path.iterdir()) == [model] and model.read_bytes() == before
     piped = opblame("diff", model, "--on", "oracle", "--html", "-").stdout
     assert piped.startswith("<!DOCTYPE html>") and piped.endswith("</html>\n")
+
+
+def test_the_text_says_why_mere_rounding_fails(tmp_path):
+    command = ("diff", dense_chain(tmp_path / "m.tflite"), "--on", "litert:ref", "--samples", 2)
+    done = opblame(*command, "--exact")
+    assert done.returncode == 1 and done.stdout.startswith("rounding")
+    assert "--exact allows no rounding" in done.stdout.splitlines()[-1]

@@ -2,9 +2,11 @@
 
 #include "analysis/twin/twin_diff.h"
 #include "backend/torch.h"
+#include "base/text.h"
 #include "cli/diff_options.h"
 #include "cli/page.h"
 #include "report/json.h"
+#include "report/terminal.h"
 #include "report/text.h"
 
 typedef struct diff_choices {
@@ -39,6 +41,19 @@ static int exit_status(const ob_record *record, const diff_choices *given) {
   }
 }
 
+// A sound verdict that still fails would look like a mistake.
+static void say_why_it_fails(const ob_record *record, const diff_choices *given, ob_arena *arena) {
+  ob_print_field(
+      stdout, "failed",
+      given->exact
+          ? ob_arena_format(arena,
+                            "--exact allows no rounding; the outputs differ on %zu of %zu sample%s",
+                            record->samples_differing, record->samples, ob_plural(record->samples))
+          : ob_arena_format(
+                arena, "--max-flips allows %zu, and the prediction flips on %zu sample%s",
+                given->max_flips, record->samples_flipped, ob_plural(record->samples_flipped)));
+}
+
 static ob_error *report(const ob_options *options, ob_views *views, int *out_status) {
   if (!options->on)
     return ob_error_hint(
@@ -58,11 +73,13 @@ static ob_error *report(const ob_options *options, ob_views *views, int *out_sta
   OB_TRY(has_module || own->ref_model
              ? ob_twin_diff(&diff, own->ref_model, options->arena, &record, &twin)
              : ob_diff(&diff, options->arena, &record));
+  *out_status = exit_status(&record, own);
   if (ob_command_prints_text(options)) {
     ob_record_print(stdout, &record, options->verbose);
     if (twin.label) ob_twin_record_print(stdout, &record, &twin, options->verbose);
+    if (record.verdict == OB_VERDICT_ROUNDING && *out_status == OB_EXIT_FAIL)
+      say_why_it_fails(&record, own, options->arena);
   }
-  *out_status = exit_status(&record, own);
   if (views) ob_views_add_words(views, &record);
   json_t *json = ob_record_json(&record);
   if (twin.label) json_object_set_new(json, "twin", ob_twin_record_json(&record, &twin));

@@ -33,7 +33,7 @@ static bool can_capture(const ob_comparison *comparison, const ob_side *side) {
 
 static void add_tracks(ob_views *views, ob_comparison *comparison, ob_sample *sample) {
   const ob_array *captured[OB_ROLES] = {0};
-  size_t tracks = views->twin != NULL;
+  size_t tracks = 0, bytes = views->twin ? OB_PICTURE_BYTES / 2 : OB_PICTURE_BYTES;
   for (ob_side *side = comparison->sides; side < comparison->sides + OB_ROLES; side++) {
     if (can_capture(comparison, side))
       captured[side->role] = ob_capture_again(comparison, side, sample);
@@ -45,7 +45,7 @@ static void add_tracks(ob_views *views, ob_comparison *comparison, ob_sample *sa
   }
   for (ob_role role = 0; role < OB_ROLES; role++)
     if (has_track(comparison, role))
-      ob_tour_side(views, comparison, sample, role, captured, OB_PICTURE_BYTES / tracks);
+      ob_tour_side(views, comparison, sample, role, captured, bytes / tracks);
 }
 
 ob_error *ob_views_add_flips(ob_views *views, ob_comparison *comparison) {

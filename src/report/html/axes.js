@@ -23,7 +23,11 @@ function linearScale(low, high, start, end, { spacing = 56, isWhole, text = numb
   const at = (value) => start + ((value - low) / (high - low)) * (end - start);
   const rough = (high - low) / Math.max(2, Math.abs(end - start) / spacing);
   const decade = 10 ** Math.floor(Math.log10(rough));
-  const round = decade * ([1, 2, 5].find((factor) => factor * decade >= rough) ?? 10);
+  // An axis needs two ticks to show its scale, even if they then stand close.
+  const steps = [1, 2, 5, 10]
+    .map((factor) => factor * decade)
+    .filter((size) => 2 * size <= high - low);
+  const round = steps.find((size) => size >= rough) ?? steps.at(-1) ?? rough;
   const step = isWhole ? Math.max(round, 1) : round;
   const digits = clamp(Math.ceil(Math.log10(Math.max(-low, high) / step)) + 1, 1, 12) || 3;
   const ticks = [];
@@ -34,11 +38,11 @@ function linearScale(low, high, start, end, { spacing = 56, isWhole, text = numb
 }
 
 // Zero and infinity get rows of their own, a little apart from the decades.
-function logScale(values, start, end, text) {
+function logScale(values, start, end, text, fewestDecades = 1) {
   const ordinary = values.filter((value) => value > 0 && value < Infinity);
   const high = Math.ceil(Math.log10(largest(ordinary, 0) || 1));
   const lowest = Math.floor(Math.log10(smallest(ordinary, 10 ** high)));
-  const low = clamp(lowest, high - MOST_DECADES, high - 1);
+  const low = clamp(lowest, high - MOST_DECADES, high - fewestDecades);
   const ticks = [];
   let [first, last] = [start, end];
   if (values.includes(0)) {

@@ -187,7 +187,7 @@ function diffHero() {
   return hero({
     state: report.verdict,
     title: fileName(report.model),
-    subject: `on ${views.labels.target}, against ${views.labels.ref}`,
+    subject: `on ${views.labels.target}, against ${report.twin ? fileName(report.twin.file) : views.labels.ref}`,
     summary: sentence(report.summary),
     pairs: [
       ["Faulty ops", outOf(count("fault"), report.ops.length)],

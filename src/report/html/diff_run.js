@@ -1,5 +1,16 @@
 // A diff's tables: what ran, a vendor's layers, and the other file's.
 
+function alignmentTable({ layers }) {
+  const columns = [
+    ["Layer", (layer) => code(layer.layer)],
+    ["Tensor", (layer) => code(layer.tensor)],
+    ["Op", (layer) => whole(layer.op_index), true],
+    ["Outcome", (layer) => [layer.outcome, layer.remark].filter(Boolean).join(": ")],
+    ["Layout", (layer) => layer.layout],
+  ];
+  return table("The dump's layers", columns, layers);
+}
+
 function sideCard(role, title) {
   const side = report[role];
   const { nodes, delegated, partitions } = side.placement;
@@ -27,6 +38,7 @@ function sideCard(role, title) {
       ],
       ["Builds", side.builds > 0 && whole(side.builds)],
     ]),
+    side.alignment && fold("How the dump was matched", () => alignmentTable(side.alignment)),
   );
 }
 

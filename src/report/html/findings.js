@@ -83,7 +83,6 @@ function findingCard(finding, context) {
       context.side && soft(context.side(finding)),
     ),
     html("p", "prose", sentence(gist)),
-    finding.log && html("pre", null, finding.log),
     facts([
       ["Tensor", code(finding.tensor)],
       ["Extent", sentence(extent)],
@@ -95,6 +94,7 @@ function findingCard(finding, context) {
       ["Cured by", code(finding.cure)],
       ["Next", remedyOf(finding)],
     ]),
+    finding.log && fold("The runtime's last words", () => html("pre", null, finding.log)),
     causeFold(finding.cause),
   );
 }

@@ -2,7 +2,7 @@
 // each result that a later op still reads.
 
 const ROW_HEIGHT = 28;
-const MOST_LANES_WIDTH = 104;
+const MOST_LANES_WIDTH = 78;
 
 // Per op, its lane. It takes over that of a source which nothing later reads, if there is one.
 function assignLanes(sources) {

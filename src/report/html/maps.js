@@ -84,7 +84,7 @@ function pixelText(plate, layers, row, column) {
 
 function mapFigures(plate, layers) {
   const { height, width } = pixelsOf(plate);
-  const hint = "Point at a map to read its values.";
+  const hint = "The difference is actual − expected. Point at a map to read its values.";
   const readout = html("p", "readout", hint);
   const pictures = layers.map((layer) => {
     const canvas = paint("map", layer.values, width, layer.ramp);

@@ -8,7 +8,7 @@ const SEVERITY_ORDER = ["exact", "aligned", "lossy", "rounding", "unchecked", "d
 function drawPanel(panel, box, x, radius) {
   const series = [...panel.points, ...(panel.line ?? [])];
   const values = [...series.map((point) => point.value), ...(panel.limit ? [panel.limit] : [])];
-  const y = logScale(values, box.bottom, box.top, panel.text);
+  const y = logScale(values, box.bottom, box.top, panel.text, 2);
   const place = ({ op, value }) => [x.at(op), y.at(value)];
   const groups = groupBy(panel.points, (point) => point.state).sort(
     (a, b) => SEVERITY_ORDER.indexOf(a[0].state) - SEVERITY_ORDER.indexOf(b[0].state),
@@ -17,16 +17,18 @@ function drawPanel(panel, box, x, radius) {
     const strokes = points.map((point) => `M${place(point)}V${box.bottom}`);
     return radius > 2 && path(`stem ${lookOf(points[0].state).tone}`, strokes.join(""));
   });
-  const isGrave = (state) => lookOf(state).shape === "diamond";
+  const isDense = radius <= 2;
+  const radiusOf = (state) => Math.max(radius, { diamond: 4, dot: 0 }[lookOf(state).shape] ?? 2.2);
   return [
     label(0, box.top - 16, panel.title, "start", "title"),
     yAxis(box, y),
     stems,
     panel.limit && path("limit", `M${box.left},${y.at(panel.limit)}H${box.right}`),
-    panel.line && polyline("trace tone-ink", panel.line.map(place)),
+    panel.line &&
+      polyline(isDense ? "trace faint tone-ink" : "trace tone-ink", panel.line.map(place)),
     groups.map((points) => {
       const { state } = points[0];
-      return marks(state, points.map(place), isGrave(state) ? Math.max(radius, 4) : radius);
+      return marks(state, points.map(place), radiusOf(state));
     }),
   ];
 }

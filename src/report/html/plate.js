@@ -48,7 +48,7 @@ function plateView(plate, station, words, isLocal) {
   const names = {
     expected: ["Expected", words.expected],
     actual: ["Actual", words.actual],
-    difference: ["Difference", "actual − expected"],
+    difference: ["Difference", plate.size[0] > 1 ? "" : "actual − expected"],
     residue: ["Residue", `under ${station.hypothesis}`],
   };
   const maps = html("div", "stack");

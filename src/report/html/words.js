@@ -37,7 +37,7 @@ function rounded(count) {
 }
 
 function times(factor) {
-  return isKnown(factor) ? `${number(factor, 2)}×` : NOT_KNOWN;
+  return Number.isFinite(factor) ? `${number(factor, 2)}×` : number(factor);
 }
 
 const EXACT_DB = 200;
