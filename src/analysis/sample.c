@@ -66,6 +66,9 @@ ob_error *ob_sample_read(ob_comparison *comparison, size_t index, ob_sample *out
 const char *ob_sample_label(const ob_comparison *comparison, size_t index) {
   if (index >= comparison->sample_count) return "a second, generated sample";
   if (comparison->samples) return ob_samples_label(comparison->samples, index, comparison->arena);
+  if (comparison->sides[OB_ROLE_TARGET].dump &&
+      comparison->sides[OB_ROLE_REF].dump) // each has its own name for it
+    return ob_arena_format(comparison->arena, "sample %zu", index);
   if (comparison->input_trace)
     return ob_playback_label(comparison->input_trace, index, comparison->arena);
   return ob_dump_label(comparison->input_dump, index, comparison->arena);

@@ -30,7 +30,7 @@ static size_t target_of(const ob_lab *lab, size_t member) {
 
 static bool follows_op(const ob_lab *lab, size_t member) {
   const ob_node *node = node_of(lab, member);
-  for (size_t earlier = 0; earlier < member; earlier++)
+  for (size_t earlier = member; earlier-- > 0;) // the nearest is the likeliest
     for (size_t i = 0; !lab->decoders[lab->faulty->unit.nodes[earlier]] && i < node->input_count;
          i++)
       if (node->inputs[i] == node_of(lab, earlier)->outputs[0]) return true;

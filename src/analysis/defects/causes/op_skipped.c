@@ -1,4 +1,5 @@
 #include "analysis/defects/causes/causes.h"
+#include "oracle/simulated.h"
 
 enum { STORED, REAL };
 
@@ -34,8 +35,9 @@ static void propose(ob_inquiry *inquiry, const ob_site *site) {
                      ob_array_count(&site->inputs[1 - i].array) < ob_array_count(&source->array)));
     bool has_other_size = ob_array_count(&source->array) != ob_shape_count(&site->shape);
     ob_guess guess = {skip, i, STORED,
-                      .is_far_fetched =
-                          is_part || has_other_size || source->array.dtype != site->stated->dtype};
+                      .is_far_fetched = is_part || has_other_size ||
+                                        (source->array.dtype != site->stated->dtype &&
+                                         !ob_node_is_simulated(&site->node))};
     const char *name = ob_site_operand_name(site, i);
     ob_propose(inquiry, guess, "does nothing: its result is a copy of %s", name);
     guess.variant = REAL;
