@@ -14,7 +14,7 @@ TARGETS = ["log", "protocol", "array", "trace", "dump", "tflite", "onnx"]
 LIMITS = ["-max_len=18000", "-timeout=60", "-malloc_limit_mb=1024", "-rss_limit_mb=3072"]
 
 
-def write_seeds(folder, cases_per_maker):
+def write_seeds(folder, is_thorough):
     """A folder for each target, and `models`."""
     sys.path += [str(TESTS / name) for name in ("", "../tools", "ops", "onnx", "place")]
     import model_seeds
@@ -22,7 +22,7 @@ def write_seeds(folder, cases_per_maker):
 
     with tempfile.TemporaryDirectory() as scratch:
         seeds = parcel_seeds.make(folder / "models", Path(scratch))
-    for target, files in (seeds | model_seeds.make(cases_per_maker)).items():
+    for target, files in (seeds | model_seeds.make(is_thorough)).items():
         (folder / target).mkdir(exist_ok=True)
         for number, data in enumerate(files):
             (folder / target / f"{number:04}").write_bytes(data)
@@ -44,7 +44,7 @@ def fuzz(programs, target, seeds, work, *options, **how):
 
 def main():
     folder, seconds, targets = Path(sys.argv[1]).resolve() / "fuzz", sys.argv[2], sys.argv[3:]
-    write_seeds(folder / "seeds", 3)
+    write_seeds(folder / "seeds", is_thorough=True)
     options = [f"-max_total_time={seconds}", "-print_final_stats=1"]
     failed = [
         target

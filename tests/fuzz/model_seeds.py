@@ -5,6 +5,8 @@ import inspect
 
 import flatbuffers
 import numpy as np
+import onnx
+from onnx_conformance import CACHE, cached_tolerances
 from support import odd_models, onnx_cases, onnx_files, op_cases
 from support.program import ROOT
 from tflite_builder import Model
@@ -83,15 +85,33 @@ def whole_onnx_models():
     yield onnx_files.parse(calling, onnx_files.SCALED).SerializeToString()
 
 
-def make(count):
-    """The files of both formats, with `count` cases from each maker."""
-    tflite, onnx = [], []
-    for case in cases(count):
+def conformance_models():
+    """ONNX's own cases, one of each form. Operands after the first become constants."""
+    forms = {}
+    for name in cached_tolerances(CACHE):
+        model = onnx.load(CACHE / name / "model.onnx")
+        while len(model.graph.input) > 1:
+            port = model.graph.input.pop()
+            tensor = onnx.load_tensor(CACHE / name / f"input_{len(model.graph.input)}.pb")
+            tensor.name = port.name
+            model.graph.initializer.append(tensor)
+        form = [(n.op_type, len(n.input), [a.name for a in n.attribute]) for n in model.graph.node]
+        if len(form) == 1 and model.ByteSize() <= MAX_SIZE:
+            types = [port.type.tensor_type.elem_type for port in model.graph.output]
+            forms.setdefault(str((form, types)), model.SerializeToString())
+    return list(forms.values())
+
+
+def make(is_thorough):
+    """The files of both formats."""
+    files = {"tflite": [*whole_tflite_models()], "onnx": [*whole_onnx_models()]}
+    if is_thorough:
+        files["onnx"] += conformance_models()
+    for case in cases(3 if is_thorough else 1):
         if isinstance(case, op_cases.Case):
             model = Model()
             case.add_to(model.main, {})
-            tflite.append(with_defaults(model))
+            files["tflite"].append(with_defaults(model))
         elif isinstance(case, onnx_cases.Case):
-            onnx.append(onnx_cases.Packed([case]).model.SerializeToString())
-    files = {"tflite": [*whole_tflite_models(), *tflite], "onnx": [*whole_onnx_models(), *onnx]}
+            files["onnx"].append(onnx_cases.Packed([case]).model.SerializeToString())
     return {name: [one for one in each if len(one) <= MAX_SIZE] for name, each in files.items()}

@@ -23,7 +23,7 @@ def seeds(tmp_path_factory):
     if not PROGRAMS.is_dir():
         missing("the fuzz targets need a build with sanitizers, and libclang-rt")
     folder = tmp_path_factory.mktemp("seeds")
-    write_seeds(folder, 1)
+    write_seeds(folder, is_thorough=False)
     return folder
 
 
