@@ -69,6 +69,9 @@ def test_real_defect(tmp_path, name):
     assert cause_again(folder, backend, *extra, env=env) == case["cause"]
     assert case["cause"] in (folder / "REPORT.md").read_text()
     assert repro(folder, env=env) == (0 if "ort120" in name else 1)  # today's runtime is mended
+    if name == "gpu-dead-op-segfault":
+        mend(folder, '"cause": "crash"', '"cause": "backend-error"')
+        assert repro(folder, env=env | {"VK_ICD_FILENAMES": "absent"}) == 2
     if name == "ref-lrn-window":
         raw = next((folder / "inputs_0").iterdir())
         assert raw.read_bytes() == np.load(folder / "inputs.npz")[raw.stem].tobytes()

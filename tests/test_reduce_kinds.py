@@ -112,7 +112,9 @@ def halved(layer):
 def test_from_a_vendors_dump(tmp_path, layer, spoil, op, cause):
     model, folder = stem.stem_model(tmp_path), tmp_path / "case"
     np.save(tmp_path / "x.npy", stem.picture())
-    dump = vendor_dumps.write_tidl(tmp_path / "dump", stem.run_device(stem.picture(), 8, {layer: spoil}))
+    dump = vendor_dumps.write_tidl(
+        tmp_path / "dump", stem.run_device(stem.picture(), 8, {layer: spoil})
+    )
     summary = reduce(model, f"dump:{dump}", folder, "-i", tmp_path / "x.npy")
     assert (summary["findings"][0]["cause"], summary["reduced_ops"]) == (cause, [op])
     mechanism = summary["findings"][0]["message"][:20]

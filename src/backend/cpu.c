@@ -60,7 +60,6 @@ bool ob_backend_cpu_switch(ob_arena *arena, const ob_backend_spec *spec, const o
     if (can_name) ob_buffer_printf(&names, "%s%s", names.size ? "," : "", name);
   }
   const char *value = ob_arena_format(arena, "cpu(%s)", ob_buffer_finish(&names, arena));
-  *out_option = (ob_backend_cure){NULL, key, value,
-                                  ob_arena_format(arena, "the session option %s=%s", key, value)};
+  *out_option = (ob_backend_cure){NULL, key, value, "a session option"};
   return can_name;
 }

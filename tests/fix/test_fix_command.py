@@ -11,7 +11,7 @@ import onnx
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
-from support import gpu, processor
+from support import gpu, neighbours, processor
 from support.model_files import run
 from support.onnx_files import parse, run_ort, save, store_outside
 from support.program import PROGRAM, assert_sound, corpus_model, diff, opblame, shared
@@ -227,7 +227,9 @@ def test_a_power_with_a_varying_exponent_is_fixed_on_the_gpu(tmp_path):
     report = fix(path, "litert:gpu", new, "-i", tmp_path / "in.npz", env=gpu.environment())
     assert kept(report) == [("power-of-magnitude", [0])]
     assert report["after"]["delegated"] == report["after"]["nodes"]
-    x, y = (np.resize(each, shape).astype("float32") for each in ([-2, -1, 0, 3], [-3, 0, 0.5, 2, 5]))
+    x, y = (
+        np.resize(each, shape).astype("float32") for each in ([-2, -1, 0, 3], [-3, 0, 0.5, 2, 5])
+    )
     with np.errstate(all="ignore"):
         expected = (x**y).clip(max=np.finfo("float32").max)  # as the reference's MUL does
     np.testing.assert_allclose(run(new, "litert:ref", [x, y])[0], expected, rtol=1e-6)
@@ -253,8 +255,25 @@ def test_what_no_rewrite_cures_is_left_on_the_cpu(tmp_path, later_ops, option):
     model = negation(tmp_path / "m.tflite", *later_ops)
     report = fix(model, backend, tmp_path / "new.tflite", "--samples", 2)
     [setting] = report["settings"]
-    assert (report["outcome"], setting["option"], setting["cures"]) == ("setting-only", option, True)
+    assert (report["outcome"], setting["option"], setting["cures"]) == (
+        "setting-only",
+        option,
+        True,
+    )
     assert min(setting["latency_ms"], report["before"]["latency_ms"]) > 0
+
+
+def test_onnx_runtime_is_told_to_leave_an_op_on_the_cpu(tmp_path):
+    """Its WebGPU provider takes exponentials without subtracting the maximum."""
+    text = """g (float[3, 12] x) => (float[3, 1] y) {
+        [first] a = Mul(x, gain)  [total] r = ReduceLogSumExp(a, axes)  [last] y = Neg(r)
+    }"""
+    model = save(parse(text, gain=np.float32(300), axes=np.array([1])), tmp_path)
+    backend = f"ort:webgpu,plugin={neighbours.module('onnxruntime_ep_webgpu').get_library_path()}"
+    env = gpu.environment() | {"ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER": "1"}
+    [setting] = fix(model, backend, tmp_path / "new.onnx", "--samples", 2, env=env)["settings"]
+    assert setting["option"] == "session.name_based_layer_assignment=cpu(total)"
+    assert setting["cures"] and setting["latency_ms"] > 0
 
 
 def spoil_on_positive_inputs(run):
@@ -267,7 +286,9 @@ def test_a_new_model_is_checked_on_the_inputs_that_showed_the_fault(tmp_path):
     graph = model.main
     graph.op("POW", [graph.input([4, 24]), graph.input([4, 24])], [graph.output([4, 24])])
     backend = tampering(tmp_path / "runner", spoil_on_positive_inputs)
-    report = fix(model.save(tmp_path / "m.tflite"), backend, tmp_path / "new.tflite", "--samples", 2)
+    report = fix(
+        model.save(tmp_path / "m.tflite"), backend, tmp_path / "new.tflite", "--samples", 2
+    )
     assert report["outcome"] == "not-fixed"
     assert "power-of-magnitude" in [each["rewrite"] for each in report["attempts"]]
 

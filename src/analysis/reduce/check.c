@@ -16,13 +16,17 @@ static bool has_same_words(const char *a, const char *b) {
   }
 }
 
-static bool fails_alike(const ob_reduction *reduction, const ob_error *failure) {
+static bool fails_alike(const ob_reduction *reduction, const ob_sketch *sketch,
+                        const ob_error *failure) {
   if (!failure) return false;
   const ob_cause *cause = failure->code == OB_ERROR_CRASH  ? &ob_cause_crash
                           : failure->code == OB_ERROR_HANG ? &ob_cause_hang
                                                            : &ob_cause_backend_error;
   if (strcmp(cause->code, reduction->finding->cause) != 0) return false;
-  return !reduction->best || has_same_words(failure->message, reduction->evidence.failure->message);
+  // Runtimes quote names, so the same ops under other names fail in other words.
+  if (!reduction->best || sketch->context.keeps_names != reduction->best->context.keeps_names)
+    return true;
+  return has_same_words(failure->message, reduction->evidence.failure->message);
 }
 
 static bool is_same_finding(const ob_finding *original, const ob_finding *finding) {
@@ -109,10 +113,11 @@ static ob_error *find_in_fewest(ob_reduction *reduction, ob_sketch *sketch, ob_e
 }
 
 // There is only one way to cut a dump, so it stands even where diff needs more of it for a cause.
-static bool has_same_fault(const ob_reduction *reduction, const ob_evidence *evidence) {
+static bool has_same_fault(const ob_reduction *reduction, const ob_sketch *sketch,
+                           const ob_evidence *evidence) {
   if (reduction->backend.dump_path)
     return reduction->is_failure || evidence->wrong || evidence->is_quantised_by_vendor;
-  return reduction->is_failure ? fails_alike(reduction, evidence->failure)
+  return reduction->is_failure ? fails_alike(reduction, sketch, evidence->failure)
                                : evidence->finding != NULL;
 }
 
@@ -126,7 +131,7 @@ bool ob_reduction_try(ob_reduction *reduction, ob_sketch *sketch) {
   ob_error *error = ob_evidence_gather(reduction, sketch, &evidence);
   if (!error && !reduction->is_failure && !evidence.failure && evidence.wrong)
     error = find_in_fewest(reduction, sketch, &evidence);
-  bool is_same = !error && has_same_fault(reduction, &evidence);
+  bool is_same = !error && has_same_fault(reduction, sketch, &evidence);
   // A lost link, or a runner that was killed from outside, is never the fault.
   reduction->error = ob_backend_interruption(&reduction->backend);
   if (!reduction->error && error && (error->code == OB_ERROR_IO || error->code == OB_ERROR_MISSING))

@@ -26,7 +26,8 @@ static const ob_finding *pick_finding(const ob_reduction *reduction, const char 
     return NULL;
   }
   *out_message = "that finding is not about how a backend computes the model's ops";
-  bool is_about_ops = finding->op_count || record->verdict == OB_VERDICT_FAULT;
+  bool is_about_ops = (finding->op_count || record->verdict == OB_VERDICT_FAULT) &&
+                      finding->cause && strcmp(finding->cause, ob_cause_input_mismatch.code) != 0;
   return finding->severity == OB_SEVERITY_NOTE || finding->twin_layer || !is_about_ops ? NULL
                                                                                        : finding;
 }

@@ -20,6 +20,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -97,6 +98,17 @@ def litert_interpreter(model: Path, options: dict[str, str]) -> Any:
     return run
 
 
+def logged_by(action: Any) -> str:
+    """What a call that fails prints, which Python's exception lacks."""
+    with tempfile.TemporaryFile() as log, contextlib.ExitStack() as undo:
+        undo.callback(os.dup2, os.dup(2), 2)
+        os.dup2(log.fileno(), 2)
+        with contextlib.suppress(RuntimeError):
+            action()
+        log.seek(0)
+        return log.read().decode(errors="replace")
+
+
 def litert_accelerator(model: Path, options: dict[str, str]) -> Any:
     api = runtime("ai_edge_litert.compiled_model")
     hardware = api.HardwareAccelerator
@@ -109,7 +121,13 @@ def litert_accelerator(model: Path, options: dict[str, str]) -> Any:
         intel = settings.intel_openvino_options
         intel.graph_backend = intel.GRAPH_BACKEND[device.upper()]
         os.environ.setdefault("OV_CPU_MAX_ISA", "AVX512_CORE_VNNI")  # or it computes in bfloat16
-    compiled = api.CompiledModel.from_buffer(model.read_bytes(), options=settings)
+    try:
+        compiled = api.CompiledModel.from_buffer(model.read_bytes(), options=settings)
+    except RuntimeError as error:
+        log = logged_by(lambda: api.CompiledModel.from_buffer(model.read_bytes(), options=settings))
+        if re.search("Failed to (initialize|create) .*environment|No adapters", log):
+            raise UnavailableError("the accelerator does not start here") from error
+        raise
     if CASE["accelerated"] and not compiled.is_fully_accelerated():
         raise UnavailableError(f"the {CASE['variant'].upper()} does not take the model here")
     # An NPU's own buffers need its driver; those of a model on the CPU work anywhere.
@@ -168,8 +186,11 @@ def ort(model: Path, options: dict[str, str]) -> Any:
     provider = CASE["variant"] or "CPUExecutionProvider"
     providers = None
     if "plugin" in options:
-        api.register_execution_provider_library(provider, options.pop("plugin"))
+        with contextlib.suppress(Exception):  # it then has no device
+            api.register_execution_provider_library(provider, options.pop("plugin"))
         devices = [device for device in api.get_ep_devices() if device.ep_name == provider]
+        if not devices:
+            raise UnavailableError(f"{provider}'s plugin does not load, or finds no device")
         settings.add_provider_for_devices(devices[:1], options)
     elif provider in api.get_available_providers():
         providers = [(provider, options)]
@@ -216,8 +237,10 @@ def program(model: Path, options: dict[str, str]) -> Any:
         requests.write(b"\n")
         requests.flush()
         reply = answers.readline().strip()
-        if reply in (b"", b"error"):
-            raise RuntimeError(dict(read_fields()).get(b"message", b"the program died").decode())
+        if not reply:
+            raise ChildProcessError("the program died")
+        if reply == b"error":
+            raise RuntimeError(dict(read_fields()).get(b"message", b"").decode())
         return read_fields()
 
     def spelt(dtype: Any, shape: Any) -> str:
@@ -310,10 +333,13 @@ def judge(outputs: list[list[Any]]) -> int:
 
 
 def status_after(error: Exception) -> int:
-    """Only an error of the runtime's own is the fault: not one of this script, nor a refusal."""
+    """An error is the fault only if the fault was one, and is not this script's, nor a refusal."""
     print(f"the runtime fails: {error!r}")
+    if isinstance(error, (ChildProcessError, BrokenPipeError)):
+        return PRESENT if IS_FAILURE else UNKNOWN
     is_ours = isinstance(error, (AttributeError, LookupError, NameError, TypeError, MemoryError))
-    return PRESENT if IS_FAILURE and not is_ours and not REFUSAL.search(str(error)) else UNKNOWN
+    is_same = CASE["cause"] == "backend-error" and not is_ours and not REFUSAL.search(str(error))
+    return PRESENT if is_same else UNKNOWN
 
 
 def run_model(verdict: Any, options: dict[str, str]) -> None:
