@@ -146,7 +146,8 @@ def test_a_case_from_a_trace_runs_the_recorded_backend(tmp_path):
 GRAPH = """SECRET (float[SECRET_n, 2, 6, 6] SECRET_x) => (float[SECRET_n, 2, 6, 6] SECRET_y) {
     SECRET_c = Conv(SECRET_x, SECRET_w)
     SECRET_s = local.SECRET_f(SECRET_c)
-    SECRET_y = MaxPool <auto_pad = "SAME_UPPER", dilations = [2, 2], kernel_shape = [3, 3]> (SECRET_s)
+    SECRET_y = MaxPool <auto_pad = "SAME_UPPER", dilations = [2, 2], kernel_shape = [3, 3]> (
+        SECRET_s)
 }"""
 
 
