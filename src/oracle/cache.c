@@ -62,7 +62,8 @@ const ob_prepared *ob_cache_find(ob_cache_slot *slot) {
 
 void ob_cache_keep(ob_cache_slot *slot, ob_prepared *prepared, ob_arena *otherwise) {
   ob_prepared *none = NULL;
-  if ((kept_bytes += prepared->size) <= MOST_BYTES && slot &&
+  size_t total = atomic_fetch_add(&kept_bytes, prepared->size) + prepared->size;
+  if (total <= MOST_BYTES && slot &&
       atomic_compare_exchange_strong(&slot->prepared, &none, prepared))
     return;
   kept_bytes -= prepared->size;
