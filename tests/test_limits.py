@@ -191,6 +191,12 @@ def test_linked_folders_dont_multiply(tmp_path):
     assert diff(model, on=f"dump:{folder}").returncode == 2
 
 
+def test_too_many_inputs(tmp_path):
+    ports = ", ".join(f"float[1] x{at}" for at in range(8193))
+    model = save(parse(f"g ({ports}) => (float[1] y) {{ y = Neg(x0) }}"), tmp_path)
+    assert_refused(diff(model), "past the limit of 8192")
+
+
 def test_many_ops_cost_no_more_each(tmp_path):
     count = 20000
     nodes = "\n".join(f"t{at + 1} = Neg(t{at})" for at in range(count))

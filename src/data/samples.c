@@ -12,6 +12,7 @@
 #include "formats/model.h"
 
 enum {
+  MAX_INPUTS = 8192,        // each is followed through the whole graph
   DEFAULT_ENUMERATED = 256, // an input space up to this size is run whole by default
   MAX_NUMBERED = 1 << 24,   // up to this size, no sample comes twice before all have come
   INNER_PER_INPUT = 20, // elements of inner tensors for each of the inputs', where none is stated
@@ -137,6 +138,11 @@ static ob_error *prepare(ob_samples *samples, const ob_sample_options *options) 
 ob_error *ob_samples_open(const ob_model *model, size_t graph, const ob_sample_options *options,
                           ob_samples **out_samples) {
   size_t input_count = model->graphs[graph].input_count;
+  *out_samples = NULL;
+  if (input_count > MAX_INPUTS)
+    return ob_error_hint(ob_fail(OB_ERROR_DATA, "the model's %zu inputs are past the limit of %d",
+                                 input_count, MAX_INPUTS),
+                         "export it with its weights as constants, not as inputs");
   ob_samples *samples = ob_alloc(1, sizeof *samples);
   *samples = (ob_samples){model, graph, input_count, .seed = options->seed};
   samples->feeds = OB_NEW(&samples->arena, ob_feed, input_count);

@@ -1,5 +1,7 @@
 #include "exercise.h"
 
+#include <stdlib.h>
+
 #include "analysis/place/place.h"
 #include "formats/edit.h"
 #include "oracle/bounds.h"
@@ -24,6 +26,18 @@ static void try_rules(ob_call *call) {
   if (call->op->accepts) call->op->accepts(call, arrays);
 }
 
+// A step wants only values, so kernels take quicker paths. Those must give the same integers.
+static void compare_paths(ob_call *call, ob_choice choice, const ob_array *values) {
+  ob_result *full;
+  if (call->node->callee_count || call->op->flags & OB_OP_EFFECTS ||
+      !fuzz_passes(ob_call_results(call, ob_call_choose(call, choice), call->arena, &full)))
+    return;
+  for (size_t i = 0; i < call->output_count; i++)
+    if (ob_dtype_is_integer(full[i].array.dtype) && !full[i].tensor->is_state &&
+        !ob_array_equal(&full[i].array, &values[call->node->outputs[i]]))
+      abort();
+}
+
 static void judge_nodes(const ob_model *model, const ob_array *inputs, const ob_profile *profile,
                         ob_arena *arena) {
   const ob_graph *graph = model->graphs;
@@ -31,16 +45,17 @@ static void judge_nodes(const ob_model *model, const ob_array *inputs, const ob_
   ob_array *values = ob_machine_values(machine, 0, arena);
   for (size_t i = 0; i < graph->input_count; i++) values[graph->inputs[i]] = inputs[i];
   ob_random jitter = {1};
+  ob_choice choice = {NULL, profile};
   for (size_t node = 0; node < graph->node_count; node++) {
     ob_arena scratch = {0};
     ob_call call = {.arena = &scratch, .wants_bounds = true};
-    bool computes = fuzz_passes(ob_machine_compute(machine, 0, node, values, NULL, &call));
-    if (computes) try_rules(&call);
+    if (fuzz_passes(ob_machine_compute(machine, 0, node, values, NULL, &call))) {
+      try_rules(&call);
+      if (fuzz_passes(ob_machine_step(machine, 0, node, choice, NULL, values, arena)))
+        compare_paths(&call, choice, values);
+      fuzz_passes(ob_machine_step(machine, 0, node, (ob_choice){0}, &jitter, values, arena));
+    }
     ob_arena_clear(&scratch);
-    if (!computes) continue;
-    // With only values wanted, kernels take quicker paths.
-    fuzz_passes(ob_machine_step(machine, 0, node, (ob_choice){NULL, profile}, NULL, values, arena));
-    fuzz_passes(ob_machine_step(machine, 0, node, (ob_choice){0}, &jitter, values, arena));
   }
   ob_machine_destroy(machine);
 }

@@ -168,7 +168,7 @@ def dump_seeds(subjects, scratch):
         name: dumps.Fixed(dumps.channels_last(each.stored), each.step)
         for name, each in fixed.items()
     }
-    mapping = {"map": "layer;tensor\n1 conv scale=0.03\nrelu = relu layout=same\nsum -> -\n"}
+    mapping = {"map": "layer;tensor\n1 conv scale=0.03\nrelu = relu layout=same\nsum -> -\n- y\n"}
     given = {"in.npy": npy(floats["x"])}
     for number, write, files in [
         (0, lambda to: dumps.write_tidl(to, fixed), {}),
