@@ -21,10 +21,12 @@ ob_error *ob_classes_open(const ob_comparison *comparison, ob_classes **out_clas
   const ob_graph *graph = comparison->graph;
   *out_classes = NULL;
   if (!options->label_count) return NULL;
-  size_t output = 0;
-  while (output < graph->output_count && width_of(&comparison->shapes[graph->outputs[output]]) < 2)
-    output++;
-  if (output == graph->output_count)
+  size_t output = 0, width = 0;
+  for (; output < graph->output_count; output++) {
+    width = width_of(&comparison->shapes[graph->outputs[output]]);
+    if (width > 1) break;
+  }
+  if (width < 2)
     return ob_error_hint(ob_fail(OB_ERROR_USAGE, "no output is a list of scores for classes"),
                          "leave --labels out");
   const ob_shape *shape = &comparison->shapes[graph->outputs[output]];
@@ -32,8 +34,8 @@ ob_error *ob_classes_open(const ob_comparison *comparison, ob_classes **out_clas
   for (size_t i = 0; i < comparison->sample_count; i++) samples[i] = ob_sample_label(comparison, i);
   ob_classes *classes = *out_classes = OB_NEW(comparison->arena, ob_classes, 1);
   *classes = (ob_classes){output,
-                          {.classes = width_of(shape),
-                           .rows = ob_shape_count(shape) / width_of(shape),
+                          {.classes = width,
+                           .rows = ob_shape_count(shape) / width,
                            .is_prefix = options->samples.samples > 0,
                            .sample_labels = samples,
                            .sample_count = comparison->sample_count}};
