@@ -1,5 +1,6 @@
 #include "analysis/judge.h"
 
+#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -198,17 +199,14 @@ ob_status ob_judge_status(const ob_judge *judge) {
   return worst;
 }
 
-static size_t units_matching(const ob_judge *judge, const ob_profile *profile) {
-  size_t count = 0;
-  for (size_t i = 0; i < judge->ledger_count; i++)
-    count += (ob_ledger_profiles(&judge->ledgers[i]) & ob_profile_bit(profile)) != 0;
-  return count;
-}
-
 const ob_profile *ob_judge_best_profile(const ob_judge *judge, const ob_profile *expected) {
+  size_t units[sizeof(unsigned) * CHAR_BIT] = {0}; // by the place of the profile's bit
+  for (size_t i = 0; i < judge->ledger_count; i++)
+    for (unsigned bits = ob_ledger_profiles(&judge->ledgers[i]); bits; bits &= bits - 1)
+      units[__builtin_ctz(bits)]++;
   const ob_profile *best = expected;
   for (size_t i = 0; i < ob_profile_count; i++)
-    if (units_matching(judge, &ob_profiles[i]) > units_matching(judge, best))
+    if (units[__builtin_ctz(ob_profiles[i].bit)] > units[__builtin_ctz(ob_profile_bit(best))])
       best = &ob_profiles[i];
   return best;
 }
