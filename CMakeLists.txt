@@ -92,7 +92,7 @@ if(OPBLAME_TESTS)
       add_test(NAME ${name} COMMAND ${name})
     endif()
   endforeach()
-  include(cmake/fuzz.cmake OPTIONAL)
+  include(cmake/fuzz.cmake)
 elseif(EXISTS ${CMAKE_SOURCE_DIR}/tests/unit/oracle_speed_driver.c) # for `make bench`
   add_executable(oracle_speed_driver EXCLUDE_FROM_ALL tests/unit/oracle_speed_driver.c)
   set_target_properties(oracle_speed_driver PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)

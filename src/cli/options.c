@@ -53,7 +53,7 @@ static const struct {
     {OB_TAKES_OUTPUT, {"json", 0, OB_OPTION_OUTPUT, FIELD(json), "PATH",
                        "write the report as JSON; - is stdout"}},
     {OB_TAKES_REPORTS, {"html", 0, OB_OPTION_OUTPUT, FIELD(html), "PATH",
-                        "write the report as one offline page; it holds tensor data"}},
+                        "write one offline page; for diff and quant it holds tensor data"}},
     {OB_TAKES_REPORTS, {"html-no-tensors", 0, OB_OPTION_FLAG, FIELD(html_no_tensors), NULL,
                         "leave tensor data and samples' pictures out of the page"}},
     {OB_TAKES_REPORTS, {"junit", 0, OB_OPTION_OUTPUT, FIELD(junit), "PATH",
