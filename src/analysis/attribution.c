@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analysis/pieces.h"
 #include "analysis/replay.h"
 
 // Replayed together. New rules void what is left of a batch, so it grows only while they hold.
@@ -47,14 +48,45 @@ static bool update_rules(const ob_comparison *comparison, ob_attribution *attrib
   return true;
 }
 
+// Whether a replay of a judged sample would only repeat what the judge has computed: each op has
+// given its every byte from the side's own inputs, and looking has changed nothing.
+static bool judge_has_replayed(const ob_comparison *comparison, const ob_side *side) {
+  if (!side->is_exposed || side->playback || side->pieces->first_error ||
+      side->changed_by_looking || side->repeats_differ || comparison->folds ||
+      comparison->has_state)
+    return false;
+  for (const ob_ledger *ledger = side->judge->ledgers;
+       ledger < side->judge->ledgers + side->judge->ledger_count; ledger++)
+    if (ledger->total.checked != ledger->values) return false;
+  return true;
+}
+
+// Real replays come first, and must bear that out.
+static bool can_trust_judges(const ob_comparison *comparison, const ob_attribution *attribution) {
+  for (ob_role role = 0; role < OB_ROLES; role++)
+    if (attribution->replayers[role].machine &&
+        (!attribution->tried || attribution->reproduced[role] < attribution->tried ||
+         !judge_has_replayed(comparison, &comparison->sides[role])))
+      return false;
+  return true;
+}
+
 static ob_error *replay_batch(ob_comparison *comparison, const size_t *ranking,
                               ob_sample_step *judge, ob_attribution *attribution) {
   ob_replayed batch[LARGEST_BATCH];
   size_t count = 0;
+  bool trusts_judges = can_trust_judges(comparison, attribution);
   for (; count < attribution->batch && attribution->next < comparison->record->samples;
        attribution->next++) {
     size_t index = comparison->has_state ? attribution->next : ranking[attribution->next];
-    if (comparison->screened[index].is_compared) batch[count++] = (ob_replayed){index};
+    if (!comparison->screened[index].is_compared) continue;
+    if (!trusts_judges || !comparison->screened[index].is_judged) {
+      batch[count++] = (ob_replayed){index};
+      continue;
+    }
+    attribution->tried++;
+    for (ob_role role = 0; role < OB_ROLES; role++)
+      attribution->reproduced[role] += attribution->replayers[role].machine != NULL;
   }
   if (attribution->batch < LARGEST_BATCH) attribution->batch *= 2;
   OB_TRY(ob_replay_samples(comparison, attribution->replayers, batch, count));

@@ -3,7 +3,6 @@
 #include <pthread.h>
 
 #include "analysis/screen.h"
-#include "base/parallel.h"
 
 enum { ELEMENTS_PER_EXPERIMENT = 120000000 }; // a second or so
 
@@ -31,6 +30,14 @@ const ob_array *ob_replay_run(const ob_comparison *comparison, ob_machine *machi
   if (!error) return outputs;
   ob_error_destroy(error);
   return NULL;
+}
+
+void ob_replay_each(const ob_comparison *comparison, size_t count, ob_range_task *task,
+                    void *context) {
+  if (comparison->has_state || comparison->cost > MOST_ELEMENTS_AT_ONCE / ob_parallel_threads())
+    task(context, 0, count);
+  else
+    ob_parallel_for(count, comparison->cost, task, context);
 }
 
 ob_replayer ob_replayer_open(const ob_comparison *comparison, const ob_choice *choices) {
@@ -80,10 +87,7 @@ static void replay_range(void *context, size_t first, size_t count) {
 ob_error *ob_replay_samples(ob_comparison *comparison, const ob_replayer replayers[OB_ROLES],
                             ob_replayed *samples, size_t count) {
   ob_replay_job job = {comparison, replayers, samples, PTHREAD_MUTEX_INITIALIZER};
-  if (comparison->has_state || comparison->cost > MOST_ELEMENTS_AT_ONCE / ob_parallel_threads())
-    replay_range(&job, 0, count);
-  else
-    ob_parallel_for(count, comparison->cost, replay_range, &job);
+  ob_replay_each(comparison, count, replay_range, &job);
   return job.error;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/comparison.h"
+#include "base/parallel.h"
 
 typedef struct ob_replay {
   ob_choice *choices; // per node
@@ -14,6 +15,10 @@ ob_replay ob_replay_plan(const ob_comparison *comparison, const ob_side *side);
 // The outputs, in the sample's arena; NULL if the oracle can't run the sample.
 const ob_array *ob_replay_run(const ob_comparison *comparison, ob_machine *machine,
                               ob_sample *sample);
+
+// Has `task` do `count` runs of the model: a run for each thread, where state and size allow it.
+void ob_replay_each(const ob_comparison *comparison, size_t count, ob_range_task *task,
+                    void *context);
 
 // Replays one side's samples. With state, they must come in order.
 typedef struct ob_replayer {

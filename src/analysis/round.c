@@ -7,41 +7,81 @@
 // Past this, only one sample's inner tensors are in memory at a time.
 enum { MOST_BYTES_CAPTURED_EARLY = 64 << 20 };
 
-// A sample on its way to the step.
+// A sample on its way to the step. On another thread, nothing but it and the sessions may change.
 typedef struct ob_arrival {
   ob_comparison *comparison;
   size_t index;
-  bool captures;
+  bool is_due;      // for judging
+  bool captures;    // that is so, and the exposed models are built
+  ob_worker *aside; // runs those beside the untouched ones, or is NULL
   ob_sample sample;
+  ob_arena captured;
   ob_error *error; // of reading it
 } ob_arrival;
 
-// On the worker's thread it may change nothing but the arrival, and the sessions that it runs.
-static void prepare(void *context) {
+static void capture(void *context) {
   ob_arrival *arrival = context;
-  ob_comparison *comparison = arrival->comparison;
-  ob_sample *sample = &arrival->sample;
-  arrival->error = ob_sample_read(comparison, arrival->index, sample);
-  for (ob_role role = 0; !arrival->error && role < OB_ROLES; role++) {
-    ob_side *side = &comparison->sides[role];
-    ob_early_run *early = &sample->early[role];
-    if (!side->session || side->playback || ob_side_is_standard(side)) continue;
-    early->has_run = true;
-    early->error =
-        ob_session_run(side->session, sample->inputs, &sample->arena, sample->outputs[role]);
-    if (early->error) return;
-    early->is_captured = arrival->captures && side->is_exposed && !side->pieces->is_batched &&
-                         side->pieces->size <= MOST_BYTES_CAPTURED_EARLY;
-    if (early->is_captured)
-      early->captured = ob_pieces_run(comparison, side->pieces,
-                                      ob_sample_values(comparison, sample), &sample->arena);
+  const ob_comparison *comparison = arrival->comparison;
+  for (const ob_side *side = comparison->sides; side < comparison->sides + OB_ROLES; side++) {
+    if (!side->is_exposed || side->playback || side->pieces->is_batched ||
+        side->pieces->size > MOST_BYTES_CAPTURED_EARLY)
+      continue;
+    ob_sample own = {.inputs = arrival->sample.inputs};
+    ob_early_run *early = &arrival->sample.early[side->role];
+    early->captured =
+        ob_pieces_run(comparison, side->pieces, ob_sample_values(comparison, &own), &own.arena);
+    early->is_captured = true;
+    ob_arena_take(&arrival->captured, &own.arena);
   }
 }
 
-static ob_arrival announce(ob_comparison *comparison, const ob_round *round, size_t place) {
+static bool run_untouched(const ob_comparison *comparison, ob_sample *sample) {
+  for (const ob_side *side = comparison->sides; side < comparison->sides + OB_ROLES; side++) {
+    if (!side->session || side->playback || ob_side_is_standard(side)) continue;
+    ob_early_run *early = &sample->early[side->role];
+    early->has_run = true;
+    early->error =
+        ob_session_run(side->session, sample->inputs, &sample->arena, sample->outputs[side->role]);
+    if (early->error) return false;
+  }
+  return true;
+}
+
+static void prepare(void *context) {
+  ob_arrival *arrival = context;
+  arrival->error = ob_sample_read(arrival->comparison, arrival->index, &arrival->sample);
+  if (arrival->error) return;
+  if (arrival->captures && arrival->aside) ob_worker_start(arrival->aside, capture, arrival);
+  bool ran = run_untouched(arrival->comparison, &arrival->sample);
+  if (arrival->captures && arrival->aside)
+    ob_worker_wait(arrival->aside);
+  else if (arrival->captures && ran)
+    capture(arrival);
+}
+
+static bool can_capture(const ob_comparison *comparison) {
+  for (const ob_side *side = comparison->sides; side < comparison->sides + OB_ROLES; side++)
+    if (!side->is_prepared && !ob_side_is_standard(side)) return false;
+  return true;
+}
+
+static ob_arrival announce(ob_comparison *comparison, const ob_round *round, size_t place,
+                           ob_worker *aside) {
   size_t index = round->indices ? round->indices[place] : place;
-  return (ob_arrival){comparison, index,
-                      place < round->judged && !comparison->screened[index].is_judged};
+  bool is_due = place < round->judged && !comparison->screened[index].is_judged;
+  return (ob_arrival){comparison, index, is_due, is_due && can_capture(comparison), aside};
+}
+
+static bool has_failed(const ob_arrival *arrival) {
+  return arrival->error || arrival->sample.early[OB_ROLE_TARGET].error ||
+         arrival->sample.early[OB_ROLE_REF].error;
+}
+
+// For the sample that ran while the exposed models were being built.
+static void catch_up(ob_arrival *arrival) {
+  if (!arrival->is_due || arrival->captures || has_failed(arrival)) return;
+  arrival->captures = can_capture(arrival->comparison);
+  if (arrival->captures) capture(arrival);
 }
 
 static void discard(ob_arrival *arrival) {
@@ -49,17 +89,8 @@ static void discard(ob_arrival *arrival) {
   for (ob_role role = 0; role < OB_ROLES; role++)
     ob_error_destroy(arrival->sample.early[role].error);
   ob_arena_clear(&arrival->sample.arena);
+  ob_arena_clear(&arrival->captured);
   *arrival = (ob_arrival){0};
-}
-
-// Each session must see the samples in order, and a side that has failed must be left alone.
-static bool can_overlap(const ob_arrival *current, const ob_arrival *next) {
-  const ob_comparison *comparison = current->comparison;
-  bool can = comparison->worker && !current->error && (current->captures || !next->captures);
-  for (const ob_side *side = comparison->sides; side < comparison->sides + OB_ROLES; side++)
-    can &= !current->sample.early[side->role].error &&
-           (side->is_prepared || !next->captures || ob_side_is_standard(side));
-  return can;
 }
 
 static ob_error *take_step(ob_arrival *arrival, ob_sample_step *step) {
@@ -77,9 +108,15 @@ static bool is_live(const ob_comparison *comparison) {
   return true;
 }
 
+static bool runs_alone(const ob_comparison *comparison) {
+  return comparison->sides[OB_ROLE_TARGET].spec.runs_alone ||
+         comparison->sides[OB_ROLE_REF].spec.runs_alone;
+}
+
 ob_error *ob_round_run(ob_comparison *comparison, const ob_round *round) {
   if (round->count > 1 && ob_parallel_threads() > 1 && is_live(comparison))
     comparison->worker = ob_worker_create();
+  ob_worker *aside = comparison->worker && !runs_alone(comparison) ? ob_worker_create() : NULL;
   ob_arrival current = {0}, next = {0};
   ob_error *error = NULL;
   for (size_t place = 0; place < round->count && !error && !comparison->failure; place++) {
@@ -89,12 +126,13 @@ ob_error *ob_round_run(ob_comparison *comparison, const ob_round *round) {
     current = next;
     next = (ob_arrival){0};
     if (!current.comparison) {
-      current = announce(comparison, round, place);
+      current = announce(comparison, round, place, aside);
       prepare(&current);
     }
-    if (place + 1 < round->count) {
-      ob_arrival coming = announce(comparison, round, place + 1);
-      if (can_overlap(&current, &coming)) {
+    catch_up(&current);
+    if (comparison->worker && place + 1 < round->count && !has_failed(&current)) {
+      ob_arrival coming = announce(comparison, round, place + 1, aside);
+      if (current.captures || !coming.captures) { // each session must see the samples in order
         next = coming;
         ob_worker_start(comparison->worker, prepare, &next);
       }
@@ -104,12 +142,12 @@ ob_error *ob_round_run(ob_comparison *comparison, const ob_round *round) {
     ob_worker_wait(comparison->worker);
   }
   discard(&next);
+  ob_worker_destroy(aside);
   ob_worker_destroy(comparison->worker);
   comparison->worker = NULL;
   return error;
 }
 
 void ob_round_make_way(const ob_comparison *comparison) {
-  for (const ob_side *side = comparison->sides; side < comparison->sides + OB_ROLES; side++)
-    if (side->spec.runs_alone) ob_worker_wait(comparison->worker);
+  if (runs_alone(comparison)) ob_worker_wait(comparison->worker);
 }

@@ -20,21 +20,34 @@ typedef struct ob_measure {
   const ob_choice *choices; // the other side's way of rounding
 } ob_measure;
 
+// A run in which the oracle takes over at node `start`.
+typedef struct ob_ending {
+  const ob_measure *measure;
+  size_t start;
+  bool is_grouped;
+  const ob_array *outputs; // NULL if it can't
+  ob_arena arena;
+} ob_ending;
+
+// Findings are measured a few at a time, since each run's outputs are kept.
+enum { FINDINGS_AT_ONCE = 16 };
+
 static bool is_known(const ob_node *node, const ob_array *values) {
   for (size_t i = 0; i < node->output_count; i++)
     if (node->outputs[i] != OB_ABSENT && !values[node->outputs[i]].data) return false;
   return true;
 }
 
-// The outputs when the oracle takes over at node `start`; NULL if it can't.
-static const ob_array *finish_from(const ob_measure *measure, size_t start, bool is_grouped) {
+static void finish(ob_ending *ending) {
+  const ob_measure *measure = ending->measure;
+  size_t start = ending->start;
   const ob_comparison *comparison = measure->comparison;
   const ob_graph *graph = comparison->graph;
   ob_arena scratch = {0};
   ob_machine *machine = ob_machine_fork(comparison->machine);
   ob_array *values =
       ob_arena_copy(&scratch, measure->captured, graph->tensor_count * sizeof *values);
-  const ob_node *last = is_grouped ? &graph->nodes[start - 1] : NULL;
+  const ob_node *last = ending->is_grouped ? &graph->nodes[start - 1] : NULL;
   for (size_t i = 0; last && i < last->output_count; i++)
     values[last->outputs[i]] = measure->grouped[last->outputs[i]];
   ob_error *error = NULL;
@@ -45,14 +58,18 @@ static const ob_array *finish_from(const ob_measure *measure, size_t start, bool
                               values, &lifetimes.arenas[n]);
     ob_lifetimes_pass(&lifetimes, n);
   }
-  ob_array *outputs = error ? NULL : OB_NEW(&measure->sample->arena, ob_array, graph->output_count);
+  ob_array *outputs = error ? NULL : OB_NEW(&ending->arena, ob_array, graph->output_count);
   for (size_t i = 0; outputs && i < graph->output_count; i++)
-    outputs[i] = ob_array_copy(&measure->sample->arena, &values[graph->outputs[i]]);
+    outputs[i] = ob_array_copy(&ending->arena, &values[graph->outputs[i]]);
   ob_error_destroy(error);
   ob_lifetimes_end(&lifetimes);
   ob_machine_destroy(machine);
   ob_arena_clear(&scratch);
-  return outputs;
+  ending->outputs = outputs;
+}
+
+static void finish_range(void *endings, size_t first, size_t count) {
+  for (size_t i = first; i < first + count; i++) finish((ob_ending *)endings + i);
 }
 
 // How far the reference's prediction leads the target's.
@@ -79,31 +96,52 @@ static bool is_measured(const ob_comparison *comparison, const ob_finding *findi
          (finding->is_captured || finding->is_grouped);
 }
 
-static void measure_findings(const ob_measure *measure, ob_role role) {
+static void add_effect(const ob_measure *measure, const ob_array *before, const ob_array *after,
+                       ob_effect *effect) {
   const ob_comparison *comparison = measure->comparison;
-  ob_record *record = comparison->record;
-  const ob_flip *flip = NULL;
-  for (size_t i = 0; i < record->flip_count && !flip; i++)
-    if (record->flips[i].sample == measure->sample->index) flip = &record->flips[i];
-  const ob_array *after = NULL;
-  size_t after_start = SIZE_MAX, measured = 0;
-  for (ob_finding *finding = record->findings; finding < record->findings + record->finding_count;
-       finding++) {
-    if (!is_measured(comparison, finding, role) || ++measured > MOST_FINDINGS) continue;
-    size_t first = (size_t)finding->ops[0], end = (size_t)finding->ops[finding->op_count - 1] + 1;
-    bool is_grouped = finding->is_grouped && measure->grouped;
-    if (finding->is_grouped && !is_grouped) continue;
-    if (is_grouped) first = end; // the exposed run has its ops right
-    const ob_array *before = first == after_start ? after : finish_from(measure, first, false);
-    after_start = is_grouped ? SIZE_MAX : end;
-    after = finish_from(measure, end, is_grouped);
-    if (!before || !after) continue;
-    ob_effect *effect = &finding->effect;
-    effect->samples_tried++;
-    effect->samples_changed += differ(comparison, before, after);
-    effect->flips += ob_screen_flips(comparison, before, after);
-    if (flip) effect->push += lead(flip, before) - lead(flip, after);
+  const ob_record *record = comparison->record;
+  effect->samples_tried++;
+  effect->samples_changed += differ(comparison, before, after);
+  effect->flips += ob_screen_flips(comparison, before, after);
+  for (const ob_flip *flip = record->flips; flip < record->flips + record->flip_count; flip++)
+    if (flip->sample == measure->sample->index)
+      effect->push += lead(flip, before) - lead(flip, after);
+}
+
+// Compares the runs that take over before and after each finding. Neighbours share one.
+static void measure_some(const ob_measure *measure, ob_finding *const *findings, size_t count) {
+  ob_ending endings[2 * FINDINGS_AT_ONCE];
+  size_t afters[FINDINGS_AT_ONCE], runs = 0;
+  for (size_t i = 0; i < count; i++) {
+    const ob_finding *finding = findings[i];
+    size_t end = (size_t)finding->ops[finding->op_count - 1] + 1;
+    size_t first =
+        finding->is_grouped ? end : (size_t)finding->ops[0]; // exposed, its ops are right
+    if (!runs || endings[runs - 1].start != first || endings[runs - 1].is_grouped)
+      endings[runs++] = (ob_ending){measure, first};
+    afters[i] = runs;
+    endings[runs++] = (ob_ending){measure, end, finding->is_grouped};
   }
+  ob_replay_each(measure->comparison, runs, finish_range, endings);
+  for (size_t i = 0; i < count; i++) {
+    const ob_array *before = endings[afters[i] - 1].outputs, *after = endings[afters[i]].outputs;
+    if (before && after) add_effect(measure, before, after, &findings[i]->effect);
+  }
+  for (size_t i = 0; i < runs; i++) ob_arena_clear(&endings[i].arena);
+}
+
+static void measure_findings(const ob_measure *measure, ob_role role) {
+  ob_record *record = measure->comparison->record;
+  ob_finding *chosen[MOST_FINDINGS];
+  size_t count = 0;
+  for (ob_finding *finding = record->findings;
+       finding < record->findings + record->finding_count && count < MOST_FINDINGS; finding++)
+    if (is_measured(measure->comparison, finding, role) &&
+        (!finding->is_grouped || measure->grouped))
+      chosen[count++] = finding;
+  for (size_t first = 0; first < count; first += FINDINGS_AT_ONCE)
+    measure_some(measure, chosen + first,
+                 count - first < FINDINGS_AT_ONCE ? count - first : FINDINGS_AT_ONCE);
 }
 
 static ob_error *measure_side(ob_comparison *comparison, ob_role role, const size_t *ranking) {
