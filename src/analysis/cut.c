@@ -215,12 +215,16 @@ void ob_cut_close(ob_cut *cut) {
 ob_error *ob_cut_feed(const ob_comparison *comparison, const ob_cut *cut, const ob_array *values,
                       ob_arena *arena, ob_array *out_inputs) {
   ob_arena scratch = {0};
-  ob_array *framed =
-      ob_arena_copy(&scratch, values, comparison->graph->tensor_count * sizeof *values);
-  ob_error *error = ob_frame_enter(comparison, &cut->frame, framed, arena);
+  ob_error *error = NULL;
+  if (cut->frame.count) {
+    ob_array *framed =
+        ob_arena_copy(&scratch, values, comparison->graph->tensor_count * sizeof *values);
+    error = ob_frame_enter(comparison, &cut->frame, framed, arena);
+    values = framed;
+  }
   for (size_t i = 0; !error && i < cut->rewrite.input_count; i++) {
     ob_array *input = &out_inputs[i];
-    *input = framed[cut->rewrite.inputs[i]];
+    *input = values[cut->rewrite.inputs[i]];
     if (!input->data || ob_array_count(input) != ob_shape_count(&cut->input_shapes[i]))
       error = ob_fail(OB_ERROR_UNSUPPORTED,
                       "the inputs of a cut model change shape from sample to sample");
@@ -237,19 +241,25 @@ ob_error *ob_cut_take(const ob_comparison *comparison, const ob_cut *cut, const 
   return ob_frame_leave(comparison, &cut->frame, values, arena);
 }
 
-ob_error *ob_cut_run(const ob_comparison *comparison, ob_cut *cut, const ob_array *values,
-                     ob_arena *arena, ob_array **out_values) {
+ob_error *ob_cut_run_in_place(const ob_comparison *comparison, ob_cut *cut, ob_array *values,
+                              ob_arena *arena) {
   const ob_rewrite *rewrite = &cut->rewrite;
-  *out_values = ob_arena_copy(arena, values, comparison->graph->tensor_count * sizeof *values);
   if (!cut->session) return NULL;
   ob_array *inputs = OB_NEW(arena, ob_array, rewrite->input_count),
            *outputs = OB_NEW(arena, ob_array, cut->result_count);
   OB_TRY(ob_cut_feed(comparison, cut, values, arena, inputs));
   OB_TRY(ob_session_run(cut->session, inputs, arena, outputs));
-  OB_TRY(ob_cut_take(comparison, cut, outputs, arena, *out_values));
-  for (size_t i = 0; i < rewrite->input_count; i++) // an input can be an output too
-    (*out_values)[rewrite->inputs[i]] = values[rewrite->inputs[i]];
+  // An input can be an output too.
+  for (size_t i = 0; i < rewrite->input_count; i++) inputs[i] = values[rewrite->inputs[i]];
+  OB_TRY(ob_cut_take(comparison, cut, outputs, arena, values));
+  for (size_t i = 0; i < rewrite->input_count; i++) values[rewrite->inputs[i]] = inputs[i];
   return NULL;
+}
+
+ob_error *ob_cut_run(const ob_comparison *comparison, ob_cut *cut, const ob_array *values,
+                     ob_arena *arena, ob_array **out_values) {
+  *out_values = ob_arena_copy(arena, values, comparison->graph->tensor_count * sizeof *values);
+  return ob_cut_run_in_place(comparison, cut, *out_values, arena);
 }
 
 bool ob_cut_agrees(const ob_cut *cut, const ob_array *a, const ob_array *b) {

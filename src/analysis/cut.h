@@ -32,6 +32,9 @@ void ob_cut_close(ob_cut *cut);
 // Reads its inputs from `values`, and gives a copy of `values` that has its own results.
 OB_MUST_USE ob_error *ob_cut_run(const ob_comparison *comparison, ob_cut *cut,
                                  const ob_array *values, ob_arena *arena, ob_array **out_values);
+// The same without a copy. A failure of the backend leaves `values` as they were.
+OB_MUST_USE ob_error *ob_cut_run_in_place(const ob_comparison *comparison, ob_cut *cut,
+                                          ob_array *values, ob_arena *arena);
 
 // The steps of those two, for cuts that are built together: all but the build, the model's inputs
 // from a value per tensor, and its outputs into such values.

@@ -46,24 +46,22 @@ static void leave_out(ob_assembly *assembly, const ob_unit *nodes, ob_error *err
 }
 
 static ob_error *run_cut(const ob_comparison *comparison, const ob_pieces *pieces, ob_cut *cut,
-                         ob_array **values, ob_arena *arena) {
-  return pieces->is_batched ? ob_batch_run(comparison, cut, *values, arena)
-                            : ob_cut_run(comparison, cut, *values, arena, values);
+                         ob_array *values, ob_arena *arena) {
+  return pieces->is_batched ? ob_batch_run(comparison, cut, values, arena)
+                            : ob_cut_run_in_place(comparison, cut, values, arena);
 }
 
 static ob_error *try_piece(ob_assembly *assembly, const ob_unit *nodes) {
   const ob_comparison *comparison = assembly->comparison;
   ob_pieces *pieces = assembly->pieces;
   ob_cut cut;
-  ob_array *values = assembly->values;
   ob_error *error =
       ob_cut_open(comparison, assembly->side, nodes, OB_CUT_EXPOSED, assembly->values, &cut);
-  if (!error) error = run_cut(comparison, pieces, &cut, &values, assembly->arena);
+  if (!error) error = run_cut(comparison, pieces, &cut, assembly->values, assembly->arena);
   if (error) {
     ob_cut_close(&cut);
     return error;
   }
-  assembly->values = values;
   assembly->any_ran |= cut.session != NULL;
   for (size_t i = 0; i < cut.result_count; i++) pieces->captured[cut.results[i]] = true;
   for (size_t i = 0; i < nodes->node_count; i++) pieces->included[nodes->nodes[i]] = true;
@@ -154,7 +152,7 @@ ob_array *ob_pieces_run(const ob_comparison *comparison, ob_pieces *pieces, ob_a
     ob_error *error = pieces->is_rebuilt ? ob_cut_open(comparison, pieces->side, &piece->nodes,
                                                        OB_CUT_EXPOSED, values, &piece->cut)
                                          : NULL;
-    if (!error) error = run_cut(comparison, pieces, &piece->cut, &values, arena);
+    if (!error) error = run_cut(comparison, pieces, &piece->cut, values, arena);
     if (pieces->is_rebuilt) ob_cut_close(&piece->cut);
     pieces->is_broken = error != NULL;
     if (pieces->first_error)
