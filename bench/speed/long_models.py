@@ -1,5 +1,6 @@
 """Models of any number of small ops, whose values stay bounded however many there are."""
 
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +38,7 @@ def layer(random: np.random.Generator) -> list[np.ndarray]:
 
 def write_tflite(steps: list[Step], path: Path) -> None:
     random, model = np.random.default_rng(0), Model()
+    model.opcode = cache(model.opcode)  # type: ignore[method-assign]  # as converters do
     graph = model.main
     values = [graph.input([1, WIDTH], name="v0")]
     for op, reads in steps:

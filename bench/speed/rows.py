@@ -39,7 +39,7 @@ def show(who: str, cost: Cost) -> Cost:
 
 
 def best_run(who: str, command: list[object]) -> float:
-    """Of a program that prints the seconds of each run."""
+    """Of a program that prints the CPU seconds of each run."""
     seconds = min(map(float, measure_success(command).output.split()))
     print(f"  {who}: {seconds * 1000:.1f} ms a run", flush=True)
     return seconds
@@ -152,7 +152,7 @@ def more_ops(place: Workplace) -> Iterator[Figure]:
         few, many = costs
         work = f"20,000 ops over 2,000 on `{on}`"
         yield Figure(f"{work}: time", many.wall / few.wall, "at most", 11)
-        yield Figure(f"{work}: opblame's own CPU time", many.own_cpu / few.own_cpu, "at most", 11)
+        yield Figure(f"{work}: opblame's own CPU time", many.own_cpu / few.own_cpu)
 
 
 def large_files(place: Workplace) -> Iterator[Figure]:

@@ -1,4 +1,4 @@
-"""Runs a model on LiteRT with one thread, and prints the seconds that each run took.
+"""Runs a model on LiteRT with one thread, and prints the CPU seconds that each run took.
 
 usage: litert_alone.py MODEL xnnpack|reference STACK.npy
 """
@@ -19,9 +19,9 @@ def main(model: str, kernels: str, stack: str) -> None:
     result = interpreter.get_output_details()[0]["index"]
     for sample in np.load(stack, mmap_mode="r"):
         interpreter.set_tensor(source, sample)
-        start = time.perf_counter()
+        start = time.thread_time()
         interpreter.invoke()
-        print(time.perf_counter() - start)
+        print(time.thread_time() - start)
         interpreter.get_tensor(result)
 
 
