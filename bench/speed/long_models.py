@@ -54,7 +54,8 @@ def write_tflite(steps: list[Step], path: Path) -> None:
 
 def write_onnx(steps: list[Step], path: Path) -> None:
     random = np.random.default_rng(0)
-    nodes, constants = [], []
+    nodes = []
+    constants: list[TensorProto] = []
     for result, (op, reads) in enumerate(steps, 1):
         inputs = [f"v{value}" for value in reads]
         for array in layer(random) if op == "Gemm" else []:
