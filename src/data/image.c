@@ -205,9 +205,12 @@ static ob_error *paint(const uint8_t *pixels, const ob_image_plan *plan, const o
       misfits += colours->clipped[channel][level];
     }
   }
-  size_t picture = area * channels * size, batch = ob_array_size(out_array) / picture;
-  for (size_t i = 1; i < batch; i++) memcpy(values + i * picture, values, picture);
-  *clipped += batch * misfits;
+  *clipped += misfits;
+  for (size_t picture = area * channels * size, at = picture; at < ob_array_size(out_array);
+       at += picture) {
+    memcpy(values + at, values, picture); // the rest of a batch
+    *clipped += misfits;
+  }
   return NULL;
 }
 
