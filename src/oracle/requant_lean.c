@@ -8,11 +8,12 @@
 
 // How far a rule's value can be from the float32 one, before either is rounded.
 typedef struct margin {
-  float units; // of the accumulator
+  float units; // of first_rounding
   float steps;
 } margin;
 
-// Each side has up to four float32 roundings, of at most 256 steps. Rounding twice adds a unit.
+// Each side has up to four float32 roundings, of at most 256 steps. Rounding twice adds its first
+// rounding.
 static const margin FLOAT_MARGIN = {0, 0x1p-12F}, USUAL_MARGIN = {1, 0x1p-12F};
 
 static margin margin_of(rounding how) {
@@ -33,6 +34,17 @@ static float weight_scale(const ob_accumulators *sums, size_t channel) {
   return sums->weight_scales[sums->scale_count > 1 ? channel : 0];
 }
 
+// Rounding twice is off by half a unit before its last shift. In steps, that is the multiplier cut
+// to a power of two; a rule's own multiplier may just reach the next one.
+static float first_rounding(float multiplier) {
+  float reach = multiplier * (1 + 0x1p-20F);
+  uint32_t bits;
+  memcpy(&bits, &reach, sizeof bits);
+  bits &= 0x7f800000;
+  memcpy(&reach, &bits, sizeof bits);
+  return reach;
+}
+
 static ob_open_sums settle(const lean_memo *memo, margin within, ob_arena *arena,
                            uint8_t *out_bytes) {
   const ob_accumulators *sums = &memo->sums;
@@ -44,7 +56,7 @@ static ob_open_sums settle(const lean_memo *memo, margin within, ob_arena *arena
   for (size_t i = 0; i < period + OB_SETTLE_GROUP; i++) {
     multipliers[i] = i < channels ? input_scale * weight_scale(sums, i) / output_scale
                                   : multipliers[i - channels];
-    thresholds[i] = 0.5F - within.steps - within.units * multipliers[i];
+    thresholds[i] = 0.5F - within.steps - within.units * first_rounding(multipliers[i]);
   }
   stored_range range = range_of(&sums->activation, memo->tensor, false);
   ob_settling how = {NULL,
