@@ -3,7 +3,7 @@
 set -eu
 cd "$(dirname "$0")/.."
 
-packages="gcc libc6-dev cmake ninja-build pkgconf libjansson-dev libzip-dev libstb-dev libpthreadpool-dev"
+packages="gcc libc6-dev cmake ninja-build pkgconf libjansson-dev libzip-dev libstb-dev"
 packages="$packages libprotobuf-c-dev protobuf-c-compiler libonnx-dev libssl-dev"
 arm_packages="gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-arm-linux-gnueabihf libc6-dev-armhf-cross"
 device_packages="libstdc++6-arm64-cross qemu-user openssh-client openssh-server adb"
