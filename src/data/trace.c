@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "data/npy.h"
 #include "data/trace_writer.h"
+#include "formats/model.h"
 
 // Parsed JSON takes many times its text, so packing must not multiply that again.
 enum { MAX_MANIFEST_MIB = 256, FREE_MANIFEST_MIB = 4, MAX_MANIFEST_RATIO = 32 };
@@ -196,16 +197,36 @@ ob_error *ob_trace_read(ob_trace *trace, const ob_trace_stack *stack, size_t row
   return NULL;
 }
 
-json_t *ob_trace_digest(const ob_bytes *pieces, size_t count) {
-  unsigned char digest[32] = {0};
+static EVP_MD_CTX *begin_digest(void) {
   EVP_MD_CTX *context = EVP_MD_CTX_new();
   EVP_DigestInit_ex(context, EVP_sha256(), NULL);
-  for (size_t i = 0; i < count; i++) EVP_DigestUpdate(context, pieces[i].data, pieces[i].size);
+  return context;
+}
+
+static void add_to_digest(void *context, ob_bytes piece) {
+  EVP_DigestUpdate(context, piece.data, piece.size);
+}
+
+static json_t *finish_digest(EVP_MD_CTX *context) {
+  unsigned char digest[32] = {0};
   EVP_DigestFinal_ex(context, digest, NULL);
   EVP_MD_CTX_free(context);
   char hex[2 * sizeof digest + 1];
   for (size_t i = 0; i < sizeof digest; i++) snprintf(hex + 2 * i, 3, "%02x", digest[i]);
   return json_string(hex);
+}
+
+json_t *ob_trace_digest(const ob_bytes *pieces, size_t count) {
+  EVP_MD_CTX *context = begin_digest();
+  for (size_t i = 0; i < count; i++) add_to_digest(context, pieces[i]);
+  return finish_digest(context);
+}
+
+// Streamed, so that the file is not resident beside the copies of its weights.
+static json_t *digest_model(const ob_model *model) {
+  EVP_MD_CTX *context = begin_digest();
+  ob_model_stream(model, add_to_digest, context);
+  return finish_digest(context);
 }
 
 static json_t *name_json(const char *name) {
@@ -230,9 +251,8 @@ json_t *ob_trace_describe_model(const ob_model *model, size_t graph, const char 
   }
   const ob_signature *signature = ob_model_signature(model, graph);
   return json_pack("{so ss so so sI so?}", "name", name_json(basename(path)), "format",
-                   model->format, "sha256", ob_trace_digest(&model->bytes, 1), "sidecars", sidecars,
-                   "graph", (json_int_t)graph, "signature",
-                   signature ? name_json(signature->name) : NULL);
+                   model->format, "sha256", digest_model(model), "sidecars", sidecars, "graph",
+                   (json_int_t)graph, "signature", signature ? name_json(signature->name) : NULL);
 }
 
 static const char *text_at(const json_t *object, const char *key) {
