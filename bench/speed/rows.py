@@ -99,23 +99,25 @@ def polygraphy(place: Workplace, store: str) -> list[Cost]:
     return [show(f"Polygraphy saves {store}", saving), show("Polygraphy compares", comparing)]
 
 
-def beside_polygraphy(place: Workplace, store: str, peer: str) -> Iterator[tuple[str, float]]:
+def beside_polygraphy(place: Workplace, store: str, peer: str, *target: Any) -> Iterator[Figure]:
     ours = show("opblame", place.fastest(lambda: place.diff(ULTRAFACE, "ort", 25)))
     steps = polygraphy(place, store)
     work = "`diff`, UltraFace, 25 samples"
-    yield f"{work}: speed over {peer}", sum(step.wall for step in steps) / ours.wall
+    yield Figure(
+        f"{work}: speed over {peer}", sum(step.wall for step in steps) / ours.wall, *target
+    )
     peak = max(step.memory for step in steps)
-    yield f"{work}: times less memory than {peer}, runners included", peak / ours.memory
+    work = f"{work}: times less memory than {peer}"
+    yield Figure(f"{work}, runners included", peak / ours.memory, *target)
+    yield Figure(f"{work}, opblame's own", peak / ours.own_memory)
 
 
 def whole_onnx(place: Workplace) -> Iterator[Figure]:
-    for work, ratio in beside_polygraphy(place, "outputs.json", "Polygraphy"):
-        yield Figure(work, ratio, "at least", 20)
+    return beside_polygraphy(place, "outputs.json", "Polygraphy", "at least", 20)
 
 
 def whole_onnx_streamed(place: Workplace) -> Iterator[Figure]:
-    for work, ratio in beside_polygraphy(place, "outputs", "Polygraphy with a file a sample"):
-        yield Figure(work, ratio)
+    return beside_polygraphy(place, "outputs", "Polygraphy with a file a sample")
 
 
 def screening(place: Workplace) -> Iterator[Figure]:
