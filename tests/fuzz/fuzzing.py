@@ -21,7 +21,7 @@ def write_seeds(folder, is_thorough):
     import parcel_seeds
 
     with tempfile.TemporaryDirectory() as scratch:
-        seeds = parcel_seeds.make(folder / "models", Path(scratch))
+        seeds = parcel_seeds.make(folder / "models", Path(scratch), is_thorough)
     for target, files in (seeds | model_seeds.make(is_thorough)).items():
         (folder / target).mkdir(exist_ok=True)
         for number, data in enumerate(files):

@@ -15,6 +15,7 @@ from support import onnx_files
 from support import vendor_dumps as dumps
 from support.models import dense_chain
 from support.program import opblame
+from support.runners import tampering
 from tflite_builder import Model
 
 CONVOLUTIONS = """g (float[1,3,4,6] x) => (float[1,4,2,3] y) {
@@ -151,6 +152,17 @@ def trace_seeds(subjects):
     yield subject.parcel({"trace.npz": archive})
 
 
+def trace_with_cuts(subject, scratch):
+    """A runner's fault makes `record` try cut models too."""
+
+    def spoil(run):
+        for values in run.showing("conv"):
+            values[..., 0] += 9
+
+    backend = tampering(scratch / "runner", spoil)
+    return trace_seed(record(subject.number, subject.path, scratch, backend))
+
+
 def console_lines(layers):
     lines = []
     for name, values in layers.items():
@@ -235,13 +247,14 @@ def protocol_seeds(subjects):
     yield b"opblame-hello\nprotocol=1\nmissing=m\nhint=h\n\n"
 
 
-def make(models, scratch):
+def make(models, scratch, is_thorough):
     """Writes the models that the parcels refer to, and returns the seeds of each target."""
     subjects = make_subjects(models, scratch)
+    cuts = [trace_with_cuts(subjects[1], scratch)] if is_thorough else []
     return {
         "log": list(log_seeds(subjects)),
         "array": list(array_seeds(subjects)),
-        "trace": list(trace_seeds(subjects)),
+        "trace": [*trace_seeds(subjects), *cuts],
         "dump": list(dump_seeds(subjects, scratch)),
         "protocol": list(protocol_seeds(subjects)),
     }
