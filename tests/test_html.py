@@ -377,6 +377,20 @@ def test_a_crash(browser, tmp_path):
     assert "was not captured" in page.tour(browser)
 
 
+def spoils_what_is_exposed(run):
+    if len(run.outputs) > 3:
+        for result in run.showing("act1"):
+            result += np.sin(1000 * result)
+
+
+def test_an_op_that_only_looking_spoils_is_said_to_be_no_fault(browser, tmp_path):
+    model = dense_chain(tmp_path / "m.tflite", layers=2)
+    backend = tampering(tmp_path / "runner", spoils_what_is_exposed)
+    page = Page(tmp_path, "diff", model, "--on", backend, "--samples", 1)
+    assert page.stations()[3]["is_excused"]
+    assert "This op is wrong only while tensors are exposed" in page.tour(browser)
+
+
 def test_a_fallback_is_coloured_by_placement(browser, tmp_path):
     model = dense_chain(tmp_path / "m.tflite", layers=1)
     page = Page(tmp_path, "diff", model, "--on", "litert:npu", "--samples", 1)
@@ -443,6 +457,7 @@ def test_two_files_of_one_network(browser, tmp_path):
     page = Page(tmp_path, "diff", first, "--on", "oracle", "--ref-model", second, "--samples", 2)
     stations = page.stations("twin")
     assert stations[0]["local"] < 1e-6 and stations[1]["local"] > 0.1
+    assert stations[1]["plates"]["local"]["residue"]["largest"] < 1e-6
     assert stations[2]["local"] < 1e-6 and stations[2]["accumulated"] > 0.1
     browser.open(page.path)
     assert browser.text(".detail h3") == "Op 1 · LeakyRelu"

@@ -112,6 +112,7 @@ static void add_station(ob_tour *tour, const ob_ledger *ledger, const ob_machine
       .accumulated = {tour->track.sample, outcome_of(tour, tensor), tour->reference[tensor]},
   };
   station.is_hidden = fault ? machine != tour->side->judge->machine : results != tour->captured;
+  station.is_excused = ledger->faulty_samples && station.status <= OB_STATUS_ROUNDING;
   if (fault) {
     station.allowance = ledger->worst.allowance;
     station.used = ledger->total.used;

@@ -94,6 +94,7 @@ static ob_entry measure(const ob_graph *graph, const double *zeros, ob_station *
   if (is_in_steps) json_object_set_new(entry.json, "is_in_steps", json_true());
   if (is_empty) json_object_set_new(entry.json, "is_empty", json_true());
   if (station->is_hidden) json_object_set_new(entry.json, "is_hidden", json_true());
+  if (station->is_excused) json_object_set_new(entry.json, "is_excused", json_true());
   if (station->used > 0) json_object_set_new(entry.json, "used", error_json(station->used));
   if (station->allowance > 0)
     json_object_set_new(entry.json, "allowance", ob_json_real(station->allowance));

@@ -19,6 +19,7 @@ typedef struct ob_station {
   const char *hypothesis; // that leaves the local plate's residue
   double allowance;       // of the worst value; 0 if it is not known
   bool is_hidden;         // these ops run otherwise while tensors are exposed
+  bool is_excused;        // it is wrong only while tensors are exposed
   double used;            // the share of its allowance that a fault takes; otherwise 0
 } ob_station;
 

@@ -29,6 +29,8 @@ function trackWords(name) {
   };
 }
 
+const EXCUSE = "wrong only while tensors are exposed, and that run is the one drawn here";
+
 function stateOnTrack(name, index) {
   return name === "twin" ? report.twin.ops[index].status : report.ops[index].status;
 }
@@ -69,13 +71,17 @@ function diffChart(name, stations, chosen) {
       `accumulated ${percent(station.accumulated)}, allowance used ${times(used(station))}`
     );
   };
-  const isRuled = panels[1].points.some(({ value, state }) => value > 1 && state !== "fault");
+  const excused = all.filter((station) => station.is_excused).map((station) => station.op);
+  const isRuled = panels[1].points.some(
+    ({ op, value, state }) => value > 1 && state !== "fault" && !excused.includes(op),
+  );
   const notes = [
     all.length > 0 && ["Errors are those of the sample ", code(track.sample), ". "],
     all.some((station) => station.used) &&
       "A fault's local error is that of its own worst sample. ",
     panels[1].points.length > 0 &&
       "The lower panel covers every judged sample, and 0 there is the exact result, rounded to nearest. ",
+    excused.length > 0 && `Not faults: op ${excused.join(", op ")}, ${EXCUSE}. `,
     isRuled && "An op past its allowance is sound if a known rounding rule gives its very bytes. ",
     all.some((station) => station.is_hidden && station.local !== 0) &&
       "Some of these ops run fused only while no tensor is exposed, so the accumulated error has their share only at the outputs.",
@@ -103,6 +109,7 @@ function diffDetail(op, name, station, chosen) {
       judged?.where && badge(judged.where, stateWord(judged.where)),
     ),
     findingRemarks(report.findings, op.index),
+    station?.is_excused && remark("doubt", `This op is ${EXCUSE}.`),
     figures(
       [
         station && ["Local error", percent(station.local)],
