@@ -55,7 +55,7 @@ def test_a_mapping_file_says_that_a_tensor_has_no_layer(model, tmp_path):
     missing = [each for each in report["target"]["alignment"]["layers"] if not each["matched"]]
     assert report["verdict"] == "inconclusive"
     assert [(each["outcome"], each["tensor"]) for each in missing] == [("missing", "pool")]
-    (tmp_path / "map.txt").write_text("- pool\n")
+    (tmp_path / "map.txt").write_text("tensor;layer;note\npool;-;fused by the tool\n")
     assert diff(model, f"{dump},map={tmp_path / 'map.txt'}", *given)["verdict"] == "rounding"
 
 
@@ -148,3 +148,23 @@ def test_a_correction_that_follows_the_bias_is_no_defect(tmp_path):
     assert [
         op for op, _ in blamed(diff(path, f"dump:{dumps.write_tidl(tmp_path / 'b', run)}"))
     ] == [1]
+
+
+def test_another_resize_rule_is_named(tmp_path):
+    graph = 'g (float[1,2,8,8] x) => (float[1,2,16,16] y) { y = Resize<mode="linear">(x, , s) }'
+    path = save(parse(graph, s=np.array([1, 1, 2, 2], "float32")), tmp_path)
+    x = dumps.quantised(np.random.default_rng(0).normal(size=(1, 2, 8, 8)))
+    corners = np.array([np.interp(np.linspace(0, 7, 16), range(8), row) for row in np.eye(8)])
+    layers = {"x": x, "y": dumps.quantised(corners.T @ x.real @ corners)}
+    report = diff(path, f"dump:{dumps.write_tidl(tmp_path / 'out', layers)}")
+    assert blamed(report) == [(0, "resize-convention")]
+
+
+def test_a_listed_layer_is_missing_though_its_index_is_not_its_data_id(model, tmp_path):
+    dumps.write_tidl(tmp_path, LAYERS, info=False)
+    rows = [f"{at + 1} {at} {name}\n" for at, name in enumerate([*LAYERS, "y"])]
+    (tmp_path / "net.bin.layer_info.txt").write_text("".join(rows))
+    assert diff(model, f"dump:{tmp_path}")["verdict"] == "rounding"
+    for file in tmp_path.glob("tidl_trace_subgraph_0_0002_*"):
+        file.unlink()
+    assert diff(model, f"dump:{tmp_path}")["verdict"] == "inconclusive"

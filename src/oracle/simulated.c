@@ -148,6 +148,7 @@ ob_error *ob_simulate(ob_call *call) {
         holds_reals(tensor->dtype, &tensor->quant) ? as_float(call->arena, tensor, NULL) : tensor;
   }
   OB_TRY(call->op->compute(&real));
+  call->memo = real.memo; // the op's `accepts` reads it
   for (size_t i = 0; i < call->output_count; i++) OB_TRY(store(call, &real, i, &activation));
   return NULL;
 }

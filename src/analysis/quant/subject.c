@@ -6,7 +6,7 @@
 #include "analysis/quant/roles.h"
 #include "analysis/unit.h"
 
-enum { OPERATIONS_PER_VALUE = 80 };
+enum { OPERATIONS_PER_VALUE = 80, OPERATIONS_PER_NODE = 15000 };
 
 static bool uses_variables(const ob_node *node) {
   const ob_op *op = ob_op_find(node->kind);
@@ -167,7 +167,8 @@ void ob_subject_measure(ob_subject *subject, const ob_array *values, ob_arena *a
       weights += (double)ob_shape_count(shape);
       terms += (double)ob_shape_count(shape) / fmax(1, (double)shape->dims[axis < 0 ? 0 : axis]);
     }
-    subject->costs[n] = results * terms + (results + weights) * OPERATIONS_PER_VALUE;
+    subject->costs[n] =
+        results * terms + (results + weights) * OPERATIONS_PER_VALUE + OPERATIONS_PER_NODE;
   }
 }
 

@@ -105,7 +105,10 @@ static size_t list_readings(const ob_matcher *matcher, int32_t source, ob_readin
     out_readings[count] = now;
     out_readings[count++].dtype = ob_other_sign(now.dtype);
   }
-  if (now.is_fitted && matcher->producers[source] == OB_INPUT_NODE && layer->directive.step == 0)
+  bool may_be_pixels =
+      now.dtype == OB_UINT8 || (now.dtype == OB_INT32 && now.zero > 0 && now.zero <= UINT8_MAX);
+  if (now.is_fitted && may_be_pixels && matcher->producers[source] == OB_INPUT_NODE &&
+      layer->directive.step == 0)
     out_readings[count++] = (ob_reading){now.dtype, now.layout, 1, 0, true}; // raw pixels
   // A layer may return to the usual layout; a reader that wants another one is itself wrong.
   unsigned allowed = ob_matcher_layouts(matcher, seat->layer, &seat->shape);
