@@ -166,6 +166,9 @@ static bool explain(const ob_probe *probe, ob_preparation *how, ob_outlook *seen
     else
       look(probe, how, seen);
   }
+  // Means and scales of pictures differ little by channel. A channel that is lost is an op's doing.
+  for (size_t c = 0; c < how->gain_count; c++)
+    if (!(how->gains[c] > how->gains[0] / 2 && how->gains[c] < how->gains[0] * 2)) return false;
   return seen->misfit < fmin(NEAR, before / 4);
 }
 

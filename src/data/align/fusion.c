@@ -149,5 +149,6 @@ int32_t ob_matcher_look_ahead(ob_matcher *matcher, int32_t tensor, ob_seat *seat
   // A layer that fits nowhere is faulty. The ops after it that have no layers are part of it,
   // unless the next layer shows that they came later.
   double if_fused = sequel_of(matcher, seat->layer, seen.last, end);
-  return sequel_of(matcher, seat->layer, tensor, end) < 0.9 * if_fused ? OB_ABSENT : seen.last;
+  double if_apart = sequel_of(matcher, seat->layer, tensor, end);
+  return if_apart < (if_apart < OB_GOOD ? 0.9 : 0.5) * if_fused ? OB_ABSENT : seen.last;
 }

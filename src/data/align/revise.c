@@ -2,6 +2,7 @@
 // result later ops read otherwise, and would give a faulty layer a meaningless scale. So the
 // layers that read it have the last word.
 #include <math.h>
+#include <string.h>
 
 #include "data/align/matcher.h"
 
@@ -101,7 +102,13 @@ static size_t list_readings(const ob_matcher *matcher, int32_t source, ob_readin
   const ob_dumped *layer = &matcher->request->layers[seat->layer];
   ob_reading now = seat->fit.reading;
   size_t count = 0;
-  if (now.is_fitted && layer->content != OB_CONTENT_TYPED && !layer->directive.has_sign) {
+  // An op with a step of its own got that for the type that its values fit, so a reader that takes
+  // the other type is itself wrong.
+  bool has_own_type = seat->fit.misfit < OB_GOOD && !seat->fit.keeps_step &&
+                      matcher->producers[source] != OB_INPUT_NODE &&
+                      !strstr(matcher->graph->nodes[matcher->producers[source]].kind, "max_pool");
+  if (now.is_fitted && !has_own_type && layer->content != OB_CONTENT_TYPED &&
+      !layer->directive.has_sign) {
     out_readings[count] = now;
     out_readings[count++].dtype = ob_other_sign(now.dtype);
   }
