@@ -82,12 +82,13 @@ static double lowest_of(const ob_array *array) {
   return lowest;
 }
 
-static bool defies_rectifier(ob_matcher *matcher, int32_t layer, int32_t tensor,
-                             const ob_reading *reading) {
+// For a tensor without negative values: 1 if the layer has none either, -1 if it has. Otherwise 0.
+static int heeds_rectifier(ob_matcher *matcher, int32_t layer, int32_t tensor,
+                           const ob_reading *reading) {
   const ob_array *loaded = ob_matcher_load(matcher, layer, 0);
-  if (!loaded || reading->is_fitted) return false;
+  if (!loaded || reading->is_fitted || lowest_of(&matcher->values[0][tensor]) < 0) return 0;
   ob_array view = ob_layer_view(&matcher->request->layers[layer], loaded, reading->dtype);
-  return lowest_of(&matcher->values[0][tensor]) >= 0 && lowest_of(&view) < reading->zero;
+  return lowest_of(&view) < reading->zero ? -1 : 1;
 }
 
 typedef struct outlook {
@@ -114,8 +115,9 @@ static void consider(ob_matcher *matcher, int32_t later, bool is_cheap, ob_seat 
       seen->best = later;
     }
   }
-  if (is_cheap && 0.8 * fit.unlikeness <= seen->best_unlikeness &&
-      !defies_rectifier(matcher, seat->layer, later, &fit.reading))
+  int heeds = is_cheap ? heeds_rectifier(matcher, seat->layer, later, &fit.reading) : -1;
+  // Equalising can undo a batch norm's gains, and so leave a layer more like its first op.
+  if (heeds >= 0 && (heeds ? 0.4 : 0.8) * fit.unlikeness <= seen->best_unlikeness)
     seen->last = later;
   seen->best_unlikeness = fmin(seen->best_unlikeness, fit.unlikeness);
 }
@@ -148,7 +150,11 @@ int32_t ob_matcher_look_ahead(ob_matcher *matcher, int32_t tensor, ob_seat *seat
     return seen.best;
   // A layer that fits nowhere is faulty. The ops after it that have no layers are part of it,
   // unless the next layer shows that they came later.
+  // One that has lost its negative values is rectified, unless the next layer clearly denies that.
+  bool is_rectified = heeds_rectifier(matcher, seat->layer, seen.last, &seat->fit.reading) > 0 &&
+                      lowest_of(&matcher->values[0][tensor]) < 0;
   double if_fused = sequel_of(matcher, seat->layer, seen.last, end);
   double if_apart = sequel_of(matcher, seat->layer, tensor, end);
-  return if_apart < (if_apart < OB_GOOD ? 0.9 : 0.5) * if_fused ? OB_ABSENT : seen.last;
+  return if_apart < 0.9 * if_fused && (!is_rectified || if_apart < 2 * OB_CLOSE) ? OB_ABSENT
+                                                                                 : seen.last;
 }
