@@ -4,12 +4,51 @@
 
 #include "oracle/bounds.h"
 
-static const ob_op *const families[] = {ob_linear_ops, ob_pointwise_ops, ob_movement_ops,
-                                        ob_sequence_ops, ob_transformer_ops};
+// ROW(name) stands for ob_name_ops, the ops that name.c ends with. The first two are the table.c of
+// their folders, whose ops share most of their code.
+#define TABLES(ROW)                                                                                \
+  ROW(pointwise)                                                                                   \
+  ROW(movement)                                                                                    \
+  ROW(weighted)                                                                                    \
+  ROW(pool)                                                                                        \
+  ROW(unpool)                                                                                      \
+  ROW(scatter_windows)                                                                             \
+  ROW(deformable)                                                                                  \
+  ROW(composed)                                                                                    \
+  ROW(packed_weights)                                                                              \
+  ROW(einsum)                                                                                      \
+  ROW(determinant)                                                                                 \
+  ROW(spectra)                                                                                     \
+  ROW(filter_banks)                                                                                \
+  ROW(fourier)                                                                                     \
+  ROW(control)                                                                                     \
+  ROW(loops)                                                                                       \
+  ROW(variables)                                                                                   \
+  ROW(rnn)                                                                                         \
+  ROW(lstm)                                                                                        \
+  ROW(layers)                                                                                      \
+  ROW(svdf)                                                                                        \
+  ROW(detection)                                                                                   \
+  ROW(suppression)                                                                                 \
+  ROW(suppression_by_class)                                                                        \
+  ROW(batch_norm)                                                                                  \
+  ROW(norm)                                                                                        \
+  ROW(normalization)                                                                               \
+  ROW(forms)                                                                                       \
+  ROW(group_query)                                                                                 \
+  ROW(flex)                                                                                        \
+  ROW(linear_attention)                                                                            \
+  ROW(rotary)
+
+#define DECLARE(name) extern const ob_op ob_##name##_ops[];
+TABLES(DECLARE)
+
+#define ADDRESS(name) ob_##name##_ops,
+static const ob_op *const tables[] = {TABLES(ADDRESS)};
 
 const ob_op *ob_op_find(const char *kind) {
-  for (size_t i = 0; i < OB_COUNT(families); i++)
-    for (const ob_op *op = families[i]; op->kind; op++)
+  for (size_t i = 0; i < OB_COUNT(tables); i++)
+    for (const ob_op *op = tables[i]; op->kind; op++)
       if (strcmp(op->kind, kind) == 0) return op;
   return NULL;
 }

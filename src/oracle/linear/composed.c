@@ -1,11 +1,10 @@
 // Ops that are a convolution or a product once their operands are rearranged.
-#include "oracle/linear/ops.h"
 #include "oracle/linear/weighted.h"
 #include "oracle/movement/operands.h"
 
 // Operands: input [batch][channel][time], weights, bias, earlier samples. Output 1 is the samples
 // that the next call needs.
-ob_error *ob_causal_conv(ob_call *call) {
+static ob_error *compute_causal_conv(ob_call *call) {
   enum { PAST = 3 };
   const ob_array *input = &call->inputs[0].array, *weights = &call->inputs[1].array;
   int64_t dilation = ob_node_integer_at(call->node, "dilations", 0, 1);
@@ -44,7 +43,7 @@ ob_error *ob_causal_conv(ob_call *call) {
 }
 
 // Operands: rows, a stack of weights, for each row the matrices that it meets, a bias per matrix.
-ob_error *ob_grouped_matmul(ob_call *call) {
+static ob_error *compute_grouped_matmul(ob_call *call) {
   const ob_shape *input = &call->inputs[0].array.shape, *stack = &call->inputs[1].array.shape;
   const ob_shape *choices = &call->inputs[2].array.shape;
   OB_REQUIRE(input->rank == 2 && stack->rank == 3 && choices->rank == 2 &&
@@ -85,3 +84,9 @@ ob_error *ob_grouped_matmul(ob_call *call) {
       call, &op,
       &(ob_real_operands){ob_call_reals(call, op.input), ob_weighted_weights(call->arena, &op)});
 }
+
+const ob_op ob_composed_ops[] = {
+    {"causal_conv", compute_causal_conv, 2, 1, OB_ACCUMULATION_ORDER},
+    {"grouped_matmul", compute_grouped_matmul, 3, 1, OB_ACCUMULATION_ORDER},
+    {0},
+};

@@ -1,7 +1,6 @@
 // A convolution whose taps are moved by offsets, and read between pixels. Channels are first.
 #include <math.h>
 
-#include "oracle/linear/ops.h"
 #include "oracle/linear/weighted.h"
 
 enum { OFFSETS = 3, MASK = 4, CORNERS = 1 << OB_WINDOW_AXES, SAMPLING_ROUNDINGS = 16 };
@@ -76,7 +75,7 @@ static bool fits(const ob_operand *operand, const ob_geometry *op, double channe
 }
 
 // Operands: input, weights, bias, offsets, mask.
-ob_error *ob_deformable_conv(ob_call *call) {
+static ob_error *compute_deformable_conv(ob_call *call) {
   OB_REQUIRE(call->input_count > OFFSETS, "it has no offsets");
   ob_geometry op;
   OB_TRY(ob_geometry_as("conv_2d", call, call->inputs, OFFSETS, &op));
@@ -108,3 +107,8 @@ ob_error *ob_deformable_conv(ob_call *call) {
   return ob_weighted_real(
       call, &op, &(ob_real_operands){columns, ob_weighted_weights(call->arena, &op), magnitudes});
 }
+
+const ob_op ob_deformable_ops[] = {
+    {"deformable_conv", compute_deformable_conv, 2, 1, OB_ACCUMULATION_ORDER},
+    {0},
+};

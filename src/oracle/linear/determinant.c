@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "oracle/limits.h"
-#include "oracle/linear/ops.h"
 #include "oracle/linear/window.h"
 
 typedef struct factors {
@@ -87,7 +86,7 @@ static double error_scale(const factors *f, const double *matrix, double determi
   return fabs(determinant) + entry * worst_sensitivity(matrix, f->n, entry * roundings);
 }
 
-ob_error *ob_determinant(ob_call *call) {
+static ob_error *compute_determinant(ob_call *call) {
   ob_shape shape = call->inputs[0].array.shape;
   OB_REQUIRE(ob_dtype_is_float(call->inputs[0].array.dtype) && shape.rank >= 2 &&
                  shape.dims[shape.rank - 1] == shape.dims[shape.rank - 2],
@@ -109,3 +108,8 @@ ob_error *ob_determinant(ob_call *call) {
   }
   return NULL;
 }
+
+const ob_op ob_determinant_ops[] = {
+    {"determinant", compute_determinant, 1, 1, OB_ACCUMULATION_ORDER},
+    {0},
+};

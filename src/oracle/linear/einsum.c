@@ -4,7 +4,6 @@
 #include "oracle/limits.h"
 #include "oracle/linear/contraction.h"
 #include "oracle/linear/equation.h"
-#include "oracle/linear/ops.h"
 
 typedef uint64_t label_set;
 
@@ -145,7 +144,7 @@ static ob_error *store_integers(ob_call *call, const ob_shape *shape) {
   return NULL;
 }
 
-ob_error *ob_einsum(ob_call *call) {
+static ob_error *compute_einsum(ob_call *call) {
   ob_equation equation;
   OB_TRY(ob_equation_of(call, &equation));
   label_set summed = 0;
@@ -168,3 +167,8 @@ ob_error *ob_einsum(ob_call *call) {
   if (call->wants_bounds || is_exact) OB_TRY(evaluate(call, &equation, true, &result->error_scale));
   return is_exact ? store_integers(call, &shape) : NULL;
 }
+
+const ob_op ob_einsum_ops[] = {
+    {"einsum", compute_einsum, 1, 1, OB_ACCUMULATION_ORDER},
+    {0},
+};

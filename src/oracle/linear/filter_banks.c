@@ -1,7 +1,7 @@
 // The constant tensors of audio front ends: windows and mel filters.
 #include <math.h>
 
-#include "oracle/linear/ops.h"
+#include "oracle/kernel.h"
 #include "oracle/movement/operands.h"
 
 // Three roundings of an angle of up to 2 pi, at half weight, and those of the sum.
@@ -21,7 +21,7 @@ static ob_error *start_floats(ob_call *call, const ob_shape *shape) {
 }
 
 // w[n] = sum over k of coefficients[k] * cos(2 pi k n / period)
-ob_error *ob_cosine_window(ob_call *call) {
+static ob_error *compute_cosine_window(ob_call *call) {
   const int64_t *size = NULL;
   OB_TRY(ob_read_counted(call, 0, 1, &size));
   const ob_attribute *coefficients = ob_node_attribute(call->node, "coefficients");
@@ -63,7 +63,7 @@ static void draw_triangle(ob_call *call, size_t band, const edge *edges) {
 
 // Operands: bands, the transform's length, the sample rate, the lowest and the highest frequency.
 // The edges are whole bins. They divide the mel range into bands + 2 steps, and leave the last out.
-ob_error *ob_mel_filters(ob_call *call) {
+static ob_error *compute_mel_filters(ob_call *call) {
   const int64_t *numbers[3] = {0};
   for (size_t i = 0; i < OB_COUNT(numbers); i++) OB_TRY(ob_read_counted(call, i, 1, &numbers[i]));
   double mels[2];
@@ -88,3 +88,9 @@ ob_error *ob_mel_filters(ob_call *call) {
   for (size_t band = 0; band < (size_t)bands; band++) draw_triangle(call, band, &edges[band]);
   return NULL;
 }
+
+const ob_op ob_filter_banks_ops[] = {
+    {"cosine_window", compute_cosine_window, 1, 1, OB_APPROXIMATION, .shape_inputs = 1 << 0},
+    {"mel_filters", compute_mel_filters, 5, 1, OB_APPROXIMATION, .shape_inputs = 1 << 0 | 1 << 1},
+    {0},
+};

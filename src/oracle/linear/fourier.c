@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "oracle/linear/fft.h"
-#include "oracle/linear/ops.h"
 #include "oracle/movement/operands.h"
 
 // A stage of butterflies rounds a twiddle factor, two products, their sum and the final sum.
@@ -35,7 +34,7 @@ static double load_plane(const ob_array *input, size_t index, const fourier_axis
 
 // Y[j, k] = sum of x[y, x] * exp(-2 pi i (j y / height + k x / width)), for k up to width / 2.
 // A complex result is never captured, so its bound reaches the judge as jitter.
-ob_error *ob_rfft2d(ob_call *call) {
+static ob_error *compute_rfft2d(ob_call *call) {
   const ob_array *input = &call->inputs[0].array;
   const int64_t *lengths = NULL;
   OB_TRY(ob_read_counted(call, 1, 2, &lengths));
@@ -84,14 +83,24 @@ static ob_error *from_complex(ob_call *call, double (*function)(double complex),
   return NULL;
 }
 
-ob_error *ob_real_part(ob_call *call) {
+static ob_error *compute_real_part(ob_call *call) {
   return from_complex(call, creal, 1);
 }
 
-ob_error *ob_imaginary_part(ob_call *call) {
+static ob_error *compute_imaginary_part(ob_call *call) {
   return from_complex(call, cimag, 1);
 }
 
-ob_error *ob_complex_abs(ob_call *call) {
+static ob_error *compute_complex_abs(ob_call *call) {
   return from_complex(call, cabs, HYPOT_ROUNDINGS);
 }
+
+enum { FFT_LENGTHS = 1 << 1 };
+
+const ob_op ob_fourier_ops[] = {
+    {"rfft2d", compute_rfft2d, 2, 1, OB_ACCUMULATION_ORDER, OB_OP_COMPOSITE, FFT_LENGTHS},
+    {"real", compute_real_part, 1, 1, OB_ACCUMULATION_ORDER},
+    {"imag", compute_imaginary_part, 1, 1, OB_ACCUMULATION_ORDER},
+    {"complex_abs", compute_complex_abs, 1, 1, OB_ACCUMULATION_ORDER},
+    {0},
+};

@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "oracle/linear/noise.h"
-#include "oracle/linear/ops.h"
 #include "oracle/movement/operands.h"
 
 enum { PACKED = 1, BIAS = 2, SCALES = 3, ZERO_POINTS = 4, BLOCK_OF = 5 };
@@ -90,7 +89,7 @@ static ob_error *unpack(ob_call *call, const packing *layout, double *weights, d
 // Operands: input, packed weights, bias, scales, zero points, each input's block. Without weights
 // the result is the bias. With `may_quantize_input` a backend may work on 8-bit blocks of the
 // input.
-ob_error *ob_packed_matmul(ob_call *call) {
+static ob_error *compute_packed_matmul(ob_call *call) {
   packing layout = {0};
   OB_TRY(decode_packing(call->node, &layout));
   OB_REQUIRE(ob_dtype_is_float(call->inputs[0].array.dtype), "the input is not of floats");
@@ -117,3 +116,8 @@ ob_error *ob_packed_matmul(ob_call *call) {
     ob_weighted_offer_blocks(call, &op, &reals, layout.block_size);
   return NULL;
 }
+
+const ob_op ob_packed_weights_ops[] = {
+    {"packed_matmul", compute_packed_matmul, 2, 1, OB_ACCUMULATION_ORDER},
+    {0},
+};

@@ -10,7 +10,6 @@
 #include "oracle/fixed_point.h"
 #include "oracle/limits.h"
 #include "oracle/linear/layout.h"
-#include "oracle/linear/ops.h"
 
 enum { OFFSET_ROUNDINGS = 4 };
 
@@ -203,7 +202,7 @@ static ob_error *define(ob_call *call, const ob_pool *pool, double *values) {
   return NULL;
 }
 
-ob_error *ob_pool_compute(ob_call *call) {
+static ob_error *compute_pool(ob_call *call) {
   ob_pool *pool = call->memo = OB_NEW(call->arena, ob_pool, 1);
   OB_TRY(decode(call, pool));
   const ob_operand *input = &call->inputs[0];
@@ -216,3 +215,11 @@ ob_error *ob_pool_compute(ob_call *call) {
   bool has_indices = pool->geometry.pooling == OB_POOL_MAXIMUM && call->output_count > 1;
   return has_indices ? ob_pool_indices(call, pool) : NULL;
 }
+
+const ob_op ob_pool_ops[] = {
+    {"average_pool_2d", compute_pool, 1, 1, OB_ACCUMULATION_ORDER},
+    {"max_pool_2d", compute_pool, 1, 1, OB_ACCUMULATION_ORDER, .accepts = ob_max_pool_accepts},
+    {"norm_pool", compute_pool, 1, 1, OB_ACCUMULATION_ORDER},
+    {"l2_pool_2d", compute_pool, 1, 1, OB_ACCUMULATION_ORDER},
+    {0},
+};

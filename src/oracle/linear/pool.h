@@ -29,3 +29,6 @@ OB_MUST_USE ob_error *ob_pool_store_maximum(ob_call *call);
 // Output 1 of a max pool: where each maximum is in the whole input. With `storage_order` 1, the
 // spatial axes count in column-major order.
 OB_MUST_USE ob_error *ob_pool_indices(ob_call *call, const ob_pool *pool);
+
+// The `accepts` of a max pool.
+bool ob_max_pool_accepts(const ob_call *call, const ob_array *actual);

@@ -1,6 +1,5 @@
 #include <math.h>
 
-#include "oracle/linear/ops.h"
 #include "oracle/linear/pool.h"
 
 static size_t column_major(const ob_window *window, size_t pixel) {

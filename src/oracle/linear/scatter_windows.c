@@ -2,7 +2,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "oracle/linear/ops.h"
 #include "oracle/linear/window.h"
 #include "oracle/movement/operands.h"
 
@@ -27,7 +26,7 @@ static ob_error *unpooled_shape(const ob_call *call, ob_shape *out_shape) {
 
 // Operands: values, their indices in the whole result, its shape. A place that is given two
 // different values is unspecified.
-ob_error *ob_unpool_by_index(ob_call *call) {
+static ob_error *compute_unpool_by_index(ob_call *call) {
   const ob_array *values = &call->inputs[0].array;
   ob_indices places;
   ob_shape shape;
@@ -48,7 +47,7 @@ ob_error *ob_unpool_by_index(ob_call *call) {
 }
 
 // Operands: columns [batch][channel][tap][window], the image's lengths, the window's sizes.
-ob_error *ob_columns_to_image(ob_call *call) {
+static ob_error *compute_columns_to_image(ob_call *call) {
   const ob_array *columns = &call->inputs[0].array;
   if (!ob_dtype_is_float(columns->dtype))
     return ob_fail(OB_ERROR_UNSUPPORTED, "columns of %s", ob_dtypes[columns->dtype].name);
@@ -89,3 +88,11 @@ ob_error *ob_columns_to_image(ob_call *call) {
   }
   return NULL;
 }
+
+const ob_op ob_scatter_windows_ops[] = {
+    {"unpool_by_index", compute_unpool_by_index, 2, 1, OB_REDUCED_PRECISION,
+     .shape_inputs = 1 << 2},
+    {"columns_to_image", compute_columns_to_image, 3, 1, OB_ACCUMULATION_ORDER,
+     .shape_inputs = 1 << 1 | 1 << 2},
+    {0},
+};

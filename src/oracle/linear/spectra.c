@@ -2,7 +2,6 @@
 #include <math.h>
 
 #include "oracle/linear/fft.h"
-#include "oracle/linear/ops.h"
 #include "oracle/movement/operands.h"
 
 enum { LONGEST = 1 << 24 };
@@ -77,7 +76,7 @@ static void transform_line(const transform *plan, ob_result *result, size_t firs
 }
 
 // Operands: signal, length, axis.
-ob_error *ob_dft(ob_call *call) {
+static ob_error *compute_dft(ob_call *call) {
   size_t parts = 0;
   OB_TRY(check_signal(call, &parts));
   ob_shape shape = call->inputs[0].array.shape;
@@ -114,7 +113,7 @@ ob_error *ob_dft(ob_call *call) {
 }
 
 // Operands: signal, step, window, length of a frame.
-ob_error *ob_stft(ob_call *call) {
+static ob_error *compute_stft(ob_call *call) {
   const ob_shape *input = &call->inputs[0].array.shape;
   size_t parts = 1;
   if (input->rank != 2) OB_TRY(check_signal(call, &parts));
@@ -144,3 +143,9 @@ ob_error *ob_stft(ob_call *call) {
   }
   return NULL;
 }
+
+const ob_op ob_spectra_ops[] = {
+    {"dft", compute_dft, 1, 1, OB_ACCUMULATION_ORDER, .shape_inputs = 1 << 1 | 1 << 2},
+    {"stft", compute_stft, 2, 1, OB_ACCUMULATION_ORDER, .shape_inputs = 1 << 1 | 1 << 3},
+    {0},
+};

@@ -2,7 +2,6 @@
 // Windows tile the image, as every runtime that has these ops demands.
 #include <math.h>
 
-#include "oracle/linear/ops.h"
 #include "oracle/linear/window.h"
 
 enum { MOST_CELLS = 64 }; // the bits of an OB_WINNERS value
@@ -40,7 +39,7 @@ static bool locate(const tiling *tiles, size_t element, int64_t cell, size_t *ou
   return y >= 0 && y < fine[1] && x >= 0 && x < fine[2];
 }
 
-ob_error *ob_max_pool_with_winners(ob_call *call) {
+static ob_error *compute_max_pool_with_winners(ob_call *call) {
   tiling tiles = {0};
   ob_window window;
   OB_TRY(decode_window(call, &tiles));
@@ -67,7 +66,7 @@ ob_error *ob_max_pool_with_winners(ob_call *call) {
 }
 
 // Each value goes to the first winner of its window, and the other cells are 0.
-ob_error *ob_max_unpool(ob_call *call) {
+static ob_error *compute_max_unpool(ob_call *call) {
   tiling *tiles = call->memo = OB_NEW(call->arena, tiling, 1);
   OB_TRY(decode_window(call, tiles));
   const ob_array *places = &call->inputs[1].array;
@@ -85,7 +84,7 @@ ob_error *ob_max_unpool(ob_call *call) {
 }
 
 // Any one of a window's winners may get the value.
-bool ob_max_unpool_accepts(const ob_call *call, const ob_array *actual) {
+static bool max_unpool_accepts(const ob_call *call, const ob_array *actual) {
   const tiling *tiles = call->memo;
   const uint64_t *winners = call->inputs[1].array.data;
   for (size_t i = 0, count = ob_shape_count(&tiles->coarse), at = 0; i < count; i++) {
@@ -101,3 +100,9 @@ bool ob_max_unpool_accepts(const ob_call *call, const ob_array *actual) {
   }
   return true;
 }
+
+const ob_op ob_unpool_ops[] = {
+    {"max_pool_with_winners", compute_max_pool_with_winners, 1, 2, OB_REDUCED_PRECISION},
+    {"max_unpool", compute_max_unpool, 2, 1, OB_SELECTION_TIE, .accepts = max_unpool_accepts},
+    {0},
+};

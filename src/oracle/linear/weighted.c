@@ -7,7 +7,6 @@
 #include "oracle/linear/curves.h"
 #include "oracle/linear/cycle.h"
 #include "oracle/linear/noise.h"
-#include "oracle/linear/ops.h"
 #include "oracle/linear/quick.h"
 #include "oracle/linear/winograd.h"
 
@@ -175,8 +174,22 @@ ob_error *ob_weighted_run(ob_call *call, const ob_geometry *op) {
   return ob_weighted_integer(call, op);
 }
 
-ob_error *ob_weighted_compute(ob_call *call) {
+static ob_error *compute_weighted(ob_call *call) {
   ob_geometry op;
   OB_TRY(ob_geometry_of_call(call, &op));
   return ob_weighted_run(call, &op);
 }
+
+enum { OUTPUT_SHAPE = 1 << 3 };
+
+const ob_op ob_weighted_ops[] = {
+    {"conv_2d", compute_weighted, 2, 1, OB_ACCUMULATION_ORDER},
+    {"depthwise_conv_2d", compute_weighted, 2, 1, OB_ACCUMULATION_ORDER},
+    {"transpose_conv", compute_weighted, 2, 1, OB_ACCUMULATION_ORDER, .shape_inputs = OUTPUT_SHAPE},
+    {"conv_3d", compute_weighted, 2, 1, OB_ACCUMULATION_ORDER},
+    {"conv_3d_transpose", compute_weighted, 2, 1, OB_ACCUMULATION_ORDER,
+     .shape_inputs = OUTPUT_SHAPE},
+    {"fully_connected", compute_weighted, 2, 1, OB_ACCUMULATION_ORDER},
+    {"batch_matmul", compute_weighted, 2, 1, OB_ACCUMULATION_ORDER},
+    {0},
+};

@@ -5,7 +5,6 @@
 #include "base/vector.h"
 #include "oracle/blocks.h"
 #include "oracle/sequence/norm.h"
-#include "oracle/sequence/sequence.h"
 
 enum { MEAN = OB_NORM_SHIFT + 1, VARIANCE, OPERANDS };
 
@@ -33,7 +32,7 @@ static OB_VECTORISED void define(const void *context, const ob_block *block) {
   }
 }
 
-ob_error *ob_batch_norm(ob_call *call) {
+static ob_error *compute_batch_norm(ob_call *call) {
   const ob_array *input = &call->inputs[0].array;
   const ob_shape *shape = &input->shape;
   OB_REQUIRE(shape->rank > 0, "its input is a scalar");
@@ -67,3 +66,8 @@ ob_error *ob_batch_norm(ob_call *call) {
   return ob_write_blocks(call, shape,
                          &(ob_block_job){define, &norm, OB_NORM_ROUNDINGS, !is_ordinary});
 }
+
+const ob_op ob_batch_norm_ops[] = {
+    {"batch_norm", compute_batch_norm, 5, 1, OB_ACCUMULATION_ORDER},
+    {0},
+};

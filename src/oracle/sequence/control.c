@@ -1,7 +1,6 @@
 #include "oracle/sequence/control.h"
 
 #include "oracle/machine.h"
-#include "oracle/sequence/sequence.h"
 #include "oracle/sequence/steady.h"
 
 ob_error *ob_callee_find(const ob_call *call, size_t callee, const ob_graph **out_graph) {
@@ -84,13 +83,13 @@ ob_error *ob_truth_of(const ob_array *condition, bool *out_truth) {
   return NULL;
 }
 
-ob_error *ob_if(ob_call *call) {
+static ob_error *compute_if(ob_call *call) {
   bool truth = false;
   OB_TRY(ob_truth_of(&call->inputs[0].array, &truth));
   return forward_to(call, truth ? 0 : 1, 1);
 }
 
-ob_error *ob_composite(ob_call *call) {
+static ob_error *compute_composite(ob_call *call) {
   return forward_to(call, 0, 0);
 }
 
@@ -113,7 +112,7 @@ static ob_error *loop(ob_call *call, ob_arena arenas[2]) {
   }
 }
 
-ob_error *ob_while(ob_call *call) {
+static ob_error *compute_while(ob_call *call) {
   OB_REQUIRE(call->input_count == call->output_count, "it has %zu inputs but %zu outputs",
              call->input_count, call->output_count);
   ob_arena arenas[2] = {{0}};
@@ -123,7 +122,7 @@ ob_error *ob_while(ob_call *call) {
   return error;
 }
 
-ob_error *ob_call_once(ob_call *call) {
+static ob_error *compute_call_once(ob_call *call) {
   OB_REQUIRE(call->node->callee_count == 1 && call->output_count == 0,
              "it needs one graph and no outputs");
   // The mark is a variable, so that it is saved and restored with what the graph initialises.
@@ -134,3 +133,12 @@ ob_error *ob_call_once(ob_call *call) {
   ob_array called = ob_array_create(call->arena, OB_BOOL, &(ob_shape){0});
   return ob_machine_write(call->machine, mark, &called);
 }
+
+const ob_op ob_control_ops[] = {
+    {"if", compute_if, 1, 0, OB_ACCUMULATION_ORDER, OB_OP_BRANCHES},
+    {"while", compute_while, 0, 0, OB_ACCUMULATION_ORDER, OB_OP_BRANCHES},
+    {"call", compute_composite, 0, 0, OB_ACCUMULATION_ORDER, OB_OP_BRANCHES},
+    {"stablehlo_composite", compute_composite, 0, 0, OB_ACCUMULATION_ORDER, OB_OP_BRANCHES},
+    {"call_once", compute_call_once, 0, 0, OB_ACCUMULATION_ORDER, OB_OP_COMPOSITE | OB_OP_EFFECTS},
+    {0},
+};

@@ -3,6 +3,8 @@
 
 #include "oracle/kernel.h"
 
+enum { OB_OP_BRANCHES = OB_OP_COMPOSITE | OB_OP_DATA_SHAPED }; // the flags of control flow
+
 OB_MUST_USE ob_error *ob_callee_find(const ob_call *call, size_t callee,
                                      const ob_graph **out_graph);
 

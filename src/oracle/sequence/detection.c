@@ -1,8 +1,8 @@
 // SSD post-processing: decodes boxes against anchors, then suppresses overlapping ones.
 #include <math.h>
 
+#include "oracle/kernel.h"
 #include "oracle/sequence/contest.h"
-#include "oracle/sequence/sequence.h"
 
 enum { ENCODINGS, PREDICTIONS, ANCHORS };
 enum { OUT_BOXES, OUT_CLASSES, OUT_SCORES, OUT_COUNT, OUTPUTS };
@@ -187,7 +187,7 @@ static const ob_rule float32_boxes = {
     "rounds each box's centre and half size to float32 before it forms the corners",
     OB_ACCUMULATION_ORDER, detect_in_float32};
 
-ob_error *ob_detection_postprocess(ob_call *call) {
+static ob_error *compute_detection_postprocess(ob_call *call) {
   OB_TRY(decode(call, call->memo = OB_NEW(call->arena, detector, 1)));
   ob_call_offer(call, &float32_boxes, OB_REF | OB_CPU | OB_TFLM);
   return detect(call, &ob_fp64);
@@ -218,7 +218,7 @@ static bool shows(const ob_call *call, const ob_array *actual, size_t first, con
   return true;
 }
 
-bool ob_detection_accepts(const ob_call *call, const ob_array *actual) {
+static bool detection_accepts(const ob_call *call, const ob_array *actual) {
   const detector *op = call->memo;
   const size_t sizes[OUTPUTS] = {4 * op->slots, op->slots, op->slots, 1};
   for (size_t i = 0; i < OUTPUTS; i++)
@@ -242,3 +242,9 @@ bool ob_detection_accepts(const ob_call *call, const ob_array *actual) {
   }
   return ob_contest_bar(&contest) == -INFINITY || picks == (double)op->max_detections;
 }
+
+const ob_op ob_detection_ops[] = {
+    {"detection_postprocess", compute_detection_postprocess, 3, 4, OB_ACCUMULATION_ORDER,
+     .accepts = detection_accepts},
+    {0},
+};

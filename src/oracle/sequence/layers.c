@@ -4,7 +4,6 @@
 
 #include "oracle/sequence/gate_functions.h"
 #include "oracle/sequence/recurrent.h"
-#include "oracle/sequence/sequence.h"
 
 enum { INPUT, WEIGHTS, RECURRENT, BIAS, LENGTHS, FIRST_HIDDEN, FIRST_CELL, PEEPHOLES };
 enum {
@@ -306,14 +305,21 @@ static ob_error *run_layer(ob_call *call, const cell_type *type) {
   return NULL;
 }
 
-ob_error *ob_rnn_layer(ob_call *call) {
+static ob_error *compute_rnn_layer(ob_call *call) {
   return run_layer(call, &(cell_type){1, 1, 1, {"tanh"}, step_plain});
 }
 
-ob_error *ob_gru_layer(ob_call *call) {
+static ob_error *compute_gru_layer(ob_call *call) {
   return run_layer(call, &(cell_type){3, 1, 2, {"sigmoid", "tanh"}, step_gru});
 }
 
-ob_error *ob_lstm_layer(ob_call *call) {
+static ob_error *compute_lstm_layer(ob_call *call) {
   return run_layer(call, &(cell_type){4, 2, 3, {"sigmoid", "tanh", "tanh"}, step_lstm});
 }
+
+const ob_op ob_layers_ops[] = {
+    {"rnn_layer", compute_rnn_layer, 3, 0, OB_ACCUMULATION_ORDER, OB_OP_COMPOSITE},
+    {"gru_layer", compute_gru_layer, 3, 0, OB_ACCUMULATION_ORDER, OB_OP_COMPOSITE},
+    {"lstm_layer", compute_lstm_layer, 3, 0, OB_ACCUMULATION_ORDER, OB_OP_COMPOSITE},
+    {0},
+};

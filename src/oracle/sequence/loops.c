@@ -3,7 +3,6 @@
 
 #include "oracle/machine.h"
 #include "oracle/sequence/control.h"
-#include "oracle/sequence/sequence.h"
 
 typedef struct stack {
   ob_shape row_shape;
@@ -163,7 +162,7 @@ static ob_error *count_trips(looper *loop) {
 
 // Operands: a limit of trips and a first condition (either may be absent), the carried values, and
 // what else the body reads. The body gets the trip's number, and gives a condition first.
-ob_error *ob_loop(ob_call *call) {
+static ob_error *compute_loop(ob_call *call) {
   return run_loop(call, FIRST_CARRIED, 1, count_trips);
 }
 
@@ -204,6 +203,12 @@ static ob_error *scan_inputs(looper *loop) {
 
 // Operands: the carried values, those of which each trip gets a slice, and what else the body
 // reads.
-ob_error *ob_scan(ob_call *call) {
+static ob_error *compute_scan(ob_call *call) {
   return run_loop(call, 0, 0, scan_inputs);
 }
+
+const ob_op ob_loops_ops[] = {
+    {"loop", compute_loop, 0, 0, OB_ACCUMULATION_ORDER, OB_OP_BRANCHES},
+    {"scan", compute_scan, 1, 0, OB_ACCUMULATION_ORDER, OB_OP_BRANCHES},
+    {0},
+};

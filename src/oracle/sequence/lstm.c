@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "oracle/machine.h"
-#include "oracle/sequence/sequence.h"
 
 // Where a direction's operands begin. Most come as one per gate; the cell gate has no peephole.
 enum {
@@ -135,15 +134,24 @@ static ob_error *define(ob_call *call, ob_timing timing) {
   return ob_recurrent_define(call, run, op, first->gates[OB_OUTPUT_GATE].weights);
 }
 
-ob_error *ob_lstm_step(ob_call *call) {
+static ob_error *compute_lstm_step(ob_call *call) {
   bool is_basic = strcmp(ob_node_text(call->node, "kernel_type", "full"), "basic") == 0;
   return is_basic ? ob_lstm_basic(call) : define(call, OB_ONE_STEP);
 }
 
-ob_error *ob_lstm_sequence(ob_call *call) {
+static ob_error *compute_lstm_sequence(ob_call *call) {
   return define(call, OB_SEQUENCE);
 }
 
-ob_error *ob_lstm_bidirectional(ob_call *call) {
+static ob_error *compute_lstm_bidirectional(ob_call *call) {
   return define(call, OB_BOTH_WAYS);
 }
+
+const ob_op ob_lstm_ops[] = {
+    {"lstm", compute_lstm_step, 1, 3, OB_ACCUMULATION_ORDER},
+    {"unidirectional_sequence_lstm", compute_lstm_sequence, 1, 3, OB_ACCUMULATION_ORDER,
+     OB_OP_COMPOSITE},
+    {"bidirectional_sequence_lstm", compute_lstm_bidirectional, 1, 5, OB_ACCUMULATION_ORDER,
+     OB_OP_COMPOSITE},
+    {0},
+};

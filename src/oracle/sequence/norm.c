@@ -3,8 +3,6 @@
 
 #include <math.h>
 
-#include "oracle/sequence/sequence.h"
-
 enum { MEAN_OUTPUT = 1, INVERSE_OUTPUT, SUM_OUTPUT };
 enum { ADDEND_ROUNDINGS = 2 };
 
@@ -164,7 +162,7 @@ static ob_error *define_sum(ob_call *call, const ob_norm *norm, size_t output) {
 
 // Further outputs: the mean, the inverse divisor, and the sum that was normalised. An `rms_norm`
 // without a residual has no place for the mean.
-ob_error *ob_normalize(ob_call *call) {
+static ob_error *compute_normalize(ob_call *call) {
   ob_norm norm;
   OB_TRY(ob_norm_decode(call->node, call->inputs, call->input_count, call->arena, &norm));
   bool has_mean = norm.is_centred || norm.addends;
@@ -174,7 +172,7 @@ ob_error *ob_normalize(ob_call *call) {
 }
 
 // Further outputs: how many tokens of each sequence the mask keeps, and the embeddings' sum.
-ob_error *ob_embed_layer_norm(ob_call *call) {
+static ob_error *compute_embed_layer_norm(ob_call *call) {
   enum { MASK = 8, KEPT_OUTPUT = 1, EMBEDDING_OUTPUT };
   ob_norm norm;
   OB_TRY(ob_norm_decode(call->node, call->inputs, call->input_count, call->arena, &norm));
@@ -190,3 +188,13 @@ ob_error *ob_embed_layer_norm(ob_call *call) {
     kept[i / (size_t)norm.shape.dims[1]] += ob_array_integer(&mask->array, i) == 1;
   return define_sum(call, &norm, EMBEDDING_OUTPUT);
 }
+
+const ob_op ob_norm_ops[] = {
+    {"layer_norm", compute_normalize, 1, 1, OB_ACCUMULATION_ORDER},
+    {"rms_norm", compute_normalize, 1, 1, OB_ACCUMULATION_ORDER},
+    {"group_norm", compute_normalize, 1, 1, OB_ACCUMULATION_ORDER},
+    {"instance_norm", compute_normalize, 1, 1, OB_ACCUMULATION_ORDER},
+    {"mean_variance_norm", compute_normalize, 1, 1, OB_ACCUMULATION_ORDER},
+    {"embed_layer_norm", compute_embed_layer_norm, 4, 1, OB_ACCUMULATION_ORDER},
+    {0},
+};

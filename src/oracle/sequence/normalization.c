@@ -6,7 +6,6 @@
 #include "oracle/pointwise/fixed_math.h"
 #include "oracle/sequence/norm.h"
 #include "oracle/sequence/recurrent.h"
-#include "oracle/sequence/sequence.h"
 
 #define SMALLEST_NORM 1e-6F
 #define SMALLEST_SAFE_NORM 0x1p-55 // below it, squares may vanish in float32
@@ -76,7 +75,7 @@ static bool has_8_bit_form(const ob_call *call) {
 }
 
 // y = x / max(|x|, smallest_norm), by the Euclidean norm unless p is 1. Zeros stay zeros.
-ob_error *ob_l2_normalization(ob_call *call) {
+static ob_error *compute_l2_normalization(ob_call *call) {
   rows all = {0};
   ob_activation activation;
   OB_TRY(ob_activation_of(call->node, &activation));
@@ -113,7 +112,7 @@ ob_error *ob_l2_normalization(ob_call *call) {
 }
 
 // y[c] = x[c] / (bias + alpha * sum of x^2 over channels c - radius to c + radius_after)^beta
-ob_error *ob_local_response_normalization(ob_call *call) {
+static ob_error *compute_local_response_normalization(ob_call *call) {
   rows all = {0};
   OB_TRY(start(call, &all));
   int64_t stated_before = ob_node_integer(call->node, "radius", 0);
@@ -150,3 +149,10 @@ ob_error *ob_local_response_normalization(ob_call *call) {
   }
   return NULL;
 }
+
+const ob_op ob_normalization_ops[] = {
+    {"l2_normalization", compute_l2_normalization, 1, 1, OB_ACCUMULATION_ORDER},
+    {"local_response_normalization", compute_local_response_normalization, 1, 1,
+     OB_ACCUMULATION_ORDER},
+    {0},
+};

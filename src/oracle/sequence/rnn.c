@@ -1,6 +1,5 @@
 // Plain recurrent layers: state = activation(weights * input + recurrent * state + bias).
 #include "oracle/sequence/recurrent.h"
-#include "oracle/sequence/sequence.h"
 
 // A direction's operands follow the input; the auxiliary ones follow both directions'.
 enum { WEIGHTS = 1, RECURRENT, BIAS, STATE, PER_DIRECTION = 4, AUX_INPUT = 9, AUX_WEIGHTS };
@@ -87,14 +86,23 @@ static ob_error *define(ob_call *call, ob_timing timing) {
   return ob_recurrent_define(call, run, op, operand(call, 0, WEIGHTS));
 }
 
-ob_error *ob_rnn_step(ob_call *call) {
+static ob_error *compute_rnn_step(ob_call *call) {
   return define(call, OB_ONE_STEP);
 }
 
-ob_error *ob_rnn_sequence(ob_call *call) {
+static ob_error *compute_rnn_sequence(ob_call *call) {
   return define(call, OB_SEQUENCE);
 }
 
-ob_error *ob_rnn_bidirectional(ob_call *call) {
+static ob_error *compute_rnn_bidirectional(ob_call *call) {
   return define(call, OB_BOTH_WAYS);
 }
+
+const ob_op ob_rnn_ops[] = {
+    {"rnn", compute_rnn_step, 5, 2, OB_ACCUMULATION_ORDER},
+    {"unidirectional_sequence_rnn", compute_rnn_sequence, 5, 2, OB_ACCUMULATION_ORDER,
+     OB_OP_COMPOSITE},
+    {"bidirectional_sequence_rnn", compute_rnn_bidirectional, 9, 3, OB_ACCUMULATION_ORDER,
+     OB_OP_COMPOSITE},
+    {0},
+};

@@ -1,8 +1,8 @@
 // Non-maximum suppression of given boxes. Outputs: indices, their scores if soft, and a count.
 #include <math.h>
 
+#include "oracle/kernel.h"
 #include "oracle/sequence/contest.h"
-#include "oracle/sequence/sequence.h"
 
 enum { BOXES, SCORES, LIMIT, MAX_OVERLAP, MIN_SCORE, SIGMA };
 
@@ -83,15 +83,15 @@ static ob_error *suppress(ob_call *call, bool is_soft) {
   return NULL;
 }
 
-ob_error *ob_hard_suppression(ob_call *call) {
+static ob_error *compute_hard_suppression(ob_call *call) {
   return suppress(call, false);
 }
 
-ob_error *ob_soft_suppression(ob_call *call) {
+static ob_error *compute_soft_suppression(ob_call *call) {
   return suppress(call, true);
 }
 
-bool ob_suppression_accepts(const ob_call *call, const ob_array *actual) {
+static bool suppression_accepts(const ob_call *call, const ob_array *actual) {
   const suppression *op = call->memo;
   for (size_t i = 0; i < call->output_count; i++)
     if (!actual[i].data || ob_array_count(&actual[i]) != (i == op->count_output ? 1 : op->limit))
@@ -114,3 +114,11 @@ bool ob_suppression_accepts(const ob_call *call, const ob_array *actual) {
   }
   return ob_contest_bar(&contest) == -INFINITY || picks == (int64_t)op->limit;
 }
+
+const ob_op ob_suppression_ops[] = {
+    {"non_max_suppression_v4", compute_hard_suppression, 5, 2, OB_SELECTION_TIE,
+     .shape_inputs = 1 << 2, .accepts = suppression_accepts},
+    {"non_max_suppression_v5", compute_soft_suppression, 6, 3, OB_ACCUMULATION_ORDER,
+     .shape_inputs = 1 << 2, .accepts = suppression_accepts},
+    {0},
+};

@@ -1,8 +1,8 @@
 // Non-maximum suppression in each class of each batch entry. A pick is a row of entry, class, box.
 #include <math.h>
 
+#include "oracle/kernel.h"
 #include "oracle/sequence/contest.h"
-#include "oracle/sequence/sequence.h"
 
 enum { BOXES, SCORES, LIMIT, MAX_OVERLAP, MIN_SCORE };
 enum { PICK_SIZE = 3 };
@@ -69,7 +69,7 @@ static ob_contest open_contest(const contests *all, size_t index) {
   return contest;
 }
 
-ob_error *ob_class_suppression(ob_call *call) {
+static ob_error *compute_class_suppression(ob_call *call) {
   contests *all = call->memo = OB_NEW(call->arena, contests, 1);
   OB_TRY(decode(call, all));
   int64_t *picks = OB_NEW(call->arena, int64_t, PICK_SIZE * all->count * all->rules.group_limit);
@@ -89,7 +89,7 @@ ob_error *ob_class_suppression(ob_call *call) {
   return NULL;
 }
 
-bool ob_class_suppression_accepts(const ob_call *call, const ob_array *actual) {
+static bool class_suppression_accepts(const ob_call *call, const ob_array *actual) {
   const contests *all = call->memo;
   if (actual->dtype != OB_INT64 || actual->shape.rank != 2 || actual->shape.dims[1] != PICK_SIZE)
     return false;
@@ -107,3 +107,9 @@ bool ob_class_suppression_accepts(const ob_call *call, const ob_array *actual) {
   }
   return pick == end;
 }
+
+const ob_op ob_suppression_by_class_ops[] = {
+    {"non_max_suppression", compute_class_suppression, 2, 1, OB_SELECTION_TIE, OB_OP_DATA_SHAPED,
+     .accepts = class_suppression_accepts},
+    {0},
+};

@@ -2,7 +2,6 @@
 // memories, weighted by age.
 #include "oracle/fixed_point.h"
 #include "oracle/sequence/recurrent.h"
-#include "oracle/sequence/sequence.h"
 
 enum { INPUT, FEATURE_WEIGHTS, TIME_WEIGHTS, BIAS, STATE };
 enum { OUTPUT, NEW_STATE };
@@ -112,7 +111,7 @@ static bool is_integer_form(const ob_call *call, const svdf *op) {
          (!bias || bias->array.dtype == OB_INT32) && !op->activation.is_tanh;
 }
 
-ob_error *ob_svdf(ob_call *call) {
+static ob_error *compute_svdf(ob_call *call) {
   svdf *op = OB_NEW(call->arena, svdf, 1);
   const ob_operand *features = &call->inputs[FEATURE_WEIGHTS],
                    *by_age = &call->inputs[TIME_WEIGHTS];
@@ -135,3 +134,8 @@ ob_error *ob_svdf(ob_call *call) {
   }
   return ob_recurrent_define(call, run, op, features);
 }
+
+const ob_op ob_svdf_ops[] = {
+    {"svdf", compute_svdf, 3, 2, OB_ACCUMULATION_ORDER},
+    {0},
+};

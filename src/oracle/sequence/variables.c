@@ -1,10 +1,10 @@
 // Variables behind resource handles.
 #include <string.h>
 
+#include "oracle/kernel.h"
 #include "oracle/machine.h"
-#include "oracle/sequence/sequence.h"
 
-ob_error *ob_var_handle(ob_call *call) {
+static ob_error *compute_var_handle(ob_call *call) {
   OB_REQUIRE(call->outputs[0].tensor->dtype == OB_RESOURCE, "its output is not a resource");
   const char *container = ob_node_text(call->node, "container", "");
   const char *name = ob_arena_format(call->arena, "variable/%zu/%s%s", strlen(container), container,
@@ -24,7 +24,7 @@ static ob_error *handle_of(const ob_call *call, int32_t *out_handle) {
   return NULL;
 }
 
-ob_error *ob_read_variable(ob_call *call) {
+static ob_error *compute_read_variable(ob_call *call) {
   int32_t handle = 0;
   OB_TRY(handle_of(call, &handle));
   ob_result *result = &call->outputs[0];
@@ -44,9 +44,16 @@ ob_error *ob_read_variable(ob_call *call) {
   return NULL;
 }
 
-ob_error *ob_assign_variable(ob_call *call) {
+static ob_error *compute_assign_variable(ob_call *call) {
   int32_t handle = 0;
   OB_TRY(handle_of(call, &handle));
   OB_REQUIRE(call->output_count == 0, "it has outputs");
   return ob_machine_write(call->machine, handle, &call->inputs[1].array);
 }
+
+const ob_op ob_variables_ops[] = {
+    {"var_handle", compute_var_handle, 0, 1, OB_ACCUMULATION_ORDER, OB_OP_EFFECTS},
+    {"read_variable", compute_read_variable, 1, 1, OB_ACCUMULATION_ORDER, OB_OP_EFFECTS},
+    {"assign_variable", compute_assign_variable, 2, 0, OB_ACCUMULATION_ORDER, OB_OP_EFFECTS},
+    {0},
+};

@@ -3,7 +3,6 @@
 
 #include "oracle/sequence/control.h"
 #include "oracle/transformer/attention.h"
-#include "oracle/transformer/transformer.h"
 
 enum { QUERIES, KEYS, VALUES, FIRST_CAPTURE };
 
@@ -37,7 +36,7 @@ static ob_error *modify(ob_call *call, const ob_attention *op, size_t callee, bo
 }
 
 // The callee for the weights comes before the one for the scores.
-ob_error *ob_flex_attention(ob_call *call) {
+static ob_error *compute_flex_attention(ob_call *call) {
   ob_attention op = {.scale = ob_node_real(call->node, "scale", 0)};
   OB_TRY(ob_heads_read(call, &call->inputs[QUERIES], 0, &op.queries));
   OB_TRY(ob_heads_read(call, &call->inputs[KEYS], 0, &op.keys));
@@ -66,3 +65,8 @@ ob_error *ob_flex_attention(ob_call *call) {
   }
   return NULL;
 }
+
+const ob_op ob_flex_ops[] = {
+    {"flex_attention", compute_flex_attention, 3, 1, OB_ACCUMULATION_ORDER, OB_OP_COMPOSITE},
+    {0},
+};

@@ -4,7 +4,6 @@
 
 #include "base/parallel.h"
 #include "oracle/transformer/attention.h"
-#include "oracle/transformer/transformer.h"
 
 enum { QUERIES, KEYS, VALUES, PARTS };
 enum { PRESENT_KEYS = 1, PRESENT_VALUES, SCORES };
@@ -50,7 +49,7 @@ static ob_error *extend_cache(ob_call *call, size_t first, ob_attention *op) {
 }
 
 // Further operands: a mask, past keys, past values, and how many keys of each entry are tokens.
-ob_error *ob_plain_attention(ob_call *call) {
+static ob_error *compute_plain_attention(ob_call *call) {
   enum { MASK = PARTS, PAST, LENGTHS = PAST + 2 };
   const ob_node *node = call->node;
   ob_attention op = with_options(call);
@@ -118,7 +117,7 @@ static size_t features_of(const ob_heads *heads) {
 }
 
 // Further operands: a bias for all three, padding, a bias of the scores, past keys, past values.
-ob_error *ob_multi_head_attention(ob_call *call) {
+static ob_error *compute_multi_head_attention(ob_call *call) {
   enum { BIAS = PARTS, PADDING, SCORE_BIAS, PAST };
   ob_attention op = with_options(call);
   int64_t heads = ob_node_integer(call->node, "num_heads", 0);
@@ -221,7 +220,7 @@ static ob_error *extend_joint_cache(ob_call *call, const ob_operand *cache, ob_a
 
 // Operands: tokens, the weights and the bias that give their queries, keys and values, padding, a
 // cache, and a bias of the scores.
-ob_error *ob_projected_attention(ob_call *call) {
+static ob_error *compute_projected_attention(ob_call *call) {
   enum { PADDING = PROJECTION_BIAS + 1, PAST, SCORE_BIAS };
   ob_attention op = with_options(call);
   ob_heads tokens = {0};
@@ -239,3 +238,10 @@ ob_error *ob_projected_attention(ob_call *call) {
   OB_TRY(ob_score_bias_read(call, ob_call_optional(call, SCORE_BIAS), &op, &op.bias));
   return ob_attention_define(call, &op);
 }
+
+const ob_op ob_forms_ops[] = {
+    {"attention", compute_plain_attention, 3, 1, OB_ACCUMULATION_ORDER},
+    {"multi_head_attention", compute_multi_head_attention, 1, 1, OB_ACCUMULATION_ORDER},
+    {"projected_attention", compute_projected_attention, 2, 1, OB_ACCUMULATION_ORDER},
+    {0},
+};

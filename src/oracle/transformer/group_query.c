@@ -2,7 +2,6 @@
 #include <math.h>
 
 #include "oracle/transformer/attention.h"
-#include "oracle/transformer/transformer.h"
 
 enum { QUERIES, KEYS, VALUES, PAST_KEYS, PAST_VALUES, LAST_POSITIONS, TOTAL_LENGTH };
 enum { COSINES = 7, SINES, POSITIONS, SCORE_BIAS, SINKS, QUERY_LENGTHS = 16 };
@@ -120,7 +119,7 @@ static ob_error *read_sinks(const ob_call *call, ob_attention *op) {
   return NULL;
 }
 
-ob_error *ob_group_query_attention(ob_call *call) {
+static ob_error *compute_group_query_attention(ob_call *call) {
   const ob_node *node = call->node;
   int64_t window = ob_node_integer(node, "local_window_size", -1); // the query's own key included
   step now = {{.scale = ob_node_real(node, "scale", 0),
@@ -138,3 +137,9 @@ ob_error *ob_group_query_attention(ob_call *call) {
   OB_TRY(read_sinks(call, op));
   return ob_attention_define(call, op);
 }
+
+const ob_op ob_group_query_ops[] = {
+    {"group_query_attention", compute_group_query_attention, 1, 1, OB_ACCUMULATION_ORDER,
+     .shape_inputs = 1 << TOTAL_LENGTH},
+    {0},
+};

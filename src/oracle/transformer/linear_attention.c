@@ -5,7 +5,6 @@
 #include <math.h>
 
 #include "oracle/transformer/heads.h"
-#include "oracle/transformer/transformer.h"
 
 enum { QUERIES, KEYS, VALUES, PAST, DECAY, BETA };
 enum { PRESENT = 1, HISTORY };
@@ -131,7 +130,7 @@ static ob_error *decode(recurrence *run) {
 
 // Operands: queries, keys, values, the first state, decays, betas. The update follows from which of
 // the last two are there. Further outputs: the last state, and that after each token.
-ob_error *ob_linear_attention(ob_call *call) {
+static ob_error *compute_linear_attention(ob_call *call) {
   recurrence run = {call};
   OB_TRY(decode(&run));
   int64_t batches = (int64_t)run.values.batches, length = (int64_t)run.values.length;
@@ -155,3 +154,8 @@ ob_error *ob_linear_attention(ob_call *call) {
     run_head(&run, place, first_states);
   return NULL;
 }
+
+const ob_op ob_linear_attention_ops[] = {
+    {"linear_attention", compute_linear_attention, 3, 1, OB_ACCUMULATION_ORDER, OB_OP_COMPOSITE},
+    {0},
+};

@@ -1,6 +1,5 @@
 // Rotary position embedding as an op of its own.
 #include "oracle/transformer/heads.h"
-#include "oracle/transformer/transformer.h"
 
 enum { INPUT, COSINES, SINES, POSITIONS };
 
@@ -24,7 +23,7 @@ static ob_error *read_rows(const ob_call *call, const ob_heads *heads, ob_rotati
   return NULL;
 }
 
-ob_error *ob_rotary_embedding(ob_call *call) {
+static ob_error *compute_rotary_embedding(ob_call *call) {
   const ob_shape *shape = &call->inputs[INPUT].array.shape;
   const ob_shape *tables = &call->inputs[COSINES].array.shape;
   OB_REQUIRE(shape->rank >= 3 && tables->rank >= 2 && tables->dims[tables->rank - 1] > 0,
@@ -41,3 +40,8 @@ ob_error *ob_rotary_embedding(ob_call *call) {
   OB_TRY(ob_heads_rotate(call, &rotation, &heads));
   return ob_heads_deliver(call, 0, &heads, shape->rank == 3);
 }
+
+const ob_op ob_rotary_ops[] = {
+    {"rotary_embedding", compute_rotary_embedding, 3, 1, OB_ACCUMULATION_ORDER},
+    {0},
+};

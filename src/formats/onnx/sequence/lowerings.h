@@ -1,10 +1,7 @@
-// What the sequence and transformer tables share.
+// The lowerings of norms.c, for table.c.
 #pragma once
 
 #include "formats/onnx/lower.h"
-
-// States an option that the file leaves at its default, so that hypotheses can vary it.
-void ob_lower_default_real(ob_lowering *lowering, const char *name, double fallback);
 
 void ob_lower_layer_norm(ob_lowering *lowering);
 void ob_lower_skip_layer_norm(ob_lowering *lowering);

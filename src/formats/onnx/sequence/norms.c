@@ -5,7 +5,8 @@
 #define FUSED_EPSILON 1e-12F
 enum { FLOAT_CODE = 1, DOUBLE_CODE = 11 };
 
-void ob_lower_default_real(ob_lowering *lowering, const char *name, double fallback) {
+// States an option that the file leaves at its default, so that hypotheses can vary it.
+static void state_default(ob_lowering *lowering, const char *name, double fallback) {
   ob_lower_set_real(lowering, name, ob_node_real(lowering->node, name, fallback));
 }
 
@@ -15,7 +16,7 @@ static void lower_stash(ob_lowering *lowering) {
   int64_t stash = ob_node_integer(lowering->node, "stash_type", FLOAT_CODE);
   if (input && input->dtype == OB_FLOAT64 && stash != DOUBLE_CODE)
     ob_lower_set_integer(lowering, "float32_statistics", 1);
-  ob_lower_default_real(lowering, "epsilon", USUAL_EPSILON);
+  state_default(lowering, "epsilon", USUAL_EPSILON);
   for (size_t i = 1; i < lowering->node->output_count; i++)
     ob_lower_set_type_code(lowering, i, stash);
 }
@@ -26,7 +27,7 @@ void ob_lower_layer_norm(ob_lowering *lowering) {
 }
 
 void ob_lower_skip_layer_norm(ob_lowering *lowering) {
-  ob_lower_default_real(lowering, "epsilon", FUSED_EPSILON);
+  state_default(lowering, "epsilon", FUSED_EPSILON);
   ob_lower_set_type(lowering, 1, OB_FLOAT32);
   ob_lower_set_type(lowering, 2, OB_FLOAT32);
   OB_LOWER_OPERANDS(lowering, ob_link_input(0), ob_link_input(2), ob_link_input(3),
@@ -41,7 +42,7 @@ void ob_lower_skip_rms_norm(ob_lowering *lowering) {
 
 void ob_lower_embed_layer_norm(ob_lowering *lowering) {
   enum { IDS, SEGMENTS, WORD_TABLE, POSITION_TABLE, SEGMENT_TABLE, GAIN, SHIFT, MASK, POSITIONS };
-  ob_lower_default_real(lowering, "epsilon", FUSED_EPSILON);
+  state_default(lowering, "epsilon", FUSED_EPSILON);
   ob_lower_set_type_like(lowering, 0, WORD_TABLE);
   ob_lower_set_type(lowering, 1, OB_INT32);
   ob_lower_set_type_like(lowering, 2, WORD_TABLE);
@@ -54,13 +55,13 @@ void ob_lower_embed_layer_norm(ob_lowering *lowering) {
 void ob_lower_batch_norm(ob_lowering *lowering) {
   enum { MEAN = 3 };
   ob_node *node = lowering->node;
-  ob_lower_default_real(lowering, "epsilon", USUAL_EPSILON);
+  state_default(lowering, "epsilon", USUAL_EPSILON);
   for (size_t i = 1; i < node->output_count; i++) ob_lower_set_type_like(lowering, i, MEAN);
   if (node->output_count > 1 || ob_node_integer(node, "training_mode", 0)) node->kind = "";
 }
 
 void ob_lower_instance_norm(ob_lowering *lowering) {
-  ob_lower_default_real(lowering, "epsilon", USUAL_EPSILON);
+  state_default(lowering, "epsilon", USUAL_EPSILON);
 }
 
 void ob_lower_group_norm(ob_lowering *lowering) {
@@ -69,14 +70,14 @@ void ob_lower_group_norm(ob_lowering *lowering) {
 }
 
 void ob_lower_fused_group_norm(ob_lowering *lowering) {
-  ob_lower_default_real(lowering, "epsilon", USUAL_EPSILON);
+  state_default(lowering, "epsilon", USUAL_EPSILON);
   ob_lower_rename(lowering, "activation", "swish");
   ob_lower_set_integer(lowering, "channels_last",
                        ob_node_integer(lowering->node, "channels_last", 1));
 }
 
 void ob_lower_mean_variance_norm(ob_lowering *lowering) {
-  ob_lower_default_real(lowering, "epsilon", 1e-9F);
+  state_default(lowering, "epsilon", 1e-9F);
   if (!ob_node_attribute(lowering->node, "axes"))
     ob_lower_set_integers(lowering, "axes", (const int64_t[]){0, 2, 3}, 3);
   if (lowering->opset < 9) lowering->node->kind = ""; // an experimental op with other options
@@ -95,6 +96,6 @@ void ob_lower_lrn(ob_lowering *lowering) {
   if (size <= 0) return;
   if (size % 2 == 0) ob_lower_set_integer(lowering, "radius_after", size / 2);
   ob_lower_set_real(lowering, "alpha", ob_node_real(node, "alpha", 1e-4F) / (double)size);
-  ob_lower_default_real(lowering, "beta", 0.75);
-  ob_lower_default_real(lowering, "bias", 1);
+  state_default(lowering, "beta", 0.75);
+  state_default(lowering, "bias", 1);
 }
