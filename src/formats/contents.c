@@ -7,15 +7,11 @@
 
 enum { PIECE_SIZE = 1 << 22 };
 
-static bool lies_in(ob_bytes whole, ob_bytes part) {
-  return (uintptr_t)part.data - (uintptr_t)whole.data < whole.size;
-}
-
 static bool is_mapped(const ob_model_file *file, ob_bytes bytes) {
   while (file->origin) file = file->origin;
-  bool found = lies_in(file->mapped, bytes);
+  bool found = ob_bytes_hold(file->mapped, bytes);
   for (size_t i = 0; i < file->model.sidecar_count && !found; i++)
-    found = lies_in(file->model.sidecars[i].bytes, bytes);
+    found = ob_bytes_hold(file->model.sidecars[i].bytes, bytes);
   return found;
 }
 
@@ -27,7 +23,7 @@ void ob_release_pages(ob_bytes mapped) {
 }
 
 void ob_model_stream_part(const ob_model *model, ob_bytes part, ob_byte_sink *sink, void *context) {
-  bool releases = part.size >= OB_SMALLEST_LOAN && is_mapped((const ob_model_file *)model, part);
+  bool releases = part.size >= OB_SMALLEST_LOAN && is_mapped(ob_model_file_of(model), part);
   while (part.size) {
     ob_bytes piece = {part.data, part.size < PIECE_SIZE ? part.size : PIECE_SIZE};
     sink(context, piece);
@@ -37,7 +33,7 @@ void ob_model_stream_part(const ob_model *model, ob_bytes part, ob_byte_sink *si
 }
 
 void ob_model_stream(const ob_model *model, ob_byte_sink *sink, void *context) {
-  const ob_model_file *file = (const ob_model_file *)model;
+  const ob_model_file *file = ob_model_file_of(model);
   size_t count, at = 0;
   const ob_loan *loans = ob_patchwork_loans(&file->written, &count);
   for (size_t i = 0; i < count; i++) {

@@ -20,16 +20,21 @@ typedef struct ob_model_file {
   size_t version_count;
 } ob_model_file;
 
+static inline const ob_model_file *ob_model_file_of(const ob_model *model) {
+  return (const ob_model_file *)model;
+}
+
 typedef struct ob_model_format {
   const char *name;
   bool (*recognises)(ob_bytes file);
-  // Fills the model from its `contents`. Sidecars that it lists are unmapped for it, on failure too.
+  // Fills the model from `contents`. Sidecars that it lists are unmapped for it, on failure too.
   ob_error *(*read)(ob_model_file *file);
-  // Writes the new file, which may borrow from the model. Every index and shape in the request has been checked.
+  // Writes the new file, which may borrow from the model. Every index and shape in the request has
+  // been checked.
   ob_error *(*rewrite)(const ob_model *model, const ob_rewrite *rewrite, ob_patchwork *out_file);
   // Turns a draft of some kind into calls of ob_edit_emit.
   ob_error *(*raise)(ob_edit *edit, const ob_draft *draft);
-  // The same, but it borrows only with OB_EDIT_KEEP. The edit is settled.
+  // Writes the new file of a settled edit. It borrows from the model only with OB_EDIT_KEEP.
   ob_error *(*write_edit)(ob_edit *edit, ob_edit_mode mode, ob_patchwork *out_file);
   // See ob_model_tool_files. The file's name is NULL if the tools have none for that port.
   ob_sidecar (*tool_file)(const ob_model *model, size_t run, bool is_input, size_t port,
@@ -44,7 +49,11 @@ typedef struct ob_model_format {
 extern const ob_model_format ob_tflite_format, ob_onnx_format;
 const ob_model_format *ob_model_format_of(const ob_model *model);
 
-// Bytes of a mapped file then take no memory until they are read again.
+static inline bool ob_bytes_hold(ob_bytes whole, ob_bytes part) {
+  return (uintptr_t)part.data - (uintptr_t)whole.data < whole.size;
+}
+
+// They then take no memory until they are read again. Only for a mapped file: other memory is lost.
 void ob_release_pages(ob_bytes mapped);
 
 enum { OB_MAX_NESTING = 32 }; // graphs on one chain of callees

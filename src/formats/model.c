@@ -74,14 +74,14 @@ void ob_model_close(ob_model *model) {
 }
 
 const char *ob_model_dim_name(const ob_model *model, int32_t tensor, int axis) {
-  const ob_model_file *file = (const ob_model_file *)model;
+  const ob_model_file *file = ob_model_file_of(model);
   bool is_named = file->dim_names && file->dim_names[tensor] &&
                   axis < model->graphs[0].tensors[tensor].signature.rank;
   return is_named ? file->dim_names[tensor][axis] : NULL;
 }
 
 const ob_version *ob_model_versions(const ob_model *model, size_t *out_count) {
-  const ob_model_file *file = (const ob_model_file *)model;
+  const ob_model_file *file = ob_model_file_of(model);
   *out_count = file->version_count;
   return file->versions;
 }

@@ -19,7 +19,7 @@ typedef struct ob_patchwork {
   ob_buffer loans; // of ob_loan
   size_t lent_size;
   bool takes_no_loans; // what is lent to it is copied
-  uint8_t *spread; // the file, once one with loans is laid out
+  uint8_t *spread;     // the file, once one with loans is laid out
   size_t spread_size;
 } ob_patchwork;
 

@@ -153,7 +153,8 @@ ob_error *ob_onnx_compact(ob_patchwork *file, bool is_anonymous, ob_buffer *out_
   OB_TRY(ob_patchwork_lay_out(file, &contents));
   compactor work = {{0}, NULL, json_object(), json_object(), json_object(), json_object()};
   ProtobufCMessage *message = NULL;
-  ob_error *error = ob_onnx_unpack(&onnx__model_proto__descriptor, contents, file, &work.arena, &message);
+  ob_error *error =
+      ob_onnx_unpack(&onnx__model_proto__descriptor, contents, file, &work.arena, &message);
   work.model = (Onnx__ModelProto *)message;
   if (!error) error = drop_unused(&work);
   if (!error && is_anonymous) error = anonymise_model(&work);

@@ -33,7 +33,7 @@ static ob_error *note_names(ProtobufCMessage *message, void *longest) {
 }
 
 ob_error *ob_onnx_edit_start(const ob_model *model, ob_onnx_edit *out_edit) {
-  *out_edit = (ob_onnx_edit){{0}, &model->graphs[0], ((const ob_model_file *)model)->parsed};
+  *out_edit = (ob_onnx_edit){{0}, &model->graphs[0], ob_model_file_of(model)->parsed};
   size_t underscores = 0, stem = strlen(prefix_stem);
   OB_TRY(ob_onnx_visit(&out_edit->parsed->proto->graph->base, note_names, &underscores));
   char *prefix = ob_arena_alloc(&out_edit->arena, stem + underscores + 2, 1);

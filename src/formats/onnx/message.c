@@ -100,7 +100,8 @@ static bool has_floats_as_raw(ob_bytes tensor) {
     runs += field.number == FLOAT_DATA_FIELD || field.number == RAW_DATA_FIELD;
     is_large |= field.number == FLOAT_DATA_FIELD && field.contents.size >= OB_SMALLEST_LOAN;
     if (field.number == DATA_TYPE_FIELD)
-      is_float = field.whole.size == 2 && field.whole.data[1] == ONNX__TENSOR_PROTO__DATA_TYPE__FLOAT;
+      is_float =
+          field.whole.size == 2 && field.whole.data[1] == ONNX__TENSOR_PROTO__DATA_TYPE__FLOAT;
   }
   return runs == 1 && is_large && is_float;
 }
@@ -184,7 +185,8 @@ static void leave_to_arena(void *arena, void *block) {
   (void)block;
 }
 
-ob_error *ob_onnx_unpack(const ProtobufCMessageDescriptor *type, ob_bytes bytes, const ob_patchwork *whole, ob_arena *arena,
+ob_error *ob_onnx_unpack(const ProtobufCMessageDescriptor *type, ob_bytes bytes,
+                         const ob_patchwork *whole, ob_arena *arena,
                          ProtobufCMessage **out_message) {
   if (bytes.size > INT32_MAX)
     return ob_error_hint(ob_fail(OB_ERROR_DATA, "an ONNX file can't be larger than 2 GiB"),

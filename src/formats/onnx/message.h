@@ -5,12 +5,16 @@
 
 #include "formats/patchwork.h"
 
-// Unpacks a message into the arena. Tensors' `raw_data` points into `bytes`, or into the loans of `whole`, if that is not NULL. Nesting and size are
-// checked first, since protobuf-c recurses and allocates without limit.
-OB_MUST_USE ob_error *ob_onnx_unpack(const ProtobufCMessageDescriptor *type, ob_bytes bytes, const ob_patchwork *whole, ob_arena *arena, ProtobufCMessage **out_message);
+// Unpacks a message into the arena. Tensors' `raw_data` points into `bytes`, or into the loans of
+// `whole`, which may be NULL. Nesting and size are checked first, since protobuf-c recurses and
+// allocates without limit.
+OB_MUST_USE ob_error *ob_onnx_unpack(const ProtobufCMessageDescriptor *type, ob_bytes bytes,
+                                     const ob_patchwork *whole, ob_arena *arena,
+                                     ProtobufCMessage **out_message);
 
 // Large `raw_data` that the message shares with `lender` is lent, not copied.
-OB_MUST_USE ob_error *ob_onnx_pack(const ProtobufCMessage *message, ProtobufCMessage *lender, ob_patchwork *out_file);
+OB_MUST_USE ob_error *ob_onnx_pack(const ProtobufCMessage *message, ProtobufCMessage *lender,
+                                   ob_patchwork *out_file);
 
 // Whether the bytes are a run of well-formed fields; and with a delimited one of this number.
 bool ob_onnx_is_whole(ob_bytes bytes);

@@ -78,8 +78,8 @@ static void index_inherited(ob_onnx_reader *reader, const ob_model_file *origin)
 static ob_error *read_parts(ob_onnx_reader *reader) {
   ob_model_file *file = reader->file;
   ProtobufCMessage *message;
-  OB_TRY(
-      ob_onnx_unpack(&onnx__model_proto__descriptor, file->contents, &file->written, reader->arena, &message));
+  OB_TRY(ob_onnx_unpack(&onnx__model_proto__descriptor, file->contents, &file->written,
+                        reader->arena, &message));
   Onnx__ModelProto *proto = reader->parsed->proto = (Onnx__ModelProto *)message;
   if (!proto->graph) return ob_fail(OB_ERROR_DATA, "it has no graph");
   OB_TRY(read_header(file, proto));
@@ -117,7 +117,7 @@ static ob_error *read_model(ob_model_file *file) {
 
 static const ob_attribute *stated_attributes(const ob_model *model, size_t node, ob_arena *arena,
                                              size_t *out_count) {
-  const ob_onnx_parsed *parsed = ((const ob_model_file *)model)->parsed;
+  const ob_onnx_parsed *parsed = ob_model_file_of(model)->parsed;
   const Onnx__NodeProto *proto = parsed->nodes[node];
   ob_onnx_reader reader = {.arena = arena, .allowance = ob_onnx_allowance(model->bytes.size)};
   ob_attribute *attributes = OB_NEW(arena, ob_attribute, proto->n_attribute);

@@ -91,11 +91,6 @@ static ob_error *read_list(ob_onnx_reader *reader, const Onnx__TensorProto *prot
   return error;
 }
 
-static bool is_in_mapped_file(const ob_onnx_reader *reader, ob_bytes bytes) {
-  const ob_model_file *file = reader->file;
-  return file && (uintptr_t)bytes.data - (uintptr_t)file->mapped.data < file->mapped.size;
-}
-
 // What is not aligned gets copied, and need not take up memory in its file too.
 static ob_error *read_values(ob_onnx_reader *reader, Onnx__TensorProto *proto, ob_tensor *tensor) {
   if (proto->data_location == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL) {
@@ -111,7 +106,8 @@ static ob_error *read_values(ob_onnx_reader *reader, Onnx__TensorProto *proto, o
   if (!proto->has_raw_data) return read_list(reader, proto, tensor);
   ob_bytes raw = {proto->raw_data.data, proto->raw_data.len};
   OB_TRY(read_bytes(reader, raw, tensor));
-  if (tensor->data != raw.data && is_in_mapped_file(reader, raw)) ob_release_pages(raw);
+  bool is_mapped = reader->file && ob_bytes_hold(reader->file->mapped, raw);
+  if (tensor->data != raw.data && is_mapped) ob_release_pages(raw);
   if (!tensor->bits) proto->raw_data.data = (uint8_t *)tensor->data; // one copy serves all readers
   return NULL;
 }

@@ -174,7 +174,8 @@ static ob_error *extend_graph(ob_onnx_edit *edit, const ob_rewrite *request) {
   return NULL;
 }
 
-ob_error *ob_onnx_rewrite(const ob_model *model, const ob_rewrite *rewrite, ob_patchwork *out_file) {
+ob_error *ob_onnx_rewrite(const ob_model *model, const ob_rewrite *rewrite,
+                          ob_patchwork *out_file) {
   if (rewrite->graph)
     return ob_fail(OB_ERROR_UNSUPPORTED, "an op relies on the inputs and outputs of graph %zu",
                    rewrite->graph);

@@ -239,8 +239,7 @@ ob_error *ob_onnx_write_edit(ob_edit *edit, ob_edit_mode mode, ob_patchwork *out
   if (!error) error = translate(&work);
   if (!error) error = ob_onnx_edit_write(&work.file, true, work.file.is_whole ? out_file : &loose);
   if (!error && !work.file.is_whole)
-    error =
-        ob_onnx_compact(&loose, mode == OB_EDIT_ANONYMOUS, &out_file->own);
+    error = ob_onnx_compact(&loose, mode == OB_EDIT_ANONYMOUS, &out_file->own);
   ob_patchwork_clear(&loose);
   ob_onnx_edit_clear(&work.file);
   return error;

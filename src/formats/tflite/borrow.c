@@ -34,11 +34,10 @@ static size_t find_loans(ob_flat_table root, const ob_patchwork *source, ob_loan
   return kept;
 }
 
-void ob_tflite_append_source(const ob_model *model, ob_flat_table root,
-                             ob_patchwork *out_file) {
+void ob_tflite_append_source(const ob_model *model, ob_flat_table root, ob_patchwork *out_file) {
   ob_bytes source = root.file->bytes;
   ob_loan *loans;
-  size_t count = find_loans(root, &((const ob_model_file *)model)->written, &loans), at = 0;
+  size_t count = find_loans(root, &ob_model_file_of(model)->written, &loans), at = 0;
   for (size_t i = 0; i < count; i++) {
     ob_buffer_append(&out_file->own, source.data + at, loans[i].at - at);
     ob_patchwork_lend(out_file, loans[i].bytes);

@@ -31,7 +31,7 @@ typedef struct ob_flat_layout {
 
 enum { OB_FLAT_ROOT_CELL = 0 };
 
-// `out` must be empty. Finishing pads it to a multiple of `alignment`, where the caller then puts the source.
+// `out` must be empty. Finishing pads it to a multiple of `alignment`; the source goes there.
 ob_flat_writer ob_flat_write_begin(ob_flat *source, ob_buffer *out);
 OB_MUST_USE ob_error *ob_flat_write_finish(ob_flat_writer *writer, size_t alignment,
                                            size_t *out_shift);

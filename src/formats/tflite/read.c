@@ -15,7 +15,8 @@ ob_bytes ob_tflite_payload(ob_flat_table table, int data_slot, int offset_slot) 
 }
 
 ob_bytes ob_tflite_buffer_data(const ob_model_file *file, ob_flat_table buffer) {
-  return ob_patchwork_resolve(&file->written, ob_tflite_payload(buffer, TFL_BUFFER_DATA, TFL_BUFFER_OUTSIDE_OFFSET));
+  return ob_patchwork_resolve(
+      &file->written, ob_tflite_payload(buffer, TFL_BUFFER_DATA, TFL_BUFFER_OUTSIDE_OFFSET));
 }
 
 ob_error *ob_tflite_read_indices(ob_tflite_reader *reader, ob_flat_table table, int slot,

@@ -262,10 +262,11 @@ static ob_error *check_not_called(const ob_model *model, size_t index) {
   return NULL;
 }
 
-ob_error *ob_tflite_rewrite(const ob_model *model, const ob_rewrite *rewrite, ob_patchwork *out_file) {
+ob_error *ob_tflite_rewrite(const ob_model *model, const ob_rewrite *rewrite,
+                            ob_patchwork *out_file) {
   OB_TRY(check_not_called(model, rewrite->graph));
   ob_arena arena = {0};
-  ob_flat file = ob_flat_open(((const ob_model_file *)model)->contents);
+  ob_flat file = ob_flat_open(ob_model_file_of(model)->contents);
   file.budget = UINT64_MAX; // the reader has been through it
   ob_flat_table root = ob_flat_root(&file);
   ob_flat_table graph = ob_flat_table_at(ob_flat_tables(root, TFL_MODEL_GRAPHS), rewrite->graph);

@@ -99,8 +99,8 @@ static void put_signatures(job *work, size_t from, ob_flat_list old) {
 
 ob_error *ob_tflite_write(const ob_model *model, ob_flat_table root, const ob_tflite_edit *edit,
                           ob_patchwork *out_file) {
-  job work = {{ob_flat_write_begin(root.file, &out_file->own), ob_flat_tables(root, TFL_MODEL_BUFFERS),
-               ob_flat_tables(root, TFL_MODEL_OPCODES)},
+  job work = {{ob_flat_write_begin(root.file, &out_file->own),
+               ob_flat_tables(root, TFL_MODEL_BUFFERS), ob_flat_tables(root, TFL_MODEL_OPCODES)},
               model,
               edit};
   ob_flat_list metadata = ob_flat_tables(root, TFL_MODEL_METADATA);
@@ -119,7 +119,7 @@ ob_error *ob_tflite_write(const ob_model *model, ob_flat_table root, const ob_tf
   size_t shift;
   OB_TRY(ob_flat_write_finish(&work.tables.writer,
                               model->bytes.size > PAGE ? PAGE : SMALL_ALIGNMENT, &shift));
-  // The next change would need a spare copy too, and take it from what is laid out.
+  // A change to the new file would clone it in turn, and a clone must not have holes.
   if (work.tables.writer.clone) out_file->takes_no_loans = true;
   ob_tflite_append_source(model, root, out_file);
   ob_bytes contents;

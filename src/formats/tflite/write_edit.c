@@ -80,7 +80,9 @@ static const char *tensor_name(const translator *work, size_t index) {
 
 static ob_bytes stored_data(const translator *work, ob_flat_table tensor) {
   size_t buffer = (size_t)ob_flat_integer(tensor, TFL_TENSOR_BUFFER, OB_UINT32, 0);
-  return ob_tflite_buffer_data((const ob_model_file *)work->edit->model, ob_flat_table_at(ob_flat_tables(work->root, TFL_MODEL_BUFFERS), buffer));
+  ob_flat_list buffers = ob_flat_tables(work->root, TFL_MODEL_BUFFERS);
+  return ob_tflite_buffer_data(ob_model_file_of(work->edit->model),
+                               ob_flat_table_at(buffers, buffer));
 }
 
 static ob_error *translate_tensor(const translator *work, size_t index, ob_tflite_tensor *out) {
@@ -235,7 +237,7 @@ static ob_error *write_compact(translator *work, ob_edit *edit, ob_buffer *out_f
 }
 
 ob_error *ob_tflite_write_edit(ob_edit *edit, ob_edit_mode mode, ob_patchwork *out_file) {
-  ob_flat file = ob_flat_open(((const ob_model_file *)edit->model)->contents);
+  ob_flat file = ob_flat_open(ob_model_file_of(edit->model)->contents);
   file.budget = UINT64_MAX; // the reader has been through it
   translator work = {&edit->arena, ob_flat_root(&file), mode};
   if (mode != OB_EDIT_KEEP) return write_compact(&work, edit, &out_file->own);
