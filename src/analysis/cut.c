@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "analysis/screen.h"
-
 // Who uses a tensor.
 typedef struct ob_use {
   bool is_made_inside, is_read_inside, is_read_outside, is_model_output;
@@ -18,16 +16,23 @@ typedef struct ob_plan {
   ob_arena scratch;
 } ob_plan;
 
-// A window also computes its own constants, since runtimes fuse by what is constant.
+static bool makes_model_output(const ob_comparison *comparison, int32_t index) {
+  const ob_node *node = &comparison->graph->nodes[index];
+  for (size_t i = 0; i < node->output_count; i++)
+    if (node->outputs[i] != OB_ABSENT && comparison->ends[node->outputs[i]]) return true;
+  return false;
+}
+
+// A decoder comes with its readers, or else with an output that the capture must have. A window
+// also computes its own constants, since runtimes fuse by what is constant.
 static void choose_nodes(ob_plan *plan, const ob_unit *wanted, ob_cut *cut) {
   const ob_comparison *comparison = plan->comparison;
   const ob_graph *graph = comparison->graph;
   const int32_t *producers = comparison->producers;
-  for (size_t i = 0; i < wanted->node_count; i++)
-    cut->included[wanted->nodes[i]] = !comparison->decoders[wanted->nodes[i]];
-  for (size_t i = 0; i < graph->output_count && wanted->node_count == graph->node_count; i++)
-    if (producers[graph->outputs[i]] != OB_ABSENT)
-      cut->included[producers[graph->outputs[i]]] = true;
+  bool keeps_outputs = plan->mode == OB_CUT_EXPOSED || wanted->node_count == graph->node_count;
+  for (const int32_t *node = wanted->nodes; node < wanted->nodes + wanted->node_count; node++)
+    cut->included[*node] =
+        !comparison->decoders[*node] || (keeps_outputs && makes_model_output(comparison, *node));
   for (size_t n = graph->node_count; n-- > 0;) {
     plan->members[n] |= cut->included[n];
     for (size_t i = 0; plan->members[n] && i < graph->nodes[n].input_count; i++) {
@@ -55,6 +60,11 @@ static ob_use *find_uses(ob_plan *plan) {
       if (node->outputs[i] != OB_ABSENT) uses[node->outputs[i]].is_made_inside |= plan->members[n];
   }
   return uses;
+}
+
+bool ob_cut_can_give(const ob_tensor *tensor) {
+  bool is_too_narrow = tensor->bits || ob_dtype_is_tiny_float(tensor->dtype);
+  return ob_dtype_is_numeric(tensor->dtype) && !is_too_narrow && !tensor->is_unnamed_result;
 }
 
 static bool is_given(ob_use use, ob_cut_mode mode, bool is_weight) {
@@ -93,10 +103,8 @@ static void choose_ends(ob_plan *plan, ob_cut *cut) {
     bool is_weight = source != OB_ABSENT && comparison->decoders[source];
     bool is_borrowed = uses[t].is_made_inside && source != OB_ABSENT &&
                        comparison->constants[source] && !cut->included[source];
-    bool is_too_narrow = tensor->bits || ob_dtype_is_tiny_float(tensor->dtype);
-    bool given = ob_dtype_is_numeric(tensor->dtype) && !is_too_narrow &&
-                 !tensor->is_unnamed_result && !is_borrowed &&
-                 is_given(uses[t], plan->mode, is_weight);
+    bool given =
+        ob_cut_can_give(tensor) && !is_borrowed && is_given(uses[t], plan->mode, is_weight);
     // Each reader of a quantised tensor gets a dequantize node of its own to fold.
     bool is_folded = plan->mode == OB_CUT_WINDOW && uses[t].is_read_inside && source != OB_ABSENT &&
                      !uses[t].is_model_output && ob_node_decodes(&graph->nodes[source]);

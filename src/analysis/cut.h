@@ -46,6 +46,9 @@ OB_MUST_USE ob_error *ob_cut_feed(const ob_comparison *comparison, const ob_cut 
 OB_MUST_USE ob_error *ob_cut_take(const ob_comparison *comparison, const ob_cut *cut,
                                   const ob_array *outputs, ob_arena *arena, ob_array *values);
 
+// Whether a runtime can hand the tensor over at all.
+bool ob_cut_can_give(const ob_tensor *tensor);
+
 // Whether two sets of values agree on every result of the cut.
 bool ob_cut_agrees(const ob_cut *cut, const ob_array *a, const ob_array *b);
 

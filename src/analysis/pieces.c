@@ -18,6 +18,7 @@ typedef struct ob_assembly {
   ob_pieces *pieces;
   ob_array *values;
   ob_arena *arena;
+  const size_t *reaches; // per node: the last one that must be in its piece
   size_t failures, failures_in_a_row;
   bool any_ran;
 } ob_assembly;
@@ -51,6 +52,24 @@ static ob_error *run_cut(const ob_comparison *comparison, const ob_pieces *piece
                             : ob_cut_run_in_place(comparison, cut, values, arena);
 }
 
+// A piece is built for its inputs' shapes, and the data can decide those.
+static bool has_open_shapes(const ob_comparison *comparison, const ob_cut *cut) {
+  for (size_t i = 0; cut->session && i < cut->rewrite.input_count; i++)
+    if (comparison->shapes[cut->rewrite.inputs[i]].rank < 0) return true;
+  return false;
+}
+
+static bool is_outgrown(const ob_comparison *comparison, const ob_cut *cut,
+                        const ob_array *values) {
+  for (size_t i = 0; cut->session && i < cut->rewrite.input_count; i++) {
+    int32_t tensor = cut->rewrite.inputs[i];
+    if (comparison->shapes[tensor].rank < 0 &&
+        !ob_shape_equal(&values[tensor].shape, &cut->input_shapes[i]))
+      return !comparison->has_state; // a new session would lose it
+  }
+  return false;
+}
+
 static ob_error *try_piece(ob_assembly *assembly, const ob_unit *nodes) {
   const ob_comparison *comparison = assembly->comparison;
   ob_pieces *pieces = assembly->pieces;
@@ -63,6 +82,7 @@ static ob_error *try_piece(ob_assembly *assembly, const ob_unit *nodes) {
     return error;
   }
   assembly->any_ran |= cut.session != NULL;
+  pieces->has_open_shapes |= has_open_shapes(comparison, &cut);
   for (size_t i = 0; i < cut.result_count; i++) pieces->captured[cut.results[i]] = true;
   for (size_t i = 0; i < nodes->node_count; i++) pieces->included[nodes->nodes[i]] = true;
   if (pieces->is_rebuilt) ob_cut_close(&cut);
@@ -95,18 +115,42 @@ static void assemble(ob_assembly *assembly, ob_unit nodes) {
   assemble(assembly, (ob_unit){nodes.nodes + half, nodes.node_count - half});
 }
 
+// A tensor that no cut can give, such as a list or a 4-bit one, ties its readers to its source.
+static const size_t *find_reaches(const ob_comparison *comparison, ob_arena *arena) {
+  const ob_graph *graph = comparison->graph;
+  size_t *reaches = OB_NEW(arena, size_t, graph->node_count);
+  for (size_t n = 0; n < graph->node_count; n++) {
+    reaches[n] = n;
+    for (size_t i = 0; i < graph->nodes[n].input_count; i++) {
+      int32_t tensor = graph->nodes[n].inputs[i];
+      int32_t source = tensor == OB_ABSENT ? OB_ABSENT : comparison->producers[tensor];
+      if (source != OB_ABSENT && !comparison->decoders[source] &&
+          !ob_cut_can_give(&graph->tensors[tensor]))
+        reaches[source] = n;
+    }
+  }
+  return reaches;
+}
+
+static ob_unit next_piece(const ob_assembly *assembly, const ob_unit *rest, size_t most_ops) {
+  if (assembly->comparison->has_state) return *rest;
+  ob_unit piece = assembly->pieces->is_batched ? ob_batch_next(assembly->comparison, rest) : *rest;
+  if (piece.node_count > most_ops) piece.node_count = most_ops;
+  for (size_t i = 0; i < piece.node_count; i++) {
+    size_t needed = assembly->reaches[piece.nodes[i]] + 1 - (size_t)piece.nodes[0];
+    if (needed > piece.node_count && needed <= rest->node_count) piece.node_count = needed;
+  }
+  return piece;
+}
+
 static void assemble_span(ob_assembly *assembly, size_t first, size_t end) {
   ob_unit rest = {assembly->comparison->node_indices + first, end - first};
   size_t most_ops = rest.node_count / MOST_PIECES_FOR_THAT + 1;
   if (most_ops < MOST_OPS_IN_A_PIECE) most_ops = MOST_OPS_IN_A_PIECE;
   while (rest.node_count) {
-    ob_unit batch = assembly->pieces->is_batched && !assembly->comparison->has_state
-                        ? ob_batch_next(assembly->comparison, &rest)
-                        : rest;
-    if (batch.node_count > most_ops && !assembly->comparison->has_state)
-      batch.node_count = most_ops;
-    assemble(assembly, batch);
-    rest = (ob_unit){rest.nodes + batch.node_count, rest.node_count - batch.node_count};
+    ob_unit piece = next_piece(assembly, &rest, most_ops);
+    assemble(assembly, piece);
+    rest = (ob_unit){rest.nodes + piece.node_count, rest.node_count - piece.node_count};
   }
 }
 
@@ -123,7 +167,8 @@ ob_array *ob_pieces_build(const ob_comparison *comparison, ob_side *side, const 
   out_pieces->is_batched = out_pieces->size > ob_batch_budget(comparison);
   out_pieces->is_rebuilt =
       !comparison->has_state && out_pieces->size > MOST_BATCHES_BUILT * ob_batch_budget(comparison);
-  ob_assembly assembly = {comparison, side, out_pieces, values, arena};
+  ob_assembly assembly = {comparison, side,  out_pieces,
+                          values,     arena, find_reaches(comparison, arena)};
   size_t first = left_out->node_count ? (size_t)left_out->nodes[0] : graph->node_count;
   size_t end = left_out->node_count ? (size_t)ob_unit_head(left_out) + 1 : first;
   assemble_span(&assembly, 0, first);
@@ -149,9 +194,12 @@ ob_array *ob_pieces_run(const ob_comparison *comparison, ob_pieces *pieces, ob_a
       stand_in(comparison, &piece->nodes, values, arena);
       continue;
     }
-    ob_error *error = pieces->is_rebuilt ? ob_cut_open(comparison, pieces->side, &piece->nodes,
-                                                       OB_CUT_EXPOSED, values, &piece->cut)
-                                         : NULL;
+    ob_error *error = NULL;
+    if (pieces->is_rebuilt || is_outgrown(comparison, &piece->cut, values)) {
+      ob_cut_close(&piece->cut);
+      error =
+          ob_cut_open(comparison, pieces->side, &piece->nodes, OB_CUT_EXPOSED, values, &piece->cut);
+    }
     if (!error) error = run_cut(comparison, pieces, &piece->cut, values, arena);
     if (pieces->is_rebuilt) ob_cut_close(&piece->cut);
     pieces->is_broken = error != NULL;

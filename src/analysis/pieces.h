@@ -21,6 +21,7 @@ typedef struct ob_pieces {
   size_t size;           // of a sample's values, in bytes
   bool is_batched;       // that is past the budget (batches.h),
   bool is_rebuilt;       // and so far past it that only one piece is built at a time
+  bool has_open_shapes;  // a piece is built again when the shapes that it reads change
   ob_error *first_error; // why a piece was halved, or a sample has no values
   bool is_broken;        // a piece has failed since
 } ob_pieces;

@@ -19,13 +19,17 @@ typedef struct ob_arrival {
   ob_error *error; // of reading it
 } ob_arrival;
 
+// Only the main thread may build.
+static bool can_run_early(const ob_side *side) {
+  return side->is_exposed && !side->playback && !side->pieces->is_batched &&
+         !side->pieces->has_open_shapes && side->pieces->size <= MOST_BYTES_CAPTURED_EARLY;
+}
+
 static void capture(void *context) {
   ob_arrival *arrival = context;
   const ob_comparison *comparison = arrival->comparison;
   for (const ob_side *side = comparison->sides; side < comparison->sides + OB_ROLES; side++) {
-    if (!side->is_exposed || side->playback || side->pieces->is_batched ||
-        side->pieces->size > MOST_BYTES_CAPTURED_EARLY)
-      continue;
+    if (!can_run_early(side)) continue;
     ob_sample own = {.inputs = arrival->sample.inputs};
     ob_early_run *early = &arrival->sample.early[side->role];
     early->captured =

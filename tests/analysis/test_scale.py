@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from support.models import faults
+from support.onnx_files import parse, save
 from support.program import assert_sound, corpus_model, diff
 from support.runners import tampering
 from tflite_builder import Model
@@ -53,3 +54,45 @@ def test_a_fault_is_found_in_a_later_batch(tmp_path):
     model = long_chain(tmp_path / "chain.tflite")
     report = diff(model, tampering(tmp_path / "runner", spoil), "--samples", 2, "--memory", 2)
     assert [ops for ops, _ in faults(report)] == [[11]]
+
+
+def same_in_batches(tmp_path, graph, *arguments, **initializers):
+    model = save(parse(graph, **initializers), tmp_path)
+    whole, parted = (diff(model, "ort", "--memory", limit, *arguments) for limit in (100, 1))
+    assert_sound(parted)
+    assert parted["builds"] > whole["builds"]
+    assert parted["ops"] == whole["ops"]
+    assert parted["findings"] == whole["findings"]
+
+
+def test_batches_keep_an_output_that_is_only_weights(tmp_path):
+    graph = """g (float[200000] x) => (float[200000] y, float[3] anchors) {
+        anchors = DequantizeLinear(packed, scale)
+        a = Neg(x)
+        y = Abs(a)
+    }"""
+    weights = {"packed": np.int8([1, 2, 3]), "scale": np.float32(0.5)}
+    same_in_batches(tmp_path, graph, "--samples", 2, **weights)
+
+
+def test_batches_do_not_part_at_a_tensor_that_no_runtime_gives(tmp_path):
+    graph = """g (float[250000] x) => (float[250000] y) {
+        a = Neg(x)
+        narrow = Cast<to = 17>(x)
+        b = Cast<to = 1>(narrow)
+        y = Max(a, b)
+    }"""
+    same_in_batches(tmp_path, graph, "--samples", 2)
+
+
+def test_batches_follow_shapes_that_the_data_decides(tmp_path):
+    graph = """g (float[150000] x) => (float[N] y, float[150000] z) {
+        mask = Greater(x, zero)
+        picked = Compress(x, mask)
+        a = Neg(x)
+        z = Abs(a)
+        y = Neg(picked)
+    }"""
+    inputs = tmp_path / "x.npy"
+    np.save(inputs, np.random.default_rng(0).standard_normal((3, 150000), np.float32))
+    same_in_batches(tmp_path, graph, "-i", inputs, zero=np.float32(0))
