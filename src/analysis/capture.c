@@ -7,7 +7,6 @@
 #include "analysis/record/playback.h"
 #include "analysis/regroup.h"
 #include "analysis/round.h"
-#include "analysis/screen.h"
 #include "analysis/solo.h"
 #include "analysis/untouched.h"
 
@@ -58,6 +57,7 @@ static ob_array *capture_first(const ob_comparison *comparison, ob_side *side, o
   bool *captured =
       ob_arena_copy(comparison->arena, comparison->ends, graph->tensor_count * sizeof *captured);
   side->is_prepared = true;
+  ob_array *values = NULL;
   if (side->dump) {
     for (size_t t = 0; t < graph->tensor_count; t++)
       captured[t] = ob_dump_has(side->dump, (int32_t)t);
@@ -65,23 +65,17 @@ static ob_array *capture_first(const ob_comparison *comparison, ob_side *side, o
     drop_spare_results(graph, comparison->ends, captured);
   } else if (side->playback) {
     ob_playback_prepare(comparison, side);
-    if (side->is_exposed) {
-      side->judge = ob_side_judge(comparison, side, side->pieces->captured, side->pieces->included);
-      return ob_capture_again(comparison, side, sample);
-    }
   } else if (side->session ? has_inner_tensors(comparison) : side->culprit.node_count > 0) {
     side->pieces = OB_NEW(comparison->arena, ob_pieces, 1);
-    ob_array *values =
-        ob_pieces_build(comparison, side, &side->culprit, ob_sample_values(comparison, sample),
-                        &sample->arena, side->pieces);
+    values = ob_pieces_build(comparison, side, &side->culprit, ob_sample_values(comparison, sample),
+                             &sample->arena, side->pieces);
     side->is_exposed = values != NULL;
-    if (side->is_exposed) {
-      side->judge = ob_side_judge(comparison, side, side->pieces->captured, side->pieces->included);
-      return values;
-    }
   }
-  if (side->dump || side->session) side->judge = ob_side_judge(comparison, side, captured, NULL);
-  return ob_capture_again(comparison, side, sample);
+  if (side->is_exposed)
+    side->judge = ob_side_judge(comparison, side, side->pieces->captured, side->pieces->included);
+  else if (side->dump || side->session)
+    side->judge = ob_side_judge(comparison, side, captured, NULL);
+  return values ? values : ob_capture_again(comparison, side, sample);
 }
 
 ob_array *ob_capture(const ob_comparison *comparison, ob_side *side, ob_sample *sample) {

@@ -23,7 +23,9 @@ ob_finding *ob_finding_for_ledger(ob_comparison *comparison, ob_severity severit
 void ob_finding_centre(const ob_comparison *comparison, const ob_ledger *ledger, int32_t node,
                        ob_finding *finding);
 
-// Adds a note about no op in particular.
+// These add a finding about no op in particular.
+ob_finding *ob_add_fault_without_op(ob_comparison *comparison, const ob_side *side,
+                                    const ob_cause *cause);
 ob_finding *ob_add_note(ob_comparison *comparison, ob_role side, const char *message,
                         const char *remedy);
 

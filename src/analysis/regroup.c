@@ -20,23 +20,17 @@ static ob_unit widened(const ob_comparison *comparison, const ob_unit *unit, ob_
   return ob_unit_of(comparison, members, arena);
 }
 
-static ob_status status_alone(const ob_comparison *comparison, ob_side *side, const ob_unit *unit,
-                              const ob_array *captured) {
-  ob_arena arena = {0};
-  ob_experiment experiment = ob_experiment_begin(comparison, side, unit);
-  ob_exhibit exhibit = ob_experiment_exhibit(&experiment, captured, &arena);
-  ob_status status = ob_experiment_try(&experiment, &arena, exhibit);
-  ob_experiment_end(&experiment);
-  ob_arena_clear(&arena);
-  return status;
-}
+// Whether a unit is judged on what it gave in the exposed run, or is built and run by itself.
+typedef enum ob_setting { IN_PLACE, ALONE } ob_setting;
 
-static ob_status status_in_place(const ob_comparison *comparison, ob_side *side,
-                                 const ob_unit *unit, const ob_array *captured) {
+static ob_status status_of(const ob_comparison *comparison, ob_side *side, const ob_unit *unit,
+                           const ob_array *captured, ob_setting setting) {
   ob_arena arena = {0};
   ob_experiment experiment = ob_experiment_begin(comparison, side, unit);
   ob_exhibit exhibit = ob_experiment_exhibit(&experiment, captured, &arena);
-  ob_status status = ob_experiment_judge(&experiment, &exhibit);
+  ob_status status = setting == ALONE ? ob_experiment_try(&experiment, &arena, exhibit)
+                                      : ob_experiment_judge(&experiment, &exhibit);
+  ob_experiment_end(&experiment);
   ob_arena_clear(&arena);
   return status;
 }
@@ -51,7 +45,7 @@ static bool holds_a_fault(const ob_judge *judge, const ob_unit *unit) {
 
 static void regroup(const ob_comparison *comparison, ob_side *side, ob_ledger *ledger,
                     size_t sample, const ob_array *captured) {
-  if (status_alone(comparison, side, &ledger->unit, captured) > OB_STATUS_ROUNDING) return;
+  if (status_of(comparison, side, &ledger->unit, captured, ALONE) > OB_STATUS_ROUNDING) return;
   ob_unit group = ledger->unit;
   for (int step = 0; step < MOST_STEPS_BACK; step++) {
     size_t before = group.node_count;
@@ -59,10 +53,10 @@ static void regroup(const ob_comparison *comparison, ob_side *side, ob_ledger *l
     if (group.node_count == before || group.node_count > MOST_GROUP_NODES ||
         holds_a_fault(side->judge, &group))
       return;
-    ob_status status = status_in_place(comparison, side, &group, captured);
+    ob_status status = status_of(comparison, side, &group, captured, IN_PLACE);
     if (status <= OB_STATUS_ROUNDING ||
         (status == OB_STATUS_FAULT &&
-         status_alone(comparison, side, &group, captured) == OB_STATUS_FAULT)) {
+         status_of(comparison, side, &group, captured, ALONE) == OB_STATUS_FAULT)) {
       ob_judge_regroup(side->judge, ledger, &group, sample, captured);
       return;
     }

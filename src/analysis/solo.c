@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#include "analysis/screen.h"
-
 static bool all_agree(const int32_t *tensors, size_t count, const ob_graph *graph,
                       const ob_array *a, const ob_array *b) {
   for (size_t i = 0; i < count; i++) {

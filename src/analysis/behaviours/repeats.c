@@ -1,6 +1,5 @@
 // `nondeterministic` and `state-leak`: one input, more than one result.
 #include "analysis/behaviours/behaviours.h"
-#include "analysis/screen.h"
 
 enum { RUNS = 8 };
 

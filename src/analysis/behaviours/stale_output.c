@@ -2,7 +2,6 @@
 #include <math.h>
 
 #include "analysis/behaviours/behaviours.h"
-#include "analysis/screen.h"
 
 enum { FEWEST_REPEATED_INTEGERS = 8 };
 
