@@ -134,6 +134,12 @@ static ob_error *learn_shapes(ob_comparison *comparison) {
   return error;
 }
 
+void ob_side_note_binding(const ob_comparison *comparison, ob_side *side) {
+  if (!side->session) return;
+  side->binding =
+      ob_arena_format(comparison->arena, "%s", ob_session_describe(side->session)->binding);
+}
+
 // `rewrite` made the model, or is NULL.
 static ob_error *open_session(const ob_comparison *comparison, ob_side *side,
                               const ob_rewrite *rewrite, const ob_model *model,
@@ -142,10 +148,7 @@ static ob_error *open_session(const ob_comparison *comparison, ob_side *side,
   const ob_diff_options *given = comparison->options;
   ob_session_options options = {comparison->graph_index, input_shapes,   has_dynamic_outputs,
                                 given->threads,          given->timeout, given->verbose};
-  if (side->session) { // it can change binding on its first run, so ask it each time
-    const ob_session_info *info = ob_session_describe(side->session);
-    side->binding = ob_arena_format(comparison->arena, "%s", info->binding);
-  }
+  if (!comparison->worker) ob_side_note_binding(comparison, side); // or the round has done so
   options.binding = side->binding;
   ob_error *error = side->playback
                         ? ob_tape_open_session(ob_playback_tape(side->playback), comparison, side,
@@ -155,7 +158,8 @@ static ob_error *open_session(const ob_comparison *comparison, ob_side *side,
   if (error) return error;
   const ob_session_info *opened = ob_session_describe(*out_session);
   side->declared = opened->precision;
-  if (opened->profile) side->spec.profile = opened->profile;
+  if (opened->profile && opened->profile != side->spec.profile) // a running session reads the spec
+    side->spec.profile = opened->profile;
   return NULL;
 }
 

@@ -138,6 +138,9 @@ OB_MUST_USE ob_error *ob_side_build(const ob_comparison *comparison, ob_side *si
                                     const ob_rewrite *rewrite, const ob_shape *input_shapes,
                                     ob_model **out_model, ob_session **out_session);
 
+// A session can change its binding on its first run. No other thread may be running it.
+void ob_side_note_binding(const ob_comparison *comparison, ob_side *side);
+
 // Takes the error. `sample` is SIZE_MAX for a failure to build.
 void ob_note_failure(ob_comparison *comparison, ob_side *side, size_t sample, ob_error *error);
 

@@ -133,6 +133,8 @@ ob_error *ob_round_run(ob_comparison *comparison, const ob_round *round) {
       current = announce(comparison, round, place, aside);
       prepare(&current);
     }
+    for (ob_role role = 0; !place && role < OB_ROLES; role++)
+      ob_side_note_binding(comparison, &comparison->sides[role]);
     catch_up(&current);
     if (comparison->worker && place + 1 < round->count && !has_failed(&current)) {
       ob_arrival coming = announce(comparison, round, place + 1, aside);

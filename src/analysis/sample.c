@@ -120,8 +120,7 @@ static ob_error *run_side(ob_comparison *comparison, ob_side *side, ob_sample *s
   }
   if (!ob_is_backend_failure(error)) return error;
   ob_note_failure(comparison, side, sample->index, error);
-  side->binding =
-      ob_arena_format(comparison->arena, "%s", ob_session_describe(side->session)->binding);
+  ob_side_note_binding(comparison, side);
   side->failed_session = side->session;
   side->session = NULL;
   return NULL;

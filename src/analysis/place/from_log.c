@@ -27,10 +27,6 @@ static int64_t count_nodes(const ob_log_run *run) {
   return (int64_t)run->row_count;
 }
 
-static const char *base_name(const char *path) {
-  return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-}
-
 // Why the run can't be of this model, or NULL. Files get renamed, so a name counts only if another
 // run has the right one.
 static const char *find_mismatch(const ob_log_run *run, const ob_place_subject *subject,
@@ -47,7 +43,7 @@ static const char *find_mismatch(const ob_log_run *run, const ob_place_subject *
         (row->index >= (int64_t)graph->node_count ||
          strcasecmp(row->type, graph->nodes[row->index].op) != 0))
       return ob_arena_format(arena, "its node %" PRId64 " is %s", row->index, row->type);
-  if (is_name_in_log && run->model && strcmp(base_name(run->model), base_name(subject->path)) != 0)
+  if (is_name_in_log && run->model && strcmp(basename(run->model), basename(subject->path)) != 0)
     return "it has another name";
   return NULL;
 }
@@ -271,7 +267,7 @@ ob_error *ob_place_log(const ob_log *log, const ob_place_subject *subject, const
   bool is_name_in_log = false;
   for (size_t i = 0; i < log->run_count && subject->path; i++)
     is_name_in_log |=
-        log->runs[i].model && strcmp(base_name(log->runs[i].model), base_name(subject->path)) == 0;
+        log->runs[i].model && strcmp(basename(log->runs[i].model), basename(subject->path)) == 0;
   *out_runs = OB_NEW(arena, ob_placement, log->run_count);
   for (size_t i = 0; i < log->run_count; i++) {
     const ob_log_run *run = &log->runs[i];
