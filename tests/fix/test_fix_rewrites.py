@@ -15,9 +15,9 @@ DRIVER = PROGRAM.parent / "tests" / "rewrite_driver"
 RNG = np.random.default_rng(0)
 
 
-def rewrite_all(model, folder):
+def rewrite_all(model, folder, *shapes):
     """The models that the oracle accepts, by NAME.WAY. It must refuse the wrong one alone."""
-    lines = subprocess.check_output([DRIVER, model, folder], text=True).splitlines()
+    lines = subprocess.check_output([DRIVER, model, folder, *shapes], text=True).splitlines()
     rows = [line.split("\t") for line in lines]
     refused = {name: (ops, why) for name, ops, why in rows if why}
     assert "more than rounding" in refused.pop("wrong.0")[1]
@@ -204,3 +204,18 @@ def test_onnx_with_a_dynamic_batch(opset, tmp_path):
         *("decompose-pieces.0", "decompose-response-norm.0", "fusion-barrier.3"),
         "power-of-magnitude.0",
     }
+
+
+def test_a_length_that_has_stopped_growing_is_not_taken_for_fixed(tmp_path):
+    graph = """g (float[1, N] x) => (float[1, M] sums, float[1, M] squares) {
+        start = Slice(x, zero, ten, one)
+        sums = CumSum(start, axis)
+        squares = Pow(start, two)
+    }"""
+    lists = {"zero": np.array([0]), "ten": np.array([10]), "one": np.array([1])}
+    model = save(parse(graph, axis=np.array(1), two=np.float32(2), **lists), tmp_path)
+    feeds = [RNG.normal(size=(1, 6)).astype("float32")]
+    rewritten = rewrite_all(model, tmp_path, "x=1x16")
+    assert "power-as-products.0" in rewritten
+    for name, path in rewritten.items():
+        assert_same(name, run_ort(model, feeds), run_ort(path, feeds))

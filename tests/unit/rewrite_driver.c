@@ -1,5 +1,5 @@
-// rewrite_driver MODEL FOLDER: applies each way of each rewrite to every op that it fits, writes
-// the model as FOLDER/NAME.WAY, and prints those ops and what the oracle says of it.
+// rewrite_driver MODEL FOLDER [NAME=SHAPE]...: applies each way of each rewrite to every op that it
+// fits, writes the model as FOLDER/NAME.WAY, and prints those ops and what the oracle says of it.
 #include <stdio.h>
 
 #include "analysis/fix/rewrites/table.h"
@@ -43,13 +43,15 @@ static bool add_a_little(ob_patch *patch) {
 static const ob_rewrite_rule wrong = {"wrong", "", "pow", add_a_little, {"scales the result"}};
 
 int main(int count, char **words) {
-  if (count != 3) return 2;
+  if (count < 3) return 2;
   ob_arena arena = {0};
   ob_model *model = NULL;
   ob_samples *samples = NULL;
   ob_trials trials;
   ob_error *error = ob_model_open(words[1], &model);
-  if (!error) error = ob_samples_open(model, 0, &(ob_sample_options){.samples = 1}, &samples);
+  ob_sample_options options = {
+      .samples = 1, .shapes = (const char *const *)words + 3, .shape_count = (size_t)count - 3};
+  if (!error) error = ob_samples_open(model, 0, &options, &samples);
   if (!error) error = ob_trials_open(model, 0, samples, &arena, &trials);
   if (!error) {
     ob_patch blank =

@@ -6,6 +6,8 @@
 
 #include "analysis/cause.h"
 #include "analysis/fix/repair.h"
+#include "analysis/fix/rewrites/table.h"
+#include "analysis/place/rules/demand.h"
 #include "analysis/survey/timing.h"
 #include "backend/scratch.h"
 
@@ -71,10 +73,9 @@ ob_error *ob_repair_diff(ob_repair *repair, const ob_model *model, const char *b
 }
 
 static bool has_failed(const ob_record *diff) {
-  const ob_cause *const failures[] = {&ob_cause_crash, &ob_cause_hang, &ob_cause_backend_error};
   for (size_t i = 0; i < diff->finding_count; i++)
-    for (size_t c = 0; diff->findings[i].cause && c < OB_COUNT(failures); c++)
-      if (strcmp(diff->findings[i].cause, failures[c]->code) == 0) return true;
+    if (diff->findings[i].cause && ob_names_include(OB_FAILURES, diff->findings[i].cause))
+      return true;
   return false;
 }
 

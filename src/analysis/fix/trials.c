@@ -24,26 +24,53 @@ static bool has_dynamic_inputs(const ob_graph *graph) {
   return false;
 }
 
-// The values repeat. NULL if it would be too large.
-static ob_array *enlarged(const ob_graph *graph, const ob_array *inputs, int64_t short_factor,
-                          ob_arena *arena) {
-  ob_array *larger = OB_NEW(arena, ob_array, graph->input_count);
+typedef int64_t resizer(int axis, int64_t length);
+
+// Strides could hide that a short axis has doubled.
+static int64_t stretched(int axis, int64_t length) {
+  return length * (axis && length < SHORT_AXIS ? 8 : 2);
+}
+static int64_t doubled(int axis, int64_t length) {
+  return (void)axis, 2 * length;
+}
+static int64_t single(int axis, int64_t length) {
+  return (void)axis, length > 0;
+}
+static int64_t halved(int axis, int64_t length) {
+  return (void)axis, (length + 1) / 2;
+}
+
+// The values repeat, or end early. NULL if it would be too large, or no other size.
+static ob_array *resized(const ob_graph *graph, const ob_array *inputs, resizer *resize,
+                         ob_arena *arena) {
+  ob_array *others = OB_NEW(arena, ob_array, graph->input_count);
+  bool differs = false;
   for (size_t i = 0; i < graph->input_count; i++) {
     const ob_shape *signature = &graph->tensors[graph->inputs[i]].signature;
     ob_shape shape = inputs[i].shape;
     for (int axis = 0; axis < shape.rank && axis < signature->rank; axis++)
-      if (signature->dims[axis] < 0)
-        shape.dims[axis] *= axis && shape.dims[axis] < SHORT_AXIS ? short_factor : 2;
+      if (signature->dims[axis] < 0) shape.dims[axis] = resize(axis, shape.dims[axis]);
     ob_error *error = ob_shape_check(&shape);
     bool fits = !error;
     ob_error_destroy(error);
     if (!fits) return NULL;
-    larger[i] = ob_array_create(arena, inputs[i].dtype, &shape);
-    size_t size = ob_array_size(&inputs[i]);
-    for (size_t at = 0; at < ob_array_size(&larger[i]); at += size)
-      memcpy((char *)larger[i].data + at, inputs[i].data, size);
+    differs |= !ob_shape_equal(&shape, &inputs[i].shape);
+    others[i] = ob_array_create(arena, inputs[i].dtype, &shape);
+    size_t size = ob_array_size(&inputs[i]), room = ob_array_size(&others[i]);
+    for (size_t at = 0; at < room; at += size)
+      memcpy((char *)others[i].data + at, inputs[i].data, size < room - at ? size : room - at);
   }
-  return larger;
+  return differs ? others : NULL;
+}
+
+// In the first of two ways that the oracle can run; or NULL.
+static ob_array *first_resized(const ob_model *model, size_t graph, const ob_array *inputs,
+                               resizer *const ways[2], ob_arena *arena) {
+  for (size_t i = 0; i < 2; i++) {
+    ob_array *others = resized(&model->graphs[graph], inputs, ways[i], arena);
+    if (others && oracle_runs(model, graph, others)) return others;
+  }
+  return NULL;
 }
 
 ob_error *ob_trials_open(const ob_model *model, size_t graph, ob_samples *samples, ob_arena *arena,
@@ -61,17 +88,30 @@ ob_error *ob_trials_open(const ob_model *model, size_t graph, ob_samples *sample
     trials.inputs[trials.count++] = inputs;
     trials.fresh++;
   }
-  // Strides could hide that a short axis has doubled, so those first grow by more.
-  for (int64_t factor = 8; factor > 1 && has_dynamic_inputs(own) && !trials.resized; factor /= 4) {
-    trials.resized = enlarged(own, trials.inputs[0], factor, arena);
-    if (trials.resized && !oracle_runs(model, graph, trials.resized)) trials.resized = NULL;
+  if (has_dynamic_inputs(own)) {
+    trials.larger =
+        first_resized(model, graph, trials.inputs[0], (resizer *[]){stretched, doubled}, arena);
+    trials.smaller =
+        first_resized(model, graph, trials.inputs[0], (resizer *[]){single, halved}, arena);
   }
-  if (trials.resized) {
-    trials.inputs[trials.count++] = trials.resized;
+  if (trials.larger) {
+    trials.inputs[trials.count++] = trials.larger;
     trials.fresh++;
   }
   *out_trials = trials;
   return NULL;
+}
+
+// A length can stop growing, as that of x[:10] does, and still follow a shorter input.
+static void open_what_shrinks(const ob_trials *trials, const ob_model *model, ob_shape *shapes,
+                              ob_arena *arena) {
+  bool *foldable;
+  const ob_shape *least = ob_shapes_infer(model, trials->graph, trials->smaller, arena, &foldable);
+  for (size_t t = 0; t < model->graphs[trials->graph].tensor_count; t++) {
+    if (least[t].rank != shapes[t].rank) shapes[t].rank = -1;
+    for (int axis = 0; axis < shapes[t].rank; axis++)
+      if (least[t].dims[axis] != shapes[t].dims[axis]) shapes[t].dims[axis] = -1;
+  }
 }
 
 const ob_shape *ob_trials_shapes(const ob_trials *trials, const ob_model *model, ob_arena *arena) {
@@ -80,8 +120,8 @@ const ob_shape *ob_trials_shapes(const ob_trials *trials, const ob_model *model,
   ob_shape *shapes = ob_shapes_infer(model, trials->graph, trials->inputs[0], arena, &foldable);
   if (!has_dynamic_inputs(graph)) return shapes;
   const ob_shape *others =
-      trials->resized ? ob_shapes_infer(model, trials->graph, trials->resized, arena, &foldable)
-                      : NULL;
+      trials->larger ? ob_shapes_infer(model, trials->graph, trials->larger, arena, &foldable)
+                     : NULL;
   for (size_t t = 0; t < graph->tensor_count; t++) {
     const ob_tensor *tensor = &graph->tensors[t];
     if (tensor->data) continue;
@@ -93,5 +133,6 @@ const ob_shape *ob_trials_shapes(const ob_trials *trials, const ob_model *model,
                  : !is_stated || tensor->signature.dims[axis] != shapes[t].dims[axis])
         shapes[t].dims[axis] = -1;
   }
+  if (trials->smaller) open_what_shrinks(trials, model, shapes, arena);
   return shapes;
 }

@@ -10,7 +10,9 @@ typedef struct ob_trials {
   size_t graph;
   ob_array **inputs;
   size_t count, fresh;
-  ob_array *resized; // one more, larger along each dynamic dimension; NULL if none runs
+  // The first sample, resized along each dynamic dimension; NULL if none runs. The larger one is
+  // the last of `inputs`; the smaller one only tells shapes.
+  ob_array *larger, *smaller;
 } ob_trials;
 
 OB_MUST_USE ob_error *ob_trials_open(const ob_model *model, size_t graph, ob_samples *samples,

@@ -6,8 +6,8 @@
 enum { OUTPUT_SHAPE = 3 };
 
 static bool crop_after(ob_patch *patch) {
-  ob_geometry geometry;
-  if (!ob_find_geometry(patch, &geometry)) return false;
+  ob_footprint geometry;
+  if (!ob_find_footprint(patch, &geometry)) return false;
   int64_t begins[OB_MAX_RANK] = {0};
   ob_shape whole = geometry.result;
   for (int i = 0; i < geometry.count; i++) {

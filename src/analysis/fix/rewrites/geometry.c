@@ -1,20 +1,20 @@
 #include "analysis/fix/rewrites/geometry.h"
 
 static ob_error *decode(const ob_patch *patch, const ob_shape *input, const int64_t *sizes,
-                        const ob_geometry *geometry, ob_window *out_window) {
+                        const ob_footprint *geometry, ob_window *out_window) {
   if (!ob_patch_is(patch, "transpose_conv"))
     return ob_window_decode(patch->node, input, sizes, out_window);
   return ob_window_decode_spread(patch->node, input, sizes, geometry->result.dims + geometry->first,
                                  &geometry->result, out_window);
 }
 
-bool ob_find_geometry(const ob_patch *patch, ob_geometry *out_geometry) {
+bool ob_find_footprint(const ob_patch *patch, ob_footprint *out_geometry) {
   const ob_node *node = patch->node;
   ob_shape input = ob_patch_shape(patch, ob_patch_operand(patch, 0)),
            weights = ob_patch_shape(patch, ob_patch_operand(patch, 1));
-  ob_geometry found = {input, ob_patch_shape(patch, node->outputs[0]),
-                       ob_node_integer(node, "channels_first", 0) ? 2 : 1, input.rank - 2,
-                       .is_pointwise = true};
+  ob_footprint found = {input, ob_patch_shape(patch, node->outputs[0]),
+                        ob_node_integer(node, "channels_first", 0) ? 2 : 1, input.rank - 2,
+                        .is_pointwise = true};
   if (found.count < 1 || found.count > OB_WINDOW_AXES || found.result.rank != input.rank ||
       node->output_count != 1)
     return false;

@@ -4,12 +4,12 @@
 #include "analysis/fix/patch.h"
 #include "oracle/linear/window.h"
 
-typedef struct ob_geometry {
+typedef struct ob_footprint {
   ob_shape input, result;
   int first, count; // of the spatial axes
   ob_window_axis axes[OB_WINDOW_AXES];
   bool is_padded, is_strided, is_pointwise;
-} ob_geometry;
+} ob_footprint;
 
 // False unless the node has one result, and its spatial axes have fixed lengths.
-bool ob_find_geometry(const ob_patch *patch, ob_geometry *out_geometry);
+bool ob_find_footprint(const ob_patch *patch, ob_footprint *out_geometry);

@@ -8,7 +8,7 @@
 enum { AS_AMOUNTS, AS_OP };
 
 // For formats whose ops can list their amounts; those say where the channels are, too.
-static bool state_amounts(ob_patch *patch, const ob_geometry *geometry) {
+static bool state_amounts(ob_patch *patch, const ob_footprint *geometry) {
   if (!ob_node_attribute(patch->node, "channels_first") ||
       strcmp(ob_node_text(patch->node, "padding", ""), "explicit") == 0)
     return false;
@@ -30,7 +30,7 @@ static int32_t border_value(ob_patch *patch, int32_t input) {
   return node->operands ? ob_node_input(node, node->operands[0].zero_point) : OB_ABSENT;
 }
 
-static bool pad_first(ob_patch *patch, const ob_geometry *geometry) {
+static bool pad_first(ob_patch *patch, const ob_footprint *geometry) {
   if (ob_patch_is(patch, "average_pool_2d") &&
       !ob_node_integer(patch->node, "count_include_pad", 0))
     return false;
@@ -54,8 +54,8 @@ static bool pad_first(ob_patch *patch, const ob_geometry *geometry) {
 }
 
 static bool pad_explicitly(ob_patch *patch) {
-  ob_geometry geometry;
-  return ob_find_geometry(patch, &geometry) && geometry.is_padded &&
+  ob_footprint geometry;
+  return ob_find_footprint(patch, &geometry) && geometry.is_padded &&
          (patch->variant == AS_AMOUNTS ? state_amounts : pad_first)(patch, &geometry);
 }
 

@@ -6,7 +6,7 @@
 
 enum { SLICE_BEFORE, SLICE_AFTER };
 
-static void slice_before(ob_patch *patch, const ob_geometry *geometry, const int64_t *steps,
+static void slice_before(ob_patch *patch, const ob_footprint *geometry, const int64_t *steps,
                          const ob_attribute *strides) {
   int32_t *inputs = ob_patch_inputs(patch);
   ob_shape shape = geometry->input;
@@ -17,7 +17,7 @@ static void slice_before(ob_patch *patch, const ob_geometry *geometry, const int
 }
 
 // Without a stride, `same` padding may put more before the first element.
-static void slice_after(ob_patch *patch, const ob_geometry *geometry, const int64_t *steps,
+static void slice_after(ob_patch *patch, const ob_footprint *geometry, const int64_t *steps,
                         const ob_attribute *strides) {
   const char *padding = ob_node_text(patch->node, "padding", "");
   bool is_lower = strcmp(padding, "same_lower") == 0,
@@ -38,8 +38,8 @@ static void slice_after(ob_patch *patch, const ob_geometry *geometry, const int6
 }
 
 static bool slice_stride(ob_patch *patch) {
-  ob_geometry geometry;
-  if (!ob_find_geometry(patch, &geometry) || !geometry.is_strided ||
+  ob_footprint geometry;
+  if (!ob_find_footprint(patch, &geometry) || !geometry.is_strided ||
       (patch->variant == SLICE_BEFORE && (!geometry.is_pointwise || geometry.is_padded)))
     return false;
   int64_t steps[OB_MAX_RANK];
