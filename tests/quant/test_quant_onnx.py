@@ -223,3 +223,24 @@ def test_packed_4_bit_weights_agree_with_numpy(tmp_path):
     figure = cases.sqnr(x @ weights, x @ ((levels - 8.0) * steps).reshape(24, 64).T)
     (layer,) = report["layers"]
     assert [layer["sqnr_db"], layer["weights_sqnr_db"]] == pytest.approx([figure] * 2, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("tail", "note"),
+    [("y = Log(below)", "no finite value"), ("y = Unique(sum)", "another size")],
+)
+def test_outputs_that_were_not_compared_do_not_pass(tmp_path, tail, note):
+    graph = """g (float[64] x) => (float[N] y) {{
+        half = Cast <to = {}> (x)
+        again = Cast <to = 1> (half)
+        sum = Add(again, one)
+        below = Neg(sum)
+        {}
+    }}"""
+    for name, code in [("float", onnx.TensorProto.FLOAT), ("half", onnx.TensorProto.FLOAT16)]:
+        onnx.save(parse(graph.format(code, tail), one=np.float32(1)), tmp_path / f"{name}.onnx")
+    steps = np.arange(64, dtype="float32")
+    np.save(tmp_path / "x.npy", np.stack([steps, 1 + steps / 4096, 2 + steps / 4096]))
+    report = quant(tmp_path / "float.onnx", tmp_path / "half.onnx", "-i", tmp_path / "x.npy")
+    assert report["verdict"] == "inconclusive"
+    assert any(note in finding["message"] for finding in report["findings"])

@@ -25,11 +25,14 @@ typedef struct ob_match {
   bool is_flat;
 } ob_match;
 
+static const ob_match no_match = {OB_ABSENT, .error = INFINITY, .cost = INFINITY};
+
 typedef struct ob_aligner {
   ob_study *study;
   const ob_runs *runs;
   size_t run_count;
-  ob_array **fed; // per run: the float model's values, with partners replaced
+  ob_array **fed;  // per run: the float model's values, with partners replaced
+  ob_reach *reach; // per float tensor; cleared after each search
   bool *is_aligned, *is_taken;
   size_t weighted_layers, weighted_alike;
   ob_arena arena;
@@ -41,9 +44,10 @@ typedef struct ob_search {
   ob_region region;
   size_t weighted;
   const ob_node *main_node;
-  ob_array *reals; // per run
-  ob_array **work; // per run: `fed`, and what follows from it
-  ob_reach *reach;
+  ob_array *reals;   // per run
+  ob_stash *stashes; // per run: `fed` holds what follows from the region's inputs, for a while
+  ob_buffer reached; // the float tensors whose reach is set
+  int32_t first_reader, last_reader; // of those
   ob_arena arena;
 } ob_search;
 
@@ -63,7 +67,7 @@ static bool ends_a_layer(const ob_subject *subject, int32_t tensor, const ob_arr
   return true;
 }
 
-static void feed(ob_aligner *aligner, const ob_layer *layer, ob_array **values, ob_arena *arena) {
+static void feed(ob_aligner *aligner, const ob_layer *layer, ob_arena *arena) {
   const ob_study *study = aligner->study;
   for (size_t r = 0; r < aligner->run_count; r++) {
     const ob_array *own = &aligner->runs[r].real[layer->partner];
@@ -71,7 +75,7 @@ static void feed(ob_aligner *aligner, const ob_layer *layer, ob_array **values, 
         ob_subject_reals(&study->quantised, aligner->runs[r].quantised, layer->tensor, arena);
     if (ob_array_count(own) != ob_array_count(&reals)) continue;
     reals = ob_reals_turn(&reals, ob_turn_back(layer->turn), &own->shape, arena);
-    values[r][layer->partner] = ob_reals_store(&reals, own->dtype, &(ob_quant){0}, arena);
+    aligner->fed[r][layer->partner] = ob_reals_store(&reals, own->dtype, &(ob_quant){0}, arena);
   }
 }
 
@@ -80,7 +84,7 @@ static void add_layer(ob_aligner *aligner, ob_layer layer) {
   study->layer_of[layer.tensor] = (int32_t)study->layer_count;
   study->layers[study->layer_count++] = layer;
   aligner->is_aligned[layer.tensor] = aligner->is_taken[layer.partner] = true;
-  feed(aligner, &layer, aligner->fed, &aligner->arena);
+  feed(aligner, &layer, &aligner->arena);
 }
 
 static void add_inputs(ob_aligner *aligner) {
@@ -94,23 +98,34 @@ static void add_inputs(ob_aligner *aligner) {
   }
 }
 
+static void set_reach(ob_aligner *aligner, ob_search *search, int32_t tensor, ob_reach reach) {
+  const ob_subject *real = &aligner->study->real;
+  aligner->reach[tensor] = reach;
+  ob_buffer_append(&search->reached, &tensor, sizeof tensor);
+  int32_t first = real->first_readers[tensor], last = real->last_readers[tensor];
+  if (first != OB_ABSENT && first < search->first_reader) search->first_reader = first;
+  if (last > search->last_reader) search->last_reader = last;
+}
+
 static void mark_starts(ob_aligner *aligner, ob_search *search) {
   const ob_study *study = aligner->study;
   for (size_t i = 0; i < search->region.input_count; i++) {
     const ob_layer *layer = &study->layers[study->layer_of[search->region.inputs[i]]];
-    search->reach[layer->partner].is_reached = true;
-    feed(aligner, layer, search->work, &search->arena);
+    set_reach(aligner, search, layer->partner, (ob_reach){true});
+    for (size_t r = 0; r < aligner->run_count; r++)
+      ob_stash_keep(&search->stashes[r], layer->partner);
+    feed(aligner, layer, &search->arena);
   }
   // Plain integers, such as token numbers, enter both models alike.
   for (size_t i = 0; !search->region.input_count && i < study->real.graph->input_count; i++)
     if (!ob_subject_is_real(&study->real, study->real.graph->inputs[i]))
-      search->reach[study->real.graph->inputs[i]].is_reached = true;
+      set_reach(aligner, search, study->real.graph->inputs[i], (ob_reach){true});
 }
 
-static ob_reach reach_of(const ob_search *search, const ob_node *node) {
+static ob_reach reach_of(const ob_aligner *aligner, const ob_node *node) {
   ob_reach reach = {0};
   for (size_t i = 0; i < node->input_count; i++) {
-    const ob_reach *from = node->inputs[i] == OB_ABSENT ? NULL : &search->reach[node->inputs[i]];
+    const ob_reach *from = node->inputs[i] == OB_ABSENT ? NULL : &aligner->reach[node->inputs[i]];
     if (!from || !from->is_reached) continue;
     reach.is_reached = true;
     if (from->weighted > reach.weighted) reach.weighted = from->weighted;
@@ -125,23 +140,24 @@ static ob_reach reach_of(const ob_search *search, const ob_node *node) {
 static void explore(ob_aligner *aligner, ob_search *search) {
   const ob_subject *real = &aligner->study->real;
   mark_starts(aligner, search);
-  ob_machine *machine = ob_machine_create(real->model, NULL);
-  for (size_t n = 0; search->weighted <= MOST_WEIGHTED && n < real->graph->node_count; n++) {
+  ob_machine *machine = ob_machine_fork(real->machine);
+  for (int32_t n = search->first_reader;
+       search->weighted <= MOST_WEIGHTED && n <= search->last_reader; n++) {
     const ob_node *node = &real->graph->nodes[n];
-    ob_reach reach = reach_of(search, node);
+    ob_reach reach = reach_of(aligner, node);
     if (!reach.is_reached || reach.weighted > search->weighted || !node->output_count ||
         reach.steps > MOST_OTHERS + search->weighted ||
         ob_subject_source(real, node->outputs[0]) == OB_ABSENT)
       continue;
-    bool is_start = search->reach[node->outputs[0]].is_reached;
+    bool is_start = aligner->reach[node->outputs[0]].is_reached;
     for (size_t r = 0; !is_start && reach.is_reached && r < aligner->run_count; r++) {
-      ob_error *error =
-          ob_subject_step(real, machine, (int32_t)n, true, search->work[r], &search->arena);
+      ob_stash_keep_results(&search->stashes[r], node);
+      ob_error *error = ob_subject_step(real, machine, n, true, aligner->fed[r], &search->arena);
       reach.is_reached = !error;
       ob_error_destroy(error);
     }
     for (size_t i = 0; !is_start && i < node->output_count; i++)
-      search->reach[node->outputs[i]] = reach;
+      set_reach(aligner, search, node->outputs[i], reach);
   }
   ob_machine_destroy(machine);
 }
@@ -158,40 +174,52 @@ static ob_match compare(const ob_aligner *aligner, const ob_search *search, int3
   bool has_grid = ob_subject_grid(&study->quantised, search->tensor, &grid);
   ob_likeness raw = {0}, rounded = {0};
   for (size_t r = 0; r < aligner->run_count; r++) {
-    ob_likeness_add(&raw, &search->work[r][partner], turn, NULL, &search->reals[r]);
+    ob_likeness_add(&raw, &aligner->fed[r][partner], turn, NULL, &search->reals[r]);
     if (has_grid)
-      ob_likeness_add(&rounded, &search->work[r][partner], turn, &grid, &search->reals[r]);
+      ob_likeness_add(&rounded, &aligner->fed[r][partner], turn, &grid, &search->reals[r]);
   }
   if (!has_grid) rounded = raw;
   ob_match match = {partner, turn, ob_likeness_error(&rounded), ob_likeness_error(&raw),
                     .is_flat = ob_likeness_is_flat(&rounded)};
   // In decibels: values decide, and the rest settles what they leave open.
-  const ob_reach *reach = &search->reach[partner];
+  const ob_reach *reach = &aligner->reach[partner];
   match.cost =
       10 * log10(match.error + 1e-3 * fmin(match.raw_error, 1) + 1e-12) -
       1.0 * is_named_alike(study, search->tensor, partner) -
       0.5 * (study->quantised.is_output[search->tensor] && study->real.is_output[partner]) -
-      0.2 * ob_shape_equal(&search->work[0][partner].shape, &search->reals[0].shape) +
+      0.2 * ob_shape_equal(&aligner->fed[0][partner].shape, &search->reals[0].shape) +
       0.3 * aligner->is_taken[partner] + 0.01 * (double)reach->steps +
       3.0 * (reach->is_reached && reach->weighted != search->weighted);
   return match;
 }
 
-static ob_match best_match(const ob_aligner *aligner, const ob_search *search, bool is_reached) {
+static void consider(const ob_aligner *aligner, const ob_search *search, int32_t partner,
+                     ob_match *best) {
   const ob_subject *real = &aligner->study->real;
-  ob_match best = {OB_ABSENT, .error = INFINITY, .cost = INFINITY};
-  for (int32_t t = 0; t < (int32_t)real->graph->tensor_count; t++) {
-    if (search->reach[t].is_reached != is_reached || (!is_reached && aligner->is_taken[t]) ||
-        !ob_subject_varies(real, t) || !ob_subject_is_real(real, t) || !search->work[0][t].data)
-      continue;
-    ob_turn turn;
-    for (int choice = 0;
-         ob_turn_between(&search->work[0][t].shape, &search->reals[0].shape, choice, &turn);
-         choice++) {
-      ob_match match = compare(aligner, search, t, turn);
-      if (match.cost < best.cost) best = match;
-    }
+  const ob_array *value = &aligner->fed[0][partner];
+  if (!ob_subject_varies(real, partner) || !ob_subject_is_real(real, partner) || !value->data)
+    return;
+  ob_turn turn;
+  for (int choice = 0; ob_turn_between(&value->shape, &search->reals[0].shape, choice, &turn);
+       choice++) {
+    ob_match match = compare(aligner, search, partner, turn);
+    if (match.cost < best->cost || (match.cost == best->cost && partner < best->partner))
+      *best = match;
   }
+}
+
+static ob_match best_nearby(const ob_aligner *aligner, const ob_search *search) {
+  ob_match best = no_match;
+  const int32_t *reached = (const int32_t *)search->reached.data;
+  for (size_t i = 0; i < search->reached.size / sizeof *reached; i++)
+    if (aligner->reach[reached[i]].is_reached) consider(aligner, search, reached[i], &best);
+  return best;
+}
+
+static ob_match best_afar(const ob_aligner *aligner, const ob_search *search) {
+  ob_match best = no_match;
+  for (int32_t t = 0; t < (int32_t)aligner->study->real.graph->tensor_count; t++)
+    if (!aligner->reach[t].is_reached && !aligner->is_taken[t]) consider(aligner, search, t, &best);
   return best;
 }
 
@@ -202,7 +230,7 @@ static ob_match past_activations(const ob_aligner *aligner, const ob_search *sea
   if (!aligner->study->quantised.quants[search->tensor].count) return match;
   for (int32_t reader; (reader = real->sole_readers[match.partner]) != OB_ABSENT;) {
     const ob_node *node = &real->graph->nodes[reader];
-    if (!ob_kind_clamps(node) || !search->reach[node->outputs[0]].is_reached) break;
+    if (!ob_kind_clamps(node) || !aligner->reach[node->outputs[0]].is_reached) break;
     ob_match next = compare(aligner, search, node->outputs[0], match.turn);
     if (next.error > match.error * 1.001 || next.raw_error >= match.raw_error) break;
     match = next;
@@ -223,7 +251,7 @@ static bool is_unfinished(const ob_aligner *aligner, ob_search *search, const ob
     for (size_t r = 0; r < aligner->run_count; r++) {
       ob_array reals =
           ob_subject_reals(subject, aligner->runs[r].quantised, tensor, &search->arena);
-      ob_likeness_add(&later, &search->work[r][match->partner], match->turn, NULL, &reals);
+      ob_likeness_add(&later, &aligner->fed[r][match->partner], match->turn, NULL, &reals);
     }
     if (ob_likeness_error(&later) < 0.8 * fmin(match->error, ALIKE)) return true;
   }
@@ -234,7 +262,7 @@ static bool has_same_place(const ob_aligner *aligner, ob_search *search, int32_t
   const ob_study *study = aligner->study;
   int32_t head = ob_subject_source(&study->quantised, search->tensor);
   bool is_stored = study->quantised.quants[search->tensor].count;
-  if (search->reach[partner].weighted != search->weighted ||
+  if (aligner->reach[partner].weighted != search->weighted ||
       (!is_stored && ob_kind_converts(&study->quantised.graph->nodes[head])))
     return false;
   ob_region region = ob_region_behind(&study->real, partner, aligner->is_taken, &search->arena);
@@ -258,51 +286,60 @@ static bool is_better_afar(const ob_aligner *aligner, const ob_search *search, c
 // Returns what the match rests on, or NULL if there is none.
 static const char *find_partner(ob_aligner *aligner, ob_search *search, ob_match *match) {
   const ob_study *study = aligner->study;
-  *match = best_match(aligner, search, true);
+  *match = best_nearby(aligner, search);
   bool is_near = match->partner != OB_ABSENT;
   if (is_near) *match = past_activations(aligner, search, *match);
   if (match->error > AS_GOOD_AS_EQUAL) {
-    ob_match far = best_match(aligner, search, false);
+    ob_match far = best_afar(aligner, search);
     if (is_better_afar(aligner, search, match, &far)) {
       *match = far;
       return "values";
     }
   }
-  if (is_near && match->error < ALIKE && search->reach[match->partner].weighted == search->weighted)
+  if (is_near && match->error < ALIKE &&
+      aligner->reach[match->partner].weighted == search->weighted)
     return match->is_flat ? "structure" : "values";
   if (!is_near) return NULL;
   if (match->error < MUCH_ALIKE && !match->is_flat) return "values";
   if (is_named_alike(study, search->tensor, match->partner) &&
-      search->reach[match->partner].weighted == search->weighted)
+      aligner->reach[match->partner].weighted == search->weighted)
     return "name";
   return has_same_place(aligner, search, match->partner) ? "structure" : NULL;
+}
+
+static void end_search(ob_aligner *aligner, ob_search *search) {
+  for (size_t r = 0; r < aligner->run_count; r++) ob_stash_restore(&search->stashes[r]);
+  const int32_t *reached = (const int32_t *)search->reached.data;
+  for (size_t i = 0; i < search->reached.size / sizeof *reached; i++)
+    aligner->reach[reached[i]] = (ob_reach){0};
+  ob_buffer_clear(&search->reached);
+  ob_arena_clear(&search->arena);
 }
 
 static void align_tensor(ob_aligner *aligner, int32_t tensor) {
   ob_study *study = aligner->study;
   const ob_subject *own = &study->quantised;
-  ob_search search = {tensor};
+  ob_search search = {tensor, .first_reader = INT32_MAX, .last_reader = OB_ABSENT};
   search.region = ob_region_behind(own, tensor, aligner->is_aligned, &search.arena);
   search.main_node = &own->graph->nodes[ob_region_main_node(own, &search.region)];
   for (size_t i = 0; i < search.region.node_count; i++)
     search.weighted += ob_kind_is_weighted(&own->graph->nodes[search.region.nodes[i]]);
-  search.reach = OB_NEW(&search.arena, ob_reach, study->real.graph->tensor_count);
   search.reals = OB_NEW(&search.arena, ob_array, aligner->run_count);
-  search.work = OB_NEW(&search.arena, ob_array *, aligner->run_count);
+  search.stashes = OB_NEW(&search.arena, ob_stash, aligner->run_count);
   for (size_t r = 0; r < aligner->run_count; r++) {
     search.reals[r] = ob_subject_reals(own, aligner->runs[r].quantised, tensor, &search.arena);
-    search.work[r] = ob_subject_copy_values(&study->real, aligner->fed[r], &search.arena);
+    search.stashes[r].values = aligner->fed[r];
   }
   explore(aligner, &search);
   ob_match match;
   const char *evidence = find_partner(aligner, &search, &match);
-  if (evidence && !is_unfinished(aligner, &search, &match)) {
-    aligner->weighted_layers += search.weighted && !match.is_flat;
-    aligner->weighted_alike += search.weighted && !match.is_flat && match.error < ALIKE;
-    ob_region region = ob_region_behind(own, tensor, aligner->is_aligned, &study->arena);
-    add_layer(aligner, (ob_layer){tensor, match.partner, match.turn, evidence, region});
-  }
-  ob_arena_clear(&search.arena);
+  bool is_found = evidence && !is_unfinished(aligner, &search, &match);
+  end_search(aligner, &search);
+  if (!is_found) return;
+  aligner->weighted_layers += search.weighted && !match.is_flat;
+  aligner->weighted_alike += search.weighted && !match.is_flat && match.error < ALIKE;
+  ob_region region = ob_region_behind(own, tensor, aligner->is_aligned, &study->arena);
+  add_layer(aligner, (ob_layer){tensor, match.partner, match.turn, evidence, region});
 }
 
 static size_t count_weighted(const ob_subject *subject) {
@@ -334,6 +371,7 @@ ob_error *ob_study_align(ob_study *study, const ob_runs *runs, size_t run_count)
   ob_aligner aligner = {study, runs, run_count};
   aligner.is_aligned = OB_NEW(&aligner.arena, bool, graph->tensor_count);
   aligner.is_taken = OB_NEW(&aligner.arena, bool, study->real.graph->tensor_count);
+  aligner.reach = OB_NEW(&aligner.arena, ob_reach, study->real.graph->tensor_count);
   aligner.fed = OB_NEW(&aligner.arena, ob_array *, run_count);
   for (size_t r = 0; r < run_count; r++)
     aligner.fed[r] = ob_subject_copy_values(&study->real, runs[r].real, &aligner.arena);

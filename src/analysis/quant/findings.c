@@ -121,7 +121,7 @@ static ob_verdict judge(const ob_study *study, ob_buffer *text) {
   if (study->is_stranger)
     doubt = "the two models have the same layers but unrelated weights, so one was not converted "
             "from the other";
-  else if (isnan(record->sqnr) || study->output_count < study->quantised.graph->output_count)
+  else if (isnan(record->sqnr) || study->has_uncompared_outputs)
     doubt = "not every output could be compared";
   else if (study->has_doubt)
     doubt = "some ranges don't suit the generated inputs, and only real ones (-i) can judge them";
@@ -132,7 +132,7 @@ static ob_verdict judge(const ob_study *study, ob_buffer *text) {
                 : "much is lost, but on generated inputs; give real ones with -i";
   ob_buffer_printf(text, "%s", doubt ? doubt : "no bad range or scale spoils the result");
   if (doubt) return OB_VERDICT_INCONCLUSIVE;
-  bool is_equal = true;
+  bool is_equal = !study->has_resized_outputs;
   for (size_t l = 0; l < study->layer_count; l++)
     is_equal &= study->layers[l].sums.whole.noise == 0;
   for (size_t i = 0; i < record->output_count; i++)

@@ -77,8 +77,8 @@ void ob_study_plan_layers(ob_study *study) {
   for (ob_role role = 0; role < OB_ROLES; role++) list_unaligned(study, role);
 }
 
-ob_error *ob_layer_in_float(const ob_study *study, const ob_layer *layer, const ob_array *values,
-                            ob_array *work, ob_arena *arena, ob_array *out_reals) {
+static ob_error *run_in_float(const ob_study *study, const ob_layer *layer, const ob_array *values,
+                              ob_array *work, ob_arena *arena, ob_array *out_reals) {
   const ob_region *region = &layer->float_region;
   for (size_t i = 0; i < region->input_count; i++) {
     const ob_layer *source = &study->layers[layer->sources[i]];
@@ -88,7 +88,7 @@ ob_error *ob_layer_in_float(const ob_study *study, const ob_layer *layer, const 
     reals = ob_reals_turn(&reals, ob_turn_back(source->turn), &input->shape, arena);
     *input = ob_reals_store(&reals, input->dtype, &(ob_quant){0}, arena);
   }
-  ob_machine *machine = ob_machine_create(study->real.model, NULL);
+  ob_machine *machine = ob_machine_fork(study->real.machine);
   ob_error *error = NULL;
   for (size_t i = 0; !error && i < region->node_count; i++)
     error = ob_subject_step(&study->real, machine, region->nodes[i], true, work, arena);
@@ -99,6 +99,18 @@ ob_error *ob_layer_in_float(const ob_study *study, const ob_layer *layer, const 
   OB_REQUIRE(ob_array_count(&reals) == ob_shape_count(shape), "the two layers' sizes differ");
   *out_reals = ob_reals_turn(&reals, layer->turn, shape, arena);
   return NULL;
+}
+
+ob_error *ob_layer_in_float(const ob_study *study, const ob_layer *layer, const ob_array *values,
+                            ob_array *real, ob_arena *arena, ob_array *out_reals) {
+  const ob_region *region = &layer->float_region;
+  ob_stash stash = {real};
+  for (size_t i = 0; i < region->input_count; i++) ob_stash_keep(&stash, region->inputs[i]);
+  for (size_t i = 0; i < region->node_count; i++)
+    ob_stash_keep_results(&stash, &study->real.graph->nodes[region->nodes[i]]);
+  ob_error *error = run_in_float(study, layer, values, real, arena, out_reals);
+  ob_stash_restore(&stash);
+  return error;
 }
 
 static double measured(const ob_power *power, double noise) {

@@ -72,21 +72,27 @@ static void split_noise(ob_layer_sums *sums, const ob_grid *grid, const float *i
   }
 }
 
-static ob_array run_unrounded(const ob_study *study, const ob_layer *layer, const ob_array *given,
+// NULL data if the layer has no such form. `values` are changed meanwhile.
+static ob_array run_unrounded(const ob_study *study, const ob_layer *layer, ob_array *values,
                               ob_arena *arena) {
-  ob_array *values = ob_subject_copy_values(&study->quantised, given, arena);
-  for (size_t i = 0; i < layer->region.node_count; i++) {
+  ob_stash stash = {values};
+  bool has_run = true;
+  for (size_t i = 0; has_run && i < layer->region.node_count; i++) {
     int32_t node = layer->region.nodes[i];
-    if (!ob_relaxed_step(&study->relaxed, node, values, arena)) return (ob_array){0};
+    ob_stash_keep_results(&stash, &study->quantised.graph->nodes[node]);
+    has_run = ob_relaxed_step(&study->relaxed, node, values, arena);
   }
-  return ob_subject_reals(&study->quantised, values, layer->tensor, arena);
+  ob_array reals =
+      has_run ? ob_subject_reals(&study->quantised, values, layer->tensor, arena) : (ob_array){0};
+  ob_stash_restore(&stash);
+  return reals;
 }
 
 static void add_local(ob_study *study, ob_layer *layer, const ob_runs *runs, const ob_array *actual,
                       ob_arena *arena) {
   ob_layer_sums *sums = &layer->sums;
-  ob_array ideal = {0}, *work = ob_subject_copy_values(&study->real, runs->real, arena);
-  ob_error *error = ob_layer_in_float(study, layer, runs->quantised, work, arena, &ideal);
+  ob_array ideal = {0};
+  ob_error *error = ob_layer_in_float(study, layer, runs->quantised, runs->real, arena, &ideal);
   if (error || !ideal.data) {
     ob_error_destroy(error); // noise made an index or a size invalid; other samples may do
     return;
@@ -116,20 +122,40 @@ static void measure_layer(ob_study *study, ob_layer *layer, const ob_runs *runs)
   ob_arena_clear(&scratch);
 }
 
-static void measure_output(ob_study *study, size_t index, const ob_runs *runs, ob_power *power,
+// False if the output has another size in each model.
+static bool measure_output(ob_study *study, size_t index, const ob_runs *runs, ob_power *power,
                            ob_arena *arena) {
   const ob_pairing *pair = &study->outputs[index];
   ob_array actual = ob_subject_reals(&study->quantised, runs->quantised, pair->tensor, arena);
   ob_array expected = ob_subject_reals(&study->real, runs->real, pair->partner, arena);
   size_t count = ob_array_count(&actual);
-  if (count != ob_array_count(&expected)) return;
+  if (count != ob_array_count(&expected)) return false;
   expected = ob_reals_turn(&expected, pair->turn, &actual.shape, arena);
   ob_power_add(power, expected.data, actual.data, count);
   ob_port_record *output = &study->record->outputs[index];
-  for (size_t i = 0; i < count; i++)
-    output->max_abs_diff =
-        fmax(output->max_abs_diff, fabs(ob_array_real(&actual, i) - ob_array_real(&expected, i)));
-  output->sqnr = ob_decibels(power->signal, power->noise);
+  bool has_numbers = !isnan(output->sqnr);
+  for (size_t i = 0; i < count; i++) {
+    double value = ob_array_real(&actual, i), right = ob_array_real(&expected, i);
+    output->max_abs_diff = fmax(output->max_abs_diff, fabs(value - right));
+    has_numbers |= isfinite(value) || isfinite(right);
+  }
+  if (has_numbers) output->sqnr = ob_decibels(power->signal, power->noise);
+  return true;
+}
+
+// Outputs that could not be held against each other have no noise, which is no sign of health.
+static void note_gaps(ob_study *study, const ob_port_record *output, size_t resized) {
+  size_t samples = study->record->samples;
+  if (resized)
+    ob_study_note(study,
+                  "output %s has another size than the float model's on %zu of %zu samples, "
+                  "and was not compared on those",
+                  output->name, resized, samples);
+  if (isnan(output->sqnr))
+    ob_study_note(study, "output %s has no finite value to compare; try other inputs, with -i",
+                  output->name);
+  study->has_resized_outputs |= resized > 0;
+  study->has_uncompared_outputs |= isnan(output->sqnr) || 2 * resized > samples;
 }
 
 static void start_outputs(ob_study *study) {
@@ -163,6 +189,7 @@ ob_error *ob_study_measure(ob_study *study) {
   ob_quant_record *record = study->record;
   ob_power *outputs = OB_NEW(&study->arena, ob_power, study->output_count);
   ob_power *gauges = OB_NEW(&study->arena, ob_power, study->gauge_count);
+  size_t *resized = OB_NEW(&study->arena, size_t, study->output_count);
   start_outputs(study);
   for (size_t sample = 0; sample < record->samples; sample++) {
     study->options->progress("measure", sample, record->samples);
@@ -173,15 +200,19 @@ ob_error *ob_study_measure(ob_study *study) {
       for (size_t l = 0; l < study->layer_count; l++)
         measure_layer(study, &study->layers[l], &runs);
       for (size_t i = 0; i < study->output_count; i++)
-        measure_output(study, i, &runs, &outputs[i], &scratch);
+        resized[i] += !measure_output(study, i, &runs, &outputs[i], &scratch);
       ob_study_gauge(study, runs.real, runs.quantised, gauges);
       ob_study_predict(study, sample, &runs);
     }
     ob_arena_clear(&scratch);
     OB_TRY(error);
   }
-  record->sqnr =
-      study->output_count ? ob_decibels(1, ob_gauges_noise(outputs, study->output_count)) : NAN;
+  bool is_measured = false;
+  for (size_t i = 0; i < study->output_count; i++) {
+    note_gaps(study, &record->outputs[i], resized[i]);
+    is_measured |= !isnan(record->outputs[i].sqnr);
+  }
+  record->sqnr = is_measured ? ob_decibels(1, ob_gauges_noise(outputs, study->output_count)) : NAN;
   record->scores_sqnr = ob_decibels(1, ob_gauges_noise(gauges, study->score_count));
   record_inputs(study);
   ob_study_record_layers(study);

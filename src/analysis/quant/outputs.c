@@ -37,7 +37,7 @@ static void pair_outputs(ob_study *study, const ob_runs *runs) {
       study->outputs[study->output_count++] = pair;
       continue;
     }
-    study->has_doubt = true;
+    study->has_uncompared_outputs = true;
     ob_study_note(study, "output %s has no partner among the float model's, and was not compared",
                   ob_subject_name(&study->quantised, pair.tensor, &study->arena));
   }

@@ -75,6 +75,9 @@ ob_error *ob_quant_study(const ob_quant_options *options, ob_arena *arena,
   ob_model *models[OB_ROLES] = {0};
   ob_error *error = run_steps(&study, models);
   options->progress(NULL, 0, 0);
+  ob_subject_close(&study.relaxed.loose);
+  ob_subject_close(&study.quantised);
+  ob_subject_close(&study.real);
   for (ob_role role = 0; role < OB_ROLES; role++) {
     ob_samples_close(study.samples[role]);
     ob_model_close(models[role]);

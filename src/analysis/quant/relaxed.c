@@ -105,6 +105,7 @@ void ob_relaxed_prepare(ob_relaxed *relaxed, const ob_subject *subject, const ob
   *relaxed = (ob_relaxed){subject, *subject};
   relaxed->loose.model = model;
   relaxed->loose.graph = graph;
+  relaxed->loose.machine = ob_machine_create(model, NULL);
   relaxed->loose.start = start;
 }
 
@@ -143,7 +144,7 @@ bool ob_relaxed_step(const ob_relaxed *relaxed, int32_t index, ob_array *values,
     if (values[input].data && loose->graph->tensors[input].dtype == OB_FLOAT32)
       values[input] = ob_subject_reals(relaxed->subject, values, input, &scratch);
   }
-  ob_machine *machine = ob_machine_create(loose->model, NULL);
+  ob_machine *machine = ob_machine_fork(loose->machine);
   ob_error *error = ob_subject_step(loose, machine, index, true, values, arena);
   ob_machine_destroy(machine);
   for (size_t i = node->input_count; i-- > 0;)

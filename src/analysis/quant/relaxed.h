@@ -8,7 +8,7 @@ typedef struct ob_relaxed {
   ob_subject loose; // the same indices, with float32 for every narrow tensor
 } ob_relaxed;
 
-// `values` are those of one run.
+// `values` are those of one run. The caller closes `loose`.
 void ob_relaxed_prepare(ob_relaxed *relaxed, const ob_subject *subject, const ob_array *values,
                         ob_arena *arena);
 

@@ -4,6 +4,7 @@
 #include "analysis/quant/causes.h"
 #include "analysis/quant/labels.h"
 #include "analysis/quant/quant.h"
+#include "analysis/quant/region.h"
 #include "analysis/quant/relaxed.h"
 
 // The lowest and highest value of each slice along one axis.
@@ -76,7 +77,9 @@ typedef struct ob_study {
   ob_buffer findings;
   bool is_stranger;  // the same architecture, with unrelated weights
   bool is_retrained; // some weights differ by more than their rounding
-  bool has_doubt;    // a loss was seen that these inputs or this alignment can't settle
+  bool has_doubt;    // a loss was seen that generated inputs can't settle
+  bool has_uncompared_outputs;
+  bool has_resized_outputs; // on some sample, the two models give different numbers of values
 } ob_study;
 
 // Every tensor of both models on one sample.
@@ -98,10 +101,10 @@ OB_MUST_USE ob_error *ob_study_align(ob_study *study, const ob_runs *runs, size_
 void ob_study_plan_layers(ob_study *study);
 int32_t ob_region_main_node(const ob_subject *subject, const ob_region *region);
 void ob_study_record_layers(ob_study *study);
-// The float layer on the quantised model's `values`, in its layout. `work` starts as a copy of the
-// float model's values, and is changed.
+// The float layer on the quantised model's `values`, in its layout. `real` has the float model's
+// values, which are changed meanwhile.
 OB_MUST_USE ob_error *ob_layer_in_float(const ob_study *study, const ob_layer *layer,
-                                        const ob_array *values, ob_array *work, ob_arena *arena,
+                                        const ob_array *values, ob_array *real, ob_arena *arena,
                                         ob_array *out_reals);
 
 // outputs.c

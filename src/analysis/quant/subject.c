@@ -1,7 +1,6 @@
 #include "analysis/quant/subject.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "analysis/quant/roles.h"
 #include "analysis/unit.h"
@@ -32,7 +31,7 @@ ob_error *ob_subject_step(const ob_subject *subject, ob_machine *machine, int32_
 
 static ob_error *fold_constants(ob_subject *subject, ob_arena *arena) {
   const ob_graph *graph = subject->graph;
-  ob_machine *machine = ob_machine_create(subject->model, NULL);
+  ob_machine *machine = ob_machine_fork(subject->machine);
   subject->start = ob_machine_values(machine, subject->graph_index, arena);
   subject->is_constant_node = ob_constant_nodes(graph, arena);
   ob_error *error = NULL;
@@ -131,26 +130,39 @@ static void find_readers(ob_subject *subject, ob_arena *arena) {
   const size_t *readers = ob_tensor_readers(graph, arena);
   subject->is_output = OB_NEW(arena, bool, graph->tensor_count);
   subject->sole_readers = OB_NEW(arena, int32_t, graph->tensor_count);
+  subject->first_readers = OB_NEW(arena, int32_t, graph->tensor_count);
+  subject->last_readers = OB_NEW(arena, int32_t, graph->tensor_count);
   for (size_t i = 0; i < graph->output_count; i++) subject->is_output[graph->outputs[i]] = true;
-  for (size_t t = 0; t < graph->tensor_count; t++) subject->sole_readers[t] = OB_ABSENT;
+  for (size_t t = 0; t < graph->tensor_count; t++)
+    subject->sole_readers[t] = subject->first_readers[t] = subject->last_readers[t] = OB_ABSENT;
   for (size_t n = 0; n < graph->node_count; n++) {
     subject->has_variables |= uses_variables(&graph->nodes[n]);
     for (size_t i = 0; i < graph->nodes[n].input_count; i++) {
       int32_t tensor = graph->nodes[n].inputs[i];
-      if (tensor != OB_ABSENT && readers[tensor] == 1) subject->sole_readers[tensor] = (int32_t)n;
+      if (tensor == OB_ABSENT) continue;
+      if (readers[tensor] == 1) subject->sole_readers[tensor] = (int32_t)n;
+      if (subject->first_readers[tensor] == OB_ABSENT) subject->first_readers[tensor] = (int32_t)n;
+      subject->last_readers[tensor] = (int32_t)n;
     }
   }
 }
 
 ob_error *ob_subject_prepare(ob_subject *subject, const char *path, const ob_model *model,
                              size_t graph, ob_arena *arena) {
-  *subject = (ob_subject){path, model, graph, &model->graphs[graph]};
+  *subject =
+      (ob_subject){path, model, graph, &model->graphs[graph], ob_machine_create(model, NULL)};
+  subject->node_marks = OB_NEW(arena, bool, subject->graph->node_count);
+  subject->tensor_marks = OB_NEW(arena, bool, subject->graph->tensor_count);
   subject->producers = ob_tensor_producers(subject->graph, arena);
   find_readers(subject, arena);
   OB_TRY(fold_constants(subject, arena));
   find_quants(subject, arena);
   subject->scheme = find_scheme(subject);
   return NULL;
+}
+
+void ob_subject_close(ob_subject *subject) {
+  ob_machine_destroy(subject->machine);
 }
 
 void ob_subject_measure(ob_subject *subject, const ob_array *values, ob_arena *arena) {
@@ -182,7 +194,7 @@ ob_error *ob_subject_run(const ob_subject *subject, const ob_array *inputs, ob_a
   const ob_graph *graph = subject->graph;
   ob_array *values = *out_values = ob_subject_copy_values(subject, subject->start, arena);
   for (size_t i = 0; i < graph->input_count; i++) values[graph->inputs[i]] = inputs[i];
-  ob_machine *machine = ob_machine_create(subject->model, NULL);
+  ob_machine *machine = ob_machine_fork(subject->machine);
   ob_error *error = NULL;
   for (size_t n = 0; !error && n < graph->node_count; n++)
     if (!subject->is_constant_node[n])
@@ -237,38 +249,4 @@ ob_array ob_subject_reals(const ob_subject *subject, const ob_array *values, int
 const char *ob_subject_name(const ob_subject *subject, int32_t tensor, ob_arena *arena) {
   const char *name = subject->graph->tensors[tensor].name;
   return *name ? ob_arena_format(arena, "%s", name) : ob_arena_format(arena, "t%d", tensor);
-}
-
-static int compare_indices(const void *a, const void *b) {
-  return *(const int32_t *)a - *(const int32_t *)b;
-}
-
-ob_region ob_region_behind(const ob_subject *subject, int32_t tensor, const bool *is_known,
-                           ob_arena *arena) {
-  const ob_graph *graph = subject->graph;
-  ob_arena scratch = {0};
-  int32_t *nodes = OB_NEW(&scratch, int32_t, graph->node_count + 1);
-  int32_t *inputs = OB_NEW(&scratch, int32_t, graph->tensor_count);
-  bool *is_taken = OB_NEW(&scratch, bool, graph->node_count);
-  bool *is_listed = OB_NEW(&scratch, bool, graph->tensor_count);
-  nodes[0] = ob_subject_source(subject, tensor);
-  size_t node_count = nodes[0] != OB_ABSENT, input_count = 0;
-  for (size_t next = 0; next < node_count; next++) {
-    const ob_node *node = &graph->nodes[nodes[next]];
-    for (size_t i = 0; i < node->input_count; i++) {
-      int32_t input = node->inputs[i], source = ob_subject_source(subject, input);
-      if (input != OB_ABSENT && is_known[input]) {
-        if (!is_listed[input]) inputs[input_count++] = input;
-        is_listed[input] = true;
-      } else if (source != OB_ABSENT && !is_taken[source]) {
-        is_taken[source] = true;
-        nodes[node_count++] = source;
-      }
-    }
-  }
-  qsort(nodes, node_count, sizeof *nodes, compare_indices);
-  ob_region region = {ob_arena_copy(arena, nodes, node_count * sizeof *nodes), node_count,
-                      ob_arena_copy(arena, inputs, input_count * sizeof *inputs), input_count};
-  ob_arena_clear(&scratch);
-  return region;
 }

@@ -17,6 +17,7 @@ typedef struct ob_subject {
   const ob_model *model;
   size_t graph_index;
   const ob_graph *graph;
+  ob_machine *machine; // never run itself: its forks start from the first state
   ob_scheme scheme;
   bool has_variables;
   bool *is_constant_node;
@@ -25,13 +26,18 @@ typedef struct ob_subject {
   // Per tensor.
   const int32_t *producers;
   int32_t *sole_readers; // OB_ABSENT if there are none or several, or it is an output
+  int32_t *first_readers, *last_readers; // OB_ABSENT if there are none
   bool *is_constant, *is_output;
   ob_array *start;  // before a run: constants, what follows from them, and the first state
   ob_quant *quants; // of varying tensors, wherever the file states it
+
+  bool *node_marks, *tensor_marks; // for ob_region_behind; false between its calls
 } ob_subject;
 
+// Close it whether or not this fails.
 OB_MUST_USE ob_error *ob_subject_prepare(ob_subject *subject, const char *path,
                                          const ob_model *model, size_t graph, ob_arena *arena);
+void ob_subject_close(ob_subject *subject); // accepts {0}
 void ob_subject_measure(ob_subject *subject, const ob_array *values, ob_arena *arena);
 
 // Every tensor's value, from the first state, with the arithmetic of the format's own runtime.
@@ -60,15 +66,3 @@ bool ob_subject_grid(const ob_subject *subject, int32_t tensor, ob_grid *out_gri
 ob_array ob_subject_reals(const ob_subject *subject, const ob_array *values, int32_t tensor,
                           ob_arena *arena);
 const char *ob_subject_name(const ob_subject *subject, int32_t tensor, ob_arena *arena);
-
-// The nodes that compute a tensor from those marked in `is_known`, and which of those they read.
-typedef struct ob_region {
-  const int32_t *nodes; // in execution order
-  size_t node_count;
-  const int32_t *inputs;
-  size_t input_count;
-} ob_region;
-
-// The tensor's own mark is ignored.
-ob_region ob_region_behind(const ob_subject *subject, int32_t tensor, const bool *is_known,
-                           ob_arena *arena);

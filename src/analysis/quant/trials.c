@@ -49,9 +49,15 @@ static ob_error *treat(ob_attempt *attempt, const ob_layer *layer, const ob_trea
   const ob_study *study = attempt->study;
   ob_array *value = &attempt->values[layer->tensor];
   if (treatment->is_in_float || !layer->region.node_count) {
-    ob_array *work = ob_subject_copy_values(&study->real, attempt->runs->real, &attempt->arena);
-    if (treatment->weights) work[treatment->replaced] = *treatment->weights;
-    OB_TRY(ob_layer_in_float(study, layer, attempt->values, work, &attempt->arena, value));
+    ob_stash real = {attempt->runs->real};
+    if (treatment->weights) {
+      ob_stash_keep(&real, treatment->replaced);
+      real.values[treatment->replaced] = *treatment->weights;
+    }
+    ob_error *error =
+        ob_layer_in_float(study, layer, attempt->values, real.values, &attempt->arena, value);
+    ob_stash_restore(&real);
+    OB_TRY(error);
   }
   if (treatment->has_grid) {
     *value = ob_subject_reals(&study->quantised, attempt->values, layer->tensor, &attempt->arena);
@@ -109,7 +115,7 @@ static ob_error *step(ob_attempt *attempt, int32_t index) {
 
 static void try_plan(const ob_study *study, const ob_runs *runs, ob_plan *plan) {
   const ob_subject *subject = &study->quantised;
-  ob_attempt attempt = {study, runs, .machine = ob_machine_create(subject->model, NULL)};
+  ob_attempt attempt = {study, runs, .machine = ob_machine_fork(subject->machine)};
   attempt.values = ob_subject_copy_values(subject, runs->quantised, &attempt.arena);
   attempt.is_changed = OB_NEW(&attempt.arena, bool, subject->graph->tensor_count);
   attempt.treatments = OB_NEW(&attempt.arena, const ob_treatment *, study->layer_count);
