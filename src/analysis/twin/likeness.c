@@ -109,29 +109,29 @@ static bool is_ordinary(float value) {
   return value > largest_mask && value < INFINITY;
 }
 
-ob_sketch ob_sketch_of(const ob_array *reals, ob_arena *arena) {
-  if (!reals->data || !ob_dtype_is_numeric(reals->dtype)) return (ob_sketch){0};
+ob_digest ob_digest_of(const ob_array *reals, ob_arena *arena) {
+  if (!reals->data || !ob_dtype_is_numeric(reals->dtype)) return (ob_digest){0};
   ob_array floats =
       ob_reorder_into(&(ob_reorder){0}, reals, OB_FLOAT32, NULL, &reals->shape, arena);
-  ob_sketch sketch = {reals->shape, floats.data, ob_array_count(reals)};
+  ob_digest digest = {reals->shape, floats.data, ob_array_count(reals)};
   double sum = 0, squares = 0, count = 0;
-  for (size_t i = 0; i < sketch.count; i++)
-    if (is_ordinary(sketch.values[i])) sum += sketch.values[i], count++;
-  if (count == 0) return sketch;
-  sketch.mean = sum / count;
-  for (size_t i = 0; i < sketch.count; i++)
-    if (is_ordinary(sketch.values[i]))
-      squares += (sketch.values[i] - sketch.mean) * (sketch.values[i] - sketch.mean);
-  sketch.deviation = sqrt(squares / count);
-  sketch.rms = hypot(sketch.mean, sketch.deviation);
-  return sketch;
+  for (size_t i = 0; i < digest.count; i++)
+    if (is_ordinary(digest.values[i])) sum += digest.values[i], count++;
+  if (count == 0) return digest;
+  digest.mean = sum / count;
+  for (size_t i = 0; i < digest.count; i++)
+    if (is_ordinary(digest.values[i]))
+      squares += (digest.values[i] - digest.mean) * (digest.values[i] - digest.mean);
+  digest.deviation = sqrt(squares / count);
+  digest.rms = hypot(digest.mean, digest.deviation);
+  return digest;
 }
 
-static double unit_of(const ob_sketch *sketch) {
-  return sketch->deviation > 0 ? sketch->deviation : sketch->rms > 0 ? sketch->rms : 1;
+static double unit_of(const ob_digest *digest) {
+  return digest->deviation > 0 ? digest->deviation : digest->rms > 0 ? digest->rms : 1;
 }
 
-bool ob_sketches_agree(const ob_sketch *a, const ob_sketch *b, double tolerance) {
+bool ob_digests_agree(const ob_digest *a, const ob_digest *b, double tolerance) {
   double reach = tolerance * unit_of(b);
   return a->values && b->values && a->count == b->count && fabs(a->mean - b->mean) <= reach &&
          fabs(a->deviation - b->deviation) <= reach;
@@ -143,7 +143,7 @@ static double gap(float a, float b, double unit) {
   return isfinite(a) && isfinite(b) ? ((double)a - b) / fmaxf(fabsf(a), fabsf(b)) : 1;
 }
 
-double ob_sketch_distance(const ob_sketch *from, const ob_reorder *reorder, const ob_sketch *to) {
+double ob_digest_distance(const ob_digest *from, const ob_reorder *reorder, const ob_digest *to) {
   ob_route route = route_of(reorder);
   double squares = 0, unit = unit_of(to);
   for (size_t i = 0; i < to->count; i++) {
@@ -153,7 +153,7 @@ double ob_sketch_distance(const ob_sketch *from, const ob_reorder *reorder, cons
   return to->count ? sqrt(squares / (double)to->count) : 0;
 }
 
-static double probe(const ob_sketch *from, const ob_reorder *reorder, const ob_sketch *to,
+static double probe(const ob_digest *from, const ob_reorder *reorder, const ob_digest *to,
                     double limit) {
   ob_route route = route_of(reorder);
   ob_random random = {0};
@@ -175,7 +175,7 @@ static ob_reorder inverse_of(const ob_reorder *reorder) {
 }
 
 // Either array may be a flattening of the other's axes, so the axes of both are tried.
-double ob_sketch_reorder(const ob_sketch *from, const ob_sketch *to, double limit,
+double ob_digest_reorder(const ob_digest *from, const ob_digest *to, double limit,
                          ob_reorder *out_reorder) {
   *out_reorder = (ob_reorder){0};
   double best = probe(from, out_reorder, to, limit);

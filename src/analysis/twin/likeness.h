@@ -25,20 +25,20 @@ ob_array ob_array_as_reals(const ob_array *array, const ob_quant *quant, ob_aren
 
 // An array's values, and statistics that no reordering changes. These leave out the huge negative
 // numbers of attention masks, which would drown all else.
-typedef struct ob_sketch {
+typedef struct ob_digest {
   ob_shape shape;
   const float *values; // NULL if the array is not known
   size_t count;
   double mean, deviation, rms;
-} ob_sketch;
+} ob_digest;
 
-ob_sketch ob_sketch_of(const ob_array *reals, ob_arena *arena);
-bool ob_sketches_agree(const ob_sketch *a, const ob_sketch *b, double tolerance);
+ob_digest ob_digest_of(const ob_array *reals, ob_arena *arena);
+bool ob_digests_agree(const ob_digest *a, const ob_digest *b, double tolerance);
 
 // Distances are the rms of the differences, as a share of the deviation of `to`. Unrelated arrays
 // are about 1.4 apart. Both need arrays of one size.
-double ob_sketch_distance(const ob_sketch *from, const ob_reorder *reorder, const ob_sketch *to);
+double ob_digest_distance(const ob_digest *from, const ob_reorder *reorder, const ob_digest *to);
 
 // The order that brings `from` closest, and an estimate of that distance; infinite beyond `limit`.
-double ob_sketch_reorder(const ob_sketch *from, const ob_sketch *to, double limit,
+double ob_digest_reorder(const ob_digest *from, const ob_digest *to, double limit,
                          ob_reorder *out_reorder);

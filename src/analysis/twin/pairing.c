@@ -14,18 +14,18 @@ static void note_output(ob_pairing *pairing, const ob_walk *walk, size_t output,
   if (outlet->result == SIZE_MAX) return;
 
   const ob_layer_result *result = &walk->layers.results[outlet->result];
-  const ob_sketch *theirs = &walk->layer_sketches[result->layer];
+  const ob_digest *theirs = &walk->layer_digests[result->layer];
   ob_array held = ob_walk_view(walk, tensor, view, arena);
-  ob_sketch wanted = ob_walk_sketch(walk, tensor, &held, arena),
-            ours = ob_walk_sketch(walk, tensor, &walk->unaided[output], arena);
+  ob_digest wanted = ob_walk_digest(walk, tensor, &held, arena),
+            ours = ob_walk_digest(walk, tensor, &walk->unaided[output], arena);
   outlet->view = (ob_view){result->layer, view->reorder, view->shape};
   if (result->layer != view->layer && wanted.values)
-    ob_sketch_reorder(theirs, &wanted, INFINITY, &outlet->view.reorder);
+    ob_digest_reorder(theirs, &wanted, INFINITY, &outlet->view.reorder);
   if (ours.values)
     outlet->distance =
         ours.count != theirs->count
             ? INFINITY
-            : fmax(outlet->distance, ob_sketch_distance(theirs, &outlet->view.reorder, &ours));
+            : fmax(outlet->distance, ob_digest_distance(theirs, &outlet->view.reorder, &ours));
 
   ob_twin_port_record *port = &pairing->record->outputs[output];
   if (port->other) return;

@@ -134,11 +134,11 @@ static ob_ruling try_region(ob_sitting *sitting, ob_region *region) {
 static bool drop_lookalikes(ob_sitting *sitting, const ob_region *region) {
   ob_walk *walk = sitting->walk;
   const ob_pair *pair = &walk->pairs[region->tensor];
-  ob_sketch ours = ob_walk_sketch(walk, region->tensor, &region->trial.expected[region->slot].array,
+  ob_digest ours = ob_walk_digest(walk, region->tensor, &region->trial.expected[region->slot].array,
                                   &sitting->arena);
-  const ob_sketch *theirs = &walk->layer_sketches[pair->view.layer];
+  const ob_digest *theirs = &walk->layer_digests[pair->view.layer];
   if (pair->is_adopted || ours.count != theirs->count || !ours.values ||
-      ob_sketch_distance(theirs, &pair->view.reorder, &ours) <= MUCH_FURTHER * pair->distance)
+      ob_digest_distance(theirs, &pair->view.reorder, &ours) <= MUCH_FURTHER * pair->distance)
     return false;
   bool has_dropped = false;
   for (size_t member = 0; member < region->unit.node_count; member++) {
@@ -293,7 +293,7 @@ static void judge_region(ob_sitting *sitting, size_t head, size_t slot) {
   const ob_view *view = &walk->pairs[tensor].view;
   ob_arena arena = {0};
   ob_region region = {tensor, slot, .theirs = ob_walk_view(walk, tensor, view, &arena),
-                      walk->layer_sketches[view->layer].rms};
+                      walk->layer_digests[view->layer].rms};
   ob_ruling ruling;
   for (int retries = 0;; retries++) {
     region.unit = plan_unit(sitting, head, &arena);

@@ -27,8 +27,8 @@ static ob_trail trail_after(const ob_walk *walk, const ob_node *node, const ob_t
 
 // An activation leaves its own result as it is, so that result would pass for its input as well.
 static bool comes_later(const ob_walk *walk, int32_t tensor, int32_t later) {
-  const ob_sketch *a = &walk->sketches[tensor], *b = &walk->sketches[later];
-  return a->values && b->values && !ob_sketches_agree(a, b, only_moved);
+  const ob_digest *a = &walk->digests[tensor], *b = &walk->digests[later];
+  return a->values && b->values && !ob_digests_agree(a, b, only_moved);
 }
 
 ob_support ob_rehearse(const ob_walk *walk, int32_t tensor, const ob_view *view, int reach,
@@ -56,9 +56,9 @@ ob_support ob_rehearse(const ob_walk *walk, int32_t tensor, const ob_view *view,
       if (output == OB_ABSENT) continue;
       trails[output] = trail;
       if (trail.depth > reach || walk->origins[output] != OB_FROM_INPUTS) continue;
-      ob_sketch sketch = ob_walk_sketch(walk, output, &values[output], &arena);
-      *work += sketch.count;
-      int32_t layer = ob_walk_find(walk, output, &sketch).view.layer;
+      ob_digest digest = ob_walk_digest(walk, output, &values[output], &arena);
+      *work += digest.count;
+      int32_t layer = ob_walk_find(walk, output, &digest).view.layer;
       if (layer == OB_ABSENT) continue;
       if (walk->originals[layer] == walk->originals[view->layer]) {
         is_decided = comes_later(walk, tensor, output);

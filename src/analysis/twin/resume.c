@@ -98,7 +98,7 @@ static void find_lost_layers(ob_search *search) {
       if (remoteness[layer->sources[i]] > remoteness[index])
         remoteness[index] = remoteness[layer->sources[i]];
     remoteness[index] += walk->originals[index] == index;
-    if (walk->layer_sketches[index].deviation > 0) search->nearest[search->nearest_count++] = index;
+    if (walk->layer_digests[index].deviation > 0) search->nearest[search->nearest_count++] = index;
   }
   qsort_r(search->nearest, search->nearest_count, sizeof *search->nearest, compare_remoteness,
           remoteness);
@@ -119,12 +119,12 @@ static bool could_be_resized(const ob_shape *a, const ob_shape *b) {
 static size_t list_views(const ob_search *search, int32_t tensor, int32_t layer, bool is_resized,
                          ob_candidate *out) {
   const ob_walk *walk = search->walk;
-  const ob_sketch *own = &walk->sketches[tensor], *other = &walk->layer_sketches[layer];
+  const ob_digest *own = &walk->digests[tensor], *other = &walk->layer_digests[layer];
   ob_shape shape = own->values ? own->shape : walk->graph->tensors[tensor].shape;
   if (!other->values || (ob_shape_count(&shape) != other->count) != is_resized) return 0;
   ob_candidate candidate = {{layer, .shape = shape}, INFINITY, search->remoteness[layer]};
   if (own->values && !is_resized)
-    candidate.distance = ob_sketch_reorder(other, own, related, &candidate.view.reorder);
+    candidate.distance = ob_digest_reorder(other, own, related, &candidate.view.reorder);
   out[0] = candidate;
   if (isfinite(candidate.distance)) return 1;
   size_t count = 0;
@@ -340,7 +340,7 @@ static bool resume_once(ob_search *search) {
 
 void ob_walk_resume(ob_walk *walk) {
   size_t elements = 1 << 16;
-  for (size_t t = 0; t < walk->graph->tensor_count; t++) elements += walk->sketches[t].count;
+  for (size_t t = 0; t < walk->graph->tensor_count; t++) elements += walk->digests[t].count;
   size_t work = 0;
   for (bool goes_on = true; goes_on;) {
     ob_search search = {walk, .work = work, RUNS_OF_WORK * elements, OB_ABSENT};

@@ -15,10 +15,10 @@ double ob_walk_tolerance(const ob_float_format *precision) {
   return precision ? SHORT_FORMAT_ROUNDOFFS * ob_float_roundoff(precision) : float32_tolerance;
 }
 
-ob_sketch ob_walk_sketch(const ob_walk *walk, int32_t tensor, const ob_array *value,
+ob_digest ob_walk_digest(const ob_walk *walk, int32_t tensor, const ob_array *value,
                          ob_arena *arena) {
   ob_array reals = ob_array_as_reals(value, &walk->graph->tensors[tensor].quant, arena);
-  return ob_sketch_of(&reals, arena);
+  return ob_digest_of(&reals, arena);
 }
 
 ob_array ob_walk_view(const ob_walk *walk, int32_t tensor, const ob_view *view, ob_arena *arena) {
@@ -50,7 +50,7 @@ static void compute(ob_walk *walk, size_t index) {
     if (tensor == OB_ABSENT) continue;
     walk->computed[tensor] = walk->values[tensor];
     if (is_alignable(walk, tensor))
-      walk->sketches[tensor] = ob_walk_sketch(walk, tensor, &walk->values[tensor], arena);
+      walk->digests[tensor] = ob_walk_digest(walk, tensor, &walk->values[tensor], arena);
   }
 }
 
@@ -67,10 +67,10 @@ void ob_walk_begin(ob_walk *walk, const ob_comparison *comparison, const ob_twin
   for (size_t i = 0; i < graph->input_count; i++)
     walk->values[graph->inputs[i]] = sample->inputs[i];
   walk->computed = ob_arena_copy(arena, walk->values, graph->tensor_count * sizeof(ob_array));
-  walk->sketches = OB_NEW(arena, ob_sketch, graph->tensor_count);
+  walk->digests = OB_NEW(arena, ob_digest, graph->tensor_count);
   walk->pairs = OB_NEW(arena, ob_pair, graph->tensor_count);
   for (int32_t t = 0; (size_t)t < graph->tensor_count; t++)
-    if (comparison->ends[t]) walk->sketches[t] = ob_walk_sketch(walk, t, &walk->values[t], arena);
+    if (comparison->ends[t]) walk->digests[t] = ob_walk_digest(walk, t, &walk->values[t], arena);
   for (size_t n = 0; n < graph->node_count; n++) compute(walk, n);
   walk->unaided = OB_NEW(arena, ob_array, graph->output_count);
   for (size_t i = 0; i < graph->output_count; i++)
@@ -90,23 +90,23 @@ size_t ob_walk_result_of(const ob_walk *walk, int32_t layer) {
   return SIZE_MAX;
 }
 
-ob_pair ob_walk_find(const ob_walk *walk, int32_t tensor, const ob_sketch *sketch) {
+ob_pair ob_walk_find(const ob_walk *walk, int32_t tensor, const ob_digest *digest) {
   ob_pair best = no_pair;
   for (int32_t layer = 0; (size_t)layer < walk->layers.count; layer++) {
-    const ob_sketch *other = &walk->layer_sketches[layer];
-    if (!ob_sketches_agree(other, sketch, walk->tolerance)) continue;
+    const ob_digest *other = &walk->layer_digests[layer];
+    if (!ob_digests_agree(other, digest, walk->tolerance)) continue;
     if (best.view.layer != OB_ABSENT && walk->originals[layer] == walk->originals[best.view.layer])
       continue;
     // One number, however often repeated, is too easily met by chance.
-    if (sketch->deviation == 0 &&
+    if (digest->deviation == 0 &&
         (!is_output(walk, tensor) || ob_walk_result_of(walk, layer) == SIZE_MAX))
       continue;
     ob_reorder reorder;
     double limit = fmin(best.distance, walk->tolerance);
-    if (isinf(ob_sketch_reorder(other, sketch, CLEARLY_NEARER * limit, &reorder))) continue;
-    double distance = ob_sketch_distance(other, &reorder, sketch);
+    if (isinf(ob_digest_reorder(other, digest, CLEARLY_NEARER * limit, &reorder))) continue;
+    double distance = ob_digest_distance(other, &reorder, digest);
     if (!(distance < limit)) continue;
-    best.view = (ob_view){layer, reorder, sketch->shape};
+    best.view = (ob_view){layer, reorder, digest->shape};
     best.distance = distance;
   }
   return best;
@@ -142,18 +142,18 @@ void ob_walk_count_claims(ob_walk *walk) {
 
 void ob_walk_match(ob_walk *walk, const ob_layers *layers) {
   walk->layers = *layers;
-  ob_sketch *sketches = walk->layer_sketches = OB_NEW(&walk->arena, ob_sketch, layers->count);
+  ob_digest *digests = walk->layer_digests = OB_NEW(&walk->arena, ob_digest, layers->count);
   walk->originals = OB_NEW(&walk->arena, int32_t, layers->count);
   walk->is_claimed = OB_NEW(&walk->arena, bool, layers->count);
   for (int32_t layer = 0; (size_t)layer < layers->count; layer++) {
-    sketches[layer] = ob_sketch_of(&layers->items[layer].array, &walk->arena);
+    digests[layer] = ob_digest_of(&layers->items[layer].array, &walk->arena);
     int32_t first = 0;
-    while (first < layer && !ob_sketches_agree(&sketches[first], &sketches[layer], same_values))
+    while (first < layer && !ob_digests_agree(&digests[first], &digests[layer], same_values))
       first++;
     walk->originals[layer] = first < layer ? walk->originals[first] : layer;
   }
   for (int32_t t = 0; (size_t)t < walk->graph->tensor_count; t++)
-    walk->pairs[t] = walk->sketches[t].values ? ob_walk_find(walk, t, &walk->sketches[t]) : no_pair;
+    walk->pairs[t] = walk->digests[t].values ? ob_walk_find(walk, t, &walk->digests[t]) : no_pair;
   ob_walk_count_claims(walk);
 }
 
@@ -163,7 +163,7 @@ static void pair_again(ob_walk *walk, int32_t tensor, bool *changed) {
     walk->values[tensor] = ob_walk_view(walk, tensor, ob_pair_passed_on(pair), &walk->arena);
     return;
   }
-  *pair = ob_walk_find(walk, tensor, &walk->sketches[tensor]);
+  *pair = ob_walk_find(walk, tensor, &walk->digests[tensor]);
   changed[tensor] = true;
 }
 

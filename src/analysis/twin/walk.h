@@ -30,14 +30,14 @@ typedef struct ob_walk {
 
   // Per tensor.
   ob_array *computed;
-  ob_sketch *sketches; // of `computed`
-  ob_array *values;    // what its readers get
+  ob_digest *digests; // of `computed`
+  ob_array *values;   // what its readers get
   ob_pair *pairs;
   ob_array *unaided; // per output: from the inputs alone
 
   // Per layer.
   ob_layers layers;
-  ob_sketch *layer_sketches;
+  ob_digest *layer_digests;
   int32_t *originals; // the first layer with the same values, in whatever order
   bool *is_claimed;   // of an original: some tensor is paired with it
 } ob_walk;
@@ -62,10 +62,10 @@ void ob_walk_adopt(ob_walk *walk, int32_t tensor);
 void ob_walk_count_claims(ob_walk *walk);
 
 // The nearest layer within the tolerance; OB_ABSENT if there is none.
-ob_pair ob_walk_find(const ob_walk *walk, int32_t tensor, const ob_sketch *sketch);
+ob_pair ob_walk_find(const ob_walk *walk, int32_t tensor, const ob_digest *digest);
 
 ob_array ob_walk_view(const ob_walk *walk, int32_t tensor, const ob_view *view, ob_arena *arena);
-ob_sketch ob_walk_sketch(const ob_walk *walk, int32_t tensor, const ob_array *value,
+ob_digest ob_walk_digest(const ob_walk *walk, int32_t tensor, const ob_array *value,
                          ob_arena *arena);
 
 // The first of the twin's outputs that has a layer's values, or SIZE_MAX.
