@@ -75,6 +75,7 @@ static void add_surroundings(const ob_reduction *reduction, json_t *list) {
   ob_recipe recipe = ob_reduction_recipe(reduction, &scratch);
   bool has_paths = recipe.program != NULL;
   for (size_t i = 0; i < recipe.setting_count; i++) has_paths |= recipe.settings[i].is_path;
+  add_if(list, recipe.setting_count, "the backend's options");
   add_if(list, has_paths, "in repro.py, the full paths of the backend's program or libraries");
   add_if(list, recipe.launcher, "the launcher's command");
   add_if(list, reduction->evidence.failure && !reduction->backend.dump_path,
