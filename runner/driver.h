@@ -110,7 +110,8 @@ bool shape_equal(const shape *a, const shape *b);
 bool set_shape(port *tensor, const int64_t *dims, size_t rank); // fails past our limits
 void widen_shape(const shape *narrow, int64_t out_dims[MAX_RANK]);
 
-// Ports in the order of their names, or of their tensors' names; equal ones stay in their own order.
+// Ports in the order of their names, or of their tensors' names; equal ones stay in their own
+// order.
 typedef struct named_port {
   const char *name;
   size_t position;

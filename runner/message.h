@@ -27,7 +27,7 @@ void message_claim_stdout(void);
 
 bool message_read(message *out_message); // false at the end of the input
 void message_clear(message *request);
-void message_drop(message *request, const char *name); // frees that field's value
+void message_drop(message *request, const char *name);               // frees that field's value
 const field *message_find(const message *request, const char *name); // NULL if there is none
 const char *message_text(const message *request, const char *name, const char *fallback);
 

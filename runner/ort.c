@@ -188,6 +188,15 @@ static void list_kernels(step_list *out_kernels) {
   ort_read_kernels(session, out_kernels);
 }
 
-const driver ort_driver = {"ort",           "ONNX Runtime", "OrtGetApiBase", ort_open, load,
-                           resize,          feed,           invoke,          fetch,    list_kernels,
-                           ORT_CPU_PROVIDER, .copies_model = true};
+const driver ort_driver = {"ort",
+                           "ONNX Runtime",
+                           "OrtGetApiBase",
+                           ort_open,
+                           load,
+                           resize,
+                           feed,
+                           invoke,
+                           fetch,
+                           list_kernels,
+                           ORT_CPU_PROVIDER,
+                           .copies_model = true};

@@ -5,6 +5,7 @@ import html
 import json
 import os
 import re
+import subprocess
 import sys
 
 import numpy as np
@@ -13,7 +14,7 @@ from support import float_networks, quant_cases, quantising_vendor, vendor_dumps
 from support.browser import Browser
 from support.models import WIDTH, dense_chain
 from support.onnx_files import parse, save
-from support.program import ROOT, corpus_model, opblame, shared
+from support.program import PROGRAM, ROOT, corpus_model, opblame, shared
 from support.runners import script, tampering
 from tflite_builder import Model
 
@@ -112,6 +113,9 @@ def test_a_defect_opens_on_its_verdict_and_its_pictures(browser, case_004):
     assert browser.each("[data-map] .map", IS_PAINTED) == [True, True, True, False]
     assert "no difference is left" in browser.text(".detail")
     assert browser.each(".detail .chart path.solid", "it.getBBox().height > 0")[:2] == [True, True]
+    near = browser.value("[0.996, 1, 1.04, 1.2].map(times)")
+    assert near == ["just under 1×", "1×", "just over 1×", "1.2×"]  # noqa: RUF001
+    assert browser.value("[0.9996, 1].map((share) => percent(share))") == ["over 99.9%", "100%"]
     assert "More bits will not help" in case_004.tour(browser)
 
 
@@ -289,6 +293,51 @@ def test_the_switch_leaves_no_tensor_value(browser, tmp_path):
     assert bare.stations()[0]["local"] == full.stations()[0]["local"] > 0
     text = bare.tour(browser)
     assert "holds no tensor data" in text and "8 of 8 values (1x8) are wrong" in text
+
+
+@pytest.mark.parametrize(("at", "quoted"), [(0, '"lead"'), (90817, "index 90817")])
+def test_the_switch_leaves_no_value_that_a_cause_or_a_flip_quotes(tmp_path, at, quoted):
+    graph = """g (float[1,16] x, int64[1] at) => (float[1,16] y, float[1,1] z) {
+      y = Neg(x)
+      z = Gather<axis=1>(x, at)
+    }"""
+    x = np.linspace(1.25, 5, 16, dtype="float32")[None]
+    y = -x
+    y[0, 8:] = 417.75
+    tensors = {"x": x, "at": np.array([at]), "y": y, "z": x[:, :1]}
+    command = dumped(tmp_path, save(parse(graph), tmp_path), tensors)
+    bare = Page(tmp_path, *command, "--html-no-tensors")
+    marks = ["unwritten, at 417.75", quoted, '"allowance"']
+    assert [mark for mark in marks if mark not in json.dumps(bare.json)] == []
+    data = json.dumps([bare.report, bare.views])
+    assert [mark for mark in ["417.75", *marks] if mark in data] == []
+    assert "of its result unwritten" in bare.report["findings"][0]["message"]
+
+
+def test_the_page_follows_the_budget_of_memory(browser, tmp_path):
+    ops, size = 48, 1 << 18  # a megabyte each
+    steps = " ".join(f"t{op + 1} = Neg(t{op})" for op in range(ops))
+    graph = f"g (float[{size}] t0) => (float[1] y) {{ {steps} y = ReduceMax(t{ops}) }}"
+    command = "diff", save(parse(graph), tmp_path), "--on", "ort", "--samples", 1, "--memory", 4
+    measure = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+
+    def peak(*more):
+        done = subprocess.run(
+            [sys.executable, "-c", measure, PROGRAM, *map(str, command), *more],
+            env=os.environ
+            | {"ASAN_OPTIONS": "quarantine_size_mb=0", "OPBLAME_PYTHON": sys.executable},
+            capture_output=True,
+            check=True,
+        )
+        return int(done.stdout.split()[-1]) << 10
+
+    assert peak("--html", tmp_path / "page.html") < peak() + (24 << 20)
+    browser.open(tmp_path / "page.html")
+    assert "To stay within --memory, 48 of 49 results have no pictures" in browser.text()
+    assert "more memory than --memory allows" in browser.text(".detail")
 
 
 def test_2000_ops_stay_small_and_say_what_is_left_out(browser, tmp_path):

@@ -80,7 +80,8 @@ static const char **name_ports(const ob_graph *graph, const ob_port *ports, size
 
 static void put_ports(ob_wire *wire, const ob_graph *graph, const ob_signature *signature,
                       const ob_shape *input_shapes) {
-  const char **names = signature ? name_ports(graph, signature->inputs, signature->input_count) : NULL;
+  const char **names =
+      signature ? name_ports(graph, signature->inputs, signature->input_count) : NULL;
   for (size_t i = 0; i < graph->input_count; i++) {
     const ob_tensor *tensor = &graph->tensors[graph->inputs[i]];
     put_port(wire, "input", tensor, input_shapes ? &input_shapes[i] : NULL,

@@ -88,6 +88,7 @@ static ob_error *report(const ob_options *options, ob_views *views, int *out_sta
 
 static ob_error *run_diff(const ob_options *options, int *out_status) {
   ob_views *views = ob_command_begin_page(options);
+  ob_views_set_budget(views, options->memory);
   return ob_command_end_page(options, views, report(options, views, out_status));
 }
 

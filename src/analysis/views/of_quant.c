@@ -1,5 +1,6 @@
 // The layers of a quantised model beside the float model's, on one sample.
 #include "analysis/quant/study.h"
+#include "analysis/views/shelf.h"
 #include "analysis/views/track.h"
 
 static ob_status status_of(const ob_quant_record *record, int32_t op) {
@@ -12,8 +13,10 @@ static ob_status status_of(const ob_quant_record *record, int32_t op) {
 }
 
 static ob_station station_of(const ob_study *study, const ob_layer *layer, const ob_runs *runs,
-                             const char *sample, ob_arena *arena) {
-  ob_array actual = ob_subject_reals(&study->quantised, runs->quantised, layer->tensor, arena);
+                             const char *sample, ob_shelf *shelf) {
+  ob_arena scratch = {0};
+  ob_array actual = ob_subject_reals(&study->quantised, runs->quantised, layer->tensor, &scratch);
+  actual = ob_shelf_keep(shelf, &actual);
   ob_station station = {layer->main_node,
                         {layer->region.nodes, layer->region.node_count},
                         layer->tensor,
@@ -21,13 +24,14 @@ static ob_station station_of(const ob_study *study, const ob_layer *layer, const
                         true,
                         {sample, actual},
                         {sample, actual}};
-  ob_array reference = ob_subject_reals(&study->real, runs->real, layer->partner, arena);
-  if (ob_array_count(&reference) == ob_array_count(&actual))
-    station.accumulated.expected = ob_reals_turn(&reference, layer->turn, &actual.shape, arena);
-  ob_arena scratch = {0};
+  ob_array reference = ob_subject_reals(&study->real, runs->real, layer->partner, &scratch);
+  if (ob_array_count(&reference) == ob_array_count(&actual)) {
+    reference = ob_reals_turn(&reference, layer->turn, &actual.shape, &scratch);
+    station.accumulated.expected = ob_shelf_keep(shelf, &reference);
+  }
   ob_array expected, *work = ob_subject_copy_values(&study->real, runs->real, &scratch);
   ob_error *error = ob_layer_in_float(study, layer, runs->quantised, work, &scratch, &expected);
-  if (!error && expected.data) station.local.expected = ob_array_copy(arena, &expected);
+  if (!error) station.local.expected = ob_shelf_keep(shelf, &expected);
   ob_error_destroy(error); // the layer is then shown against the float model's run alone
   ob_arena_clear(&scratch);
   return station;
@@ -40,9 +44,10 @@ static ob_error *add_layers(ob_views *views, ob_study *study, ob_arena *arena) {
   ob_track track = {ob_role_names[OB_ROLE_TARGET], study->quantised.graph,
                     ob_samples_label(ob_study_samples(study), sample, arena),
                     OB_NEW(arena, ob_station, study->layer_count)};
+  ob_shelf shelf = {arena, views->budget};
   for (const ob_layer *layer = study->layers; layer < study->layers + study->layer_count; layer++)
     if (layer->main_node != OB_ABSENT)
-      track.stations[track.count++] = station_of(study, layer, &runs, track.sample, arena);
+      track.stations[track.count++] = station_of(study, layer, &runs, track.sample, &shelf);
   ob_views_add_track(views, &track, OB_PICTURE_BYTES);
   return NULL;
 }

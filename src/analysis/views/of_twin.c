@@ -3,7 +3,23 @@
 
 #include "analysis/shapes.h"
 #include "analysis/twin/regions.h"
+#include "analysis/views/shelf.h"
 #include "analysis/views/track.h"
+
+// The model's own run from the walk's inputs.
+static const ob_array *run_unaided(const ob_walk *walk, ob_machine *machine, ob_shelf *shelf) {
+  const ob_graph *graph = walk->graph;
+  size_t graph_index = walk->comparison->graph_index;
+  ob_array *values = ob_machine_values(machine, graph_index, shelf->arena);
+  for (size_t i = 0; i < graph->input_count; i++)
+    values[graph->inputs[i]] = walk->computed[graph->inputs[i]];
+  ob_arena scratch = {0};
+  for (size_t n = 0; n < graph->node_count; n++) {
+    ob_step_or_zeros(machine, graph_index, n, values, &scratch);
+    ob_shelf_keep_results(shelf, graph, &graph->nodes[n], values, &scratch);
+  }
+  return values;
+}
 
 // The walk takes up the twin's values where the two part, so its own results differ only locally.
 void ob_views_keep_twin(ob_views *views, const ob_walk *walk, size_t sample) {
@@ -11,11 +27,9 @@ void ob_views_keep_twin(ob_views *views, const ob_walk *walk, size_t sample) {
   const ob_graph *graph = walk->graph;
   ob_arena *arena = &views->arena;
   ob_arena_clear(arena);
-  ob_array *inputs = OB_NEW(arena, ob_array, graph->input_count);
-  for (size_t i = 0; i < graph->input_count; i++)
-    inputs[i] = ob_array_copy(arena, &walk->computed[graph->inputs[i]]);
+  ob_shelf shelf = {arena, views->budget};
   ob_machine *machine = ob_machine_create(comparison->model, NULL);
-  const ob_array *unaided = ob_run_or_zeros(machine, comparison->graph_index, inputs, arena);
+  const ob_array *unaided = run_unaided(walk, machine, &shelf);
 
   ob_track *track = views->twin = OB_NEW(arena, ob_track, 1);
   *track = (ob_track){"twin", graph, ob_sample_label(comparison, sample),
@@ -26,15 +40,15 @@ void ob_views_keep_twin(ob_views *views, const ob_walk *walk, size_t sample) {
     if (tensor == OB_ABSENT || !ob_walk_is_paired(walk, tensor)) continue;
     ob_arena scratch = {0};
     ob_array theirs = ob_walk_view(walk, tensor, &walk->pairs[tensor].view, &scratch);
-    theirs = ob_array_copy(arena, &theirs);
+    theirs = ob_shelf_keep(&shelf, &theirs);
     ob_arena_clear(&scratch);
     track->stations[track->count++] = (ob_station){
         (int32_t)n,
         {&comparison->node_indices[n], 1},
         tensor,
         OB_STATUS_ROUNDING,
-        .local = {track->sample, theirs, ob_array_copy(arena, &walk->computed[tensor])},
-        .accumulated = {track->sample, theirs, ob_array_copy(arena, &unaided[tensor])}};
+        .local = {track->sample, theirs, ob_shelf_keep(&shelf, &walk->computed[tensor])},
+        .accumulated = {track->sample, theirs, ob_shelf_keep(&shelf, &unaided[tensor])}};
   }
   ob_machine_destroy(machine);
 }

@@ -72,6 +72,11 @@ static ob_plate_values values_of(const ob_plate *plate, ob_arena *arena) {
   return values;
 }
 
+size_t ob_plate_memory(const ob_plate *plate) {
+  size_t copies = !plate->expected.data ? 1 : plate->residue ? 4 : 3;
+  return plate->actual.data ? copies * ob_array_count(&plate->actual) * sizeof(double) : 0;
+}
+
 // JSON has no number for NaN and the infinities, and JavaScript reads these words as them.
 static json_t *value_json(double value) {
   if (isfinite(value)) return json_real(value);

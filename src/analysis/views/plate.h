@@ -14,6 +14,9 @@ typedef struct ob_plate {
 // About `bytes` of JSON at most. `actual` must have elements.
 json_t *ob_plate_json(const ob_plate *plate, ob_channel_place place, size_t bytes);
 
+// The most that ob_plate_json needs while it works, in bytes.
+size_t ob_plate_memory(const ob_plate *plate);
+
 // Zero for the same NaN or infinity; NaN if they differ and one of them is no number.
 double ob_difference(double actual, double expected);
 

@@ -23,7 +23,7 @@ static void expect_of_layer(const ob_tour *tour, const ob_ledger *ledger, const 
       ob_array_set_real(expected, i, value < head->low ? head->low : head->high);
   }
   if (layer->gains && reference->data && !tour->comparison->sides[OB_ROLE_REF].dump) {
-    *reference = ob_array_copy(&tour->sample->arena, reference);
+    *reference = ob_shelf_keep(tour->shelf, reference);
     ob_scale_channels(reference, head->filter, layer->gains);
   }
   if (!station->allowance) station->allowance = layer->closest.tally.threshold;
@@ -34,8 +34,8 @@ static void take_residue(const ob_tour *tour, const ob_ledger *ledger, const ob_
                          ob_station *station) {
   const ob_residue *residue = &finding->residue;
   if (!ob_station_has_residue(station, residue)) return;
-  float *values =
-      ob_arena_copy(&tour->sample->arena, residue->values, residue->count * sizeof *values);
+  ob_array found = {OB_FLOAT32, station->local.actual.shape, (void *)residue->values};
+  float *values = ob_shelf_keep(tour->shelf, &found).data;
   for (size_t i = 0; ledger->layer && residue->is_in_steps && i < residue->count; i++)
     values[i] *= (float)ledger->vendor->lattices[station->tensor].step;
   station->local.residue = values;
@@ -52,13 +52,15 @@ static void find_rule_residue(const ob_tour *tour, const ob_ledger *ledger,
       ob_tour_recompute(tour, machine, &ledger->core, station->tensor, known, &rule->choice);
   size_t count = ob_array_count(&station->local.actual);
   if (!supposed.data || ob_array_count(&supposed) != count) return;
-  ob_array residue = ob_array_create(&tour->sample->arena, OB_FLOAT32, &supposed.shape);
+  ob_arena scratch = {0};
+  ob_array residue = ob_array_create(&scratch, OB_FLOAT32, &supposed.shape);
   for (size_t i = 0; i < count; i++)
     ob_array_set_real(
         &residue, i,
         ob_difference(ob_array_real(&station->local.actual, i), ob_array_real(&supposed, i)));
-  station->local.residue = residue.data;
+  station->local.residue = ob_shelf_keep(tour->shelf, &residue).data;
   station->hypothesis = rule->name;
+  ob_arena_clear(&scratch);
 }
 
 static const ob_finding *fault_of(const ob_tour *tour, const ob_ledger *ledger) {
@@ -125,7 +127,7 @@ static void add_station(ob_tour *tour, const ob_ledger *ledger, const ob_machine
     station.local.expected = ob_tour_recompute(tour, machine, &ledger->core, tensor, known, NULL);
   if (fault)
     take_residue(tour, ledger, fault, &station);
-  else if (station.status == OB_STATUS_ROUNDING && !ledger->layer)
+  else if (tour->has_pictures && station.status == OB_STATUS_ROUNDING && !ledger->layer)
     find_rule_residue(tour, ledger, machine, known, &station);
   ob_buffer_append(&tour->stations, &station, sizeof station);
 }
@@ -145,7 +147,7 @@ static void visit_groups(ob_tour *tour) {
   const ob_comparison *comparison = tour->comparison;
   const ob_judge *judge = ob_groups_judge_of(tour->side);
   const ob_array *results =
-      judge ? ob_groups_run(comparison, tour->side->groups, tour->captured, &tour->sample->arena)
+      judge ? ob_groups_run(comparison, tour->side->groups, tour->captured, tour->shelf->arena)
             : NULL;
   if (!results) return;
   ob_array *known = ob_tour_values(tour, judge->machine, tour->captured, &tour->sample->arena);
@@ -186,6 +188,8 @@ static void visit_units(ob_tour *tour) {
 void ob_tour_side(ob_views *views, const ob_comparison *comparison, ob_sample *sample, ob_role role,
                   const ob_array *const captured[OB_ROLES], size_t bytes) {
   const ob_side *side = &comparison->sides[role], *other = &comparison->sides[ob_other_role(role)];
+  ob_arena arena = {0};
+  ob_shelf shelf = {&arena, views->budget};
   ob_tour tour = {
       comparison,
       side,
@@ -194,6 +198,8 @@ void ob_tour_side(ob_views *views, const ob_comparison *comparison, ob_sample *s
       .choices = ob_replay_plan(comparison, other).choices,
       ob_side_profile(side),
       OB_NEW(&sample->arena, bool, comparison->graph->node_count),
+      &shelf,
+      views->has_tensors,
       {ob_role_names[role], comparison->graph, ob_sample_label(comparison, sample->index)}};
   tour.reference = ob_tour_reference(&tour, captured[other->role]);
   const ob_judge *judges[] = {side->judge, side->shared, ob_groups_judge_of(side), side->whole};
@@ -207,4 +213,5 @@ void ob_tour_side(ob_views *views, const ob_comparison *comparison, ob_sample *s
   tour.track.count = tour.stations.size / sizeof(ob_station);
   ob_views_add_track(views, &tour.track, bytes);
   ob_buffer_clear(&tour.stations);
+  ob_arena_clear(&arena);
 }

@@ -28,7 +28,7 @@ bool ob_tour_step(const ob_tour *tour, ob_machine *machine, int32_t node, ob_cho
 
 const ob_array *ob_tour_reference(const ob_tour *tour, const ob_array *shown) {
   const ob_graph *graph = tour->comparison->graph;
-  ob_arena *arena = &tour->sample->arena;
+  ob_arena *arena = tour->shelf->arena, scratch = {0};
   ob_machine *machine = ob_tour_machine(tour, tour->comparison->model);
   ob_array *values =
       ob_tour_values(tour, machine, ob_sample_values(tour->comparison, tour->sample), arena);
@@ -39,8 +39,10 @@ const ob_array *ob_tour_reference(const ob_tour *tour, const ob_array *shown) {
       is_shown = node->outputs[i] == OB_ABSENT || shown[node->outputs[i]].data;
     for (size_t i = 0; i < node->input_count; i++)
       is_fed &= node->inputs[i] == OB_ABSENT || values[node->inputs[i]].data;
-    if (is_fed && !is_shown)
-      ob_tour_step(tour, machine, (int32_t)n, tour->choices[n], values, arena);
+    if (is_fed && !is_shown) {
+      ob_tour_step(tour, machine, (int32_t)n, tour->choices[n], values, &scratch);
+      ob_shelf_keep_results(tour->shelf, graph, node, values, &scratch);
+    }
     for (size_t i = 0; shown && i < node->output_count; i++)
       if (node->outputs[i] != OB_ABSENT && shown[node->outputs[i]].data)
         values[node->outputs[i]] = shown[node->outputs[i]];
@@ -65,7 +67,7 @@ ob_array ob_tour_recompute(const ob_tour *tour, const ob_machine *start, const o
       if (node->outputs[i] != OB_ABSENT) saved[steps][i] = values[node->outputs[i]];
     has_run = ob_tour_step(tour, machine, n, choice ? *choice : tour->choices[n], values, &scratch);
   }
-  ob_array result = has_run ? ob_array_copy(&tour->sample->arena, &values[tensor]) : (ob_array){0};
+  ob_array result = has_run ? ob_shelf_keep(tour->shelf, &values[tensor]) : (ob_array){0};
   while (steps--) {
     const ob_node *node = &graph->nodes[unit->nodes[steps]];
     for (size_t i = 0; i < node->output_count; i++)

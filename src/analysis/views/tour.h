@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/comparison.h"
+#include "analysis/views/shelf.h"
 #include "analysis/views/track.h"
 
 typedef struct ob_tour {
@@ -13,6 +14,8 @@ typedef struct ob_tour {
   const ob_choice *choices;  // per node: how the other side rounds
   const ob_profile *profile; // how this side does
   bool *has_station;         // per node
+  ob_shelf *shelf;           // of the results that are made for this side
+  bool has_pictures;
   ob_track track;
   ob_buffer stations;
 } ob_tour;
@@ -21,7 +24,7 @@ typedef struct ob_tour {
 void ob_tour_side(ob_views *views, const ob_comparison *comparison, ob_sample *sample, ob_role role,
                   const ob_array *const captured[OB_ROLES], size_t bytes);
 
-// The rest is tour.c's. Arrays with no arena of their own are in the sample's.
+// The rest is tour.c's. Results with no arena of their own are on the shelf.
 
 // With the side's state as it is before the sample. The caller destroys it.
 ob_machine *ob_tour_machine(const ob_tour *tour, const ob_model *model);

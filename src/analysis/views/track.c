@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "analysis/values.h"
+#include "base/spill.h"
 
 // The bytes that one station's pictures get at least and at most, and its weight in between.
 static const struct {
@@ -96,8 +97,6 @@ static ob_entry measure(const ob_graph *graph, const double *zeros, ob_station *
   if (station->is_hidden) json_object_set_new(entry.json, "is_hidden", json_true());
   if (station->is_excused) json_object_set_new(entry.json, "is_excused", json_true());
   if (station->used > 0) json_object_set_new(entry.json, "used", error_json(station->used));
-  if (station->allowance > 0)
-    json_object_set_new(entry.json, "allowance", ob_json_real(station->allowance));
   return entry;
 }
 
@@ -128,13 +127,15 @@ static size_t add_plates(const ob_entry *entry, ob_channel_place place, size_t b
     json_object_set_new(plates, "accumulated",
                         ob_plate_json(&station->accumulated, place, bytes - local_bytes));
   json_object_set_new(entry->json, "plates", plates);
+  if (station->allowance > 0)
+    json_object_set_new(entry->json, "allowance", ob_json_real(station->allowance));
   if (station->hypothesis)
     json_object_set_new(entry->json, "hypothesis", ob_json_text(station->hypothesis));
   return json_dumpb(plates, NULL, 0, JSON_COMPACT | JSON_REAL_PRECISION(9));
 }
 
 static void share_out(const ob_graph *graph, ob_entry *entries, size_t count, size_t bytes,
-                      ob_arena *arena) {
+                      size_t budget, ob_arena *arena) {
   const ob_channel_place *places = ob_channel_places(graph, arena);
   qsort(entries, count, sizeof *entries, compare_entries);
   size_t weight_left = 0;
@@ -145,6 +146,11 @@ static void share_out(const ob_graph *graph, ob_entry *entries, size_t count, si
     size_t share = bytes * rations[station->status].weight / weight_left;
     weight_left -= rations[station->status].weight;
     if (!station->local.actual.data) continue;
+    if (ob_plate_memory(&station->local) > budget ||
+        ob_plate_memory(&station->accumulated) > budget) {
+      json_object_set_new(entry->json, "is_too_large", json_true());
+      continue;
+    }
     if (bytes < least) {
       json_object_set_new(entry->json, "is_left_out", json_true());
       continue;
@@ -154,6 +160,7 @@ static void share_out(const ob_graph *graph, ob_entry *entries, size_t count, si
                               : share > most ? most
                                              : share);
     bytes -= taken < bytes ? taken : bytes;
+    ob_spill_evict();
   }
 }
 
@@ -165,8 +172,10 @@ void ob_views_add_track(ob_views *views, const ob_track *track, size_t bytes) {
   for (size_t i = 0; i < track->count; i++) {
     entries[i] = measure(track->graph, zeros, &track->stations[i]);
     json_array_append_new(stations, entries[i].json);
+    ob_spill_evict();
   }
-  if (views->has_tensors) share_out(track->graph, entries, track->count, bytes, &arena);
+  if (views->has_tensors)
+    share_out(track->graph, entries, track->count, bytes, views->budget, &arena);
   json_object_set_new(
       json_object_get(views->json, "tracks"), track->name,
       json_pack("{so so}", "sample", ob_json_text(track->sample), "stations", stations));

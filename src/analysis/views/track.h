@@ -37,7 +37,8 @@ typedef struct ob_track {
 } ob_track;
 
 // Measures every station, and pictures as many as `bytes` allow: faults first, then the ops that
-// differ most. A plate with no values, or too few to compare, counts as missing.
+// differ most, but none whose drawing would pass the views' budget. A plate with no values, or too
+// few to compare, counts as missing.
 void ob_views_add_track(ob_views *views, const ob_track *track, size_t bytes);
 
 // A small picture of the input that looks most like one. False once there is no more room.

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analysis/batches.h"
 #include "analysis/cause.h"
 #include "analysis/unit.h"
 
@@ -13,6 +14,11 @@ ob_views ob_views_create(bool has_tensors) {
 void ob_views_clear(ob_views *views) {
   json_decref(views->json);
   ob_arena_clear(&views->arena);
+}
+
+void ob_views_set_budget(ob_views *views, size_t megabytes) {
+  ob_diff_options options = {.memory = megabytes};
+  if (views) views->budget = ob_batch_budget(&(ob_comparison){&options});
 }
 
 // Edges from nodes that only state constants would hide the flow of data, so they are left out.

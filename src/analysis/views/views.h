@@ -1,5 +1,5 @@
 // What the HTML page shows beyond a command's record: the graph, the error along it, and pictures
-// of tensors and samples. docs/html.md has the form.
+// of tensors and samples. docs/html.md describes the page.
 #pragma once
 
 #include "graph/graph.h"
@@ -9,12 +9,16 @@
 typedef struct ob_views {
   json_t *json;
   bool has_tensors;
+  size_t budget; // bytes of memory for the tensors that are compared, and again for drawing one
   struct ob_track *twin; // or NULL: what ob_views_keep_twin has kept, in `arena`
   ob_arena arena;
 } ob_views;
 
 ob_views ob_views_create(bool has_tensors);
 void ob_views_clear(ob_views *views);
+
+// Before any tensors are added. `megabytes` is --memory, or 0. Accepts NULL views.
+void ob_views_set_budget(ob_views *views, size_t megabytes);
 
 void ob_views_add_graph(ob_views *views, const ob_graph *graph);
 

@@ -2,8 +2,9 @@
 #include "report/html/page.h"
 
 #include <openssl/evp.h>
-#include <stdlib.h>
 #include <string.h>
+
+#include "report/html/redact.h"
 
 #define BEGIN(name) ".pushsection .rodata\n" #name ":\n"
 #define PART(file) ".incbin \"report/html/" file "\"\n"
@@ -51,34 +52,6 @@ static void append_data(ob_buffer *page, const char *id, const json_t *json) {
   ob_buffer_printf(page, "</script>\n");
 }
 
-// The wrong values that a message quotes are one stretch of it: see analysis/error_shape.c.
-static void drop_quoted_values(json_t *finding) {
-  static const char *const starts[] = {"; all are ", "; they should be from ", "; the worst, at ["};
-  static const char last_word[] = " allowed";
-  const char *message = json_string_value(json_object_get(finding, "message"));
-  const char *worst = message ? strstr(message, starts[OB_COUNT(starts) - 1]) : NULL;
-  const char *end = worst ? strstr(worst, last_word) : NULL, *start = worst;
-  if (!end) return;
-  for (size_t i = 0; i < OB_COUNT(starts); i++) {
-    const char *at = strstr(message, starts[i]);
-    if (at && at < start) start = at;
-  }
-  char *rest = ob_format("%.*s%s", (int)(start - message), message, end + strlen(last_word));
-  json_object_set_new(finding, "message", json_string(rest));
-  free(rest);
-}
-
-static json_t *without_values(const json_t *report) {
-  json_t *copy = json_deep_copy(report), *item;
-  size_t i;
-  json_array_foreach(json_object_get(copy, "findings"), i, item) {
-    drop_quoted_values(item);
-    json_object_del(json_object_get(item, "error"), "expected");
-    json_object_del(json_object_get(item, "error"), "actual");
-  }
-  return copy;
-}
-
 void ob_page_write(const json_t *report, const json_t *views, ob_buffer *page) {
   ob_buffer_printf(page, "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
                          "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src "
@@ -94,7 +67,7 @@ void ob_page_write(const json_t *report, const json_t *views, ob_buffer *page) {
                    "Save the file, and open it in a browser.</noscript>\n",
                    ob_page_style);
   json_t *bare =
-      json_is_true(json_object_get(views, "has_tensors")) ? NULL : without_values(report);
+      json_is_true(json_object_get(views, "has_tensors")) ? NULL : ob_report_redacted(report);
   append_data(page, "report", bare ? bare : report);
   json_decref(bare);
   append_data(page, "views", views);

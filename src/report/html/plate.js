@@ -90,6 +90,8 @@ function whyNoPictures(station) {
   if (!station) return "No pictures: this op's result was not captured.";
   if (station.is_empty) return "No pictures: this op's result has no elements.";
   if (!views.has_tensors) return "No pictures: the page was written with --html-no-tensors.";
+  if (station.is_too_large)
+    return "No pictures: drawing this result would take more memory than --memory allows.";
   if (station.is_left_out)
     return "This op's pictures were left out to keep the page small. Faults, and the ops that differ most, have theirs.";
   return "No pictures: this op's result holds no numbers.";
@@ -132,8 +134,13 @@ function stationsByOp(track) {
 
 function leftOutText(track) {
   const stations = track?.stations ?? [];
-  const missing = stations.filter((station) => station.is_left_out).length;
-  return missing
-    ? ` To keep the page small, ${whole(missing)} of ${counted(stations.length, "result")} have no pictures.`
-    : "";
+  const say = (key, reason) => {
+    const missing = stations.filter((station) => station[key]).length;
+    return missing
+      ? ` ${reason}, ${whole(missing)} of ${counted(stations.length, "result")} have no pictures.`
+      : "";
+  };
+  return (
+    say("is_left_out", "To keep the page small") + say("is_too_large", "To stay within --memory")
+  );
 }

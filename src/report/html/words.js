@@ -29,6 +29,7 @@ function number(given, digits = 3) {
 
 function percent(share, digits = 2) {
   if (!isKnown(share) || !Number.isFinite(Number(share))) return number(share);
+  if (share > 0.999 && share < 1) return "over 99.9%"; // which is not all
   return `${number(share * 100, share >= 0.1 ? 3 : digits)}%`;
 }
 
@@ -36,8 +37,11 @@ function rounded(count) {
   return count >= 1e6 ? `${count / 1e6}M` : count >= 1e3 ? `${count / 1e3}k` : String(count);
 }
 
+// Which side of 1 it is on must not be rounded away.
 function times(factor) {
-  return Number.isFinite(factor) ? `${number(factor, 2)}×` : number(factor);
+  if (!Number.isFinite(factor)) return number(factor);
+  const text = number(factor, 2);
+  return `${text === "1" && factor !== 1 ? (factor > 1 ? "just over 1" : "just under 1") : text}×`;
 }
 
 const EXACT_DB = 200;
