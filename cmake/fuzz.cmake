@@ -17,7 +17,8 @@ list(REMOVE_ITEM fuzz_sources ${fuzz_targets})
 add_library(fuzz_support OBJECT ${fuzz_sources})
 target_link_libraries(fuzz_support PUBLIC opblame_core onnx_proto ${libfuzzer} stdc++)
 target_link_options(fuzz_support PUBLIC
-                    LINKER:--wrap=ob_shape_check,--wrap=ob_machine_count_trip,--wrap=posix_spawnp)
+                    LINKER:--wrap=ob_shape_check,--wrap=ob_limit_work
+                    LINKER:--wrap=ob_machine_count_trip,--wrap=posix_spawnp)
 
 add_custom_target(fuzzers)
 foreach(source ${fuzz_targets})

@@ -77,6 +77,11 @@ GREEDY_OPS = [
         {"a": ints(1, 1, 2000, 2000)},
         PAST_WORK,
     ),
+    (
+        "y = RoiAlign<output_height=1000,output_width=1000,sampling_ratio=1000>(x, a, b)",
+        {"a": np.float32([[0, 0, 1, 1]]), "b": ints(0)},
+        PAST_WORK,
+    ),
     ("p = Expand(x, a) y = Attention(p, p, p)", {"a": ints(1, 1, 2**21, 1)}, "past the limit"),
     ("p = Expand(x, a) y = LRN<size=4000000>(p)", {"a": ints(1, 4000000, 1, 1)}, PAST_WORK),
 ]

@@ -5,11 +5,12 @@
 #include <string.h>
 
 #include "backend/device/device.h"
+#include "oracle/limits.h"
 #include "oracle/machine.h"
 #include "report/json.h"
 #include "report/text.h"
 
-enum { SMALL_ELEMENTS = 1 << 13, SMALL_TRIPS = 64 };
+enum { SMALL_ELEMENTS = 1 << 13, SMALL_TERMS = 1 << 21, SMALL_TRIPS = 64 };
 
 // libFuzzer stops if it sees no coverage, and these are all that a build without clang has.
 __attribute__((used, section("__libfuzzer_extra_counters"),
@@ -85,6 +86,7 @@ void fuzz_use_small_limits(bool is_on) {
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 __typeof__(ob_shape_check) __wrap_ob_shape_check, __real_ob_shape_check;
 __typeof__(ob_machine_count_trip) __wrap_ob_machine_count_trip, __real_ob_machine_count_trip;
+__typeof__(ob_limit_work) __wrap_ob_limit_work, __real_ob_limit_work;
 __typeof__(posix_spawnp) __wrap_posix_spawnp, __real_posix_spawnp;
 
 ob_error *__wrap_ob_shape_check(const ob_shape *shape) {
@@ -93,6 +95,11 @@ ob_error *__wrap_ob_shape_check(const ob_shape *shape) {
   for (int i = 0; i < shape->rank; i++) count *= shape->dims[i] ? (size_t)shape->dims[i] : 1;
   OB_REQUIRE(!has_small_limits || count <= SMALL_ELEMENTS, "a tensor is too large to fuzz");
   return NULL;
+}
+
+ob_error *__wrap_ob_limit_work(double terms) {
+  OB_REQUIRE(!has_small_limits || terms <= SMALL_TERMS, "an op is too long to fuzz");
+  return __real_ob_limit_work(terms);
 }
 
 ob_error *__wrap_ob_machine_count_trip(ob_machine *machine) {

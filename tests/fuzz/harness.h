@@ -27,7 +27,8 @@ FILE *fuzz_sink(void); // discards what is written
 void fuzz_diff(const char *model, const char *on, const char *ref,
                const ob_sample_options *samples);
 
-// While on, tensors and loops have small limits, so that valid work is never taken for a hang.
+// While on, tensors, sums and loops have small limits, so that valid work is never taken for a
+// hang.
 void fuzz_use_small_limits(bool is_on);
 
 // No input may start a program. This one is allowed, for the target that needs a runner.

@@ -2,6 +2,7 @@
 // Operands: the images, with channels first; x1, y1, x2, y2 of each region; and its image.
 #include <math.h>
 
+#include "oracle/limits.h"
 #include "oracle/movement/operands.h"
 #include "oracle/movement/ops.h"
 #include "oracle/movement/points.h"
@@ -86,6 +87,21 @@ static void pool_bin(ob_call *call, pooling how, const double *image, const exte
     result->slack[at + channel * bins] = INFINITY;
 }
 
+// Sets the two sides of each region.
+static ob_error *measure_regions(const ob_call *call, const ob_shape *shape, extent *sides) {
+  const ob_shape *from = &call->inputs[0].array.shape;
+  const double *corners = ob_call_reals(call, &call->inputs[1]);
+  double points = 0;
+  for (int64_t region = 0; region < shape->dims[0]; region++, corners += 4, sides += 2) {
+    sides[0] = (extent){.size = from->dims[2], .stride = (size_t)from->dims[3]};
+    sides[1] = (extent){.size = from->dims[3], .stride = 1};
+    OB_TRY(measure(call, corners[1], corners[3], shape->dims[2], &sides[0]));
+    OB_TRY(measure(call, corners[0], corners[2], shape->dims[3], &sides[1]));
+    points += sides[0].points * sides[1].points;
+  }
+  return ob_limit_work(4 * points * (double)ob_shape_span(shape, 1, 4)); // pixels around each
+}
+
 static ob_error *pool_regions(ob_call *call, pooling how) {
   const ob_shape *from = &call->inputs[0].array.shape;
   OB_REQUIRE(from->rank == 4 && ob_shape_count(from) > 0 &&
@@ -103,13 +119,10 @@ static ob_error *pool_regions(ob_call *call, pooling how) {
   OB_REQUIRE(shape.dims[2] > 0 && shape.dims[3] > 0, "there are no bins");
   OB_TRY(ob_result_real(call, 0, &shape));
   ob_result_slack(call, 0);
-  const double *images = ob_call_reals(call, &call->inputs[0]),
-               *corners = ob_call_reals(call, &call->inputs[1]);
-  for (size_t region = 0; region < owners.count; region++, corners += 4) {
-    extent sides[] = {{.size = from->dims[2], .stride = (size_t)from->dims[3]},
-                      {.size = from->dims[3], .stride = 1}};
-    OB_TRY(measure(call, corners[1], corners[3], shape.dims[2], &sides[0]));
-    OB_TRY(measure(call, corners[0], corners[2], shape.dims[3], &sides[1]));
+  extent *sides = OB_NEW(call->arena, extent, 2 * owners.count);
+  OB_TRY(measure_regions(call, &shape, sides));
+  const double *images = ob_call_reals(call, &call->inputs[0]);
+  for (size_t region = 0; region < owners.count; region++, sides += 2) {
     const double *image = images + (size_t)owners.at[region] * ob_shape_span(from, 1, 4);
     for (int64_t bin = 0; bin < shape.dims[2] * shape.dims[3]; bin++)
       pool_bin(call, how, image, sides, (const int64_t[]){bin / shape.dims[3], bin % shape.dims[3]},
