@@ -35,6 +35,9 @@ extern const ob_onnx_op ob_onnx_linear_ops[], ob_onnx_pointwise_ops[], ob_onnx_m
 
 const ob_onnx_op *ob_onnx_op_find(const char *name); // NULL if there is none
 
+// The numbers of the element types that attributes have as defaults.
+enum { OB_ONNX_FLOAT = 1, OB_ONNX_UINT8 = 2, OB_ONNX_DOUBLE = 11 };
+
 // An element type by its number in the file. `out_bits` is as ob_tensor's, and may be NULL.
 ob_dtype ob_onnx_dtype(int64_t code, int *out_bits);
 

@@ -38,7 +38,7 @@ ob_error *ob_tile(ob_call *call) {
   OB_TRY(ob_read_counted(call, 1, (size_t)map.rank, &multiples));
   for (int axis = 0; axis < map.rank; axis++) {
     map.axes[axis].count *= multiples[axis];
-    map.axes[axis].edge = OB_EDGE_WRAP;
+    map.axes[axis].wraps = true;
   }
   return ob_result_remapped(call, 0, &map, NULL);
 }

@@ -41,15 +41,8 @@ ob_shape ob_remap_shape(const ob_remap *map) {
 
 static int64_t source_offset(const ob_axis_map *axis, int64_t index) {
   int64_t at = axis->positions ? axis->positions[index] : axis->start + index * axis->step;
-  if (at < 0 || at >= axis->size) {
-    int64_t repeats_edge = axis->edge == OB_EDGE_SYMMETRIC;
-    if (axis->edge == OB_EDGE_FILL) return NOWHERE;
-    if (axis->edge == OB_EDGE_WRAP)
-      at %= axis->size;
-    else
-      at = at < 0 ? -at - repeats_edge : 2 * (axis->size - 1) - at + repeats_edge;
-  }
-  return at * axis->stride;
+  if (axis->wraps) at %= axis->size;
+  return at < 0 || at >= axis->size ? NOWHERE : at * axis->stride;
 }
 
 typedef struct plan {

@@ -4,20 +4,12 @@
 
 #include "oracle/movement/operands.h"
 
-// What a position outside the source's axis reads.
-typedef enum ob_edge {
-  OB_EDGE_FILL,      // nothing: the result keeps what it held
-  OB_EDGE_WRAP,      // abc|abc, after the end only
-  OB_EDGE_REFLECT,   // abc|ba, less than one length out
-  OB_EDGE_SYMMETRIC, // abc|cba, at most one length out
-} ob_edge;
-
 typedef struct ob_axis_map {
   int64_t size, stride;     // of the source's axis; the stride is in elements
   int64_t count;            // of positions that are read
   int64_t start, step;      // position i is start + i * step,
   const int64_t *positions; // unless these are given
-  ob_edge edge;
+  bool wraps;               // past the end it starts again; otherwise the result keeps what it held
 } ob_axis_map;
 
 typedef struct ob_remap {

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "oracle/machine.h"
+#include "oracle/movement/operands.h"
 #include "oracle/sequence/control.h"
 
 typedef struct stack {
@@ -56,10 +57,7 @@ typedef struct slicing {
 
 static ob_error *find_axis(const ob_node *node, const char *name, size_t index, int rank,
                            int *out_axis) {
-  int64_t axis = ob_node_integer_at(node, name, index, 0);
-  OB_REQUIRE(axis >= -rank && axis < rank, "an axis is outside a rank of %d", rank);
-  *out_axis = (int)(axis < 0 ? axis + rank : axis);
-  return NULL;
+  return ob_resolve_axis(ob_node_integer_at(node, name, index, 0), rank, out_axis);
 }
 
 static slicing slicing_of(const ob_array *array, int axis, bool is_reversed) {
@@ -91,8 +89,7 @@ static ob_error *deliver_stack(const looper *loop, size_t index) {
     return ob_fail(OB_ERROR_UNSUPPORTED, "a rank past %d", OB_MAX_RANK);
   int axis = 0;
   OB_TRY(find_axis(call->node, "scan_output_axes", index, shape.rank + 1, &axis));
-  for (int i = shape.rank++; i > axis; i--) shape.dims[i] = shape.dims[i - 1];
-  shape.dims[axis] = (int64_t)loop->trips;
+  shape = ob_shape_with_axis(&shape, axis, (int64_t)loop->trips);
   OB_TRY(ob_result_exact(call, output, &shape));
   const ob_array *whole = &call->outputs[output].array;
   slicing along =
@@ -168,9 +165,7 @@ static ob_error *compute_loop(ob_call *call) {
 
 static ob_array slice_at(const ob_array *whole, const slicing *along, size_t trip,
                          ob_arena *arena) {
-  ob_shape shape = whole->shape;
-  shape.rank--;
-  for (int i = along->axis; i < shape.rank; i++) shape.dims[i] = shape.dims[i + 1];
+  ob_shape shape = ob_shape_without_axis(&whole->shape, along->axis);
   ob_array slice = ob_array_create(arena, whole->dtype, &shape);
   for (size_t block = 0; along->size && block < along->outer; block++)
     memcpy((char *)slice.data + block * along->size, run_at(whole, along, block, trip),

@@ -66,12 +66,6 @@ static void group_over(const decoder *from, const ob_shape *view, unsigned axes)
   norm->members = members.data;
 }
 
-static ob_error *checked_axis(int64_t stated, int rank, int *out_axis) {
-  OB_REQUIRE(stated >= -rank && stated < rank, "an axis is outside its input's rank of %d", rank);
-  *out_axis = (int)(stated < 0 ? stated + rank : stated);
-  return NULL;
-}
-
 static ob_error *add_operand(const decoder *from, size_t input) {
   ob_norm *norm = from->norm;
   const double *more = NULL;
@@ -91,7 +85,7 @@ static ob_error *add_operand(const decoder *from, size_t input) {
 static ob_error *decode_trailing(const decoder *from) {
   ob_norm *norm = from->norm;
   int first = 0;
-  OB_TRY(checked_axis(ob_node_integer(from->node, "axis", -1), norm->shape.rank, &first));
+  OB_TRY(ob_resolve_axis(ob_node_integer(from->node, "axis", -1), norm->shape.rank, &first));
   group_over(from, &norm->shape, ~0U << first);
   norm->statistics_shape = norm->shape;
   for (int axis = first; axis < norm->shape.rank; axis++) norm->statistics_shape.dims[axis] = 1;
@@ -128,8 +122,8 @@ static ob_error *decode_axes(const decoder *from) {
   unsigned axes = stated && stated->count ? 0 : ~0U;
   for (size_t i = 0; stated && i < stated->count; i++) {
     int axis = 0;
-    OB_TRY(
-        checked_axis(ob_node_integer_at(from->node, "axes", i, 0), from->norm->shape.rank, &axis));
+    OB_TRY(ob_resolve_axis(ob_node_integer_at(from->node, "axes", i, 0), from->norm->shape.rank,
+                           &axis));
     axes |= 1U << axis;
   }
   group_over(from, &from->norm->shape, axes);

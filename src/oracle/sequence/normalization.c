@@ -3,6 +3,7 @@
 
 #include "oracle/activation.h"
 #include "oracle/limits.h"
+#include "oracle/movement/operands.h"
 #include "oracle/pointwise/fixed_math.h"
 #include "oracle/sequence/norm.h"
 #include "oracle/sequence/recurrent.h"
@@ -28,13 +29,11 @@ static ob_error *start(ob_call *call, rows *out_rows) {
   OB_REQUIRE(ob_dtype_is_float(input->dtype) ||
                  (call->inputs[0].quant.count && call->outputs[0].tensor->quant.count),
              "its integers are not quantised");
-  int rank = input->shape.rank;
-  int64_t axis = ob_node_integer(call->node, "axis", -1);
-  OB_REQUIRE(axis >= -rank && axis < rank, "its axis is outside its input's rank of %d", rank);
-  if (axis < 0) axis += rank;
+  int rank = input->shape.rank, axis = 0;
+  OB_TRY(ob_resolve_axis(ob_node_integer(call->node, "axis", -1), rank, &axis));
   size_t depth = (size_t)input->shape.dims[axis];
   *out_rows = (rows){depth ? ob_array_count(input) / depth : 0, depth,
-                     ob_shape_span(&input->shape, (int)axis + 1, rank)};
+                     ob_shape_span(&input->shape, axis + 1, rank)};
   return ob_result_real(call, 0, &input->shape);
 }
 

@@ -1,7 +1,7 @@
 // Fourier transforms, windows and mel filters.
 #include "formats/onnx/linear/lowerings.h"
 
-enum { FLOAT_CODE = 1, AXIS_IS_AN_INPUT = 20, HAMMING_HAS_COEFFICIENTS = 29 };
+enum { AXIS_IS_AN_INPUT = 20, HAMMING_HAS_COEFFICIENTS = 29 };
 
 void ob_lower_dft(ob_lowering *lowering) {
   if (lowering->opset < AXIS_IS_AN_INPUT)
@@ -10,7 +10,7 @@ void ob_lower_dft(ob_lowering *lowering) {
 
 void ob_lower_filter_bank(ob_lowering *lowering) {
   ob_lower_set_type_code(lowering, 0,
-                         ob_node_integer(lowering->node, "output_datatype", FLOAT_CODE));
+                         ob_node_integer(lowering->node, "output_datatype", OB_ONNX_FLOAT));
 }
 
 static void lower_cosines(ob_lowering *lowering, double constant, double first, double second) {

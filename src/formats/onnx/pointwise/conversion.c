@@ -78,8 +78,8 @@ void ob_lower_dynamic_quantize(ob_lowering *lowering) {
 }
 
 void ob_lower_packing(ob_lowering *lowering) {
-  enum { UINT8_CODE = 2 };
-  ob_lower_set_type_code(lowering, 0, ob_node_integer(lowering->node, "output_type", UINT8_CODE));
+  ob_lower_set_type_code(lowering, 0,
+                         ob_node_integer(lowering->node, "output_type", OB_ONNX_UINT8));
   int64_t bits = ob_node_integer(lowering->node, "bits", 0);
   if (bits < 1 || bits > 8) return;
   ob_lower_set_integer(lowering, "radix", 1 << bits);
@@ -87,8 +87,8 @@ void ob_lower_packing(ob_lowering *lowering) {
 }
 
 void ob_lower_dequantize_packed(ob_lowering *lowering) {
-  enum { FLOAT_CODE = 1 };
-  ob_lower_set_type_code(lowering, 0, ob_node_integer(lowering->node, "output_dtype", FLOAT_CODE));
+  ob_lower_set_type_code(lowering, 0,
+                         ob_node_integer(lowering->node, "output_dtype", OB_ONNX_FLOAT));
 }
 
 // A value that its scale and its zero point follow.

@@ -3,7 +3,6 @@
 
 #define USUAL_EPSILON 1e-5F
 #define FUSED_EPSILON 1e-12F
-enum { FLOAT_CODE = 1, DOUBLE_CODE = 11 };
 
 // States an option that the file leaves at its default, so that hypotheses can vary it.
 static void state_default(ob_lowering *lowering, const char *name, double fallback) {
@@ -13,8 +12,8 @@ static void state_default(ob_lowering *lowering, const char *name, double fallba
 // Only doubles have digits to lose to the type in which statistics are taken.
 static void lower_stash(ob_lowering *lowering) {
   const ob_tensor *input = ob_lower_input(lowering, 0);
-  int64_t stash = ob_node_integer(lowering->node, "stash_type", FLOAT_CODE);
-  if (input && input->dtype == OB_FLOAT64 && stash != DOUBLE_CODE)
+  int64_t stash = ob_node_integer(lowering->node, "stash_type", OB_ONNX_FLOAT);
+  if (input && input->dtype == OB_FLOAT64 && stash != OB_ONNX_DOUBLE)
     ob_lower_set_integer(lowering, "float32_statistics", 1);
   state_default(lowering, "epsilon", USUAL_EPSILON);
   for (size_t i = 1; i < lowering->node->output_count; i++)
