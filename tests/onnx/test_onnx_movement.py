@@ -151,6 +151,43 @@ def test_an_integer_sum_is_unspecified_only_where_it_overflows(tmp_path):
     assert statuses(pairs, tmp_path) == ["exact", "exact", "fault"]
 
 
+def test_folds_of_the_widest_integers(tmp_path):
+    large = np.array([2**63 + 6, 2], "uint64")
+    update = Case("ScatterElements", [large, integers([0]), large[1:]], {"reduction": "max"})
+    pairs = [
+        (update, [large]),
+        (Case("ReduceMin", [large[:1]]), [large[:1]]),
+        (Case("ReduceMean", [large]), [np.array([2**62 + 4], "uint64")]),
+        (Case("ReduceMean", [np.array([[2**62] * 2, [1, 3]]), integers([1])]), [[[2**62], [2]]]),
+        (update, [large[[1, 1]]]),
+    ]
+    assert statuses(pairs, tmp_path) == ["exact"] * 4 + ["fault"]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_range_whose_limit_is_within_rounding_of_a_step(backend, tmp_path):
+    ranges = [(0, 1, 0.01), (0, 0.3, 0.1), (0.1, 1.1, 0.2), (0.1, 1.15, 0.1)]
+    cases = [Case("Range", list(np.array(operands, "float32"))) for operands in ranges]
+    check(cases, backend, tmp_path)
+
+
+def test_a_range_of_another_length_needs_a_close_limit_and_right_values(tmp_path):
+    close, far = (Case("Range", list(np.array([0, end, 0.1], "float32"))) for end in (0.3, 0.35))
+    short = np.array([0, 0.1, 0.2], "float32")
+    pairs = [(close, [short]), (close, [short * np.float32(1.001)]), (far, [short])]
+    assert statuses(pairs, tmp_path) == ["rounding", "fault", "fault"]
+
+
+def test_ort_takes_shortcuts_in_resize_and_slice(tmp_path):
+    cases = [
+        Case("Resize", [noise(1, 1, 4, 4), None, constant([1, 1, 1.1, 1.1])], {"mode": "linear"}),
+        Case("Slice", [noise(5), *(constant([value]) for value in (-1, 2**63 - 1, 0, -1))]),
+    ]
+    assert statuses([(cases[0], reference(cases[0]))], tmp_path)[0] in SOUND
+    assert reference(cases[1])[0].size == 0
+    assert [op["status"] for op in judge(cases, ORT, tmp_path)] == ["fault"] * 2
+
+
 def test_openvino_defects(tmp_path):
     total = Case("ReduceSum", [np.array([2**24, 1, 2], "int32")])
     inputs = [np.full((1, 1, 4, 4), -2, "float32"), constant([[0.7, 0.7, 3.2, 3.2]]), integers([0])]

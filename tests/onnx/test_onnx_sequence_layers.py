@@ -114,6 +114,16 @@ def test_a_small_error_in_a_layer_is_caught(tmp_path):
     assert statuses == ["rounding", "fault"] * len(GATES)
 
 
+def test_a_function_without_defaults_needs_its_parameters(tmp_path):
+    ones = np.ones((1, 1, 1), "float32")
+    cases = [
+        Case("RNN", [ones] * 3, {"hidden_size": 1, "activations": [name]})
+        for name in ("Affine", "ScaledTanh", "Relu")
+    ]
+    judged = judge_values(cases, [[ones[None] * value] for value in (0, 0, 1)], tmp_path)
+    assert [op["status"] for op in judged] == ["unchecked", "unchecked", "exact"]
+
+
 def test_suppression_may_break_ties_either_way(tmp_path):
     boxes = np.array([[[0, 0, 1, 1], [0, 0, 1, 1.1], [2, 2, 3, 3], [4, 4, 5, 5]]], "float32")
     scores = np.array([[[0.9, 0.9, 0.5, 0.25]]], "float32")

@@ -10,11 +10,12 @@ static int64_t *count_terms(const ob_call *call, const ob_fold *fold) {
   return counts;
 }
 
-static int64_t combine_integers(ob_combiner combiner, int64_t total, int64_t value) {
+// Flipping the top bit gives uint64 values the order of signed ones.
+static int64_t combine_integers(ob_combiner combiner, int64_t flip, int64_t total, int64_t value) {
   switch (combiner) {
     case OB_PRODUCT: return (int64_t)((uint64_t)total * (uint64_t)value);
-    case OB_MAXIMUM: return value > total ? value : total;
-    case OB_MINIMUM: return value < total ? value : total;
+    case OB_MAXIMUM: return (value ^ flip) > (total ^ flip) ? value : total;
+    case OB_MINIMUM: return (value ^ flip) < (total ^ flip) ? value : total;
     default: return (int64_t)((uint64_t)total + (uint64_t)value);
   }
 }
@@ -23,9 +24,9 @@ void ob_fold_excuse_overflow(ob_call *call, const double *true_values) {
   const ob_array *output = &call->outputs[0].array;
   if (!ob_call_says(call, "overflow", "unspecified")) return;
   const ob_dtype_info *type = &ob_dtypes[output->dtype];
-  double highest = output->dtype == OB_UINT64 ? 0x1p64 : (double)type->max;
+  double end = output->dtype == OB_UINT64 ? 0x1p64 : (double)type->max + 1;
   for (size_t i = 0, count = ob_array_count(output); i < count; i++)
-    if (true_values[i] < (double)type->min || true_values[i] > highest)
+    if (true_values[i] < (double)type->min || true_values[i] >= end)
       ob_result_slack(call, 0)[i] = INFINITY;
 }
 
@@ -46,8 +47,9 @@ static ob_error *fold_integers(ob_call *call, const ob_fold *fold) {
   OB_TRY(ob_result_moved(call, 0, fold->input, &fold->shape));
   ob_array *output = &call->outputs[0].array;
   const ob_dtype_info *type = &ob_dtypes[output->dtype];
+  int64_t flip = output->dtype == OB_UINT64 ? INT64_MIN : 0;
   int64_t identity = fold->combiner == OB_MAXIMUM   ? type->min
-                     : fold->combiner == OB_MINIMUM ? type->max
+                     : fold->combiner == OB_MINIMUM ? type->max | flip
                                                     : fold->combiner == OB_PRODUCT;
   size_t output_count = ob_array_count(output);
   int64_t *totals = OB_NEW(call->arena, int64_t, output_count);
@@ -55,15 +57,19 @@ static ob_error *fold_integers(ob_call *call, const ob_fold *fold) {
   const int64_t *values = ob_widen(call->arena, &fold->input->array);
   for (size_t i = 0, count = ob_array_count(&fold->input->array); i < count; i++) {
     int32_t target = fold->targets[i];
-    if (target >= 0) totals[target] = combine_integers(fold->combiner, totals[target], values[i]);
+    if (target >= 0)
+      totals[target] = combine_integers(fold->combiner, flip, totals[target], values[i]);
   }
   const int64_t *counts = fold->combiner == OB_MEAN ? count_terms(call, fold) : NULL;
   for (size_t i = 0; i < output_count; i++) {
     int64_t divisor = counts && counts[i] ? counts[i] : 1;
-    ob_array_set_integer(output, i,
-                         totals[i] / divisor - (fold->rounds_down && totals[i] % divisor < 0));
+    int64_t quotient = flip ? (int64_t)((uint64_t)totals[i] / (uint64_t)divisor)
+                            : totals[i] / divisor - (fold->rounds_down && totals[i] % divisor < 0);
+    ob_array_set_integer(output, i, quotient);
   }
-  if (fold->combiner == OB_SUM || fold->combiner == OB_PRODUCT)
+  // The total behind a mean of narrower values has room in 64 bits.
+  if (fold->combiner == OB_SUM || fold->combiner == OB_PRODUCT ||
+      (fold->combiner == OB_MEAN && type->size == sizeof *totals))
     ob_fold_excuse_overflow(call, unwrapped_totals(call, fold));
   return NULL;
 }

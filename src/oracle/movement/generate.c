@@ -1,5 +1,4 @@
 // Ops that build a tensor from a few values.
-#include <math.h>
 #include <string.h>
 
 #include "oracle/fixed_point.h"
@@ -29,54 +28,6 @@ ob_error *ob_fill(ob_call *call) {
 ob_error *ob_zeros_like(ob_call *call) {
   ob_offer_real_zero(call);
   return ob_result_exact(call, 0, &call->inputs[0].array.shape);
-}
-
-static ob_error *integer_range(ob_call *call) {
-  int64_t start = ob_array_integer(&call->inputs[0].array, 0);
-  int64_t limit = ob_array_integer(&call->inputs[1].array, 0);
-  int64_t delta = ob_array_integer(&call->inputs[2].array, 0);
-  if (ob_call_says(call, "wrong_way", "empty") && (delta > 0 ? start > limit : start < limit))
-    limit = start;
-  OB_REQUIRE(delta > 0 ? start <= limit : delta < 0 && start >= limit,
-             "the step does not lead from the start to the limit");
-  uint64_t distance =
-      delta > 0 ? (uint64_t)limit - (uint64_t)start : (uint64_t)start - (uint64_t)limit;
-  uint64_t stride = delta > 0 ? (uint64_t)delta : -(uint64_t)delta;
-  uint64_t count = distance / stride + (distance % stride != 0);
-  OB_TRY(
-      ob_result_exact(call, 0, &(ob_shape){1, {count > INT64_MAX ? INT64_MAX : (int64_t)count}}));
-  for (uint64_t i = 0; i < count; i++)
-    ob_array_set_integer(&call->outputs[0].array, i,
-                         (int64_t)((uint64_t)start + i * (uint64_t)delta));
-  return NULL;
-}
-
-static ob_error *real_range(ob_call *call) {
-  const ob_float_format *format = ob_dtypes[call->inputs[0].array.dtype].format;
-  double start = ob_array_real(&call->inputs[0].array, 0);
-  double limit = ob_array_real(&call->inputs[1].array, 0);
-  double delta = ob_array_real(&call->inputs[2].array, 0);
-  // The length is defined by arithmetic in the operands' own type, unless the node widens it.
-  if (ob_call_says(call, "short_floats", "widened") && format->digits < ob_fp32.digits)
-    format = &ob_fp32;
-  double length = ob_float_round(format, ob_float_round(format, limit - start) / delta);
-  if (ob_call_says(call, "wrong_way", "empty") && length < 0) length = 0;
-  OB_REQUIRE(delta != 0 && length >= 0, "the step does not lead from the start to the limit");
-  int64_t count = ob_whole(ceil(length));
-  OB_TRY(ob_result_real(call, 0, &(ob_shape){1, {count}}));
-  ob_result *result = &call->outputs[0];
-  result->terms = (double)count + 1; // kernels add the step over and over
-  for (int64_t i = 0; i < count; i++) {
-    result->reals[i] = start + (double)i * delta;
-    result->error_scale[i] = (fabs(start) + fabs((double)i * delta)) * (double)i / (double)count;
-  }
-  return NULL;
-}
-
-ob_error *ob_range(ob_call *call) {
-  const void *value;
-  for (size_t i = 0; i < 3; i++) OB_TRY(ob_read_element(call, i, &value));
-  return ob_dtype_is_float(call->inputs[0].array.dtype) ? real_range(call) : integer_range(call);
 }
 
 // Operands: indices, the depth, then `on` and `off`, or one that holds `off` and `on`. Floats are

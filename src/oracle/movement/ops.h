@@ -20,13 +20,17 @@ ob_error *ob_broadcast_args(ob_call *call);
 ob_error *ob_constant(ob_call *call);
 ob_error *ob_fill(ob_call *call);
 ob_error *ob_zeros_like(ob_call *call);
-ob_error *ob_range(ob_call *call);
 ob_error *ob_one_hot(ob_call *call);
 ob_error *ob_where(ob_call *call);
 ob_error *ob_matrix_diag(ob_call *call);
 ob_error *ob_matrix_set_diag(ob_call *call);
 ob_error *ob_eye_like(ob_call *call);
 ob_error *ob_triangle(ob_call *call);
+
+// range.c
+ob_error *ob_range(ob_call *call);
+ob_error *ob_float_range(ob_call *call);
+bool ob_float_range_accepts(const ob_call *call, const ob_array *actual);
 
 // rearrange.c
 ob_error *ob_transpose(ob_call *call);

@@ -37,6 +37,8 @@ const ob_op ob_movement_ops[] = {
     MOVER("fill", ob_fill, 2, INPUT(0)),
     {"range", ob_range, 3, 1, OB_ACCUMULATION_ORDER,
      .shape_inputs = INPUT(0) | INPUT(1) | INPUT(2)},
+    {"float_range", ob_float_range, 3, 1, OB_ACCUMULATION_ORDER, OB_OP_DATA_SHAPED,
+     INPUT(0) | INPUT(1) | INPUT(2), ob_float_range_accepts},
     MOVER("one_hot", ob_one_hot, 3, INPUT(1)),
     {"where", ob_where, 1, 1, .flags = OB_OP_DATA_SHAPED, .shape_inputs = INPUT(0)},
     {"eye_like", ob_eye_like, 1, 1, .flags = OB_OP_SHAPE_ONLY},

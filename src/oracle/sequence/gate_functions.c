@@ -10,7 +10,7 @@ struct ob_gate_curve {
   const char *name;
   gate_curve *apply;
   int parameter_count;
-  double alpha, beta;
+  double alpha, beta; // the defaults; NaN where no current op of the name gives one
 };
 
 // `value` is a function of `x` that is nowhere steeper than `slope`, and rounds at `magnitude`.
@@ -77,10 +77,10 @@ static const struct ob_gate_curve curves[] = {
     {"sigmoid", sigmoid},
     {"tanh", plain_tanh},
     {"relu", leaky_relu},
-    {"affine", affine, 2, 1, 0},
+    {"affine", affine, 2, NAN, NAN},
     {"leakyrelu", leaky_relu, 1, 0.01F},
     {"thresholdedrelu", thresholded_relu, 1, 1},
-    {"scaledtanh", scaled_tanh, 2, 1, 1},
+    {"scaledtanh", scaled_tanh, 2, NAN, NAN},
     {"hardsigmoid", hard_sigmoid, 2, 0.2F, 0.5},
     {"elu", elu, 1, 1},
     {"softsign", softsign},
@@ -110,6 +110,8 @@ ob_error *ob_gate_functions_read(const ob_node *node, const char *const *default
       take_next(node, "activation_alpha", &alphas, &function->alpha);
     if (curves[row].parameter_count > 1)
       take_next(node, "activation_beta", &betas, &function->beta);
+    if (isnan(function->alpha) || isnan(function->beta))
+      return ob_fail(OB_ERROR_UNSUPPORTED, "the activation %s without its alpha and beta", name);
   }
   return NULL;
 }

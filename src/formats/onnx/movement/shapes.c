@@ -1,8 +1,6 @@
 // Ops that make a tensor, report its shape or give it another.
 #include "formats/onnx/movement/lowerings.h"
 
-enum { FLOAT32_CODE = 1 };
-
 ob_link ob_link_list(ob_lowering *lowering, int input, const char *attribute) {
   const ob_attribute *list = ob_node_attribute(lowering->node, attribute);
   if (list && list->type == OB_ATTRIBUTE_INTEGERS)
@@ -64,8 +62,10 @@ void ob_lower_one_hot(ob_lowering *lowering) {
 }
 
 void ob_lower_range(ob_lowering *lowering) {
+  const ob_tensor *start = ob_lower_input(lowering, 0);
+  if (start && ob_dtype_is_float(start->dtype)) lowering->node->kind = "float_range";
   ob_lower_set_text(lowering, "wrong_way", "empty");
-  if (ob_node_integer(lowering->node, "stash_type", FLOAT32_CODE) == FLOAT32_CODE)
+  if (ob_node_integer(lowering->node, "stash_type", OB_ONNX_FLOAT) == OB_ONNX_FLOAT)
     ob_lower_set_text(lowering, "short_floats", "widened");
 }
 
