@@ -70,6 +70,7 @@ def test_a_vendors_delegate(tmp_path, monkeypatch, option, cure):
     summary = reduce(negation(tmp_path / "m.tflite"), backend, folder, "--samples", 2)
     assert summary["reduced_ops"] == ["NEG"]
     assert any("full paths" in each for each in summary["remains"])
+    assert "the backend's options" in summary["remains"]
     assert "secret" not in (folder / "REPORT.md").read_text()
     monkeypatch.chdir(folder)
     assert [repro(folder), repro(folder, cure)] == [1, 0]
