@@ -46,7 +46,8 @@ static void pick_model(uint8_t choice, fuzz_parcel *parcel) {
   if (!paths.gl_pathc) {
     const char *folder = getenv("OB_FUZZ_MODELS");
     char *pattern = ob_format("%s/*", folder ? folder : "");
-    if (!folder || glob(pattern, 0, NULL, &paths) != 0 || paths.gl_pathc > MAX_MODELS) {
+    if (!folder || glob(pattern, 0, NULL, &paths) != 0 || !paths.gl_pathc ||
+        paths.gl_pathc > MAX_MODELS) {
       fputs("set OB_FUZZ_MODELS to the folder `models` among the seeds\n", stderr);
       _exit(2);
     }
