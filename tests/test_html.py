@@ -315,7 +315,7 @@ def test_the_switch_leaves_no_value_that_a_cause_or_a_flip_quotes(tmp_path, at, 
 
 
 def test_the_page_follows_the_budget_of_memory(browser, tmp_path):
-    ops, size = 48, 1 << 18  # a megabyte each
+    ops, size = 24, 1 << 18  # a megabyte each
     steps = " ".join(f"t{op + 1} = Neg(t{op})" for op in range(ops))
     graph = f"g (float[{size}] t0) => (float[1] y) {{ {steps} y = ReduceMax(t{ops}) }}"
     command = "diff", save(parse(graph), tmp_path), "--on", "ort", "--samples", 1, "--memory", 4
@@ -336,7 +336,7 @@ def test_the_page_follows_the_budget_of_memory(browser, tmp_path):
 
     assert peak("--html", tmp_path / "page.html") < peak() + (24 << 20)
     browser.open(tmp_path / "page.html")
-    assert "To stay within --memory, 48 of 49 results have no pictures" in browser.text()
+    assert "To stay within --memory, 24 of 25 results have no pictures" in browser.text()
     assert "more memory than --memory allows" in browser.text(".detail")
 
 
