@@ -1,5 +1,7 @@
 #include "analysis/cause.h"
 
+#include <string.h>
+
 #include "analysis/diagnosis.h"
 #include "analysis/quant/causes.h"
 
@@ -185,4 +187,12 @@ const ob_cause *ob_cause_at(size_t index, const char **out_kind) {
   *out_kind = "quantisation";
   index -= OB_COUNT(placements);
   return index < OB_LOSS_COUNT ? &ob_loss_causes[index] : NULL;
+}
+
+const ob_cause *ob_cause_named(const char *code) {
+  const char *kind;
+  const ob_cause *cause;
+  for (size_t i = 0; (cause = ob_cause_at(i, &kind)); i++)
+    if (strcmp(cause->code, code) == 0) break;
+  return cause;
 }

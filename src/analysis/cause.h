@@ -24,3 +24,4 @@ extern const ob_cause ob_cause_unknown, ob_cause_shape, ob_cause_fusion, ob_caus
 
 // Every cause that findings can name, kernel defects included; NULL past the last.
 const ob_cause *ob_cause_at(size_t index, const char **out_kind);
+const ob_cause *ob_cause_named(const char *code); // NULL if there is none

@@ -13,8 +13,9 @@
 #include <sys/resource.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "base/clock.h"
 
 enum {
   INBOX_SIZE = 1 << 16,
@@ -40,12 +41,6 @@ struct ob_process {
   char log[LOG_SIZE + 1];
   ob_buffer opening_log;
 };
-
-static double now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
 
 static void close_end(int *fd) {
   if (*fd >= 0) close(*fd);
@@ -245,7 +240,7 @@ static bool pump(ob_process *process, struct iovec *wanted) {
   else if (had_ended)
     return false;
   // A long gap means that this program was suspended, which is no fault of the child's.
-  double time = now();
+  double time = ob_clock_seconds();
   process->seconds_left -= fmin(time - process->counted_until, 1);
   if (process->excuses_transfers && (watched[REQUESTS].revents || watched[ANSWERS].revents))
     process->seconds_left = process->seconds_allowed;
@@ -259,7 +254,7 @@ void ob_process_begin(ob_process *process, double seconds) {
   process->recent_log_size = 0;
   process->timed_out = false;
   process->seconds_allowed = process->seconds_left = seconds > 0 ? seconds : INFINITY;
-  process->counted_until = now();
+  process->counted_until = ob_clock_seconds();
 }
 
 void ob_process_write(ob_process *process, const void *data, size_t size) {
@@ -325,8 +320,10 @@ void ob_process_kill(ob_process *process) {
 // The end of its input asks a runner to leave; a driver gets a moment to release its device.
 static void dismiss(ob_process *process) {
   close_end(&process->pipes[REQUESTS][WRITE_END]);
-  double deadline = now() + (process->excuses_transfers ? seconds_over_link : seconds_to_exit);
-  while (process->child && !process->timed_out && !has_ended(process) && now() < deadline) {
+  double deadline =
+      ob_clock_seconds() + (process->excuses_transfers ? seconds_over_link : seconds_to_exit);
+  while (process->child && !process->timed_out && !has_ended(process) &&
+         ob_clock_seconds() < deadline) {
     drain_log(process);
     poll(NULL, 0, 1);
   }

@@ -11,6 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/parallel.h"
 
 enum { TEXT_SIZE = 1 << 14, TICK_NANOSECONDS = 20000000 };
@@ -21,12 +22,6 @@ typedef struct mailbox {
   ob_error_code code;
   char message[TEXT_SIZE], hint[TEXT_SIZE], log[TEXT_SIZE];
 } mailbox;
-
-static double now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
 
 static void work(const ob_supervised *search, mailbox *box) {
   prctl(PR_SET_PDEATHSIG, SIGTERM);
@@ -58,7 +53,7 @@ static ob_error *collect(const mailbox *box, int status) {
 static void stop(pid_t child, int *out_status) {
   enum { PATIENCE_SECONDS = 2 };
   kill(child, SIGTERM);
-  for (double end = now() + PATIENCE_SECONDS; now() < end;) {
+  for (double end = ob_clock_seconds() + PATIENCE_SECONDS; ob_clock_seconds() < end;) {
     if (waitpid(child, out_status, WNOHANG) == child) return;
     nanosleep(&(struct timespec){0, TICK_NANOSECONDS}, NULL);
   }
@@ -67,15 +62,15 @@ static void stop(pid_t child, int *out_status) {
 
 static ob_ending watch(const ob_supervised *search, const sigset_t *interrupts, pid_t child,
                        int *out_status) {
-  double deadline = now() + search->budget;
+  double deadline = ob_clock_seconds() + search->budget;
   for (;;) {
     // A terminal's interrupt reaches the child too, and must not be taken for its own end.
     bool has_ended = waitpid(child, out_status, WNOHANG) == child;
     bool is_interrupted =
         sigtimedwait(interrupts, NULL, &(struct timespec){0, has_ended ? 0 : TICK_NANOSECONDS}) > 0;
     if (has_ended && !is_interrupted) return OB_ENDED_ITSELF;
-    if (!is_interrupted &&
-        !(search->budget > 0 && now() > deadline && search->has_result(search->context)))
+    if (!is_interrupted && !(search->budget > 0 && ob_clock_seconds() > deadline &&
+                             search->has_result(search->context)))
       continue;
     if (!has_ended) stop(child, out_status);
     return is_interrupted ? OB_ENDED_BY_SIGNAL : OB_ENDED_BY_BUDGET;

@@ -1,6 +1,7 @@
 #include "oracle/kernel.h"
 
 #include <assert.h>
+#include <string.h>
 
 #include "oracle/blocks.h"
 #include "oracle/limits.h"
@@ -10,6 +11,10 @@ const ob_rule ob_rule_definition = {"exact", "rounds the exact result once, to n
 
 const ob_operand *ob_call_optional(const ob_call *call, size_t input) {
   return input < call->input_count && call->inputs[input].array.data ? &call->inputs[input] : NULL;
+}
+
+bool ob_call_says(const ob_call *call, const char *attribute, const char *text) {
+  return strcmp(ob_node_text(call->node, attribute, ""), text) == 0;
 }
 
 double *ob_call_reals(const ob_call *call, const ob_operand *operand) {

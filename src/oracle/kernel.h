@@ -134,9 +134,8 @@ typedef struct ob_op {
   const void *data; // free for `compute`
 } ob_op;
 
-// Each family's rows; a row without a kind ends a table.
-extern const ob_op ob_linear_ops[], ob_pointwise_ops[], ob_movement_ops[], ob_sequence_ops[],
-    ob_transformer_ops[];
+// A row without a kind ends a table. op.c lists all tables.
+extern const ob_op ob_pointwise_ops[], ob_movement_ops[];
 
 #define OB_REQUIRE(condition, ...)                                                                 \
   do {                                                                                             \
@@ -149,6 +148,8 @@ static inline void ob_call_want_all(ob_call *call) {
 }
 
 const ob_operand *ob_call_optional(const ob_call *call, size_t input); // NULL if absent
+
+bool ob_call_says(const ob_call *call, const char *attribute, const char *text);
 
 // Real values, dequantised, in the call's arena.
 double *ob_call_reals(const ob_call *call, const ob_operand *operand);

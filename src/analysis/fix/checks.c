@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
-#include <time.h>
 
 #include "analysis/cause.h"
 #include "analysis/fix/repair.h"
@@ -10,21 +9,16 @@
 #include "analysis/place/rules/demand.h"
 #include "analysis/survey/timing.h"
 #include "backend/scratch.h"
+#include "base/clock.h"
 
 enum { WARMUP_RUNS = 2, FEWEST_RUNS = 3, MOST_RUNS = 50, TIMED_MS = 500 };
 
-static double now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
 void ob_repair_start_clock(ob_repair *repair) {
-  repair->deadline = now() + repair->options->budget;
+  repair->deadline = ob_clock_seconds() + repair->options->budget;
 }
 
 bool ob_repair_has_time(ob_repair *repair) {
-  repair->record->is_out_of_time |= now() > repair->deadline;
+  repair->record->is_out_of_time |= ob_clock_seconds() > repair->deadline;
   return !repair->record->is_out_of_time;
 }
 

@@ -40,14 +40,6 @@ static void write_block(page *out, const char *lines) {
   WRITE(out, "\n");
 }
 
-static const ob_cause *cause_named(const char *code) {
-  const char *kind;
-  const ob_cause *cause;
-  for (size_t i = 0; (cause = ob_cause_at(i, &kind)); i++)
-    if (strcmp(cause->code, code) == 0) break;
-  return cause;
-}
-
 static void write_summary(page *out) {
   const ob_reduction *reduction = out->reduction;
   const ob_evidence *evidence = out->evidence;
@@ -56,7 +48,7 @@ static void write_summary(page *out) {
   WRITE(out, "# %s%s%s: %s%s%s\n\n", escaped(out, runtime), *evidence->version ? " " : "",
         escaped(out, evidence->version), finding->cause, finding->op ? " in " : "",
         escaped(out, finding->op ? finding->op : ""));
-  const ob_cause *cause = cause_named(finding->cause);
+  const ob_cause *cause = ob_cause_named(finding->cause);
   if (cause && cause->what) WRITE(out, "%s\n\n", escaped(out, cause->what));
   WRITE(out, "**%s:** %s.\n\n",
         finding->confidence == OB_UNKNOWN  ? "Observed"

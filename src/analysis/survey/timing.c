@@ -1,15 +1,10 @@
 #include "analysis/survey/timing.h"
 
 #include <stdlib.h>
-#include <time.h>
+
+#include "base/clock.h"
 
 static const double NANOSECONDS_PER_MS = 1e6;
-
-static double now_ms(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / NANOSECONDS_PER_MS;
-}
 
 static int compare_times(const void *left, const void *right) {
   double a = *(const double *)left, b = *(const double *)right;
@@ -50,10 +45,10 @@ ob_error *ob_time_session(ob_session *session, const ob_array *inputs, size_t ou
   bool are_all_told = true;
   for (size_t i = 0; !error && i < warmup + runs; i++) {
     ob_arena arena = {0};
-    double start = now_ms();
+    double start = ob_clock_seconds();
     error = ob_session_run(session, inputs, &arena, OB_NEW(&arena, ob_array, output_count));
     int64_t told = error ? 0 : ob_session_describe(session)->run_nanoseconds;
-    times[i] = told < 0 ? now_ms() - start : (double)told / NANOSECONDS_PER_MS;
+    times[i] = told < 0 ? 1e3 * (ob_clock_seconds() - start) : (double)told / NANOSECONDS_PER_MS;
     are_all_told &= told >= 0;
     ob_arena_clear(&arena);
   }

@@ -17,12 +17,6 @@ typedef struct ob_fitting {
   size_t channels, stride;
 } ob_fitting;
 
-const ob_cause *ob_defect_named(const char *code) {
-  for (size_t i = 0; i < ob_defect_count(); i++)
-    if (strcmp(ob_defect_cause(i)->code, code) == 0) return ob_defect_cause(i);
-  return NULL;
-}
-
 // False where a fused activation may have clamped either value.
 static bool read_point(const ob_fitting *fitting, size_t index, double *point) {
   point[0] = ob_array_real(fitting->ours, index);
@@ -68,14 +62,14 @@ static ob_diagnosis describe(const ob_line *lines, size_t channels, double share
     offset = fmax(offset, fabs(line->offset));
   }
   if (fmax(most - 1, 1 - least) > MARGIN * MARGIN * share)
-    return (ob_diagnosis){ob_defect_named("scale"), OB_LIKELY,
+    return (ob_diagnosis){ob_cause_named("scale"), OB_LIKELY,
                           .mechanism = ob_arena_format(
                               arena,
                               "gives each channel a gain (%.4g to %.4g) and an offset of its "
                               "own, as a batch norm with another epsilon or statistics does",
                               least, most)};
   if (offset <= MARGIN * share * rms) return (ob_diagnosis){0};
-  return (ob_diagnosis){ob_defect_named("bias"), OB_LIKELY,
+  return (ob_diagnosis){ob_cause_named("bias"), OB_LIKELY,
                         .mechanism =
                             ob_arena_format(arena, "adds another bias, up to %.4g away", offset)};
 }

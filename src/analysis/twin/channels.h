@@ -6,5 +6,3 @@
 // No cause unless that gives `theirs` from `ours`, to within `share` of each value and of `rms`.
 ob_diagnosis ob_diagnose_channels(const ob_array *ours, const ob_array *theirs, double share,
                                   double rms, ob_arena *arena);
-
-const ob_cause *ob_defect_named(const char *code);

@@ -101,7 +101,7 @@ static bool blame_gap(ob_pairing *pairing, int32_t tensor, const ob_parting *par
   if (node == OB_ABSENT) return false;
   ob_finding *finding = ob_finding_for_unit(comparison, OB_SEVERITY_FAULT, OB_ROLE_TARGET,
                                             &(ob_unit){&node, 1}, OB_STATUS_FAULT);
-  finding->cause = ob_defect_named("op-skipped")->code;
+  finding->cause = ob_cause_named("op-skipped")->code;
   finding->confidence = OB_PROVEN;
   finding->twin_layer = parting->extra_layer;
   finding->tensor = ob_tensor_label(comparison, tensor);

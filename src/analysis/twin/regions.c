@@ -92,7 +92,7 @@ static bool has_other_gains(ob_sitting *sitting, const ob_region *region, const 
   double share = allowance_of(walk->twin);
   return ob_distance_between(ours, &region->theirs).rms > BEYOND_SCATTER * share * region->rms &&
          ob_diagnose_channels(ours, &region->theirs, share, region->rms, &sitting->arena).cause ==
-             ob_defect_named("scale");
+             ob_cause_named("scale");
 }
 
 static ob_ruling try_region(ob_sitting *sitting, ob_region *region) {

@@ -94,10 +94,6 @@ ob_error *ob_resolve_axis(int64_t axis, int rank, int *out_axis) {
   return NULL;
 }
 
-bool ob_call_says(const ob_call *call, const char *attribute, const char *text) {
-  return strcmp(ob_node_text(call->node, attribute, ""), text) == 0;
-}
-
 ob_error *ob_read_choice(const ob_call *call, const char *attribute, const char *const *names,
                          int *out_choice) {
   const char *text = ob_node_text(call->node, attribute, names[0]);

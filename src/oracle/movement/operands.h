@@ -5,9 +5,6 @@
 
 #include "oracle/kernel.h"
 
-// Whether a text attribute has this value.
-bool ob_call_says(const ob_call *call, const char *attribute, const char *text);
-
 // Which of `names` a text attribute is; the first if the node lacks it. NULL ends the list.
 OB_MUST_USE ob_error *ob_read_choice(const ob_call *call, const char *attribute,
                                      const char *const *names, int *out_choice);

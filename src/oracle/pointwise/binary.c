@@ -73,7 +73,7 @@ static ob_error *compute_integers(ob_call *call, const ob_binary *op) {
   int64_t (*combine)(int64_t, int64_t) =
       op->dtype == OB_UINT64 && function->unsigned64 ? function->unsigned64 : function->integer;
   bool is_shift = function->second_integer == OB_BIT_COUNT;
-  bool fills = is_shift && ob_option_is(call, "overshift", "fill");
+  bool fills = is_shift && ob_call_says(call, "overshift", "fill");
   for (size_t i = 0; i < op->count; i++) {
     OB_REQUIRE(function->second_integer != OB_NOT_ZERO || b[i] != 0,
                "element %zu is an integer division by zero", i);

@@ -64,7 +64,7 @@ ob_error *ob_compute_dequantize_blocks(ob_call *call) {
   const ob_array *input = &call->inputs[0].array;
   blocks all = {NULL, input->data};
   for (size_t i = 0; i < OB_COUNT(formats); i++)
-    if (ob_option_is(call, "format", formats[i].name)) all.format = &formats[i];
+    if (ob_call_says(call, "format", formats[i].name)) all.format = &formats[i];
   if (!all.format)
     return ob_fail(OB_ERROR_UNSUPPORTED, "the block format %s",
                    ob_node_text(call->node, "format", "(none)"));

@@ -33,10 +33,10 @@ static ob_estimate estimate_stored(const void *array, size_t index) {
 
 // `magnitude`, moved to a power of two as "round_mode" says if it is inside the format's range.
 static double directed_power(const ob_call *call, double magnitude) {
-  if (!(magnitude > 0x1p-127 && magnitude < 0x1p127) || ob_option_is(call, "round_mode", "nearest"))
+  if (!(magnitude > 0x1p-127 && magnitude < 0x1p127) || ob_call_says(call, "round_mode", "nearest"))
     return magnitude;
   double below = ldexp(1, ilogb(magnitude));
-  return below == magnitude || ob_option_is(call, "round_mode", "down") ? below : 2 * below;
+  return below == magnitude || ob_call_says(call, "round_mode", "down") ? below : 2 * below;
 }
 
 static ob_error *cast_to_tiny(ob_call *call, const ob_tiny_float *tiny) {

@@ -93,7 +93,7 @@ static ob_error *quantize_to_even(ob_call *call) {
 
 ob_error *ob_compute_quantize(ob_call *call) {
   const ob_operand *input = &call->inputs[0];
-  if (ob_option_is(call, "ties", "even") && !input->quant.count) return quantize_to_even(call);
+  if (ob_call_says(call, "ties", "even") && !input->quant.count) return quantize_to_even(call);
   OB_TRY(ob_check_elements(call, 1));
   const ob_tensor *output = call->outputs[0].tensor;
   const ob_quant *quant = &output->quant;

@@ -92,10 +92,6 @@ ob_error *ob_check_elements(const ob_call *call, size_t input_count) {
   return NULL;
 }
 
-bool ob_option_is(const ob_call *call, const char *name, const char *value) {
-  return strcmp(ob_node_text(call->node, name, ""), value) == 0;
-}
-
 ob_error *ob_axis_of(const ob_node *node, const ob_shape *shape, int64_t fallback, int *out_axis) {
   int64_t axis = ob_node_integer(node, "axis", fallback);
   OB_REQUIRE(axis >= -shape->rank && axis < shape->rank,

@@ -44,9 +44,6 @@ OB_MUST_USE ob_error *ob_check_elements(const ob_call *call, size_t input_count)
 // The same for the one input of an op that minds an output with fewer bits than its type.
 OB_MUST_USE ob_error *ob_check_conversion(const ob_call *call);
 
-// Whether a text attribute is there and has this value.
-bool ob_option_is(const ob_call *call, const char *name, const char *value);
-
 // The attribute "axis", counted from the front.
 OB_MUST_USE ob_error *ob_axis_of(const ob_node *node, const ob_shape *shape, int64_t fallback,
                                  int *out_axis);

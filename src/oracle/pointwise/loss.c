@@ -50,7 +50,7 @@ static ob_error *reduce(ob_call *call, const loss *op, const ob_estimate *losses
     total.error_scale += fmax(losses[i].error_scale, fabs(losses[i].value));
     total.slack += losses[i].slack;
   }
-  if (!ob_option_is(call, "reduction", "sum")) {
+  if (!ob_call_says(call, "reduction", "sum")) {
     double mean = total.value / weight.value, size = fabs(weight.value);
     total = (ob_estimate){mean, (total.error_scale + fabs(mean) * weight.error_scale) / size,
                           total.slack / size};
@@ -74,7 +74,7 @@ static ob_error *write_losses(ob_call *call, const loss *op) {
     total_weight.value += weight;
     total_weight.error_scale += fabs(weight);
   }
-  if (!ob_option_is(call, "reduction", "none")) return reduce(call, op, losses, total_weight);
+  if (!ob_call_says(call, "reduction", "none")) return reduce(call, op, losses, total_weight);
   return ob_write_estimates(call, &labels->shape, op->scores.terms, ob_estimate_at, losses);
 }
 
