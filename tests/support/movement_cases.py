@@ -235,7 +235,10 @@ def batched_pair(rng):
     sides = blocks * rng.integers(3, 5, len(blocks)) - pads.sum(axis=1)
     x = tensor(rng, (rng.integers(1, 3), *sides, 2), [*MICRO_32, "uint8"])
     padded = np.pad(x.values, [(0, 0), *pads, (0, 0)], constant_values=x.zero_point)
-    phases = [padded[:, *map(slice, phase, [None] * 2, blocks)] for phase in np.ndindex(*blocks)]
+    phases = [
+        padded[(slice(None), *map(slice, phase, [None] * 2, blocks))]
+        for phase in np.ndindex(*blocks)
+    ]
     return x, holding(x, np.concatenate(phases)), constant(blocks), constant(pads)
 
 

@@ -29,8 +29,9 @@ static ob_station station_of(const ob_study *study, const ob_layer *layer, const
     reference = ob_reals_turn(&reference, layer->turn, &actual.shape, &scratch);
     station.accumulated.expected = ob_shelf_keep(shelf, &reference);
   }
-  ob_array expected, *work = ob_subject_copy_values(&study->real, runs->real, &scratch);
-  ob_error *error = ob_layer_in_float(study, layer, runs->quantised, work, &scratch, &expected);
+  ob_array expected;
+  ob_error *error =
+      ob_layer_in_float(study, layer, runs->quantised, runs->real, &scratch, &expected);
   if (!error) station.local.expected = ob_shelf_keep(shelf, &expected);
   ob_error_destroy(error); // the layer is then shown against the float model's run alone
   ob_arena_clear(&scratch);
