@@ -5,7 +5,7 @@
 #include "base/worker.h"
 
 // Past this, only one sample's inner tensors are in memory at a time.
-enum { MOST_BYTES_CAPTURED_EARLY = 64 << 20 };
+enum { MOST_BYTES_CAPTURED_EARLY = 32 << 20 };
 
 // A sample on its way to the step. On another thread, nothing but it and the sessions may change.
 typedef struct ob_arrival {
