@@ -123,7 +123,7 @@ static bool gives(const pair *both, const ob_preparation *how) {
   }
   // Calibration cuts off tails. A fitted gain may saturate more, as long as it rests on the rest.
   double most = how->gain_count ? 0.9 : clipped <= 2 ? 0.5 : 0.25;
-return (double)clipped <= most * (double)both->count;
+  return (double)clipped <= most * (double)both->count;
 }
 
 bool ob_preparation_gives(const ob_preparation *how, const ob_prepared *given,

@@ -164,6 +164,7 @@ static const struct {
     {"scatter_slices", 3, {{2, {3, 3}}, {2, {2, 1}}, {2, {2, 3}}}},
     {"strided_slice", 5, {{2, {3, 3}}, {1, {1}}, {1, {1}}, {1, {1}}, {1, {1}}}},
     {"mirror_pad", 4, {{2, {1, 3}}, {1, {2}}, {0}, {1, {1}}}},
+    {"float_range", 3, {{0}, {0}, {0}}},
 };
 
 // NULL for shapes at random.
