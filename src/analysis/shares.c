@@ -47,9 +47,10 @@ static void finish(ob_ending *ending) {
   ob_machine *machine = ob_machine_fork(comparison->machine);
   ob_array *values =
       ob_arena_copy(&scratch, measure->captured, graph->tensor_count * sizeof *values);
-  const ob_node *last = ending->is_grouped ? &graph->nodes[start - 1] : NULL;
-  for (size_t i = 0; last && i < last->output_count; i++)
-    values[last->outputs[i]] = measure->grouped[last->outputs[i]];
+  for (size_t i = 0; ending->is_grouped && i < graph->nodes[start - 1].output_count; i++) {
+    int32_t tensor = graph->nodes[start - 1].outputs[i];
+    values[tensor] = measure->grouped[tensor];
+  }
   ob_error *error = NULL;
   ob_lifetimes lifetimes = ob_lifetimes_begin(graph, &scratch);
   for (size_t n = 0; !error && n < graph->node_count; n++) {
