@@ -1,7 +1,5 @@
 #include "analysis/views/views.h"
 
-#include <string.h>
-
 #include "analysis/batches.h"
 #include "analysis/cause.h"
 #include "analysis/unit.h"
@@ -72,15 +70,12 @@ void ob_views_add_words(ob_views *views, const ob_record *record) {
 void ob_views_add_causes(ob_views *views, const json_t *report) {
   const json_t *findings = json_object_get(report, "findings");
   json_t *causes = json_object();
-  const char *kind;
-  const ob_cause *cause;
-  for (size_t c = 0; (cause = ob_cause_at(c, &kind)); c++)
-    for (size_t i = 0; i < json_array_size(findings); i++) {
-      const char *code = json_string_value(json_object_get(json_array_get(findings, i), "cause"));
-      if (!code || strcmp(code, cause->code) != 0) continue;
+  for (size_t i = 0; i < json_array_size(findings); i++) {
+    const char *code = json_string_value(json_object_get(json_array_get(findings, i), "cause"));
+    const ob_cause *cause = code && !json_object_get(causes, code) ? ob_cause_named(code) : NULL;
+    if (cause)
       json_object_set_new(causes, code,
                           json_pack("{ss? ss?}", "what", cause->what, "proof", cause->proof));
-      break;
-    }
+  }
   json_object_set_new(views->json, "causes", causes);
 }
