@@ -160,6 +160,13 @@ const ob_cause ob_cause_partition_limit = {
     "The ops are accepted alone, and the partitions that remain have just as many nodes as the "
     "runtime counts."};
 
+const ob_cause *ob_cause_of_failure(const ob_error *error) {
+  return error->code == OB_ERROR_CRASH     ? &ob_cause_crash
+         : error->code == OB_ERROR_HANG    ? &ob_cause_hang
+         : error->code == OB_ERROR_BACKEND ? &ob_cause_backend_error
+                                           : NULL;
+}
+
 static const ob_cause *const placements[] = {&ob_cause_no_accelerator, &ob_cause_driver_refused,
                                              &ob_cause_unsupported_op, &ob_cause_dynamic_shape,
                                              &ob_cause_partition_limit};

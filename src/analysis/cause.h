@@ -22,6 +22,10 @@ extern const ob_cause ob_cause_unknown, ob_cause_shape, ob_cause_fusion, ob_caus
     ob_cause_partition_limit, ob_cause_stale_output, ob_cause_state_leak, ob_cause_output_order,
     ob_cause_input_mismatch, ob_cause_vendor_quantization;
 
+// Crash, hang or backend-error. NULL if a session's error is no fault of the backend's, such as a
+// refusal of the model or a missing runtime.
+const ob_cause *ob_cause_of_failure(const ob_error *error);
+
 // Every cause that findings can name, kernel defects included; NULL past the last.
 const ob_cause *ob_cause_at(size_t index, const char **out_kind);
 const ob_cause *ob_cause_named(const char *code); // NULL if there is none

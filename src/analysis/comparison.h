@@ -2,6 +2,7 @@
 // this and adds to it.
 #pragma once
 
+#include "analysis/cause.h"
 #include "analysis/diff.h"
 #include "analysis/judge.h"
 #include "backend/backend.h"
@@ -148,10 +149,8 @@ static inline bool ob_can_judge_more(const ob_comparison *comparison) {
   return comparison->record->samples_judged < comparison->options->max_judged;
 }
 
-// As opposed to a refusal of the model, or a missing runtime.
 static inline bool ob_is_backend_failure(const ob_error *error) {
-  return error->code == OB_ERROR_CRASH || error->code == OB_ERROR_HANG ||
-         error->code == OB_ERROR_BACKEND;
+  return ob_cause_of_failure(error) != NULL;
 }
 
 static inline ob_role ob_other_role(ob_role role) {

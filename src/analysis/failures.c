@@ -5,9 +5,7 @@
 
 static ob_finding *add_failure(ob_comparison *comparison, const ob_side *side, const ob_unit *ops,
                                const ob_error *error) {
-  const ob_cause *cause = error->code == OB_ERROR_CRASH  ? &ob_cause_crash
-                          : error->code == OB_ERROR_HANG ? &ob_cause_hang
-                                                         : &ob_cause_backend_error;
+  const ob_cause *cause = ob_cause_of_failure(error);
   ob_finding *finding = ops->node_count ? ob_finding_for_unit(comparison, OB_SEVERITY_FAULT,
                                                               side->role, ops, OB_STATUS_FAULT)
                                         : ob_add_fault_without_op(comparison, side, cause);

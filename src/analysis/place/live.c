@@ -75,10 +75,7 @@ ob_placement ob_place_session(const ob_place_subject *subject, const ob_backend_
 
 // Takes over the error, or gives it back if it is not the accelerator's doing.
 static ob_error *hear_failure(ob_inquest *inquest, ob_error *error) {
-  const ob_cause *cause = error->code == OB_ERROR_CRASH     ? &ob_cause_crash
-                          : error->code == OB_ERROR_HANG    ? &ob_cause_hang
-                          : error->code == OB_ERROR_BACKEND ? &ob_cause_backend_error
-                                                            : NULL;
+  const ob_cause *cause = ob_cause_of_failure(error);
   ob_log_run said = ob_log_parse_session(error->log ? error->log : "", inquest->arena);
   if (!inquest->is_accelerator || !(cause || said.dynamic)) return error;
   inquest->placement->builds = 1;

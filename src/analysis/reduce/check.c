@@ -18,11 +18,8 @@ static bool has_same_words(const char *a, const char *b) {
 
 static bool fails_alike(const ob_reduction *reduction, const ob_sketch *sketch,
                         const ob_error *failure) {
-  if (!failure) return false;
-  const ob_cause *cause = failure->code == OB_ERROR_CRASH  ? &ob_cause_crash
-                          : failure->code == OB_ERROR_HANG ? &ob_cause_hang
-                                                           : &ob_cause_backend_error;
-  if (strcmp(cause->code, reduction->finding->cause) != 0) return false;
+  if (!failure || strcmp(ob_cause_of_failure(failure)->code, reduction->finding->cause) != 0)
+    return false;
   // Runtimes quote names, so the same ops under other names fail in other words.
   if (!reduction->best || sketch->context.keeps_names != reduction->best->context.keeps_names)
     return true;
