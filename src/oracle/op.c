@@ -1,5 +1,7 @@
 #include "oracle/op.h"
 
+#include <assert.h>
+#include <pthread.h>
 #include <string.h>
 
 #include "oracle/bounds.h"
@@ -46,11 +48,30 @@ TABLES(DECLARE)
 #define ADDRESS(name) ob_##name##_ops,
 static const ob_op *const tables[] = {TABLES(ADDRESS)};
 
-const ob_op *ob_op_find(const char *kind) {
+// Every node of every sample asks, so the kinds are hashed once. A taken slot sends on to the next.
+enum { SLOTS = 2048 };
+static const ob_op *slots[SLOTS];
+
+static const ob_op **slot_for(const char *kind) {
+  size_t at = 0;
+  for (const char *letter = kind; *letter; letter++) at = (at * 31 + (uint8_t)*letter) % SLOTS;
+  while (slots[at] && strcmp(slots[at]->kind, kind) != 0) at = (at + 1) % SLOTS;
+  return &slots[at];
+}
+
+static void fill_slots(void) {
   for (size_t i = 0; i < OB_COUNT(tables); i++)
-    for (const ob_op *op = tables[i]; op->kind; op++)
-      if (strcmp(op->kind, kind) == 0) return op;
-  return NULL;
+    for (const ob_op *op = tables[i]; op->kind; op++) {
+      const ob_op **slot = slot_for(op->kind);
+      assert(!*slot); // no two rows have one kind
+      *slot = op;
+    }
+}
+
+const ob_op *ob_op_find(const char *kind) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, fill_slots);
+  return *slot_for(kind);
 }
 
 const ob_rule *ob_call_choose(const ob_call *call, ob_choice choice) {
