@@ -66,7 +66,7 @@ def test_times_and_the_pick(model, timed):
         "min_ms": 1,
         "max_ms": 500,
     }
-    assert (best["runs"], best["delegated_share"], best["timed_by"]) == (5, 1, "runner")
+    assert (best["timed_runs"], best["delegated_share"], best["timed_by"]) == (5, 1, "runner")
     (pick,) = report["picks"]
     assert (pick["backend"], pick["close"]) == (steady, [near])
     assert [row["verdict"] for row in report["results"]] == ["identical"] * 3 + ["fault"]
@@ -124,7 +124,7 @@ def test_flips_count_only_when_asked(model, timed, tmp_path):
     half, exact = f"{timed},ms=1,does=half", f"{timed},ms=2"
     arguments = (model, *on(half, exact), "-i", tmp_path / "x.npy")
     first = survey(*arguments)["results"][0]
-    assert (first["backend"], first["verdict"], first["flips"]) == (half, "rounding", 1)
+    assert (first["backend"], first["verdict"], first["samples_flipped"]) == (half, "rounding", 1)
     assert survey(*arguments, "--max-flips", 0)["picks"][0]["backend"] == exact
 
 
@@ -228,7 +228,9 @@ def test_csv_has_the_results_and_keeps_text_as_text(tmp_path):
     rows = list(csv.DictReader(io.StringIO(text)))
     assert [list(row) for row in rows] == [list(row) for row in results]
     assert [row["device"] for row in rows] == [names[row["device"]] for row in results]
-    assert {(row["picked"], row["latency_ms"], row["flips"]) for row in rows} == {("true", "1", "")}
+    assert {(row["picked"], row["latency_ms"], row["samples_flipped"]) for row in rows} == {
+        ("true", "1", "")
+    }
 
 
 def test_bad_usage(model, tmp_path):

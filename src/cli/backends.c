@@ -132,11 +132,12 @@ static ob_error *run_backends(const ob_options *options, int *out_status) {
   for (size_t i = 0; i < ob_profile_count; i++)
     json_array_append_new(profiles, json_string(ob_profiles[i].name));
   ob_device_info device = where.device ? where.device->info : ob_device_info_here();
-  json_t *json = json_pack(
-      "{si ss so s{so so so} so so so so}", "schema", 1, "command", "backends", "place",
-      ob_json_text(where.place), "device", "name", ob_json_text(device.name), "architecture",
-      ob_json_text(device.architecture), "system", ob_json_text(device.system), "python",
-      ob_json_text(python), "backends", backends, "profiles", profiles, "runtimes", runtimes);
+  json_t *json = ob_json_report(
+      "backends", json_pack("{so s{so so so} so so so so}", "place", ob_json_text(where.place),
+                            "device", "name", ob_json_text(device.name), "architecture",
+                            ob_json_text(device.architecture), "system",
+                            ob_json_text(device.system), "python", ob_json_text(python), "backends",
+                            backends, "profiles", profiles, "runtimes", runtimes));
   if (ob_command_prints_text(options)) print_listing(options->arena, json);
   *out_status = OB_EXIT_PASS;
   return ob_command_write_json(options, json);

@@ -88,8 +88,8 @@ static ob_error *run_explain(const ob_options *options, int *out_status) {
     return unknown_cause(wanted, options->arena);
   }
   if (!wanted && ob_command_prints_text(options)) print_codes();
-  return ob_command_write_json(
-      options, json_pack("{si ss so}", "schema", 1, "command", "explain", "causes", causes));
+  return ob_command_write_json(options,
+                               ob_json_report("explain", json_pack("{so}", "causes", causes)));
 }
 
 const ob_command ob_command_explain = {

@@ -42,7 +42,7 @@ static json_t *dim_names_json(const ob_model *model, const ob_graph *graph, size
 static json_t *tensor_json(const ob_model *model, const ob_graph *graph, size_t index) {
   const ob_tensor *tensor = &graph->tensors[index];
   return json_pack("{sI so ss si so so so so sb}", "index", (json_int_t)index, "name",
-                   ob_json_text(tensor->name), "type", ob_dtypes[tensor->dtype].name, "bits",
+                   ob_json_text(tensor->name), "dtype", ob_dtypes[tensor->dtype].name, "bits",
                    tensor->bits ? tensor->bits : 8 * (int)ob_dtypes[tensor->dtype].size, "shape",
                    tensor->is_shapeless ? json_null() : dims_json(&tensor->shape),
                    "shape_signature",
@@ -63,7 +63,7 @@ static json_t *attribute_json(const ob_attribute *attribute) {
   if (attribute->type == OB_ATTRIBUTE_TEXT) return ob_json_text(attribute->text);
   if (attribute->type == OB_ATTRIBUTE_REAL) return ob_json_real(attribute->real);
   if (attribute->type == OB_ATTRIBUTE_TENSOR)
-    return json_pack("{ss so}", "type", ob_dtypes[attribute->tensor->dtype].name, "shape",
+    return json_pack("{ss so}", "dtype", ob_dtypes[attribute->tensor->dtype].name, "shape",
                      dims_json(&attribute->tensor->shape));
   if (attribute->type == OB_ATTRIBUTE_INTEGERS && attribute->count == 1)
     return json_integer(attribute->integers[0]);
@@ -164,12 +164,13 @@ static json_t *model_json(const ob_options *options, const ob_model *model) {
   json_t *sidecars = json_array();
   for (size_t i = 0; i < model->sidecar_count; i++)
     json_array_append_new(sidecars, sized_json(model->sidecars[i].name, model->sidecars[i].bytes));
-  return json_pack("{si ss so ss sI so so so so so so so so}", "schema", 1, "command", "inspect",
-                   "model", ob_json_text(options->model), "format", model->format, "bytes",
-                   (json_int_t)model->bytes.size, "description", ob_json_text(model->description),
-                   "versions", versions_json(model), "external_data", sidecars, "graphs", graphs,
-                   "signatures", signatures, "metadata", metadata, "op_counts", counts,
-                   "oracle_lacks", lacking);
+  return ob_json_report(
+      "inspect",
+      json_pack("{so ss sI so so so so so so so so}", "model", ob_json_text(options->model),
+                "format", model->format, "bytes", (json_int_t)model->bytes.size, "description",
+                ob_json_text(model->description), "versions", versions_json(model), "external_data",
+                sidecars, "graphs", graphs, "signatures", signatures, "metadata", metadata,
+                "op_counts", counts, "oracle_lacks", lacking));
 }
 
 static const char *text_of(ob_arena *arena, const json_t *object, const char *key) {
@@ -185,7 +186,7 @@ static void print_type(ob_arena *arena, const json_t *tensor) {
   ob_shape shape = {(int)json_array_size(dims)};
   for (int axis = 0; axis < shape.rank; axis++)
     shape.dims[axis] = json_integer_value(json_array_get(dims, (size_t)axis));
-  printf("%s %s", text_of(arena, tensor, "type"),
+  printf("%s %s", text_of(arena, tensor, "dtype"),
          json_is_null(dims) ? "of no stated shape" : ob_shape_text(arena, &shape));
   const char *separator = " (";
   for (int axis = 0; axis < shape.rank; axis++) {

@@ -62,9 +62,10 @@ static ob_error *run_record(const ob_options *options, int *out_status) {
   *out_status = OB_EXIT_PASS;
   json_object_del(manifest, "cuts");
   return ob_command_write_json(
-      options, json_pack("{si ss so ss sI so}", "schema", 1, "command", "record", "trace",
-                         ob_json_text(path), "verdict", ob_verdict_names[record.verdict], "samples",
-                         (json_int_t)record.samples, "manifest", manifest));
+      options,
+      ob_json_report("record", json_pack("{so ss sI so}", "trace", ob_json_text(path), "verdict",
+                                         ob_verdict_names[record.verdict], "samples",
+                                         (json_int_t)record.samples, "manifest", manifest)));
 }
 
 const ob_command ob_command_record = {

@@ -108,8 +108,7 @@ static ob_error *conclude(const ob_options *options, json_t *summary, int *out_s
     printf("nothing written: %s\n", ob_text_at(summary, "message"));
     ob_print_field(stdout, "next", ob_text_at(summary, "hint"));
   }
-  json_t *json = json_pack("{si ss so}", "schema", 1, "command", "reduce", "model",
-                           ob_json_text(options->model));
+  json_t *json = ob_json_report("reduce", json_pack("{so}", "model", ob_json_text(options->model)));
   json_object_update(json, summary);
   return ob_command_write_json(options, json);
 }

@@ -1,14 +1,6 @@
 #include "report/fix.h"
 #include "report/json.h"
 
-static json_t *known_count(int64_t count) {
-  return count < 0 ? json_null() : json_integer(count);
-}
-
-static json_t *known_time(double time) {
-  return time < 0 ? json_null() : ob_json_real(time);
-}
-
 static json_t *diff_json(const ob_record *record, double latency) {
   const ob_side_record *side = &record->sides[OB_ROLE_TARGET];
   json_t *findings = json_array();
@@ -16,8 +8,8 @@ static json_t *diff_json(const ob_record *record, double latency) {
     if (record->findings[i].severity != OB_SEVERITY_ROUNDING)
       json_array_append_new(findings, ob_finding_json(&record->findings[i]));
   return json_pack("{ss sI so so so so}", "verdict", ob_verdict_names[record->verdict], "samples",
-                   (json_int_t)record->samples, "nodes", known_count(side->nodes), "delegated",
-                   known_count(side->delegated), "latency_ms", known_time(latency), "findings",
+                   (json_int_t)record->samples, "nodes", ob_json_count(side->nodes), "delegated",
+                   ob_json_count(side->delegated), "latency_ms", ob_json_time(latency), "findings",
                    findings);
 }
 
@@ -34,7 +26,7 @@ static json_t *attempt_json(const ob_fix_attempt *attempt) {
 static json_t *setting_json(const ob_fix_setting *setting) {
   return json_pack("{so so sb so so}", "option", ob_json_text(setting->option), "in_code",
                    ob_json_text(setting->in_code), "cures", !setting->objection, "objection",
-                   ob_json_text(setting->objection), "latency_ms", known_time(setting->latency));
+                   ob_json_text(setting->objection), "latency_ms", ob_json_time(setting->latency));
 }
 
 static json_t *distance_json(const ob_fix_distance *distance) {
@@ -52,14 +44,16 @@ json_t *ob_fix_json(const ob_fix_record *record) {
     json_array_append_new(attempts, attempt_json(&record->attempts[i]));
   for (size_t i = 0; i < record->setting_count; i++)
     json_array_append_new(settings, setting_json(&record->settings[i]));
-  return json_pack("{si ss so so ss so so so so so so so sI sb}", "schema", 1, "command", "fix",
-                   "model", ob_json_text(record->before.model), "backend",
-                   ob_json_text(record->before.sides[OB_ROLE_TARGET].backend), "outcome",
-                   outcomes[record->outcome], "summary", ob_json_text(record->summary), "written",
-                   ob_json_text(record->written), "before",
-                   diff_json(&record->before, record->latency_before), "after",
-                   record->written ? diff_json(&record->after, record->latency_after) : json_null(),
-                   "equivalence", record->written ? distance_json(&record->distance) : json_null(),
-                   "attempts", attempts, "settings", settings, "builds", (json_int_t)record->builds,
-                   "out_of_time", record->is_out_of_time);
+  return ob_json_report(
+      "fix",
+      json_pack("{so so ss so so so so so so so sI sb}", "model",
+                ob_json_text(record->before.model), "backend",
+                ob_json_text(record->before.sides[OB_ROLE_TARGET].backend), "outcome",
+                outcomes[record->outcome], "summary", ob_json_text(record->summary), "written",
+                ob_json_text(record->written), "before",
+                diff_json(&record->before, record->latency_before), "after",
+                record->written ? diff_json(&record->after, record->latency_after) : json_null(),
+                "equivalence", record->written ? distance_json(&record->distance) : json_null(),
+                "attempts", attempts, "settings", settings, "builds", (json_int_t)record->builds,
+                "out_of_time", record->is_out_of_time));
 }

@@ -2,8 +2,6 @@
 
 #include "report/vendor.h"
 
-enum { SCHEMA = 1 };
-
 static void set_text(json_t *object, const char *key, const char *text) {
   json_object_set_new(object, key, ob_json_text(text));
 }
@@ -12,9 +10,8 @@ static void set_count(json_t *object, const char *key, size_t count) {
   json_object_set_new(object, key, json_integer((json_int_t)count));
 }
 
-// Null if negative, which means "not known".
 static void set_index(json_t *object, const char *key, int64_t index) {
-  json_object_set_new(object, key, index < 0 ? json_null() : json_integer(index));
+  json_object_set_new(object, key, ob_json_count(index));
 }
 
 static void set_real(json_t *object, const char *key, double value) {
@@ -178,10 +175,7 @@ static void fill_alternative(json_t *json, const ob_alternative *alternative) {
 }
 
 json_t *ob_record_json(const ob_record *record) {
-  json_t *json = json_object();
-  set_count(json, "schema", SCHEMA);
-  set_text(json, "command", "diff");
-  set_text(json, "opblame", OB_VERSION);
+  json_t *json = ob_json_report("diff", json_object());
   set_text(json, "model", record->model);
   set_text(json, "signature", record->signature);
   set_text(json, "verdict", ob_verdict_names[record->verdict]);

@@ -18,14 +18,6 @@ ob_place_verdict ob_placements_verdict(const ob_placement *placements, size_t co
   return worst;
 }
 
-static json_t *count_json(int64_t count) {
-  return count < 0 ? json_null() : json_integer(count);
-}
-
-static json_t *time_json(double time) {
-  return time < 0 ? json_null() : ob_json_real(time);
-}
-
 // The first of them.
 static json_t *source_json(unsigned sources) {
   return sources ? json_string(source_names[__builtin_ctz(sources)]) : json_null();
@@ -40,7 +32,7 @@ static json_t *sources_json(unsigned sources) {
 static json_t *node_json(const ob_node_place *node) {
   json_t *json =
       json_pack("{si so ss so}", "index", node->index, "op", ob_json_text(node->op), "where",
-                ob_where_names[node->where], "partition", count_json(node->partition));
+                ob_where_names[node->where], "partition", ob_json_count(node->partition));
   if (node->reason)
     json_object_update_new(json, json_pack("{ss? ss so so so}", "cause", node->cause, "confidence",
                                            ob_confidence_names[node->confidence], "source",
@@ -57,7 +49,7 @@ static json_t *findings_json(const ob_placement *placement) {
     json_t *json = ob_finding_json(&found->finding);
     json_object_set_new(json, "source", source_json(found->source));
     if (found->finding.op_count && found->graph != placement->graph)
-      json_object_set_new(json, "graph", count_json((int64_t)found->graph));
+      json_object_set_new(json, "graph", ob_json_count((int64_t)found->graph));
     json_array_append_new(findings, json);
   }
   return findings;
@@ -69,12 +61,12 @@ static json_t *run_json(const ob_placement *placement) {
        node && node < placement->ops + placement->op_count; node++) {
     json_t *json = node_json(node);
     if (node->graph != placement->graph)
-      json_object_set_new(json, "graph", count_json((int64_t)node->graph));
+      json_object_set_new(json, "graph", ob_json_count((int64_t)node->graph));
     json_array_append_new(node->graph == placement->graph ? ops : called, json);
   }
-  json_t *counts =
-      json_pack("{so so so}", "nodes", count_json(placement->nodes), "delegated",
-                count_json(placement->delegated), "partitions", count_json(placement->partitions));
+  json_t *counts = json_pack("{so so so}", "nodes", ob_json_count(placement->nodes), "delegated",
+                             ob_json_count(placement->delegated), "partitions",
+                             ob_json_count(placement->partitions));
   return json_pack(
       "{ss so so so so so so so so so so}", "verdict", ob_place_verdict_names[placement->verdict],
       "summary", ob_json_text(placement->summary), "model", ob_json_text(placement->model),
@@ -83,15 +75,9 @@ static json_t *run_json(const ob_placement *placement) {
       "placement", counts, "findings", findings_json(placement), "ops", ops, "called_ops", called);
 }
 
-static json_t *report_json(json_t *body) {
-  json_t *json = json_pack("{si ss}", "schema", 1, "command", "place");
-  json_object_update_new(json, body);
-  return json;
-}
-
 json_t *ob_placement_json(const ob_placement *placement) {
-  json_t *json = report_json(run_json(placement));
-  json_object_set_new(json, "builds", count_json((int64_t)placement->builds));
+  json_t *json = ob_json_report("place", run_json(placement));
+  json_object_set_new(json, "builds", ob_json_count((int64_t)placement->builds));
   return json;
 }
 
@@ -109,16 +95,17 @@ static json_t *drivers_json(const char *drivers) {
 static json_t *log_run_json(const ob_placement *run) {
   const ob_run_times *times = run->times;
   json_t *json = run_json(run);
-  json_t *latency =
-      json_pack("{so so so so so so so}", "average", time_json(times->average), "median",
-                time_json(times->median), "min", time_json(times->min), "max",
-                time_json(times->max), "deviation", time_json(times->deviation), "first",
-                time_json(times->first), "warmup", time_json(times->warmup));
+  json_object_update_new(json, json_pack("{so so so so}", "line", ob_json_count((int64_t)run->line),
+                                         "device", ob_json_text(run->device), "drivers",
+                                         drivers_json(run->drivers), "timed_runs",
+                                         ob_json_count((int64_t)times->runs)));
   json_object_update_new(
-      json, json_pack("{so so so so so so}", "line", count_json((int64_t)run->line), "device",
-                      ob_json_text(run->device), "drivers", drivers_json(run->drivers), "init_ms",
-                      time_json(times->init), "latency_ms", latency, "timed_runs",
-                      count_json((int64_t)times->runs)));
+      json,
+      json_pack("{so so so so so so so so}", "startup_ms", ob_json_time(times->init), "first_ms",
+                ob_json_time(times->first), "warmup_ms", ob_json_time(times->warmup), "median_ms",
+                ob_json_time(times->median), "mean_ms", ob_json_time(times->average), "min_ms",
+                ob_json_time(times->min), "max_ms", ob_json_time(times->max), "deviation_ms",
+                ob_json_time(times->deviation)));
   return json;
 }
 
@@ -128,14 +115,15 @@ json_t *ob_log_placements_json(const ob_placement *runs, size_t count) {
   for (size_t i = 0; i < count; i++) {
     json_t *own = findings_json(&runs[i]);
     for (size_t f = 0; f < json_array_size(own); f++)
-      json_object_set_new(json_array_get(own, f), "run", count_json((int64_t)i));
+      json_object_set_new(json_array_get(own, f), "run", ob_json_count((int64_t)i));
     json_array_extend(findings, own);
     json_decref(own);
     json_array_append_new(list, log_run_json(&runs[i]));
     sources |= runs[i].sources;
   }
-  return report_json(json_pack("{ss so so so so}", "verdict",
-                               ob_place_verdict_names[ob_placements_verdict(runs, count)], "source",
-                               source_json(sources), "sources", sources_json(sources), "runs", list,
-                               "findings", findings));
+  return ob_json_report("place",
+                        json_pack("{ss so so so so}", "verdict",
+                                  ob_place_verdict_names[ob_placements_verdict(runs, count)],
+                                  "source", source_json(sources), "sources", sources_json(sources),
+                                  "runs", list, "findings", findings));
 }

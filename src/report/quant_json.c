@@ -91,12 +91,13 @@ json_t *ob_quant_json(const ob_quant_record *record) {
     json_array_append_new(layers, layer_json(&record->layers[i]));
   for (size_t i = 0; i < record->flip_count; i++)
     json_array_append_new(flips, flip_json(&record->flips[i]));
-  json_t *json = json_pack(
-      "{si ss ss so so so so so so}", "schema", 1, "command", "quant", "verdict",
-      ob_verdict_names[record->verdict], "summary", ob_json_text(record->summary), "float_model",
-      ob_json_text(record->models[OB_ROLE_REF]), "model",
-      ob_json_text(record->models[OB_ROLE_TARGET]), "samples", count_json(record->samples),
-      "sqnr_db", ob_json_real(record->sqnr), "scores_sqnr_db", ob_json_real(record->scores_sqnr));
+  json_t *json = ob_json_report(
+      "quant", json_pack("{ss so so so so so so}", "verdict", ob_verdict_names[record->verdict],
+                         "summary", ob_json_text(record->summary), "float_model",
+                         ob_json_text(record->models[OB_ROLE_REF]), "model",
+                         ob_json_text(record->models[OB_ROLE_TARGET]), "samples",
+                         count_json(record->samples), "sqnr_db", ob_json_real(record->sqnr),
+                         "scores_sqnr_db", ob_json_real(record->scores_sqnr)));
   json_object_update_new(
       json,
       json_pack("{so so so so so so}", "agreement",

@@ -13,11 +13,11 @@ static void put_text(json_t *object, const char *key, const char *text) {
 }
 
 static void put_count(json_t *object, const char *key, int64_t count) {
-  json_object_set_new(object, key, count < 0 ? json_null() : json_integer(count));
+  json_object_set_new(object, key, ob_json_count(count));
 }
 
 static void put_real(json_t *object, const char *key, double value) {
-  json_object_set_new(object, key, value < 0 ? json_null() : ob_json_real(value));
+  json_object_set_new(object, key, ob_json_time(value));
 }
 
 static const char *correctness(bool is_checked) {
@@ -43,7 +43,7 @@ static json_t *row_json(const ob_survey_group *group, const ob_survey_row *row) 
   put_text(json, "verdict", ob_survey_verdict_names[row->verdict]);
   put_text(json, "correctness", correctness(row->samples > 0));
   put_count(json, "samples", row->samples);
-  put_count(json, "flips", row->flips);
+  put_count(json, "samples_flipped", row->flips);
   put_count(json, "nodes", row->nodes);
   put_count(json, "delegated", row->delegated);
   put_count(json, "partitions", row->partitions);
@@ -59,7 +59,7 @@ static json_t *row_json(const ob_survey_group *group, const ob_survey_row *row) 
   put_real(json, "mean_ms", row->times.average);
   put_real(json, "min_ms", row->times.min);
   put_real(json, "max_ms", row->times.max);
-  put_count(json, "runs", row->times.runs <= INT32_MAX ? (int64_t)row->times.runs : -1);
+  put_count(json, "timed_runs", row->times.runs <= INT32_MAX ? (int64_t)row->times.runs : -1);
   put_text(json, "timed_by", row->timed_by);
   put_text(json, "version", row->version);
   put_text(json, "source", row->source);
@@ -89,10 +89,10 @@ json_t *ob_survey_json(const ob_survey_table *survey) {
   }
   for (size_t i = 0; i < survey->skipped_count; i++)
     json_array_append_new(skipped, ob_json_text(survey->skipped[i]));
-  return json_pack("{si ss ss ss so so so}", "schema", 1, "command", "survey", "source",
-                   survey->is_from_logs ? "logs" : "live", "correctness",
-                   correctness(!survey->is_from_logs), "picks", picks, "results", results,
-                   "skipped", skipped);
+  return ob_json_report("survey", json_pack("{ss ss so so so}", "source",
+                                            survey->is_from_logs ? "logs" : "live", "correctness",
+                                            correctness(!survey->is_from_logs), "picks", picks,
+                                            "results", results, "skipped", skipped));
 }
 
 // A spreadsheet runs what starts like a formula, also after a separator of its own locale.

@@ -73,9 +73,9 @@ def test_every_form_of_a_constant(tmp_path):
         ("s", ("float32", [2, 2]), [0, 5, 7, 0]),
         ("w", ("float32", [2, 2]), [5, 0, 0, 7]),
     ]:
-        assert (found[name]["type"], found[name]["shape"]) == form
+        assert (found[name]["dtype"], found[name]["shape"]) == form
         assert constant_values(path, found[name]["index"]).tolist() == values
-    assert (found["f"]["type"], found["f"]["constant"]) == ("opaque", True)
+    assert (found["f"]["dtype"], found["f"]["constant"]) == ("opaque", True)
 
 
 def test_inspect_shows_versions_names_and_only_real_inputs(tmp_path):
@@ -90,7 +90,7 @@ def test_inspect_shows_versions_names_and_only_real_inputs(tmp_path):
     assert "float32 ?x3x? (axis 0: batch)" in text
     assert "no oracle   1 Unknown" in text
     inputs = inspected(path)["graphs"][0]["inputs"]
-    assert [(each["name"], each["type"]) for each in inputs] == [("x", "float32"), ("s", "opaque")]
+    assert [(each["name"], each["dtype"]) for each in inputs] == [("x", "float32"), ("s", "opaque")]
     assert tensors(path)["t"]["shape"] is None
 
 
@@ -115,7 +115,7 @@ def test_each_call_of_a_function_has_its_own_types_and_attributes(tmp_path):
     graphs = inspected(path)["graphs"]
     assert [op["kind"] for op in graphs[0]["ops"]] == ["call"] * 3
     assert [
-        (each["ops"][0]["attributes"]["value_float"], each["outputs"][0]["type"])
+        (each["ops"][0]["attributes"]["value_float"], each["outputs"][0]["dtype"])
         for each in graphs
         if each["name"] == "Scaled"
     ] == [(3, "float32"), (5, "float32"), (7, "float64")]
@@ -176,7 +176,7 @@ def test_ops_and_types_are_those_that_onnx_finds(name):
     model = onnx.shape_inference.infer_shapes(onnx.load(corpus_onnx(name)))
     graph = inspected(corpus_onnx(name))["graphs"][0]
     assert [op["op"] for op in graph["ops"]] == [node.op_type for node in model.graph.node]
-    types = {each["name"]: each["type"] for each in graph["tensors"]}
+    types = {each["name"]: each["dtype"] for each in graph["tensors"]}
     for value in [*model.graph.value_info, *model.graph.output]:
         code = value.type.tensor_type.elem_type
         assert types[value.name] == helper.tensor_dtype_to_np_dtype(code).name, value.name

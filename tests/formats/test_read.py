@@ -177,7 +177,7 @@ def test_blockwise_weights_are_those_that_litert_multiplies_by(path):
 def test_quantisation_that_the_graph_cannot_hold_is_opaque(path, scale, fields):
     model = Model()
     index = odd_models.blockwise_constant(model.main, np.ones((4, 4)), np.full(4, scale), **fields)
-    assert inspected(model.save(path))["graphs"][0]["tensors"][index]["type"] == "opaque"
+    assert inspected(model.save(path))["graphs"][0]["tensors"][index]["dtype"] == "opaque"
 
 
 def test_a_bias_with_the_axis_of_its_weights(path):

@@ -92,9 +92,9 @@ def test_a_forum_thread(form, read):
     nnapi, gpu = read(FORMS[form](thread))
     assert (nnapi["backend"], nnapi["verdict"], counts(nnapi)) == ("NNAPI", "fallback", (87, 0, 0))
     assert (gpu["backend"], gpu["verdict"], counts(gpu)) == ("GPU", "delegated", (87, 87, 1))
-    assert (nnapi["init_ms"], nnapi["latency_ms"]["average"]) == (34.939, 112.533)
-    assert (gpu["init_ms"], gpu["latency_ms"]["average"]) == (493.147, 16.1811)
-    assert (gpu["timed_runs"], gpu["latency_ms"]["min"], gpu["findings"]) == (59, 15.34, [])
+    assert (nnapi["startup_ms"], nnapi["mean_ms"]) == (34.939, 112.533)
+    assert (gpu["startup_ms"], gpu["mean_ms"]) == (493.147, 16.1811)
+    assert (gpu["timed_runs"], gpu["min_ms"], gpu["findings"]) == (59, 15.34, [])
     assert gpu["model"] == "/data/local/tmp/android_segmenter_3ch.tflite"
     assert causes(nnapi) == [("driver-refused", "likely", [None])]
     assert "eden-drv" in nnapi["findings"][0]["message"]
@@ -127,7 +127,7 @@ def test_the_rules_against_the_driver(read, tmp_path):
     by_rules = ("unsupported-op", "likely", [1])
     (run,) = read(nnapi_run("acme,nnapi-reference", NOTHING), model)
     assert causes(run) == [("driver-refused", "likely", [0, 2, 3]), by_rules]
-    assert run["latency_ms"]["average"] == 1250
+    assert run["mean_ms"] == 1250
 
     taken = "Replacing 2 node(s) with delegate (TfLiteNnapiDelegate) node, yielding 3 partitions.\n"
     log = nnapi_run("acme,nnapi-reference", taken)
@@ -257,7 +257,7 @@ def test_litert_2_benchmark(read):
     )
     _, run = read(one * 2)
     assert (run["backend"], counts(run)) == ("LiteRT GPU", (7, 7, 1))
-    assert (run["init_ms"], run["latency_ms"]["average"]) == (12.5, 3.25)
+    assert (run["startup_ms"], run["mean_ms"]) == (12.5, 3.25)
 
 
 @pytest.mark.parametrize("content", [b"", b"nothing to see\n", b"\xff\xfe\x00", bytes(range(256))])

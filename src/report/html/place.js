@@ -136,7 +136,7 @@ function placementPairs(run) {
   return [
     ["Nodes delegated", isKnown(nodes) ? outOf(delegated, nodes) : whole(delegated)],
     ["Partitions", whole(partitions)],
-    isKnown(run.latency_ms?.average) && ["Mean latency", milliseconds(run.latency_ms.average)],
+    isKnown(run.mean_ms) && ["Mean latency", milliseconds(run.mean_ms)],
     [
       "Known from",
       run.sources.length > 0 && soft(run.sources.map((source) => SOURCE_WORDS[source]).join(", ")),
@@ -152,8 +152,8 @@ function runsSection(choose) {
     ["Device", (run) => run.device],
     ["Model", (run) => (run.model ? code(fileName(run.model)) : null)],
     ["Delegated", ({ placement }) => outOf(placement.delegated, placement.nodes), true],
-    ["Start-up", (run) => milliseconds(run.init_ms), true],
-    ["Mean latency", (run) => milliseconds(run.latency_ms.average), true],
+    ["Start-up", (run) => milliseconds(run.startup_ms), true],
+    ["Mean latency", (run) => milliseconds(run.mean_ms), true],
   ];
   return section(
     "Runs",

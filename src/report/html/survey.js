@@ -34,9 +34,9 @@ function resultRow(row, reach) {
   const cell = (name, value) => html("span", "number", html("span", "what", name), value);
   const notes = [
     row.close_to_pick && "About as fast as the pick.",
-    row.flips > 0 &&
+    row.samples_flipped > 0 &&
       !row.note?.includes("flip") &&
-      `${whole(row.flips)} of ${counted(row.samples, "prediction")} flip.`,
+      `${whole(row.samples_flipped)} of ${counted(row.samples, "prediction")} flip.`,
     sentence(row.note),
   ].filter(Boolean);
   return html(
@@ -91,7 +91,7 @@ function subjectCard(rows) {
     time("Median", "median_ms"),
     time("Mean", "mean_ms"),
     time("Most", "max_ms"),
-    ["Runs", (row) => whole(row.runs), true],
+    ["Runs", (row) => whole(row.timed_runs), true],
     ["Partitions", (row) => whole(row.partitions), true],
   ];
   const machine = [first.architecture, first.system].filter(Boolean).join(", ");
