@@ -20,14 +20,14 @@ typedef struct scanner {
   ob_bytes text;
   size_t at, line_feeds, returns;
   size_t line; // of the file, where `found` starts
-  char found[OPBLAME_LINE_SIZE];
+  char found[OPBLAME_PRIVATE_LINE_SIZE];
 } scanner;
 
 typedef struct decoder {
   const char *path;
   scanner lines;
   ob_npz_writer *writer;
-  char previous[OPBLAME_LINE_SIZE];
+  char previous[OPBLAME_PRIVATE_LINE_SIZE];
   uint64_t next_number;  // of a marked line
   uint64_t device_count; // the device's number for the sample
   size_t samples;
@@ -71,7 +71,7 @@ static bool has_sound_checksum(const char *line) {
   size_t length = strlen(line);
   if (length <= CHECKSUM_DIGITS) return false;
   char own[CHECKSUM_DIGITS + 1];
-  snprintf(own, sizeof own, "%08" PRIx32, opblame_checksum(line, length - CHECKSUM_DIGITS));
+  snprintf(own, sizeof own, "%08" PRIx32, opblame_private_checksum(line, length - CHECKSUM_DIGITS));
   return strcmp(own, line + length - CHECKSUM_DIGITS) == 0;
 }
 
@@ -124,7 +124,7 @@ static ob_error *store_tensor(decoder *log, ob_arena *scratch) {
 
 static ob_error *take_data(decoder *log, const char *text) {
   size_t length = strlen(text);
-  unsigned char bytes[OPBLAME_LINE_SIZE];
+  unsigned char bytes[OPBLAME_PRIVATE_LINE_SIZE];
   int size = length > 4 ? EVP_DecodeBlock(bytes, (const unsigned char *)text, (int)length - 1) : -1;
   if (size < 3 || !log->is_open) return malformed(log);
   size -= (text[length - 2] == '=') + (text[length - 3] == '=');

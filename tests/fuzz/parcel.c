@@ -107,7 +107,8 @@ static ob_bytes with_checksums(fuzz_parcel *parcel, ob_bytes text) {
   char *rest = ob_arena_format(&parcel->arena, "%.*s", (int)text.size, text.data);
   for (const char *line; (line = strsep(&rest, "\n"));) {
     ob_buffer_printf(&sealed, "%s", line);
-    if (*line == '#') ob_buffer_printf(&sealed, "%08" PRIx32, opblame_checksum(line, strlen(line)));
+    if (*line == '#')
+      ob_buffer_printf(&sealed, "%08" PRIx32, opblame_private_checksum(line, strlen(line)));
     ob_buffer_printf(&sealed, ";\n");
   }
   size_t size = sealed.size;
