@@ -7,9 +7,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 from html.parser import HTMLParser
-from pathlib import Path
 
 import numpy as np
 import opblame
@@ -17,6 +15,7 @@ import pytest
 from onnx import TensorProto, helper
 from opblame import _options, _program
 from support.models import all_tensors, dense_chain
+from support.processes import is_gone, wait_until
 from support.program import PROGRAM, ROOT, corpus_model
 from support.runners import script
 
@@ -30,6 +29,7 @@ def temporary(monkeypatch, tmp_path):
     (folder := tmp_path / "tmp").mkdir()
     monkeypatch.setattr(_program, "PROGRAM", PROGRAM)
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    monkeypatch.setenv("TMPDIR", str(folder))
     monkeypatch.delenv("OPBLAME_PYTHON", raising=False)
     yield folder
     assert list(folder.iterdir()) == []
@@ -133,6 +133,7 @@ def test_the_assertion_shows_a_fault(chain, tmp_path):
     with pytest.raises(AssertionError) as raised:
         result.assert_passed()
     assert " ".join(result.findings[0].message.split()) in " ".join(str(raised.value).split())
+    assert opblame.reduce(chain, on=f"dump:{tmp_path}/dump.npz", output=tmp_path / "case")
 
 
 def test_nothing_checked_never_passes():
@@ -210,6 +211,8 @@ def test_every_result_displays_and_names_stay_text(pair, chain, tmp_path):
     assert EVIL in texts[0].text
     assert pages[0].html == (tmp_path / "page.html").read_text()
     assert texts[2].verdict == "not-needed"
+    with pytest.raises(AssertionError, match="no case was written"):
+        texts[3].assert_passed()
 
 
 def quantised_pair():
@@ -226,7 +229,7 @@ def test_labels_as_lists():
 
 
 def test_every_option_is_a_keyword():
-    groups = {"record": "Samples", "inspect": "Output", "backends": "Output"}
+    groups = {"record": "Samples", "inspect": "Output", "backends": "Output", "explain": "Output"}
     for command in ["diff", "quant", "place", "survey", "fix", "reduce", *groups]:
         usage = subprocess.run([PROGRAM, "help", command], capture_output=True, text=True).stdout
         options = {name.replace("-", "_") for name in re.findall(r"(?m)^ .{4} --(\S+)", usage)}
@@ -243,14 +246,16 @@ def test_the_versions_agree():
     assert done.stdout == f"opblame {opblame.__version__}\n"
 
 
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except OSError:
-        return False
+def test_the_program_picks_where_its_temporary_files_go(chain, tmp_path, monkeypatch):
+    """Python's choice, /tmp, is often memory, and large tensors are kept out of that."""
+    monkeypatch.delenv("TMPDIR")
+    runner = script(tmp_path / "runner", '#!/bin/sh\necho "${TMPDIR-unset}" >&2\n')
+    with pytest.raises(opblame.Error) as raised:
+        opblame.diff(chain, on=runner)
+    assert raised.value.log == "unset"
 
 
-def test_an_interrupt_leaves_no_child_and_no_file(chain, tmp_path, temporary):
+def test_an_interrupt_leaves_no_child_and_no_file(chain, tmp_path):
     pids = tmp_path / "pids"
     hanging = f"#!/bin/sh\necho $$ $PPID >{pids}.new; mv {pids}.new {pids}; exec sleep 600\n"
     code = (
@@ -259,14 +264,9 @@ def test_an_interrupt_leaves_no_child_and_no_file(chain, tmp_path, temporary):
         "except KeyboardInterrupt: sys.exit(42)"
     )
     command = [sys.executable, "-c", code, PROGRAM, chain, script(tmp_path / "runner", hanging)]
-    environment = {**os.environ, "PYTHONPATH": str(ROOT / "python"), "TMPDIR": str(temporary)}
+    environment = {**os.environ, "PYTHONPATH": str(ROOT / "python")}
     with subprocess.Popen(command, env=environment) as python:
-        while not pids.exists() and python.poll() is None:
-            time.sleep(0.05)
+        wait_until(lambda: pids.exists() or python.poll() is not None)
         python.send_signal(signal.SIGINT)
         assert python.wait(60) == 42
-    for _ in range(600):
-        if not (left := [pid for pid in pids.read_text().split() if is_running(pid)]):
-            break
-        time.sleep(0.05)
-    assert left == []
+    wait_until(lambda: all(map(is_gone, pids.read_text().split())))

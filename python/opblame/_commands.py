@@ -77,9 +77,9 @@ def backends(place: str | None = None, **options: Unpack[_options.Output]) -> Re
     return _run("backends", place, _options.Output, options)
 
 
-def explain(cause: str | None = None) -> Result:
+def explain(cause: str | None = None, **options: Unpack[_options.Output]) -> Result:
     """Says what a cause is, how it is proven and what to do; or lists the causes."""
-    return _run("explain", cause, _options.Output, {})
+    return _run("explain", cause, _options.Output, options)
 
 
 def _check_keywords(command: str, given: Iterable[str], known: Iterable[str]) -> None:

@@ -52,7 +52,7 @@ def failure(status: int, stderr: str) -> Error:
 
 
 def run(words: list[str], folder: Path) -> int:
-    """Gives the exit status. `folder` gets stdout, stderr and the program's temporary files."""
+    """Gives the exit status. `folder` gets the files stdout and stderr."""
     with open(folder / "stdout", "wb") as stdout, open(folder / "stderr", "wb") as stderr:
         try:
             child = subprocess.Popen(
@@ -60,7 +60,7 @@ def run(words: list[str], folder: Path) -> int:
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
                 stderr=stderr,
-                env={**environment(), "TMPDIR": str(folder)},
+                env=environment(),
             )
         except OSError as problem:
             raise not_started(problem) from problem

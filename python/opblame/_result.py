@@ -87,6 +87,8 @@ class Result:
     @property
     def passed(self) -> bool:
         """The exit status is 0, and no verdict in the report is a fault, a fallback or a doubt."""
+        if self.json["command"] == "reduce":  # its verdict is that of the fault that it was given
+            return self.exit_status == 0
         rows = [*self.json.get("results", []), *self.json.get("runs", [])]
         verdicts = {self.verdict, *(row["verdict"] for row in rows)} - {None}
         return self.exit_status == 0 and verdicts <= _GOOD_VERDICTS
@@ -97,7 +99,9 @@ class Result:
         if self.passed:
             return
         reason = self.verdict or "not every backend is known to be correct"
-        if self.verdict in _GOOD_VERDICTS and self.exit_status:
+        if self.json["command"] == "reduce":
+            reason = "no case was written"
+        elif self.verdict in _GOOD_VERDICTS and self.exit_status:
             reason += ", beyond what exact or max_flips allows"
         raise AssertionError(f"opblame {self.json['command']} did not pass: {reason}\n{self.text}")
 
