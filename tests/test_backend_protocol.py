@@ -4,12 +4,11 @@ import os
 import re
 import signal
 import sys
-import time
-from pathlib import Path
 
 import numpy as np
 import pytest
 from support import runners
+from support.processes import is_gone, wait_until
 from support.program import ROOT
 from tflite_builder import Model
 
@@ -39,21 +38,6 @@ def message(kind, *fields):
 def canned(folder, answers, then="cat >/dev/null"):
     (folder / "answers").write_text(answers)
     return runners.script(folder / "runner", f'#!/bin/sh\ncat "{folder}/answers"\n{then}\n')
-
-
-def wait_until(condition):
-    for _ in range(3000):
-        if condition():
-            return
-        time.sleep(0.01)
-    pytest.fail("it never happened")
-
-
-def is_gone(pid):
-    try:
-        return "State:\tZ" in Path(f"/proc/{pid}/status").read_text()
-    except OSError:
-        return True
 
 
 def test_the_documented_example_works(sessions, model, tmp_path):

@@ -6,11 +6,11 @@ import resource
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 from support.models import dense_chain
+from support.processes import is_gone, wait_until
 from support.program import PROGRAM, corpus_model, shared
 
 HELLO = r"printf 'opblame-hello\nprotocol 1\n1\n\n'"
@@ -23,21 +23,6 @@ RUNNING = {
     "survey": "survey MODEL --on BACKEND --json out",
     "backends": "backends --json out",
 }
-
-
-def wait_until(condition):
-    for _ in range(6000):
-        if condition():
-            return
-        time.sleep(0.01)
-    pytest.fail("it never happened")
-
-
-def is_gone(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return True
 
 
 class Stage:

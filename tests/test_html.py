@@ -88,9 +88,9 @@ def dumped(folder, model, tensors):
 
 
 @pytest.fixture(scope="module")
-def case_004(tmp_path_factory):
+def unsigned_pool(tmp_path_factory):
     """A vendor's dump in which the max pool reads signed values as unsigned ones."""
-    folder = tmp_path_factory.mktemp("case_004")
+    folder = tmp_path_factory.mktemp("unsigned_pool")
     model = float_networks.stem(folder / "model.onnx", 0)
     network = float_networks.read_onnx(model)
     *calibration, picture = float_networks.pictures(np.random.default_rng(0), network.shape, 4)
@@ -100,9 +100,9 @@ def case_004(tmp_path_factory):
     return Page(folder, "diff", model, "--on", f"dump:{traces}")
 
 
-def test_a_defect_opens_on_its_verdict_and_its_pictures(browser, case_004):
-    assert case_004.report == case_004.json
-    browser.open(case_004.path)
+def test_a_defect_opens_on_its_verdict_and_its_pictures(browser, unsigned_pool):
+    assert unsigned_pool.report == unsigned_pool.json
+    browser.open(unsigned_pool.path)
     assert browser.text("header .badge") == "fault"
     assert "holds tensor data" in browser.text("#notice")
     assert browser.each(".finding h3")[0] == "signedness"
@@ -116,26 +116,26 @@ def test_a_defect_opens_on_its_verdict_and_its_pictures(browser, case_004):
     near = browser.value("[0.996, 1, 1.04, 1.2].map(times)")
     assert near == ["just under 1×", "1×", "just over 1×", "1.2×"]  # noqa: RUF001
     assert browser.value("[0.9996, 1].map((share) => percent(share))") == ["over 99.9%", "100%"]
-    assert "More bits will not help" in case_004.tour(browser)
+    assert "More bits will not help" in unsigned_pool.tour(browser)
 
 
-def test_later_layers_only_inherit_the_error(case_004):
-    stations = case_004.stations()
+def test_later_layers_only_inherit_the_error(unsigned_pool):
+    stations = unsigned_pool.stations()
     assert stations[0]["accumulated"] < 0.05 and stations[1]["local"] > 1
-    for layer in case_004.json["vendor_quantization"]["target"]["layers"]:
+    for layer in unsigned_pool.json["vendor_quantization"]["target"]["layers"]:
         station = stations[layer["op_index"]]
         assert -20 * np.log10(station["accumulated"]) == pytest.approx(layer["sqnr_db"], abs=0.1)
         if layer["op_index"] > 1:
             assert station["local"] < 0.05 and station["accumulated"] > 0.5
 
 
-def test_ops_are_chosen_by_mouse_and_by_keyboard(browser, case_004):
+def test_ops_are_chosen_by_mouse_and_by_keyboard(browser, unsigned_pool):
     def shown():
         pixels = "it.toDataURL()"
         assert browser.each("[data-map=actual] .map", IS_PAINTED) == [True]
         return browser.text(".detail h3"), browser.each("[data-map=actual] .map", pixels)[0]
 
-    browser.open(case_004.path)
+    browser.open(unsigned_pool.path)
     pool = shown()
     browser.click("#op-2")
     joined = shown()
@@ -145,7 +145,7 @@ def test_ops_are_chosen_by_mouse_and_by_keyboard(browser, case_004):
     browser.click("[data-map=actual] .map")
     assert re.search(r"Row \d+, column \d+: expected", browser.text(".detail .readout"))
 
-    browser.open(case_004.path)
+    browser.open(unsigned_pool.path)
     for _ in range(20):
         browser.press("Tab")
         if browser.each(".ops:focus-visible"):
@@ -161,17 +161,17 @@ def test_ops_are_chosen_by_mouse_and_by_keyboard(browser, case_004):
     assert browser.complaints == []
 
 
-def test_themes_and_a_notebooks_frame(browser, case_004, tmp_path):
+def test_themes_and_a_notebooks_frame(browser, unsigned_pool, tmp_path):
     background = "getComputedStyle(document.body).backgroundColor"
-    browser.open(case_004.path, scheme="dark")
+    browser.open(unsigned_pool.path, scheme="dark")
     dark = browser.value(background)
     browser.click(".bar .button")
     light = browser.value(background)
-    browser.open(case_004.path, scheme="light")
+    browser.open(unsigned_pool.path, scheme="light")
     assert browser.value(background) == light != dark
 
     # The frame has a process of its own, so it reports on itself.
-    framed = re.sub(r"<meta http-equiv.*?>", "", case_004.source, count=1)
+    framed = re.sub(r"<meta http-equiv.*?>", "", unsigned_pool.source, count=1)
     framed += "<script>parent.postMessage(document.querySelector('h3')?.innerHTML, '*')</script>"
     (tmp_path / "notebook.html").write_text(
         "<script>told = new Promise((done) => (onmessage = (event) => done(event.data)))</script>"

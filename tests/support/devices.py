@@ -8,12 +8,12 @@ import shutil
 import socket
 import subprocess
 import threading
-import time
 from pathlib import Path
 
 import pytest
 
 from support import adb_device
+from support.processes import wait_until
 from support.program import missing
 
 LOOPBACK = "127.0.0.1"
@@ -25,14 +25,6 @@ def tool(name):
     if not path:
         missing(f"{name} is not installed; run tools/setup.sh test")
     return path
-
-
-def wait_until(condition):
-    for _ in range(3000):
-        if condition():
-            return
-        time.sleep(0.01)
-    pytest.fail("it never happened")
 
 
 def processes_with(variable):

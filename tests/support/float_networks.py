@@ -286,7 +286,7 @@ class Builder:
 
 
 def stem(path, seed=0):
-    """Case 004: a max pool beside a convolution, then a concatenation, a batch norm and a ReLU."""
+    """A max pool beside a convolution, then a concatenation, a batch norm and a ReLU."""
     b = Builder(seed, (1, 3, 24, 32))
     joined = b.concat(b.conv("input", 13, stride=2), b.pool("MaxPool", "input", name="pool"))
     return b.save(path, b.relu(b.norm(joined), "output"))

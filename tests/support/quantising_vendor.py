@@ -249,7 +249,7 @@ def reads_other_sign(work):
 
 
 def is_unsigned_throughout(work):
-    """Case 004: the layer takes its signed input for unsigned, and says so of its result."""
+    """The layer takes its signed input for unsigned, and says so of its result."""
     grid = replace(work.grid, dtype=f"u{work.grid.dtype}")
     return reads_other_sign(replace(work, grid=grid))
 
