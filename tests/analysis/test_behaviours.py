@@ -122,29 +122,55 @@ def test_nondeterministic(chain, tmp_path):
     assert faults(report) == [([15], "nondeterministic")]
 
 
-def test_state_leak(chain, tmp_path):
+def test_a_defect_whose_last_bits_vary_is_no_race(chain, tmp_path):
     def tamper(run):
         for array in run.showing("act7"):
-            array += 0.5 * run.memory.get("last", 0)
+            array *= 0.75
+            is_moved = np.random.default_rng().random(array.shape) < 0.5
+            array[is_moved] = np.nextafter(array[is_moved], 0)
+
+    report = diff(chain, tampering(tmp_path / "runner", tamper), "--samples", 2)
+    assert faults(report) == [([15], "scale")]
+
+
+@pytest.mark.parametrize("first", [0, 0.3])
+def test_state_leak(chain, tmp_path, first):
+    def tamper(run):
+        for array in run.showing("act7"):
+            array += 0.5 * run.memory.get("last", FIRST)  # noqa: F821
             run.memory["last"] = array.copy()
 
-    report = diff(chain, tampering(tmp_path / "runner", tamper), "--samples", 3)
+    report = diff(chain, tampering(tmp_path / "runner", tamper, FIRST=first), "--samples", 3)
     assert faults(report) == [([15], "state-leak")]
 
 
 @pytest.mark.parametrize("swapped", [("y", "z"), ("a", "b")])
-def test_permuted_outputs_or_inputs(tmp_path, swapped):
+@pytest.mark.parametrize("size", [1, 16])
+def test_permuted_outputs_or_inputs(tmp_path, swapped, size):
     model = Model()
     graph = model.main
-    graph.op("TANH", [graph.input([16], name="a")], [graph.output([16], name="y")])
-    graph.op("EXP", [graph.input([16], name="b")], [graph.output([16], name="z")])
-    a, b = np.random.default_rng(0).normal(size=(2, 16)).astype(np.float32)
+    graph.op("TANH", [graph.input([size], name="a")], [graph.output([size], name="y")])
+    graph.op("EXP", [graph.input([size], name="b")], [graph.output([size], name="z")])
+    a, b = np.random.default_rng(0).normal(size=(2, size)).astype(np.float32)
     tensors = {"a": a, "b": b, "y": np.tanh(a), "z": np.exp(b)}
     first, second = swapped
     tensors[first], tensors[second] = tensors[second], tensors[first]
     np.savez(tmp_path / "dump.npz", **tensors)
     report = diff(model.save(tmp_path / "m.tflite"), f"dump:{tmp_path}/dump.npz")
     assert faults(report) == [([0], "output-order"), ([1], "output-order")]
+
+
+def test_swapped_inputs_of_a_model_whose_dump_has_only_its_ends(tmp_path):
+    model = Model()
+    graph = model.main
+    left, right = graph.tensor([16]), graph.tensor([16])
+    graph.op("TANH", [graph.input([16], name="a")], [left])
+    graph.op("EXP", [graph.input([16], name="b")], [right])
+    graph.op("MUL", [left, right], [graph.output([16], name="y")])
+    a, b = np.random.default_rng(0).normal(size=(2, 16)).astype(np.float32)
+    np.savez(tmp_path / "dump.npz", a=a, b=b, y=np.tanh(b) * np.exp(a))
+    report = diff(model.save(tmp_path / "m.tflite"), f"dump:{tmp_path}/dump.npz")
+    assert faults(report) == [([0, 1, 2], "output-order")]
 
 
 @pytest.mark.parametrize("samples", [8, 100])

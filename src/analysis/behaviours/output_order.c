@@ -1,9 +1,16 @@
 // `output-order`: the right tensors, under each other's names.
+#include <math.h>
+
 #include "analysis/behaviours/behaviours.h"
 
-// Two all-zero or one-valued tensors would fit in each other's place by chance.
-static bool is_varied(const ob_array *array) {
-  for (size_t i = 1; i < ob_array_count(array); i++)
+// Two one-valued tensors would fit in each other's place by chance, but two lone floats would not.
+static bool is_telling(const ob_array *array) {
+  size_t count = ob_array_count(array);
+  if (count == 1 && ob_dtype_is_float(array->dtype)) {
+    double size = fabs(ob_array_real(array, 0));
+    return isfinite(size) && size != 0 && size != 1;
+  }
+  for (size_t i = 1; i < count; i++)
     if (ob_array_real(array, i) != ob_array_real(array, 0)) return true;
   return false;
 }
@@ -15,7 +22,7 @@ static bool is_listed(const int32_t *tensors, size_t count, int32_t tensor) {
 }
 
 static bool can_replace(const ob_array *own, const ob_array *other) {
-  return own->data && other->data && own->dtype == other->dtype && is_varied(other) &&
+  return own->data && other->data && own->dtype == other->dtype && is_telling(other) &&
          !ob_same_bytes(own, other);
 }
 
@@ -27,7 +34,7 @@ static bool comes_out_as(const ob_experiment *experiment, const ob_ledger *ledge
   for (size_t i = 0; i < ledger->exhibits.count; i++) {
     ob_exhibit exhibit = ledger->exhibits.items[i];
     const ob_array *candidate = &ledger->exhibits.outputs[i][other];
-    if (!candidate->data || !is_varied(candidate)) return false;
+    if (!candidate->data || !is_telling(candidate)) return false;
     exhibit.actual = ob_arena_copy(arena, exhibit.actual, size);
     for (size_t t = 0; t < size / sizeof(ob_array); t++) exhibit.actual[t].data = NULL;
     exhibit.actual[own] = *candidate;
@@ -43,7 +50,8 @@ static bool reads_swapped(const ob_experiment *experiment, const ob_ledger *ledg
     ob_exhibit exhibit = ledger->exhibits.items[i];
     const ob_array *values = exhibit.values;
     if (!can_replace(&values[own], &values[other]) ||
-        ob_array_count(&values[own]) != ob_array_count(&values[other]))
+        ob_array_count(&values[own]) != ob_array_count(&values[other]) ||
+        !is_telling(&exhibit.actual[ledger->worst.tensor]))
       return false;
     exhibit.values =
         ob_arena_copy(arena, values, experiment->comparison->graph->tensor_count * sizeof *values);
@@ -54,12 +62,16 @@ static bool reads_swapped(const ob_experiment *experiment, const ob_ledger *ledg
   return true;
 }
 
-static bool unit_reads(const ob_graph *graph, const ob_unit *unit, int32_t tensor) {
-  for (size_t i = 0; i < unit->node_count; i++)
-    if (is_listed(graph->nodes[unit->nodes[i]].inputs, graph->nodes[unit->nodes[i]].input_count,
-                  tensor))
-      return true;
-  return false;
+// One op that reads both may as well have its own operands reversed, which is a kernel's defect.
+static bool can_show_swap(const ob_graph *graph, const ob_unit *unit, int32_t own, int32_t other) {
+  bool reads_own = false;
+  for (size_t i = 0; i < unit->node_count; i++) {
+    const ob_node *node = &graph->nodes[unit->nodes[i]];
+    if (!is_listed(node->inputs, node->input_count, own)) continue;
+    if (is_listed(node->inputs, node->input_count, other)) return false;
+    reads_own = true;
+  }
+  return reads_own;
 }
 
 static bool is_blamed(const ob_judge *judge, const ob_graph *graph, int32_t tensor) {
@@ -83,9 +95,8 @@ static const char *find_swap(const ob_experiment *experiment, const ob_judge *ju
       return ob_arena_format(comparison->arena, "its result comes back as the output %s",
                              ob_tensor_label(comparison, graph->outputs[i]));
   for (size_t i = 0; i < graph->input_count; i++)
-    for (size_t j = 0; j < graph->input_count && unit_reads(graph, &ledger->unit, graph->inputs[i]);
-         j++)
-      if (!unit_reads(graph, &ledger->unit, graph->inputs[j]) &&
+    for (size_t j = 0; j < graph->input_count; j++)
+      if (can_show_swap(graph, &ledger->unit, graph->inputs[i], graph->inputs[j]) &&
           reads_swapped(experiment, ledger, graph->inputs[i], graph->inputs[j], arena))
         return ob_arena_format(comparison->arena, "it is given the input %s in place of %s",
                                ob_tensor_label(comparison, graph->inputs[j]),

@@ -240,9 +240,21 @@ ob_scene *ob_lab_scene(ob_lab *lab, const ob_exhibit *exhibit) {
     scene->correct =
         ob_site_forecast(&plain.head, (ob_choice){0}, NULL, scene->count, &lab->arena, &lab->work);
   if (scene->correct && !lab->is_local) ob_supposal_widen(&plain, scene->correct);
+  if (scene->correct)
+    scene->repeats = ob_levels_add(&lab->levels, scene->correct, scene->actual, &lab->arena);
   ob_arena_clear(&plain.arena);
   lab->work = work;
   return scene;
+}
+
+bool ob_scene_is_like(const ob_scene *scene, const ob_array *other) {
+  if (!scene->correct || !other->data || !ob_shape_equal(&other->shape, &scene->actual->shape))
+    return false;
+  for (size_t i = 0; i < scene->count; i++) {
+    ob_interval own = {ob_array_real(scene->actual, i), 2 * scene->correct[i].radius};
+    if (!(ob_interval_error(own, other, i) <= own.radius)) return false;
+  }
+  return true;
 }
 
 // The shortest format that the backend's values show it to compute in.

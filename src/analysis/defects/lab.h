@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/defects/forecast.h"
+#include "analysis/defects/levels.h"
 #include "analysis/diagnosis.h"
 #include "analysis/trial.h"
 
@@ -11,6 +12,7 @@ typedef struct ob_scene {
   const ob_array *actual;
   size_t count;         // of its elements
   ob_interval *correct; // NULL if the oracle can't compute it
+  const bool *repeats;  // per element, or NULL: see levels.h
   ob_interval *memo[2];
   ob_interval *best_forecast; // NULL, or room where ob_evidence_for leaves the one that fits
 } ob_scene;
@@ -27,6 +29,7 @@ typedef struct ob_lab {
   bool is_local;                 // only the head rounds
   const ob_rule *rules[OB_MAX_TRIAL_RULES];
   size_t rule_count;
+  ob_levels levels;
   double work; // estimated nanoseconds so far
 } ob_lab;
 
@@ -35,6 +38,9 @@ bool ob_lab_open(ob_lab *lab, const ob_case *faulty);
 void ob_lab_close(ob_lab *lab);
 
 ob_scene *ob_lab_scene(ob_lab *lab, const ob_exhibit *exhibit);
+
+// Whether another result for the scene's inputs is the scene's own, but for rounding.
+bool ob_scene_is_like(const ob_scene *scene, const ob_array *other);
 
 // One op of the unit as it is defined, on a scene's values.
 ob_site ob_lab_site(ob_lab *lab, const ob_scene *scene, size_t member, ob_arena *arena);

@@ -10,14 +10,7 @@ bool ob_probe_shows_fault(ob_inquiry *inquiry) {
   ob_exhibit again = {lab->faulty->exhibits[0].values};
   if (!run(inquiry, &again)) return false;
   const ob_node *head = &lab->graph->nodes[ob_unit_head(&lab->faulty->unit)];
-  const ob_array *actual = &again.actual[head->outputs[lab->target]];
-  const ob_scene *scene = inquiry->scenes[0];
-  if (!actual->data || !ob_shape_equal(&actual->shape, &scene->actual->shape)) return false;
-  for (size_t i = 0; i < scene->count; i++) {
-    ob_interval earlier = {ob_array_real(scene->actual, i), 2 * scene->correct[i].radius};
-    if (!ob_is_within(earlier, actual, i)) return false;
-  }
-  return true;
+  return ob_scene_is_like(inquiry->scenes[0], &again.actual[head->outputs[lab->target]]);
 }
 
 static ob_array shuffled(const ob_array *seen, ob_random *random, ob_arena *arena) {
