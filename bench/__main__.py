@@ -95,6 +95,8 @@ def run_format(arguments: argparse.Namespace, model_format: str) -> list[str]:
     )
     if arguments.list:
         return []
+    if not by_mode:
+        return [f"{model_format}: nothing was scored, as these cases have no dump"]
     print(score.table("Cases", by_row), score.table("Mode", by_mode), sep="\n\n")
     if limit := by_mode["live"]["build_limit"]:
         print(f"\nCrashes, hangs and errors took {by_mode['live']['builds']} builds of {limit}.")
