@@ -1,15 +1,24 @@
 """Kernel defects get their names, and what is no known defect gets none."""
 
 import os
+import sys
 import zlib
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from support.defect_cases import ANY, FAULTS, Layer, stored, with_values
-from support.op_cases import Case, Operand, constant, judge_values, random_values
-from support.program import diff
-from support.runners import tampering
+from support.defect_cases import ANY, FAULTS, Layer, maximum_one_step_low, stored, with_values
+from support.op_cases import (
+    Case,
+    Operand,
+    constant,
+    judge_values,
+    pack,
+    random_operand,
+    random_values,
+)
+from support.program import ROOT, diff
+from support.runners import script, tampering
 from tflite_builder import Model
 
 SEEDS = range(int(os.environ.get("OPBLAME_DEFECT_SEEDS", 2)))
@@ -108,8 +117,22 @@ def saturated_by_gain(rng, dtype):
     return Layer(rng, dtype, activation=0).case(gain=1e6)
 
 
-def test_tiny_or_saturated_results_prove_nothing(tmp_path):
-    cases = cases_of([(tiny_with_gain, "float32"), (saturated_by_gain, "int8")])
+def curve_wrong_on_a_mask(rng, dtype):
+    """Some gain on the input gives any one value."""
+    x = Operand((rng.random(400) < 0.4).astype(dtype))
+    return Case("LOGISTIC", [x], [stored(x, np.where(x.values, rng.uniform(0.8, 0.95), 0.5))])
+
+
+def some_maxima_one_step_low(rng, dtype):
+    case = maximum_one_step_low(rng, dtype)
+    values = case.outputs[0].values
+    return with_values(case, values + (rng.random(values.shape) < 0.5))
+
+
+def test_tiny_saturated_or_repetitive_results_prove_nothing(tmp_path):
+    makers = [(tiny_with_gain, "float32"), (saturated_by_gain, "int8")]
+    makers += [(curve_wrong_on_a_mask, "float32"), (some_maxima_one_step_low, "int8")]
+    cases = cases_of(makers)
     wrong = misjudged(cases, tmp_path, lambda found: found["confidence"] in ("likely", "unknown"))
     assert not wrong, wrong
 
@@ -198,6 +221,43 @@ def test_old_data_is_proven_by_several_samples(held, tmp_path):
     outputs = [np.where(np.arange(6) < 4, *pair) for pair in zip(right, old[held], strict=True)]
     (found,) = dump_of_samples(layer, inputs, outputs, tmp_path)
     assert (found["cause"], found["confidence"]) == ("partial-write", "proven"), found
+
+
+def test_one_value_that_another_sample_should_have_is_no_old_data(tmp_path):
+    rng = np.random.default_rng(3)
+    layer = Layer(rng, "float32", "FULLY_CONNECTED", activation=1)
+    inputs = [random_values(rng, layer.input.shape, "float32") for _ in range(40)]
+    last = [layer.reals(x=x)[-1, -1] for x in inputs]
+    inputs = [inputs[n] for n in np.argsort(last)[[0, -1, -2, -3]]]
+    outputs = [layer.reals(x=x) for x in inputs]
+    assert outputs[0][-1, -1] == 0
+    for output, garbage in zip(outputs, [7.3, 0, 1.9, 0.4], strict=True):
+        output[-1, -1] = garbage
+    (found,) = dump_of_samples(layer, inputs, outputs, tmp_path)
+    assert found["confidence"] != "proven", found
+
+
+def test_an_lstm_loses_its_biases_and_keeps_its_peepholes(tmp_path):
+    rng = np.random.default_rng(0)
+    matrices, vectors = rng.normal(0, 0.4, (8, 8, 8)), rng.normal(0, 1, (7, 8)).astype("float32")
+    x = random_operand(rng, (5, 8), "float32")
+    inputs = [x, *(constant(values, "float32") for values in [*matrices, *vectors]), None, None]
+    inputs += [lambda graph: graph.tensor(x.shape, isVariable=True)] * 2
+    case = Case("LSTM", inputs, [x], "LSTMOptions", {"fusedActivationFunction": 4})
+    runner = f"""#!{sys.executable}
+import sys; sys.path.insert(0, {str(ROOT / "runner")!r})
+import opblame_runner as protocol
+class Forgetful(protocol.Interpreter):
+    def load(self, request):
+        request.variant = "ref"
+        for bias in {[bias.tobytes() for bias in vectors[3:]]!r}:
+            request.model = bytes(request.model).replace(bias, bytes(len(bias)))
+        return super().load(request)
+protocol.serve(protocol.claim_stdout(), Forgetful)
+"""
+    model, _ = pack([case], tmp_path)
+    (found,) = faults_in(diff(model, script(tmp_path / "runner", runner), "--samples", 2))
+    assert (found["cause"], found["confidence"]) == ("bias", "proven"), found
 
 
 def test_rival_cause_is_listed(tmp_path):

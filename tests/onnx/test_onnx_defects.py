@@ -113,6 +113,11 @@ def bias():
     yield as_if(conv(6, 6), inputs={2: None})
     yield as_if(gemm(beta=0.5), beta=1.0)
     yield as_if(norm("InstanceNormalization", 6), inputs={2: constant(np.zeros(6, "float32"))})
+    operands = [floats(2, 5, 8), constant(floats(8, 24) / 3), constant(floats(24))]
+    attention = Case(
+        "com.microsoft:Attention", operands, {"num_heads": 2}, output_types=["float32"]
+    )
+    yield as_if(attention, inputs={2: constant(np.zeros(24, "float32"))})
 
 
 def layout():
@@ -151,9 +156,16 @@ def integer_product():
 
 
 def zero_point():
-    yield as_if(integer_product(), inputs={2: None})
+    case = integer_product()  # ONNX Runtime's own sums would saturate without VNNI
+    yield case, case.inputs[0].astype("int32") @ case.inputs[1].values
     case = quantized_conv()
     yield as_if(case, inputs={0: replace(case.inputs[0], zero_point=np.uint8(93))})
+    zeros = np.array([0, 9, -20, 31, 5, -7], "int8")
+    scales = constant(np.linspace(0.02, 0.05, 6), "float32")
+    case = Case("QuantizeLinear", [floats(9, 6), scales, constant(zeros)])
+    yield as_if(case, inputs={2: constant(0 * zeros)})
+    case = Case("DequantizeLinear", [bytes_of("int8", 9, 6), scales, constant(zeros)])
+    yield as_if(case, inputs={2: constant(-zeros)})
 
 
 def saturated_product(a, b, zero):

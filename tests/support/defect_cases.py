@@ -132,6 +132,13 @@ def convolution(rng, dtype, **options):
     return Layer(rng, dtype, pick(rng, ["CONV_2D", "DEPTHWISE_CONV_2D"]), **options)
 
 
+def layer_with_large_terms(rng, dtype):
+    """Its sums could pass 65504 on their way, in some order."""
+    layer = Layer(rng, dtype, "CONV_2D", activation=1)
+    layer.take_input(replace(layer.input, values=layer.input.values * 5000), rng)
+    return layer
+
+
 def pool(op, x, reals, stride=2):
     fields = {"filterHeight": 3, "filterWidth": 3, "strideH": stride, "strideW": stride}
     return Case(op, [x], [stored(like(x), reals)], "Pool2DOptions", fields)
@@ -206,6 +213,15 @@ def output_zero_point_off(rng, dtype):
     layer = Layer(rng, dtype)
     steps = pick(rng, [-9, 1, 23]) * (40 if dtype == "int16" else 1)
     return layer.case(layer.reals() + steps * layer.output.scale)
+
+
+@fault("zero-point", QUANTISED)
+def maximum_one_step_low(rng, dtype):
+    """A maximum has no fraction to cut off, so this is no truncation."""
+    x = off_centre(rng, (1, 8, 8, 4), dtype)
+    return pool(
+        "MAX_POOL_2D", x, windows(x.reals(), 3, 2, constant_values=-np.inf).max(3) - x.scale
+    )
 
 
 @fault("scale")
@@ -383,6 +399,12 @@ def repeated_flat(rng, dtype):
     return binary(rng, dtype, "MUL", (1, 6, 6, 1), wrong)
 
 
+@fault("broadcast", FLOAT)
+def comparison_that_is_mostly_true(rng, dtype):
+    a, b = Operand(rng.normal(0, 1, (40, 12)).astype(dtype)), np.linspace(-0.5, 2, 12, dtype=dtype)
+    return Case("GREATER", [a, Operand(b)], [Operand(a.values > b[0])])
+
+
 @fault("attribute", FLOAT + BYTES)
 def other_beta(rng, dtype):
     beta, used = pick(rng, [(1.7, 1.0), (1.0, rng.uniform(1.3, 2))])
@@ -512,6 +534,20 @@ def scattered_nan(rng, dtype):
     reals = layer.reals()
     reals.flat[rng.choice(reals.size, 3)] = pick(rng, [np.nan, np.inf])
     return layer.case(reals)
+
+
+@fault("non-finite", FLOAT)
+def nan_among_large_sums_in_float32(rng, dtype):
+    layer = layer_with_large_terms(rng, dtype)
+    reals = layer.reals()
+    reals.flat[rng.choice(reals.size, 9)] = np.nan
+    return layer.case(reals)
+
+
+@fault("partial-write", FLOAT)
+def zeros_among_large_sums_in_float32(rng, dtype):
+    layer = layer_with_large_terms(rng, dtype)
+    return layer.case(layer.reals() * (np.arange(6) < 4))
 
 
 @fault("partial-write")

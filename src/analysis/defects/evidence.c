@@ -45,7 +45,8 @@ static void count_informative(const ob_site *head, const ob_interval *intervals,
       evidence->varied += !isfinite(value); // that it predicts NaN at all says something
       continue;
     }
-    bool is_zero = fabs(value - ob_site_zero(head)) <= intervals[i].radius;
+    bool is_zero =
+        head->actual->dtype != OB_BOOL && fabs(value - ob_site_zero(head)) <= intervals[i].radius;
     evidence->varied += !is_zero;
     evidence->informative += !is_zero && !is_saturated;
   }
@@ -89,6 +90,7 @@ static ob_evidence weigh(const ob_supposal *supposal, const ob_interval *interva
     double miss = ob_miss(scene->correct[i], scene->actual, i);
     bool has_byte = is_integer && ob_miss(intervals[i], scene->actual, i) <= 0.5;
     other_bytes += !has_byte;
+    if (supposal->guess->is_fitted && scene->repeats && scene->repeats[i]) continue;
     if (has_byte && miss > fmin(scene->correct[i].radius, OB_REQUANT_STEPS)) {
       mended_bytes++;
       byte_bits += fmin(log2(2 * miss + 1), MOST_BITS_A_VALUE);

@@ -142,8 +142,11 @@ static ob_error *call_on_reals(const ob_site *site, ob_call *call) {
 }
 
 static bool has_stray_zero_point(ob_dtype dtype, const ob_quant *quant) {
-  return quant->count && (quant->zero_points[0] < ob_dtypes[dtype].min ||
-                          quant->zero_points[0] > ob_dtypes[dtype].max);
+  for (size_t i = 0; i < quant->count; i++)
+    if (quant->zero_points[i] < ob_dtypes[dtype].min ||
+        quant->zero_points[i] > ob_dtypes[dtype].max)
+      return true;
+  return false;
 }
 
 // Some kernels would take it for a sign that the values are not quantised at all.

@@ -1,37 +1,60 @@
+#include <string.h>
+
 #include "analysis/defects/causes/causes.h"
 
-static bool multiply_bias(ob_site *site, const ob_guess *guess) {
-  const ob_quant *quant = &site->inputs[guess->operand].quant;
-  ob_array *bias = ob_site_own_values(site, guess->operand);
-  double zero = (double)ob_zero_point(quant);
-  for (size_t i = 0, count = ob_array_count(bias); i < count; i++)
-    ob_array_set_real(bias, i, guess->value * (ob_array_real(bias, i) - zero) + zero);
-  return true;
+#define AT(operand) (1ULL << (operand))
+#define LSTM_BIASES (AT(12) | AT(13) | AT(14) | AT(15) | AT(17)) // four gates and the projection
+
+// Ops with weights and normalisations have theirs as operand 2. These are the others.
+static const struct {
+  const char *kind;
+  uint64_t operands;
+} biased[] = {
+    {"batch_norm", AT(2)},
+    {"packed_matmul", AT(2)},
+    {"projected_attention", AT(2)},
+    {"multi_head_attention", AT(3)},
+    {"svdf", AT(3)},
+    {"rnn", AT(3)},
+    {"unidirectional_sequence_rnn", AT(3)},
+    {"bidirectional_sequence_rnn", AT(3) | AT(7)},
+    {"rnn_layer", AT(3)},
+    {"gru_layer", AT(3)},
+    {"lstm_layer", AT(3)},
+    {"lstm", LSTM_BIASES},
+    {"unidirectional_sequence_lstm", LSTM_BIASES},
+    {"bidirectional_sequence_lstm", LSTM_BIASES | LSTM_BIASES << 17},
+};
+
+static uint64_t bias_operands(const ob_site *site) {
+  if (ob_site_has_weights(site) || ob_site_is_norm(site)) return AT(OB_BIAS);
+  if (strcmp(ob_node_text(&site->node, "kernel_type", ""), "basic") == 0) return AT(3); // an LSTM
+  for (size_t i = 0; i < OB_COUNT(biased); i++)
+    if (ob_site_is(site, biased[i].kind)) return biased[i].operands;
+  return 0;
 }
 
-// Ops with weights and normalisations have it as operand 2. A recurrent op's biases are its
-// constant vectors, or a layer's operand 3. In a group it can be an addition of its own.
 static bool is_bias(const ob_site *site, size_t operand) {
-  static const char *const layers[] = {"rnn_layer", "gru_layer", "lstm_layer", NULL};
   const ob_operand *input = &site->inputs[operand];
   if (!input->array.data) return false;
-  if (ob_site_has_weights(site) || ob_site_is_norm(site) || ob_site_is(site, "batch_norm"))
-    return operand == OB_BIAS;
-  if (ob_site_is_one_of(site, layers)) return operand == 3;
+  if (!ob_site_is(site, "add")) return operand < 64 && (bias_operands(site) & AT(operand));
+  // In a group it can be an addition of its own.
   size_t count = ob_array_count(&input->array);
-  if (ob_site_is(site, "add"))
-    return site->follows_op && input->tensor->data && count > 1 &&
-           count < ob_shape_count(&site->shape);
-  return site->node.output_count > 1 && operand > 2 && input->tensor->data &&
-         input->array.shape.rank == 1;
+  return site->follows_op && input->tensor->data && count > 1 &&
+         count < ob_shape_count(&site->shape);
+}
+
+static void multiply(ob_site *site, size_t operand, double factor) {
+  ob_array *bias = ob_site_own_values(site, operand);
+  double zero = (double)ob_zero_point(&site->inputs[operand].quant);
+  for (size_t i = 0, count = ob_array_count(bias); i < count; i++)
+    ob_array_set_real(bias, i, factor * (ob_array_real(bias, i) - zero) + zero);
 }
 
 static bool multiply_all(ob_site *site, const ob_guess *guess) {
-  bool has_bias = false;
   for (size_t i = 0; i < site->node.input_count; i++)
-    if (is_bias(site, i))
-      has_bias = multiply_bias(site, &(ob_guess){.operand = i, .value = guess->value});
-  return has_bias;
+    if (is_bias(site, i)) multiply(site, i, guess->value);
+  return true;
 }
 
 static void propose(ob_inquiry *inquiry, const ob_site *site) {

@@ -247,8 +247,7 @@ static void propose(ob_inquiry *inquiry, const ob_site *site) {
 const ob_defect ob_defect_cancellation = {
     {"cancellation", "subtract the mean or the maximum with an op of its own first" OB_OR_KEEP_OFF,
      "The backend uses a formula that is right on paper and loses every digit in floats: a "
-     "variance "
-     "as the mean of squares less the squared mean, or a softmax without its maximum.",
+     "variance as the mean of squares less the squared mean, or a softmax without its maximum.",
      "That formula, in float32 or fp16, reproduces the output, NaN included. If the output only "
      "lies within the formula's error, the cause is `likely`."},
     propose};

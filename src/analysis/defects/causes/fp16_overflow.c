@@ -166,13 +166,35 @@ static bool overflow_variance(ob_site *site, const ob_guess *guess) {
   return ob_site_normalize_with(site, ob_norm_of(site), overflowing_moments);
 }
 
+// Whether most values with more digits than fp16 has are right to them.
+static bool keeps_more_digits(const ob_scene *scene) {
+  size_t longer = 0, right = 0;
+  for (size_t i = 0; i < scene->count; i++) {
+    double value = ob_array_real(scene->actual, i);
+    if (!isfinite(value) || ob_float_round(&ob_fp16, value) == value) continue;
+    longer++;
+    right += ob_is_within(scene->correct[i], scene->actual, i);
+  }
+  return 2 * right > longer;
+}
+
+static bool has_non_finite(const ob_scene *scene) {
+  for (size_t i = 0; i < scene->count; i++)
+    if (!isfinite(ob_array_real(scene->actual, i))) return true;
+  return false;
+}
+
 static void propose_sums(ob_inquiry *inquiry, const ob_site *site, const ob_sums *sums,
                          ob_guess guess) {
   // Winograd's method multiplies the inputs of a tile by up to 5 along each axis before it sums.
   enum { WINOGRAD_GROWTH = 25 };
   guess.edit = admit_overflows;
   guess.value = 1;
-  bool is_seen = site->actual && !ob_site_is_integer(site);
+  const ob_scene *scene = inquiry->scenes[0];
+  bool is_seen = site->actual && !ob_site_is_integer(site) &&
+                 (inquiry->lab.format == &ob_fp16 || !keeps_more_digits(scene));
+  // Other defects leave values at a clamp's limits too.
+  guess.is_signature = is_seen && !has_non_finite(scene);
   if (is_seen) ob_propose(inquiry, guess, "sums in fp16, where an inner sum passes 65504");
   guess.value = WINOGRAD_GROWTH;
   if (is_seen && guess.is_observation && ob_site_is(site, "conv_2d") && sums->taps == 9)
@@ -222,6 +244,5 @@ const ob_defect ob_defect_fp16_overflow = {
      "before this op so that they fit",
      "A value or an inner sum passes 65504, the largest number of fp16, or a small one vanishes.",
      "The wrong elements are exactly those whose operands, sums or results leave fp16's range, "
-     "they "
-     "hold what fp16 then gives, and the rest are right."},
+     "they hold what fp16 then gives, and the rest are right."},
     propose};

@@ -31,12 +31,18 @@ static bool fill_border(ob_site *site, const ob_guess *guess) {
   return true;
 }
 
+static bool fill_with_smallest(ob_site *site, const ob_guess *guess) {
+  const ob_array *input = &site->inputs[0].array;
+  double least = INFINITY;
+  for (size_t i = 0, count = ob_array_count(input); i < count; i++)
+    least = fmin(least, ob_array_real(input, i));
+  return fill_border(site, &(ob_guess){.variant = guess->variant, .value = least});
+}
+
 static void propose_values(ob_inquiry *inquiry, const ob_site *site) {
   const ob_operand *input = &site->inputs[0];
   const ob_dtype_info *type = &ob_dtypes[input->array.dtype];
-  double zero = (double)ob_zero_point(&input->quant), least = INFINITY;
-  for (size_t i = 0, count = ob_array_count(&input->array); i < count; i++)
-    least = fmin(least, ob_array_real(&input->array, i));
+  double zero = (double)ob_zero_point(&input->quant);
   const struct {
     const char *name;
     double value;
@@ -48,7 +54,6 @@ static void propose_values(ob_inquiry *inquiry, const ob_site *site) {
       {"minus infinity", type->format ? -INFINITY : zero},
       {"the lowest value of fp16", type->format ? -ob_fp16.max : zero},
       {"the output's zero point", ob_site_zero(site)},
-      {"the input's smallest value", least},
   };
   // Zeros that count toward an average are its other divisor.
   bool is_average = ob_site_is(site, "average_pool_2d") || ob_site_is(site, "l2_pool_2d");
@@ -58,6 +63,8 @@ static void propose_values(ob_inquiry *inquiry, const ob_site *site) {
     guess.is_far_fetched = is_average && i == 0;
     if (i == 0 || guess.value != zero) ob_propose(inquiry, guess, "pads with %s", fills[i].name);
   }
+  ob_propose(inquiry, (ob_guess){fill_with_smallest, .variant = OB_BORDER_VALUE},
+             "pads with the input's smallest value");
   // A maximum only feels a value that is above some of the input's.
   guess.value = ob_site_is(site, "max_pool_2d") ? ob_array_real(&input->array, 0) : zero;
   if (type->format && guess.value == 0) guess.value = 1;

@@ -106,16 +106,34 @@ static bool should_vary(ob_inquiry *inquiry, const region *box, size_t size) {
   return changes * 3 >= size;
 }
 
+// Zeros and limits are alike in any two samples.
+static bool is_telling(const ob_site *site, double value) {
+  const ob_dtype_info *type = &ob_dtypes[site->stated->dtype];
+  if (type->format) return value != 0 && value != site->low && value != site->high;
+  return value != ob_site_zero(site) && value > fmax((double)type->min, site->low + 0.5) &&
+         value < fmin((double)type->max, site->high - 0.5);
+}
+
+static bool holds_result_of(const ob_site *site, const region *box, const ob_scene *held,
+                            const ob_scene *other) {
+  enum { FEWEST_INTEGERS = 4 }; // fewer agree by chance; a float does not
+  if (!other->correct || held->count != other->count) return false;
+  size_t telling = 0;
+  for (size_t i = 0; i < held->count; i++) {
+    if (!contains(box, i)) continue;
+    if (!ob_is_within(other->correct[i], held->actual, i)) return false;
+    telling += is_telling(site, ob_array_real(held->actual, i));
+  }
+  return telling >= (ob_site_is_integer(site) ? FEWEST_INTEGERS : 1);
+}
+
 // Whether one sample's region holds what another's should.
-static bool holds_other_result(ob_inquiry *inquiry, const region *box) {
+static bool holds_other_result(ob_inquiry *inquiry, const ob_site *site, const region *box) {
   for (size_t a = 0; a < inquiry->scene_count; a++)
-    for (size_t b = 0; b < inquiry->scene_count; b++) {
-      const ob_scene *held = ob_inquiry_scene(inquiry, a), *right = ob_inquiry_scene(inquiry, b);
-      bool is_same = a != b && right->correct && held->count == right->count;
-      for (size_t i = 0; is_same && i < held->count; i++)
-        is_same = !contains(box, i) || ob_is_within(right->correct[i], held->actual, i);
-      if (is_same) return true;
-    }
+    for (size_t b = 0; b < inquiry->scene_count; b++)
+      if (a != b &&
+          holds_result_of(site, box, ob_inquiry_scene(inquiry, a), ob_inquiry_scene(inquiry, b)))
+        return true;
   return false;
 }
 
@@ -166,7 +184,7 @@ static void propose_region(ob_inquiry *inquiry, const ob_site *site, const regio
     ob_propose(inquiry, guess, "leaves %s of its result unwritten: it is the same for every input",
                place);
   guess.variant = ANYTHING;
-  if (holds_other_result(inquiry, box))
+  if (holds_other_result(inquiry, site, box))
     ob_propose(inquiry, guess, "leaves %s of its result unwritten, holding an earlier run's",
                place);
   guess.is_signature = true;

@@ -44,11 +44,26 @@ static bool drop_fraction(ob_site *site, const ob_guess *guess) {
   return true;
 }
 
+// Where the right value is whole, `cut_off` predicts nothing: any value one lower will do.
+static bool has_fractions(const ob_inquiry *inquiry) {
+  const ob_scene *scene = inquiry->scenes[0];
+  size_t wrong = 0, fractions = 0;
+  for (size_t s = 0; s < inquiry->spot_count; s++) {
+    ob_interval correct = scene->correct[inquiry->spots[s]];
+    if (ob_is_within(correct, scene->actual, inquiry->spots[s])) continue;
+    wrong++;
+    fractions +=
+        fabs(correct.centre - rint(correct.centre)) > 0x1p-22 * (256 + fabs(correct.centre));
+  }
+  return 4 * fractions >= wrong;
+}
+
 static void propose(ob_inquiry *inquiry, const ob_site *site) {
   static const char *const ways[] = {"down", "toward zero", "the stored value toward zero"};
-  for (int way = 0; site->stated->quant.count == 1 && way < WAY_COUNT; way++)
-    ob_propose(inquiry, (ob_guess){truncate_result, .variant = way, .needs_bytes = true},
-               "rounds %s, not to nearest", ways[way]);
+  ob_guess guess = {truncate_result, .is_signature = site->actual && !has_fractions(inquiry),
+                    .needs_bytes = true};
+  for (; site->stated->quant.count == 1 && guess.variant < WAY_COUNT; guess.variant++)
+    ob_propose(inquiry, guess, "rounds %s, not to nearest", ways[guess.variant]);
   if (site->stated->quant.count) return;
   if (ob_site_is(site, "floor_div") && ob_site_is_integer(site))
     ob_propose(inquiry, (ob_guess){become, .data = "div"}, "rounds toward zero, not down");

@@ -67,11 +67,36 @@ static void propose_values(ob_inquiry *inquiry, ob_guess guess, const char *whos
                guess.value, whose, zero);
 }
 
+// What becomes of zero points that differ from channel to channel; with `axis`, of the output's.
+enum { IGNORED, NEGATED, FIRST_FOR_ALL, MISHAP_COUNT };
+
+static bool change_channels(ob_site *site, const ob_guess *guess) {
+  ob_quant *quant = guess->axis ? &site->output.quant : &site->inputs[guess->operand].quant;
+  int64_t *zeros = ob_site_own_zero_points(site, quant);
+  for (size_t i = 0; i < quant->count; i++)
+    zeros[i] = guess->variant == IGNORED ? 0 : guess->variant == NEGATED ? -zeros[i] : zeros[0];
+  return true;
+}
+
+static void propose_channels(ob_inquiry *inquiry, ob_guess guess, const ob_quant *quant,
+                             const char *whose) {
+  static const char *const phrases[] = {"ignores", "negates", "uses only the first of"};
+  bool matters = false;
+  for (size_t i = 0; quant->count > 1 && i < quant->count; i++)
+    matters |= quant->zero_points[i] != 0;
+  for (; matters && guess.variant < MISHAP_COUNT; guess.variant++)
+    ob_propose(inquiry, guess, "%s the %zu zero points of %s", phrases[guess.variant], quant->count,
+               whose);
+}
+
 static void propose(ob_inquiry *inquiry, const ob_site *site) {
+  propose_channels(inquiry, (ob_guess){change_channels, .axis = true}, &site->stated->quant,
+                   "the output");
   for (size_t i = 0; i < site->node.input_count; i++) {
     const ob_quant *quant = &site->inputs[i].quant;
     if (!ob_site_is_data(site, i) || !quant->count) continue;
     const char *name = ob_site_operand_name(site, i);
+    propose_channels(inquiry, (ob_guess){change_channels, i}, quant, name);
     propose_values(inquiry, (ob_guess){change_operand, i}, name, ob_zero_point(quant));
     if (i == 0 && ob_site_has_weights(site) && ob_site_has_padding(site))
       propose_values(inquiry, (ob_guess){change_operand, i, PADS_FIRST}, name,
