@@ -1,4 +1,4 @@
-// A round of samples. The runtimes work on the next one while the oracle deals with the last.
+// A round of samples. The runtimes work on the next ones while the oracle deals with the last.
 #pragma once
 
 #include "analysis/comparison.h"
