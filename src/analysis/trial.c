@@ -69,6 +69,7 @@ static ob_error *define_unit(ob_rerun *rerun) {
 
 ob_error *ob_trial_begin(ob_trial *trial) {
   trial->is_local = true;
+  trial->fits_lean = false;
   ob_rerun rerun = ob_rerun_begin(trial);
   ob_error *error = define_unit(&rerun);
   ob_rerun_end(&rerun);
@@ -136,7 +137,8 @@ static bool is_lean(const ob_trial *trial) {
 ob_outcome ob_trial_definition(ob_trial *trial) {
   if (is_lean(trial)) {
     ob_match match;
-    if (fits_lean(trial, &match)) {
+    trial->fits_lean = fits_lean(trial, &match);
+    if (trial->fits_lean) {
       trial->used = match.used;
       return (ob_outcome){match.differing ? OB_FIT_BOUND : OB_FIT_BITS, match};
     }
@@ -165,7 +167,15 @@ static ob_fit fit_of(ob_trial *trial, const ob_rule *rule, const ob_call *call,
   return is_empty ? OB_FIT_VACUOUS : outcome.fit;
 }
 
+static ob_answer ask_lean(const ob_trial *trial, ob_choice choice) {
+  if (!trial->fits_lean || !trial->is_local || trial->call.op->accepts) return OB_ANSWER_UNKNOWN;
+  const ob_lean *lean = trial->expected[0].lean;
+  return lean->is_given_by(lean, ob_call_choose(&trial->call, choice), &trial->actual[0]);
+}
+
 static ob_fit try_choice(ob_trial *trial, ob_choice choice) {
+  ob_answer answer = ask_lean(trial, choice);
+  if (answer != OB_ANSWER_UNKNOWN) return answer == OB_ANSWER_YES ? OB_FIT_BITS : OB_FIT_NONE;
   ob_rerun rerun = ob_rerun_begin(trial);
   ob_call call = {.arena = &rerun.arena, .wants_bounds = true};
   ob_result *results = NULL;

@@ -59,7 +59,8 @@ typedef struct ob_trial {
   // Set by the caller after that: per output of the head, with NULL data if not captured.
   const ob_array *actual;
 
-  double used; // the share of its allowance that the latest test took
+  bool fits_lean; // ob_trial_definition has matched `actual` with a lean result
+  double used;    // the share of its allowance that the latest test took
 } ob_trial;
 
 // Computes the definition. End the trial whether or not this fails.

@@ -89,6 +89,18 @@ void ob_arena_take(ob_arena *arena, ob_arena *other) {
   }
 }
 
+void *ob_arena_keep(ob_arena *arena, ob_arena *other, void *data, size_t size) {
+  enum { BYTES_PER_LOOK = 64 }; // so that looking never takes much longer than copying
+  struct ob_arena_block **link = &other->blocks;
+  for (size_t looks = size / BYTES_PER_LOOK; looks && *link; looks--, link = &(*link)->next) {
+    struct ob_arena_block *block = *link;
+    if (block->data != data) continue;
+    *link = block->next;
+    return add_block(arena, block);
+  }
+  return ob_arena_copy(arena, data, size);
+}
+
 void *ob_arena_copy(ob_arena *arena, const void *data, size_t size) {
   void *copy = ob_arena_raw(arena, size, 1);
   if (size) memcpy(copy, data, size);

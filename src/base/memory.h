@@ -32,6 +32,8 @@ OB_NONNULL OB_PRINTF(2) char *ob_arena_format(ob_arena *arena, const char *forma
 // A zeroed block that is given to `release` just before it is freed.
 OB_NONNULL void *ob_arena_with_release(ob_arena *arena, size_t size, void (*release)(void *block));
 void ob_arena_take(ob_arena *arena, ob_arena *other); // moves all that `other` owns
+// `data` for the life of `arena`: its block if `other` has one that starts there, or else a copy.
+OB_NONNULL void *ob_arena_keep(ob_arena *arena, ob_arena *other, void *data, size_t size);
 void ob_arena_clear(ob_arena *arena); // frees everything; the arena can be used again
 #define OB_NEW(arena, type, count) ((type *)ob_arena_alloc((arena), (count), sizeof(type)))
 #define OB_NEW_RAW(arena, type, count) ((type *)ob_arena_raw((arena), (count), sizeof(type)))

@@ -26,6 +26,13 @@ static inline int64_t ob_whole(double value) {
                            : (int64_t)value;
 }
 
+// The same for types of up to 16 bits, in a form that vectorises.
+static inline int32_t ob_whole32(float value) {
+  float number = value == value ? value : 0;
+  number = number < 0x1p30F ? number : 0x1p30F;
+  return (int32_t)(number > -0x1p30F ? number : -0x1p30F);
+}
+
 // x * 2^n in 32 bits, wrapping; n >= 0.
 static inline int32_t ob_shift_left32(int64_t x, int n) {
   return n > 31 ? 0 : (int32_t)((uint32_t)x << n);

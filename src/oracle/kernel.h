@@ -46,6 +46,9 @@ typedef struct ob_result {
 } ob_result;
 
 struct ob_match;
+struct ob_rule;
+
+typedef enum ob_answer { OB_ANSWER_NO, OB_ANSWER_YES, OB_ANSWER_UNKNOWN } ob_answer;
 
 // What a result has in place of its real values and its bound; see `may_be_lean`.
 typedef struct ob_lean {
@@ -53,6 +56,9 @@ typedef struct ob_lean {
   // `informative` leaves out values that round to zero or to an end of the range, and `is_vacuous`
   // is not set. False if `actual` differs in a way that takes the whole result to judge.
   bool (*match)(const struct ob_lean *lean, const ob_array *actual, struct ob_match *out_match);
+  // Whether an offered rule gives exactly `actual`, for which `match` has returned true.
+  ob_answer (*is_given_by)(const struct ob_lean *lean, const struct ob_rule *rule,
+                           const ob_array *actual);
 } ob_lean;
 
 // Half a step, and the quarter that rounding twice can add. Truncation is past it.

@@ -188,7 +188,9 @@ ob_error *ob_machine_step(ob_machine *machine, size_t graph, size_t node, ob_cho
   for (size_t i = 0; !error && i < call.output_count; i++) {
     if (jitter)
       ob_result_jitter(&results[i], &machine->jitter_tolerance, machine->jitter_lean, jitter);
-    values[call.node->outputs[i]] = ob_array_copy(arena, &results[i].array);
+    ob_array *value = &values[call.node->outputs[i]];
+    *value = results[i].array;
+    value->data = ob_arena_keep(arena, &scratch, value->data, ob_array_size(value));
   }
   ob_arena_clear(&scratch);
   return error;

@@ -255,6 +255,10 @@ void ob_requant_use(ob_call *call, ob_requantiser requantiser, unsigned profiles
   ob_call_offer(call, &rules[requantiser], profiles);
 }
 
+const scheme *ob_requant_scheme_of(const ob_rule *rule) {
+  return rule->apply == requantise ? rule->data : NULL;
+}
+
 const ob_rule *ob_requant_rule(ob_requantiser requantiser) {
   return &rules[requantiser];
 }

@@ -3,7 +3,7 @@
 #include <float.h>
 
 #include "base/vector.h"
-#include "oracle/bounds.h"
+#include "oracle/gauge.h"
 #include "oracle/requant_schemes.h"
 
 // How far a rule's value can be from the float32 one, before either is rounded.
@@ -106,32 +106,58 @@ bool ob_requant_can_be_lean(const ob_call *call, const ob_accumulators *sums) {
   return suits;
 }
 
+// One scheme on one tensor. A channel's factor is made when an element first needs it.
+typedef struct rounder {
+  const lean_memo *memo;
+  scheme how;
+  stored_range range;
+  grouping groups;
+  uint32_t channel_mask;
+  factor *factors;
+  bool *is_made;
+} rounder;
+
+static rounder rounder_for(const lean_memo *memo, const scheme *how, ob_arena *arena) {
+  const ob_accumulators *sums = &memo->sums;
+  return (rounder){memo,
+                   *how,
+                   range_of(&sums->activation, memo->tensor, how->clamps_even),
+                   grouping_of(how, &sums->shape),
+                   sums->scale_count > 1 ? UINT32_MAX : 0,
+                   OB_NEW_RAW(arena, factor, sums->scale_count),
+                   OB_NEW(arena, bool, sums->scale_count)};
+}
+
+static inline __attribute__((always_inline)) uint8_t round_sum(const rounder *by,
+                                                               const ob_open_sum *sum) {
+  const ob_accumulators *sums = &by->memo->sums;
+  size_t c = sum->channel & by->channel_mask;
+  if (!by->is_made[c]) {
+    by->factors[c] = make_factor(&by->how, sums->input_scale, sums->weight_scales[c],
+                                 ob_scale(&by->memo->tensor->quant));
+    by->is_made[c] = true;
+  }
+  int64_t steps =
+      scale_value(rounding_at(&by->how, by->groups, sum->index), sum->value, &by->factors[c]);
+  return (uint8_t)ob_clamp(steps + by->range.zero_point, by->range.low, by->range.high);
+}
+
+static bool has_usual_margin(const scheme *how) {
+  return margin_of(how->rounding).steps <= USUAL_MARGIN.steps;
+}
+
 ob_error *ob_requantise_lean(ob_call *call, const scheme *how) {
   const lean_memo *memo = call->memo;
-  const ob_accumulators *sums = &memo->sums;
-  OB_TRY(ob_result_exact_raw(call, 0, &sums->shape));
+  OB_TRY(ob_result_exact_raw(call, 0, &memo->sums.shape));
   uint8_t *bytes = call->outputs[0].array.data;
-  margin needed = margin_of(how->rounding);
   ob_open_sums open = memo->open;
-  if (memo->defined && needed.steps <= USUAL_MARGIN.steps)
-    memcpy(bytes, memo->defined, ob_shape_count(&sums->shape));
+  if (memo->defined && has_usual_margin(how))
+    memcpy(bytes, memo->defined, ob_shape_count(&memo->sums.shape));
   else
-    open = settle(memo, needed, call->arena, bytes);
-
-  factor *factors = OB_NEW_RAW(call->arena, factor, sums->scale_count);
-  bool *is_made = OB_NEW(call->arena, bool, sums->scale_count);
-  const stored_range range = range_of(&sums->activation, memo->tensor, how->clamps_even);
-  const grouping groups = grouping_of(how, &sums->shape);
-  const uint32_t channel_mask = sums->scale_count > 1 ? UINT32_MAX : 0;
-  for (const ob_open_sum *sum = open.sums; sum < open.sums + open.count; sum++) {
-    size_t c = sum->channel & channel_mask;
-    if (!is_made[c])
-      factors[c] = make_factor(how, sums->input_scale, sums->weight_scales[c],
-                               ob_scale(&memo->tensor->quant));
-    is_made[c] = true;
-    int64_t steps = scale_value(rounding_at(how, groups, sum->index), sum->value, &factors[c]);
-    bytes[sum->index] = (uint8_t)ob_clamp(steps + range.zero_point, range.low, range.high);
-  }
+    open = settle(memo, margin_of(how->rounding), call->arena, bytes);
+  const rounder by = rounder_for(memo, how, call->arena);
+  for (const ob_open_sum *sum = open.sums; sum < open.sums + open.count; sum++)
+    bytes[sum->index] = round_sum(&by, sum);
   return NULL;
 }
 
@@ -151,15 +177,33 @@ static OB_VECTORISED ob_match count_bytes(const uint8_t *defined, const uint8_t 
   return (ob_match){.checked = count, .differing = differing, .informative = informative};
 }
 
-// Gives one element its real value and its bound, and matches it as a result of its own.
-static ob_match match_element(const lean_memo *memo, const ob_open_sum *sum, uint8_t actual) {
+// Gives each open element that differs its real value and its bound, as a result of its own.
+// Returns how many there are.
+static size_t match_open_elements(const lean_memo *memo, const uint8_t *actual, ob_match *match) {
   const ob_summation *summation = memo->sums.summation;
-  uint8_t defined = memo->defined[sum->index];
-  double real = real_of(memo, sum);
-  double error_scale = (double)summation->magnitude(summation, sum->index) * unit_of(memo, sum);
-  ob_result one = {memo->tensor, {memo->tensor->dtype, .data = &defined}, &real, &error_scale};
+  double real, error_scale;
+  ob_result one = {memo->tensor, {memo->tensor->dtype}, &real, &error_scale};
   ob_requant_set_bound(&memo->sums, &one);
-  return ob_result_match(&one, &(ob_tolerance){0}, &(ob_array){one.array.dtype, .data = &actual});
+  const ob_tolerance none = {0};
+  const ob_gauge gauge = ob_gauge_for(&one, &none);
+  int sign = memo->tensor->dtype == OB_INT8 ? 128 : 0;
+  size_t count = 0;
+  for (const ob_open_sum *sum = memo->open.sums; sum < memo->open.sums + memo->open.count; sum++) {
+    if (actual[sum->index] == memo->defined[sum->index]) continue;
+    count++;
+    real = real_of(memo, sum);
+    error_scale = 0;
+    ob_interval interval = ob_gauge_interval(&gauge, 0);
+    double error = fabs((actual[sum->index] ^ sign) - sign - interval.centre);
+    match->max_error = error > match->max_error ? error : match->max_error;
+    // The error scale takes long to sum, and can only widen the interval.
+    if (error <= interval.radius && error / interval.radius <= match->used) continue;
+    error_scale = (double)summation->magnitude(summation, sum->index) * unit_of(memo, sum);
+    double radius = ob_gauge_interval(&gauge, 0).radius;
+    match->outside += error > radius;
+    match->used = fmax(match->used, error / radius);
+  }
+  return count;
 }
 
 static bool match(const ob_lean *lean, const ob_array *actual, ob_match *out_match) {
@@ -172,19 +216,22 @@ static bool match(const ob_lean *lean, const ob_array *actual, ob_match *out_mat
   *out_match =
       count_bytes(memo->defined, bytes, ob_array_count(actual),
                   (uint8_t)ob_zero_point(&tensor->quant), (uint8_t)type->min, (uint8_t)type->max);
-  const ob_open_sum *end = memo->open.sums + memo->open.count;
-  size_t open_and_differing = 0;
-  for (const ob_open_sum *sum = memo->open.sums; sum < end; sum++)
-    open_and_differing += bytes[sum->index] != memo->defined[sum->index];
-  if (open_and_differing != out_match->differing) return false;
-  for (const ob_open_sum *sum = memo->open.sums; open_and_differing && sum < end; sum++) {
-    if (bytes[sum->index] == memo->defined[sum->index]) continue;
-    ob_match one = match_element(memo, sum, bytes[sum->index]);
-    out_match->outside += one.outside;
-    out_match->max_error = fmax(out_match->max_error, one.max_error);
-    out_match->used = fmax(out_match->used, one.used);
-  }
-  return true;
+  return !out_match->differing ||
+         match_open_elements(memo, bytes, out_match) == out_match->differing;
+}
+
+// `match` has seen that all but the open elements are the definition's.
+static ob_answer is_given_by(const ob_lean *lean, const ob_rule *rule, const ob_array *actual) {
+  const lean_memo *memo = &((const lean_result *)lean)->memo;
+  const scheme *how = ob_requant_scheme_of(rule);
+  if (!how) return OB_ANSWER_UNKNOWN;
+  ob_arena scratch = {0};
+  const rounder by = rounder_for(memo, how, &scratch);
+  const uint8_t *bytes = actual->data;
+  const ob_open_sum *sum = memo->open.sums, *end = sum + memo->open.count;
+  while (sum < end && bytes[sum->index] == round_sum(&by, sum)) sum++;
+  ob_arena_clear(&scratch);
+  return sum < end ? OB_ANSWER_NO : has_usual_margin(how) ? OB_ANSWER_YES : OB_ANSWER_UNKNOWN;
 }
 
 ob_error *ob_requant_define_lean(ob_call *call, const ob_accumulators *sums) {
@@ -192,7 +239,7 @@ ob_error *ob_requant_define_lean(ob_call *call, const ob_accumulators *sums) {
   ob_result *result = &call->outputs[0];
   ob_requant_set_bound(sums, result);
   lean_result *made = OB_NEW(call->arena, lean_result, 1);
-  *made = (lean_result){{match}, {*sums, result->tensor}};
+  *made = (lean_result){{match, is_given_by}, {*sums, result->tensor}};
   lean_memo *memo = call->memo = &made->memo;
   const ob_rule *only = ob_call_only_rule(call);
   if (only && only != &ob_rule_definition) return NULL;

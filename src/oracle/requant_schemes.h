@@ -121,6 +121,9 @@ static inline rounding rounding_at(const scheme *how, grouping groups, size_t in
   return is_leftover ? DOUBLE : how->rounding;
 }
 
+// NULL for a rule that is no requantiser.
+const scheme *ob_requant_scheme_of(const ob_rule *rule);
+
 // Sets the terms and the steps of the definition.
 void ob_requant_set_bound(const ob_accumulators *sums, ob_result *result);
 

@@ -150,9 +150,23 @@ static size_t compare_matches(const ob_result *full, const ob_lean *lean, const 
   return quick.differing;
 }
 
+// Returns how many rules the lean result has answered for.
+static size_t compare_answers(ob_call *full, const ob_lean *lean, const ob_array *actual) {
+  size_t answered = 0;
+  if (!lean || !lean->match(lean, actual, &(ob_match){0})) return 0;
+  for (const ob_offer *offer = full->offers; offer < full->offers + full->offer_count; offer++) {
+    ob_answer answer = lean->is_given_by(lean, offer->rule, actual);
+    if (answer == OB_ANSWER_UNKNOWN) continue;
+    assert_int_equal(answer == OB_ANSWER_YES,
+                     ob_array_equal(&result_of(full, offer->rule)->array, actual));
+    answered++;
+  }
+  return answered;
+}
+
 static void lean_results_have_the_same_bytes_and_match(void **state) {
   (void)state;
-  size_t lean_count = 0, matched = 0;
+  size_t lean_count = 0, matched = 0, answered = 0;
   for (unsigned seed = 0; seed < 400; seed++) {
     scene at = {{seed}};
     draw_bytes(&at);
@@ -167,6 +181,7 @@ static void lean_results_have_the_same_bytes_and_match(void **state) {
       if (!ob_array_equal(wanted, &result_of(&lean, rule)->array))
         fail_msg("seed %u: %s differs on a lean result", seed, rule->name);
       matched += compare_matches(definition, lean.outputs->lean, wanted);
+      if ((i + seed) % 16 == 0) answered += compare_answers(&full, lean.outputs->lean, wanted);
       if ((i + seed) % 4) continue;
       ob_call only = computed(&at, (ob_call){.only = &(ob_choice){rule}});
       if (!ob_array_equal(wanted, &result_of(&only, rule)->array))
@@ -179,6 +194,7 @@ static void lean_results_have_the_same_bytes_and_match(void **state) {
   }
   assert_in_range(lean_count, 350, 400);
   assert_in_range(matched, 1000, SIZE_MAX);
+  assert_in_range(answered, 1000, SIZE_MAX);
 }
 
 static void assert_same_as_full(scene *at, ob_cache_slot *slot, bool is_lean) {

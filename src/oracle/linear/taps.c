@@ -27,6 +27,14 @@ bool ob_is_depthwise(const ob_contraction *contraction) {
          contraction->group_outputs == 1;
 }
 
+static bool is_dense(const ob_contraction *shape) {
+  for (const ob_window_axis *axis = shape->window.axes; axis < shape->window.axes + OB_WINDOW_AXES;
+       axis++)
+    if (axis->size != 1 || axis->stride != 1 || axis->pad || axis->output != axis->input)
+      return false;
+  return !shape->sources && shape->groups == 1 && shape->input_strides.pixel == shape->group_inputs;
+}
+
 ob_taps ob_taps_of(ob_arena *arena, const ob_contraction *contraction, const ob_array *input,
                    uint8_t padding_byte) {
   size_t size = ob_dtypes[input->dtype].size;
@@ -48,6 +56,7 @@ ob_taps ob_taps_of(ob_arena *arena, const ob_contraction *contraction, const ob_
     }
   }
   made.offsets = offsets;
+  made.is_dense = is_dense(&made.shape);
   return made;
 }
 
@@ -115,9 +124,11 @@ void ob_taps_locate(const ob_taps *taps, size_t first_row, size_t row_count,
     done += locate_line(taps, first_row + done, row_count - done, out_pixels + done * taps->count);
 }
 
-const void *ob_taps_gather(const ob_taps *taps, const void *const *pixels, size_t row_count,
-                           size_t group, void *buffer) {
+const void *ob_taps_gather(const ob_taps *taps, size_t first_row, size_t row_count, size_t group,
+                           const void **pixels, void *buffer) {
   size_t size = taps->shape.group_inputs * taps->size, count = row_count * taps->count;
+  if (taps->is_dense) return taps->input + first_row * size;
+  ob_taps_locate(taps, first_row, row_count, pixels);
   for (size_t first = 0, end; first < count; first = end) {
     const char *start = pixels[first], *next = start + size;
     for (end = first + 1; end < count && pixels[end] == next; end++) next += size;

@@ -11,6 +11,7 @@ typedef struct ob_taps {
   size_t count;          // of taps in a row
   size_t pixels;         // rows in a batch
   const size_t *offsets; // per tap, in bytes from the first
+  bool is_dense;         // the rows are the input's pixels, whole and in order
 } ob_taps;
 
 // Whether the functions below take it: it is not empty, transposed or of enormous depth.
@@ -30,5 +31,6 @@ void ob_taps_locate(const ob_taps *taps, size_t first_row, size_t row_count,
                     const void **out_pixels);
 
 // One group's channels of those pixels, one after the other: in `buffer`, unless they lie so.
-const void *ob_taps_gather(const ob_taps *taps, const void *const *pixels, size_t row_count,
-                           size_t group, void *buffer);
+// `pixels` is scratch for ob_taps_locate.
+const void *ob_taps_gather(const ob_taps *taps, size_t first_row, size_t row_count, size_t group,
+                           const void **pixels, void *buffer);

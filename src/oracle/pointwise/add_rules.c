@@ -166,24 +166,29 @@ static bool first_stays(const ob_call *call, int rank) {
 
 // even(qa ra + (qb rb + (zo - (za ra + zb rb)))) on stored values, with r = f32(s / so) and fused
 // multiply-adds.
-static OB_VECTORISED void sum_fused(const ob_binary_steps *steps, bool swaps) {
-  const int64_t *a = swaps ? steps->b : steps->a, *b = swaps ? steps->a : steps->b;
-  ob_grid a_grid = swaps ? steps->b_grid : steps->a_grid,
-          b_grid = swaps ? steps->a_grid : steps->b_grid;
-  float a_ratio = a_grid.scale / steps->output.scale, b_ratio = b_grid.scale / steps->output.scale;
+static OB_VECTORISED void sum_fused_bytes(const int64_t *a, const int64_t *b, size_t count,
+                                          ob_grid a_grid, ob_grid b_grid, ob_grid output,
+                                          int64_t *out_steps) {
+  float a_ratio = a_grid.scale / output.scale, b_ratio = b_grid.scale / output.scale;
   float fixed =
-      (float)steps->output.zero - fmaf(a_ratio, (float)a_grid.zero, b_ratio * (float)b_grid.zero);
-  for (size_t i = 0; i < steps->op->count; i++) {
-    float partial = fmaf((float)(b[i] + b_grid.zero), b_ratio, fixed);
-    steps->a[i] = ob_whole(nearbyintf(fmaf((float)(a[i] + a_grid.zero), a_ratio, partial))) -
-                  steps->output.zero;
+      (float)output.zero - fmaf(a_ratio, (float)a_grid.zero, b_ratio * (float)b_grid.zero);
+  for (size_t i = 0; i < count; i++) {
+    float partial = fmaf((float)(int32_t)(b[i] + b_grid.zero), b_ratio, fixed);
+    float sum = fmaf((float)(int32_t)(a[i] + a_grid.zero), a_ratio, partial);
+    out_steps[i] = ob_whole32(nearbyintf(sum)) - output.zero;
   }
 }
 
 // An input that stays comes second.
 static void run_fused_ratios(const ob_call *call, const ob_binary_steps *steps, int variant) {
   (void)variant;
-  sum_fused(steps, first_stays(call, steps->op->shape.rank));
+  size_t count = steps->op->count;
+  if (first_stays(call, steps->op->shape.rank))
+    sum_fused_bytes(steps->b, steps->a, count, steps->b_grid, steps->a_grid, steps->output,
+                    steps->a);
+  else
+    sum_fused_bytes(steps->a, steps->b, count, steps->a_grid, steps->b_grid, steps->output,
+                    steps->a);
 }
 
 static bool is_power_of_two(float scale) {

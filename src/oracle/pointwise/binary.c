@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/vector.h"
+#include "oracle/blocks.h"
 #include "oracle/bounds.h"
 #include "oracle/pointwise/quick.h"
 #include "oracle/pointwise/rule_names.h"
@@ -182,11 +183,35 @@ ob_error *ob_apply_binary(ob_call *call, const ob_rule *rule) {
   return ob_write_steps(call, &op->shape, steps.a, steps.output);
 }
 
-// round(f32(f(f32(sa * a), f32(sb * b))) / so)
-OB_VECTORISED void ob_binary_run_in_float(const ob_call *call, const ob_binary_steps *steps,
-                                          int ties_to_even) {
-  (void)call;
+static OB_VECTORISED void bytes_in_float(const ob_binary_steps *steps, bool ties_to_even) {
   const ob_binary *op = steps->op;
+  const float a_scale = steps->a_grid.scale, b_scale = steps->b_grid.scale,
+              scale = steps->output.scale;
+  double a[OB_BLOCK], b[OB_BLOCK], values[OB_BLOCK], unused[OB_BLOCK];
+  for (size_t first = 0; first < op->count; first += OB_BLOCK) {
+    size_t count = op->count - first < OB_BLOCK ? op->count - first : OB_BLOCK;
+    int64_t *a_steps = steps->a + first;
+    const int64_t *b_steps = steps->b + first;
+    for (size_t i = 0; i < count; i++) {
+      a[i] = (float)(int32_t)a_steps[i] * a_scale;
+      b[i] = (float)(int32_t)b_steps[i] * b_scale;
+    }
+    op->function->real_block(a, b, count, op, values, unused);
+    if (ties_to_even)
+      for (size_t i = 0; i < count; i++)
+        a_steps[i] = ob_whole32(nearbyintf((float)values[i] / scale));
+    else
+      for (size_t i = 0; i < count; i++) a_steps[i] = ob_whole32(roundf((float)values[i] / scale));
+  }
+}
+
+// round(f32(f(f32(sa * a), f32(sb * b))) / so)
+void ob_binary_run_in_float(const ob_call *call, const ob_binary_steps *steps, int ties_to_even) {
+  const ob_binary *op = steps->op;
+  if (op->function->real_block && ob_binary_is_on_bytes(call)) {
+    bytes_in_float(steps, ties_to_even);
+    return;
+  }
   for (size_t i = 0; i < op->count; i++) {
     float a = (float)steps->a[i] * steps->a_grid.scale,
           b = (float)steps->b[i] * steps->b_grid.scale;
