@@ -176,13 +176,5 @@ static bool fetch(job *task) {
   return true;
 }
 
-const driver classic_driver = {"classic",
-                               "TensorFlow Lite",
-                               "TfLiteInterpreterCreate",
-                               open_library,
-                               load,
-                               resize,
-                               feed,
-                               invoke,
-                               fetch,
-                               .default_variant = "xnnpack"};
+DRIVER("classic", "TensorFlow Lite", "TfLiteInterpreterCreate", open_library, load, resize, feed,
+       invoke, fetch, .default_variant = "xnnpack");

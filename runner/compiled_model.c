@@ -267,6 +267,5 @@ static bool fetch(job *task) {
   return true;
 }
 
-const driver compiled_model_driver = {
-    "compiled-model", "LiteRT", "LiteRtCreateCompiledModel", litert_open, load, resize, feed,
-    invoke,           fetch,    .default_variant = "xnnpack"};
+DRIVER("compiled-model", "LiteRT", "LiteRtCreateCompiledModel", litert_open, load, resize, feed,
+       invoke, fetch, .default_variant = "xnnpack");

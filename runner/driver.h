@@ -72,21 +72,25 @@ typedef struct job {
 
 // Each function returns false after a call to fail(). A run is feed, invoke, fetch.
 typedef struct driver {
-  const char *name;
+  const char *name; // the `driver` of its binding in src/backend/table.c
   const char *runtime;
   const char *landmark; // a function that only this interface has
   bool (*open)(void *library, const char *path, const char **out_version);
   bool (*load)(job *task, placement *out_placement); // for the inputs' shapes
-  bool (*resize)(job *task);                         // they have changed
+  bool (*resize)(job *task);                         // they have changed; may be NULL
   bool (*feed)(const job *task);
   bool (*invoke)(const job *task);
   bool (*fetch)(job *task); // sets each output's shape and data, good until the next run
   void (*list_kernels)(step_list *out_kernels); // called after the first run; may be NULL
-  const char *default_variant;
-  bool copies_model; // so the job's is freed once it is loaded
+  const char *default_variant;                  // may be NULL
+  bool copies_model;                            // so the job's is freed once it is loaded
 } driver;
 
-extern const driver compiled_model_driver, classic_driver, ort_driver, openvino_driver;
+// Adds a driver to the runner, given its fields. The linker gathers them, so there is no list.
+#define DRIVER(...)                                                                                \
+  __attribute__((used, section("drivers"))) static const driver *const entry = &(const driver) {   \
+    __VA_ARGS__                                                                                    \
+  }
 
 typedef enum failure_kind {
   FAILURE_MISSING,     // a library is absent or unusable

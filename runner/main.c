@@ -12,8 +12,9 @@
 
 enum { PROTOCOL_VERSION = 1 };
 
-static const driver *const drivers[] = {&compiled_model_driver, &classic_driver, &ort_driver,
-                                        &openvino_driver};
+// The linker names the two ends of the section that DRIVER fills.
+extern const driver *const drivers[] __asm__("__start_drivers");
+extern const driver *const drivers_end[] __asm__("__stop_drivers");
 
 static struct {
   failure_kind kind;
@@ -178,8 +179,8 @@ static bool run(const driver *runtime, const message *request, job *task) {
   static bool needs_resize; // stays set if a resize fails
   static bool has_run;
   static step_list kernels;
-  if (!parse_inputs(request, task, &needs_resize) || (needs_resize && !runtime->resize(task)))
-    return false;
+  if (!parse_inputs(request, task, &needs_resize)) return false;
+  if (needs_resize && runtime->resize && !runtime->resize(task)) return false;
   needs_resize = false;
   if (!runtime->feed(task)) return false;
   int64_t start = now_nanoseconds();
@@ -240,7 +241,8 @@ static void serve(const driver *runtime) {
 }
 
 int main(int argc, char **argv) {
-  for (size_t i = 0; argc == 3 && i < COUNT(drivers); i++) {
+  size_t count = ((uintptr_t)drivers_end - (uintptr_t)drivers) / sizeof(void *);
+  for (size_t i = 0; argc == 3 && i < count; i++) {
     if (strcmp(argv[1], drivers[i]->name) != 0) continue;
     setenv("ORT_DISABLE_TELEMETRY", "1", 1);
     message_claim_stdout();
@@ -248,7 +250,7 @@ int main(int argc, char **argv) {
     _exit(0); // a runtime's destructors would run while its threads still do
   }
   fprintf(stderr, "usage: opblame-runner INTERFACE LIBRARY\nopblame starts it. Interfaces:");
-  for (size_t i = 0; i < COUNT(drivers); i++) fprintf(stderr, " %s", drivers[i]->name);
+  for (size_t i = 0; i < count; i++) fprintf(stderr, " %s", drivers[i]->name);
   fprintf(stderr, "\n");
   return 2;
 }

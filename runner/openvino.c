@@ -215,6 +215,5 @@ static void list_kernels(step_list *out_kernels) {
   }
 }
 
-const driver openvino_driver = {"openvino", "OpenVINO", "ov_core_create", ov_open, load,
-                                resize,     feed,       invoke,           fetch,   list_kernels,
-                                "CPU"};
+DRIVER("openvino", "OpenVINO", "ov_core_create", ov_open, load, resize, feed, invoke, fetch,
+       list_kernels, "CPU");

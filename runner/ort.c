@@ -124,11 +124,6 @@ static bool load(job *task, placement *out_placement) {
   return ort_check(ort.CreateCpuMemoryInfo(0, 0, &host_memory), FAILURE_RUNTIME, "has no memory");
 }
 
-static bool resize(job *task) {
-  (void)task;
-  return true;
-}
-
 static void release_value(void **value) {
   if (*value) ort.ReleaseValue(*value);
   *value = NULL;
@@ -188,15 +183,5 @@ static void list_kernels(step_list *out_kernels) {
   ort_read_kernels(session, out_kernels);
 }
 
-const driver ort_driver = {"ort",
-                           "ONNX Runtime",
-                           "OrtGetApiBase",
-                           ort_open,
-                           load,
-                           resize,
-                           feed,
-                           invoke,
-                           fetch,
-                           list_kernels,
-                           ORT_CPU_PROVIDER,
-                           .copies_model = true};
+DRIVER("ort", "ONNX Runtime", "OrtGetApiBase", ort_open, load, NULL, feed, invoke, fetch,
+       list_kernels, ORT_CPU_PROVIDER, .copies_model = true);

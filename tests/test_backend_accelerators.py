@@ -2,17 +2,12 @@
 
 import numpy as np
 import pytest
-from support import gpu, runners
+from support import gpu
 from support.program import corpus_model, diff, shared
 from tflite_builder import Model
 
 # fp16 can't hold these.
 X = np.float32([[1 + 2**-12, -3 - 2**-11, 5, 7]])
-
-
-@pytest.fixture(scope="module")
-def sessions(tmp_path_factory):
-    return runners.Sessions(tmp_path_factory.mktemp("program"))
 
 
 def double_then_count(path, doubles=True, **naming):

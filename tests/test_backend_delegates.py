@@ -10,11 +10,6 @@ X = np.float32([[1, -2, 3, 4]])
 
 
 @pytest.fixture(scope="module")
-def sessions(tmp_path_factory):
-    return runners.Sessions(tmp_path_factory.mktemp("program"))
-
-
-@pytest.fixture(scope="module")
 def model(tmp_path_factory):
     """NEG, CEIL and NEG. Neither NNAPI nor the negating delegate takes the CEIL."""
     built = Model()

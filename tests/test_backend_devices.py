@@ -26,11 +26,6 @@ def device(request):
 
 
 @pytest.fixture(scope="module")
-def sessions(tmp_path_factory):
-    return runners.Sessions(tmp_path_factory.mktemp("program"))
-
-
-@pytest.fixture(scope="module")
 def model(tmp_path_factory):
     model = Model()
     model.main.op("NEG", [model.main.input([8])], [model.main.output([8], name="y")])

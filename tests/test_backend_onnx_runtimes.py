@@ -18,11 +18,6 @@ ORT = ["ort,via=c", "ort,via=python", "ort,lib={old}"]
 OPENVINO = ["openvino,precision=fp32,via=c", "openvino,precision=fp32,via=python"]
 
 
-@pytest.fixture(scope="module")
-def sessions(tmp_path_factory):
-    return runners.Sessions(tmp_path_factory.mktemp("program"))
-
-
 @pytest.fixture
 def backend(request):
     is_old = "{old}" in request.param

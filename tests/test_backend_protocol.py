@@ -18,11 +18,6 @@ LOADED = HELLO + "loaded\n\n"
 
 
 @pytest.fixture(scope="module")
-def sessions(tmp_path_factory):
-    return runners.Sessions(tmp_path_factory.mktemp("program"))
-
-
-@pytest.fixture(scope="module")
 def model(tmp_path_factory):
     """y = -x, in a file that is larger than any pipe."""
     model = Model()

@@ -18,11 +18,6 @@ X = np.float32([[1, -2, 3], [-4, 5, -6]])
 
 
 @pytest.fixture(scope="module")
-def sessions(tmp_path_factory):
-    return runners.Sessions(tmp_path_factory.mktemp("program"))
-
-
-@pytest.fixture(scope="module")
 def delegate(tmp_path_factory):
     return runners.negating_delegate(tmp_path_factory.mktemp("delegate"))
 

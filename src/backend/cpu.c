@@ -4,32 +4,13 @@
 
 #include "backend/table.h"
 
-static const struct counterpart {
-  const char *name;
-  const char *label; // the one backend of that name that the row is for; NULL for its accelerators
-  const char *cpu;
-} counterparts[] = {
-    {"litert", NULL, "litert:xnnpack"},
-    {"litert", "litert:xnnpack", "litert:cpu"},
-    {"ort", NULL, "ort"},
-    {"openvino", NULL, "openvino"},
-};
-
-static const char *find_counterpart(const ob_backend_spec *spec) {
-  for (const struct counterpart *row = counterparts; row < counterparts + OB_COUNT(counterparts);
-       row++)
-    if (strcmp(row->name, spec->backend->name) == 0 &&
-        (row->label ? strcmp(row->label, spec->label) == 0 : spec->is_accelerator))
-      return row->cpu;
-  return NULL;
-}
-
 bool ob_backend_cpu_counterpart(ob_arena *arena, const ob_backend_spec *spec,
                                 ob_backend_spec *out_spec) {
   static const char *const shared_keys[] = {"via",      "lib", "python",    "runner",
                                             "launcher", "opt", "custom_ops"};
-  const char *cpu = find_counterpart(spec);
-  if (!cpu) return false;
+  const char *cpu = spec->backend->cpu;
+  // A row whose variant is the user's text also stands for the CPU itself.
+  if (!cpu || (spec->backend->resolve && !spec->is_accelerator)) return false;
   ob_buffer text = {0};
   ob_buffer_printf(&text, "%s", cpu);
   for (size_t i = 0; i < OB_COUNT(shared_keys); i++) {

@@ -16,14 +16,22 @@ static const char *chosen_python(ob_arena *arena, const ob_backend_spec *spec) {
   return named ? named : ob_default_python(arena);
 }
 
+static const char *name_libraries(ob_arena *arena, const ob_backend *backend) {
+  ob_buffer names = {0};
+  for (const ob_binding *const *binding = backend->bindings; *binding; binding++)
+    if ((*binding)->library)
+      ob_buffer_printf(&names, "%sa %s", names.size ? " or " : "", (*binding)->library);
+  return ob_buffer_finish(&names, arena);
+}
+
 // What to do about a binding that does not start.
 static const char *advise(ob_arena *arena, const ob_backend_spec *spec, const ob_binding *binding) {
   if (spec->device) return ob_remote_advice(spec, binding);
   if (ob_backend_value(spec, "lib"))
     return ob_arena_format(
         arena,
-        "lib= takes a %s that was built for this machine; without it, an installed one is used",
-        binding->in_wheel ? binding->library : "libLiteRt.so or a libtensorflowlite_c.so");
+        "lib= takes %s that was built for this machine; without it, an installed one is used",
+        name_libraries(arena, spec->backend));
   const char *python = chosen_python(arena, spec);
   if (strchr(python, '/') && access(python, X_OK) != 0 && binding->module)
     return ob_arena_format(arena, "there is no Python at %s: correct python= or OPBLAME_PYTHON",

@@ -58,6 +58,7 @@ typedef struct ob_backend {
   const char *(*refusal)(const ob_graph *graph);
   // Completes a spec whose variant is the user's text, and puts it in the runtime's words. Or NULL.
   ob_error *(*resolve)(ob_arena *arena, ob_backend_spec *spec);
+  const char *cpu;          // the backend that runs the ops that this one leaves, or NULL
   const char *arm_profile;  // if that is not `profile`
   const char *fp32_in_code; // how a program does what its precision=fp32 does, or NULL
   const char *needs;        // besides the runtime; only a model can put it to the test

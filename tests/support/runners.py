@@ -79,8 +79,9 @@ class Sessions:
 
     def __init__(self, folder):
         folder.mkdir(exist_ok=True)
-        for name in ("tests/session_driver", "opblame-runner", "opblame_runner.py"):
-            shutil.copy(PROGRAM.parent / name, folder)
+        for pattern in ("tests/session_driver", "opblame-runner", "opblame_*.py"):
+            for path in PROGRAM.parent.glob(pattern):
+                shutil.copy(path, folder)
         self.driver = folder / "session_driver"
 
     def start(self, model, backend, runs, env=None, timeout=120, **options):

@@ -41,7 +41,7 @@ def serve(tamper, backend="litert:ref", loaded=None):
 
     name, _, variant = backend.partition(":")
 
-    class Tampered(opblame_runner.Micro if name == "tflm" else opblame_runner.Interpreter):
+    class Tampered(opblame_runner.find_driver("tflm" if name == "tflm" else "interpreter")):
         def load(self, request):
             request.variant = variant
             self.model = ModelT.InitFromPackedBuf(request.model)

@@ -16,6 +16,7 @@ static const struct companion {
   bool is_accelerator;
 } companions[] = {
     {"*", "libc++_shared.so"},
+    {"opblame_runner.py", "opblame_driver_*.py"},
     {"libLiteRt.so*", "__init__.py"}, // where a wheel has its version
     {"libLiteRt.so*", "libLiteRt?*.so", true},
     {"libLiteRt.so*", "vendors/*/*/*.so", true},
@@ -51,7 +52,7 @@ static ob_error *make_room(ob_bundle *bundle, const char *name, ob_bundle_file *
   return NULL;
 }
 
-ob_error *ob_bundle_add(ob_bundle *bundle, const char *path, const char *name) {
+static ob_error *add_file(ob_bundle *bundle, const char *path, const char *name) {
   ob_bundle_file *file;
   OB_TRY(make_room(bundle, name, &file));
   if (!file) return NULL;
@@ -59,17 +60,17 @@ ob_error *ob_bundle_add(ob_bundle *bundle, const char *path, const char *name) {
   return ob_file_map(path, &file->bytes);
 }
 
-ob_error *ob_bundle_add_library(ob_bundle *bundle, const char *path, bool with_accelerators) {
+ob_error *ob_bundle_add(ob_bundle *bundle, const char *path, bool with_accelerators) {
   ob_arena *arena = &bundle->arena;
   const char *name = ob_path_name(path), *folder = ob_path_parent(arena, path);
-  ob_error *error = ob_bundle_add(bundle, path, name);
+  ob_error *error = add_file(bundle, path, name);
   for (const struct companion *row = companions; row < companions + OB_COUNT(companions); row++) {
     if (fnmatch(row->of, name, 0) != 0 || (row->is_accelerator && !with_accelerators)) continue;
     glob_t matches = {0};
     glob(ob_arena_format(arena, "%s/%s", ob_path_pattern(arena, folder), row->pattern), 0, NULL,
          &matches);
     for (size_t i = 0; i < matches.gl_pathc && !error; i++)
-      error = ob_bundle_add(bundle, matches.gl_pathv[i], matches.gl_pathv[i] + strlen(folder) + 1);
+      error = add_file(bundle, matches.gl_pathv[i], matches.gl_pathv[i] + strlen(folder) + 1);
     globfree(&matches);
   }
   return error;

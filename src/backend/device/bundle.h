@@ -20,11 +20,8 @@ typedef struct ob_bundle {
 
 void ob_bundle_clear(ob_bundle *bundle);
 
-OB_MUST_USE ob_error *ob_bundle_add(ob_bundle *bundle, const char *path, const char *name);
-
-// A library, and those beside it that it is known to load.
-OB_MUST_USE ob_error *ob_bundle_add_library(ob_bundle *bundle, const char *path,
-                                            bool with_accelerators);
+// A library or a runner, and the files beside it that it is known to load.
+OB_MUST_USE ob_error *ob_bundle_add(ob_bundle *bundle, const char *path, bool with_accelerators);
 
 // An AAR's or APK's libraries for one platform, and those of its GPU archive if that is beside it.
 bool ob_is_archive(const char *path);

@@ -63,24 +63,18 @@ static ob_error *send_bundle(ob_device *device, const ob_bundle *bundle, const c
   return reply.succeeded ? NULL : fail_copy(device, bundle->files[0].name, device->shell);
 }
 
-static ob_error *gather(const ob_device *device, const char *path, ob_cargo cargo,
-                        ob_bundle *bundle) {
-  if (cargo == OB_CARGO_FILE) return ob_bundle_add(bundle, path, ob_path_name(path));
-  bool with_accelerators = cargo == OB_CARGO_ACCELERATED;
-  return ob_is_archive(path)
-             ? ob_bundle_add_archive(bundle, path, device->platform, with_accelerators)
-             : ob_bundle_add_library(bundle, path, with_accelerators);
-}
-
-ob_error *ob_push(ob_device *device, const char *path, ob_cargo cargo, const char **out_folder) {
-  const char *key = ob_arena_format(&device->arena, "pushed %d %s", cargo, path);
+ob_error *ob_push(ob_device *device, const char *path, bool with_accelerators,
+                  const char **out_folder) {
+  const char *key = ob_arena_format(&device->arena, "pushed %d %s", with_accelerators, path);
   const ob_reply *known = ob_device_recall(device, key);
   if (known) {
     *out_folder = known->text;
     return NULL;
   }
   ob_bundle bundle = {0};
-  ob_error *error = gather(device, path, cargo, &bundle);
+  ob_error *error = ob_is_archive(path)
+                        ? ob_bundle_add_archive(&bundle, path, device->platform, with_accelerators)
+                        : ob_bundle_add(&bundle, path, with_accelerators);
   if (!error) error = send_bundle(device, &bundle, out_folder);
   if (!error) ob_device_note(device, key, (ob_reply){true, *out_folder});
   ob_bundle_clear(&bundle);

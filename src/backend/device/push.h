@@ -3,12 +3,7 @@
 
 #include "backend/device/device.h"
 
-typedef enum ob_cargo {
-  OB_CARGO_FILE,
-  OB_CARGO_LIBRARY,     // or an archive of them; with those that it always loads
-  OB_CARGO_ACCELERATED, // the same, with its accelerators
-} ob_cargo;
-
-// Gives the folder there, in which the file has its own name.
-OB_MUST_USE ob_error *ob_push(ob_device *device, const char *path, ob_cargo cargo,
+// A runner, a library or an archive of libraries, with what it loads. Gives the folder there, in
+// which each file has its own name.
+OB_MUST_USE ob_error *ob_push(ob_device *device, const char *path, bool with_accelerators,
                               const char **out_folder);

@@ -120,8 +120,7 @@ static ob_error *find_named(const ob_backend_spec *spec, const ob_binding *bindi
   if (!spec->launcher)
     OB_TRY(ob_platform_check(named, ob_platform_of_file(named), device->platform));
   const char *folder;
-  OB_TRY(ob_push(device, named, spec->is_accelerator ? OB_CARGO_ACCELERATED : OB_CARGO_LIBRARY,
-                 &folder));
+  OB_TRY(ob_push(device, named, spec->is_accelerator, &folder));
   add_folder(device, folder, folders);
   if (is_archive) return find_in_archive(spec, binding, named, folder, out_path);
   *out_path = ob_arena_format(&device->arena, "%s/%s", folder, ob_path_name(named));
@@ -143,7 +142,7 @@ ob_error *ob_remote_settle(const ob_backend_spec *spec, bool verbose, ob_backend
 
 static ob_error *push_runner(ob_device *device, const char **path) {
   const char *folder;
-  OB_TRY(ob_push(device, *path, OB_CARGO_FILE, &folder));
+  OB_TRY(ob_push(device, *path, false, &folder));
   *path = ob_arena_format(&device->arena, "%s/%s", folder, ob_path_name(*path));
   return NULL;
 }

@@ -1,0 +1,161 @@
+"""LiteRT's classic Python interface, from whichever package has it."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+import importlib.util
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
+from opblame_runner import Request, RunnerError, Stopwatch, step, tidy
+
+if TYPE_CHECKING:
+    from opblame_runner import Array, Fields
+
+
+class PlacementProbe:
+    """A delegate that takes no op, and keeps the means to read each graph's execution plan.
+
+    The slots, in pointers, are those of the structs in runner/classic_abi.h.
+    """
+
+    GET_PLAN, GET_NODE, NODE_PARAMETERS, NODE_DELEGATE, REPLACED_NODES = 1, 7, 5, 8, 1
+    KERNEL_NAME = 6
+
+    class Delegate(ctypes.Structure):
+        _fields_ = (
+            ("data", ctypes.c_void_p),
+            ("prepare", ctypes.c_void_p),
+            ("buffer_functions", ctypes.c_void_p * 3),
+            ("flags", ctypes.c_int64),
+            ("reserved", ctypes.c_void_p * 8),
+        )
+
+    def __init__(self) -> None:
+        self.graphs: dict[int, tuple[Any, Any]] = {}
+        pointer = ctypes.c_void_p
+        self.callback = ctypes.CFUNCTYPE(ctypes.c_int, pointer, pointer)(self.prepare)
+        allows_dynamic_tensors = 1
+        self.delegate = self.Delegate(
+            prepare=ctypes.cast(self.callback, pointer), flags=allows_dynamic_tensors
+        )
+
+    def _get_native_delegate_pointer(self) -> int:
+        return ctypes.addressof(self.delegate)
+
+    @staticmethod
+    def slot(address: int, index: int) -> int:
+        return ctypes.cast(address, ctypes.POINTER(ctypes.c_size_t))[index]  # type: ignore[no-any-return]
+
+    @staticmethod
+    def integers(address: int) -> list[int]:
+        array = ctypes.cast(address, ctypes.POINTER(ctypes.c_int))
+        return list(array[1 : 1 + array[0]])
+
+    def prepare(self, context: int, _delegate: int) -> int:
+        status, pointer = ctypes.c_int, ctypes.c_void_p
+        get_plan = ctypes.CFUNCTYPE(status, pointer, pointer)
+        get_node = ctypes.CFUNCTYPE(status, pointer, ctypes.c_int, pointer, pointer)
+        self.graphs[context] = (
+            get_plan(self.slot(context, self.GET_PLAN)),
+            get_node(self.slot(context, self.GET_NODE)),
+        )
+        return 0
+
+    def placement(self, wanted: set[int]) -> Fields:
+        kept, taken, partitions = [], [], 0
+        for graph, (context, (get_plan, get_node)) in enumerate(self.graphs.items()):
+            plan, node, kernel = ctypes.c_size_t(), ctypes.c_size_t(), ctypes.c_size_t()
+            if graph not in wanted or get_plan(context, ctypes.byref(plan)):
+                continue
+            for index in self.integers(plan.value):
+                get_node(context, index, ctypes.byref(node), ctypes.byref(kernel))
+                if not self.slot(node.value, self.NODE_DELEGATE):
+                    kept.append(step(-1, "CPU", "", "", graph, index))
+                    continue
+                name = ctypes.c_char_p(self.slot(kernel.value, self.KERNEL_NAME)).value or b""
+                parameters = self.slot(node.value, self.NODE_PARAMETERS)
+                for replaced in self.integers(self.slot(parameters, self.REPLACED_NODES)):
+                    taken.append(step(partitions, os.fsdecode(name), "", "", graph, replaced))
+                partitions += 1
+        counts = {"nodes": len(kept + taken), "delegated": len(taken), "partitions": partitions}
+        return [*counts.items(), *(("node", text) for text in taken + kept)]
+
+
+class Driver:
+    PACKAGES = (
+        ("ai_edge_litert", "ai_edge_litert.interpreter", "LiteRT"),
+        ("tflite_runtime", "tflite_runtime.interpreter", "TensorFlow Lite"),
+        ("tensorflow", "tensorflow.lite.python.interpreter", "TensorFlow Lite"),
+    )
+
+    def __init__(self) -> None:
+        installed = [row for row in self.PACKAGES if importlib.util.find_spec(row[0])]
+        package, module, self.runtime = (installed or self.PACKAGES)[0]
+        self.api = importlib.import_module(module)
+        self.version: str = getattr(sys.modules[package], "__version__", "")
+
+    def load_delegate(self, options: dict[str, str]) -> Any:
+        library = options.pop("delegate")
+        try:
+            return self.api.load_delegate(library, options)
+        except (OSError, AttributeError, ValueError) as error:
+            sys.unraisablehook = lambda _: None  # the half-made delegate's destructor fails too
+            hint = "check delegate= and its options; the library must be an external delegate"
+            raise RunnerError("missing", f"can't load the delegate: {tidy(error)}", hint) from error
+
+    def load(self, request: Request) -> Fields:
+        resolvers = {"ref": "BUILTIN_REF", "cpu": "BUILTIN_WITHOUT_DEFAULT_DELEGATES"}
+        resolver = getattr(self.api.OpResolverType, resolvers.get(request.variant, "AUTO"))
+        is_external = request.variant == "external"
+        probe = PlacementProbe()
+        self.request = request
+        self.interpreter = self.api.Interpreter(
+            model_content=request.model,
+            num_threads=request.threads,
+            experimental_op_resolver_type=resolver,
+            experimental_delegates=[probe]
+            + ([self.load_delegate(request.options)] if is_external else []),
+        )
+        # XNNPACK takes its share only when tensors are allocated.
+        external_share = probe.placement(request.graphs)
+        if request.graph:
+            self.open_signature()
+        else:
+            self.inputs = [port["index"] for port in self.interpreter.get_input_details()]
+            self.outputs = [port["index"] for port in self.interpreter.get_output_details()]
+            self.shapes = [port["shape"].tolist() for port in self.interpreter.get_input_details()]
+            self.resize([port.shape for port in request.inputs])
+        return external_share if is_external else probe.placement(request.graphs)
+
+    def open_signature(self) -> None:
+        request = self.request
+        if not all(port.name for port in request.inputs + request.outputs) or not request.signature:
+            hint = "export the model with a signature for this graph"
+            raise RunnerError("unsupported", "no signature covers this graph's tensors", hint)
+        self.signature = self.interpreter.get_signature_runner(request.signature)
+        self.interpreter._interpreter.AllocateTensors(request.graph)
+
+    def resize(self, shapes: list[list[int]]) -> None:
+        for position, index in enumerate(self.inputs):
+            if shapes[position] != self.shapes[position]:
+                self.interpreter.resize_tensor_input(index, shapes[position])
+        self.interpreter.allocate_tensors()
+        self.shapes = shapes
+
+    def run(self, inputs: list[Array], stopwatch: Stopwatch) -> list[Array]:
+        if self.request.graph:
+            named = {port.name: inputs[index] for index, port in enumerate(self.request.inputs)}
+            with stopwatch.running():
+                results = self.signature(**named)
+            return [results[port.name] for port in self.request.outputs]
+        shapes = [list(array.shape) for array in inputs]
+        if shapes != self.shapes:
+            self.resize(shapes)
+        for position, index in enumerate(self.inputs):
+            self.interpreter.set_tensor(index, inputs[position])
+        with stopwatch.running():
+            self.interpreter.invoke()
+        return [self.interpreter.get_tensor(index) for index in self.outputs]
