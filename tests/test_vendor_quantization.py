@@ -113,7 +113,9 @@ def test_clipping_is_measured_and_more_bits_do_not_cure_it(tmp_path):
     run = Device(bench.network, Tool(percentile=93), bench.calibration).run(bench.inputs[0])
     last = bench.network.layers[-1]
     steps = networks.compute(last, [run[last.inputs[0]].real]) / run["output"].step
-    assert layers(report)["output"]["clipped"] == pytest.approx((steps > 256).mean(), abs=1e-3)
+    assert layers(report)["output"]["clipped_fraction"] == pytest.approx(
+        (steps > 256).mean(), abs=1e-3
+    )
     assert any("are clipped" in finding["message"] for finding in report["findings"])
 
 

@@ -69,7 +69,7 @@ static json_t *layer_json(const ob_layer_record *layer) {
                    ob_json_text(layer->weights), "bias_adjusted", layer->moves_bias, "equalised",
                    layer->is_equalised, "error", ob_json_real(layer->error), "threshold",
                    ob_json_real(layer->threshold), "allowance_used", ob_json_real(layer->used),
-                   "clipped", ob_json_real(layer->clipped), "local_sqnr_db",
+                   "clipped_fraction", ob_json_real(layer->clipped), "local_sqnr_db",
                    ob_json_real(layer->local_sqnr), "sqnr_db", ob_json_real(layer->sqnr));
 }
 

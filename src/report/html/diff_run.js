@@ -92,7 +92,7 @@ function vendorCard(role, vendor, chosen) {
       ["Error", (layer) => number(layer.error), true],
       ["Threshold", (layer) => number(layer.threshold), true],
       ["Used", (layer) => times(layer.allowance_used), true],
-      ["Clipped", (layer) => percent(layer.clipped), true],
+      ["Clipped", (layer) => percent(layer.clipped_fraction), true],
       ["Local SQNR", (layer) => decibels(layer.local_sqnr_db), true],
       ["SQNR", (layer) => decibels(layer.sqnr_db), true],
       ["Weights", (layer) => layer.weights],
