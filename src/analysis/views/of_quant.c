@@ -61,6 +61,7 @@ static ob_error *add_flips(ob_views *views, const ob_study *study, ob_arena *are
   const ob_labels *labels = &study->labels;
   json_t *truths = json_object();
   json_object_set_new(views->json, "truths", truths);
+  bool has_room = views->has_tensors;
   for (size_t i = 0; i < record->flip_count; i++) {
     size_t sample = record->flips[i].sample;
     int64_t truth = labels->truths && labels->rows == 1 ? labels->truths[sample] : OB_UNLABELLED;
@@ -68,9 +69,12 @@ static ob_error *add_flips(ob_views *views, const ob_study *study, ob_arena *are
       json_object_set_new(truths, ob_arena_format(arena, "%zu", sample),
                           json_pack("{sI so}", "class", (json_int_t)truth, "name",
                                     ob_json_text(labels->names ? labels->names[truth] : NULL)));
-    ob_array *inputs = OB_NEW(arena, ob_array, graph->input_count);
-    OB_TRY(ob_samples_read(samples, sample, arena, inputs));
-    ob_views_add_sample(views, sample, graph, inputs, study->options->samples.channels);
+    if (has_room) {
+      ob_array *inputs = OB_NEW(arena, ob_array, graph->input_count);
+      OB_TRY(ob_samples_read(samples, sample, arena, inputs));
+      has_room =
+          ob_views_add_sample(views, sample, graph, inputs, study->options->samples.channels);
+    }
     ob_arena_clear(arena);
   }
   return NULL;
