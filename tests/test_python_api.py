@@ -13,7 +13,8 @@ import numpy as np
 import opblame
 import pytest
 from onnx import TensorProto, helper
-from opblame import _options, _program
+from opblame import _program
+from support import interface
 from support.models import all_tensors, dense_chain
 from support.processes import is_gone, wait_until
 from support.program import PROGRAM, ROOT, corpus_model
@@ -229,16 +230,13 @@ def test_labels_as_lists():
 
 
 def test_every_option_is_a_keyword():
-    groups = {"record": "Samples", "inspect": "Output", "backends": "Output", "explain": "Output"}
-    for command in ["diff", "quant", "place", "survey", "fix", "reduce", *groups]:
-        usage = subprocess.run([PROGRAM, "help", command], capture_output=True, text=True).stdout
-        options = {name.replace("-", "_") for name in re.findall(r"(?m)^ .{4} --(\S+)", usage)}
-        keywords = {
-            *getattr(_options, groups.get(command, command.title())).__annotations__,
-            *getattr(opblame, command).__annotations__,
+    for command in set(interface.commands()) - {"help", "completion"}:
+        options = {
+            name.replace("-", "_")
+            for name in re.findall(r"--([\w-]+)", " ".join(interface.options(command)))
         }
         assert "verbose" in options
-        assert options - keywords <= {"json", "input"}, command
+        assert options - interface.keywords(getattr(opblame, command)) <= {"json", "input"}, command
 
 
 def test_the_versions_agree():

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from support.program import PROGRAM, ROOT, SANITIZER_STATUS
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -18,6 +19,11 @@ def blocks(page, language):
 
 def prose(page):
     return FENCE.sub("", page.read_text())
+
+
+def code_words(*pages):
+    spans = re.findall(r"`([^`\n]+)`", "\n".join(map(prose, pages)))
+    return set(re.findall(r"\w+", " ".join(spans)))
 
 
 @dataclass
