@@ -6,9 +6,9 @@ if(NOT OPBLAME_SANITIZE OR NOT libfuzzer)
 endif()
 list(GET libfuzzer 0 libfuzzer)
 
-# clang 14 also stops at NULL + 0, which ends our loops over empty lists and which C2y defines.
+# clang 14 also takes NULL + 0 for an overflow, so harness.c decides which ones stop the program.
 if(CMAKE_C_COMPILER_ID STREQUAL Clang)
-  target_compile_options(opblame_core PUBLIC -fno-sanitize=pointer-overflow -gline-tables-only)
+  target_compile_options(opblame_core PUBLIC -fsanitize-recover=pointer-overflow -gline-tables-only)
 endif()
 
 file(GLOB fuzz_targets CONFIGURE_DEPENDS tests/fuzz/fuzz_*.c)
@@ -18,7 +18,8 @@ add_library(fuzz_support OBJECT ${fuzz_sources})
 target_link_libraries(fuzz_support PUBLIC opblame_core onnx_proto ${libfuzzer} stdc++)
 target_link_options(fuzz_support PUBLIC
                     LINKER:--wrap=ob_shape_check,--wrap=ob_limit_work
-                    LINKER:--wrap=ob_machine_count_trip,--wrap=posix_spawnp)
+                    LINKER:--wrap=ob_machine_count_trip,--wrap=posix_spawnp
+                    LINKER:--wrap=__ubsan_handle_pointer_overflow)
 
 add_custom_target(fuzzers)
 foreach(source ${fuzz_targets})

@@ -116,4 +116,12 @@ int __wrap_posix_spawnp(pid_t *pid, const char *program, const posix_spawn_file_
   if (is_fuzzing && !is_allowed) abort();
   return __real_posix_spawnp(pid, program, actions, attributes, words, environment);
 }
+
+void __ubsan_handle_pointer_overflow_abort(void *place, uintptr_t base, uintptr_t result);
+__typeof__(__ubsan_handle_pointer_overflow_abort) __wrap___ubsan_handle_pointer_overflow;
+
+// NULL + 0 ends our loops over empty lists, and C2y defines it.
+void __wrap___ubsan_handle_pointer_overflow(void *place, uintptr_t base, uintptr_t result) {
+  if (base || result) __ubsan_handle_pointer_overflow_abort(place, base, result);
+}
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
