@@ -87,6 +87,17 @@ def test_an_interrupt_while_a_runner_works(stage, command, number):
     assert set(stage.left()) <= {"out.xml"}
 
 
+def test_an_interrupt_while_a_twin_runs_on_lent_inputs(stage):
+    ready = stage.folder / "ready"
+    stall = f"ls {stage.work}/*/*.npz >&2 && touch {ready} && wait"
+    stage.use_runner(f'{stall}; exec {sys.executable} "$@"')
+    process = stage.start("diff MODEL --on oracle --ref BACKEND --ref-model MODEL --timeout 999")
+    wait_until(ready.exists)
+    process.terminate()
+    assert stage.finish(process) == (-signal.SIGTERM, "error: interrupted by SIGTERM\n")
+    assert stage.left() == []
+
+
 def catches(pid, number):
     fields = dict(
         line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines()

@@ -10,6 +10,8 @@
 #include <unistd.h>
 #include <zip.h>
 
+#include "base/temporary.h"
+
 // In the spool, before each row's bytes.
 typedef struct row_head {
   uint64_t next; // the member's next row
@@ -229,7 +231,7 @@ static bool add_stream(zip_t *archive, const ob_npz_writer *writer, const ob_npz
   return index >= 0 && zip_set_file_compression(archive, (zip_uint64_t)index, ZIP_CM_STORE, 0) == 0;
 }
 
-// While a temporary file has a name, a signal waits until that is removed.
+// Only libzip knows the name of its temporary file, so a signal waits until it has removed that.
 static const int held_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGXFSZ};
 static volatile sig_atomic_t waiting_signal;
 
@@ -262,26 +264,34 @@ static ob_error *write_archive(const ob_npz_writer *writer, const char *path) {
   return error;
 }
 
-ob_error *ob_npz_lend(ob_npz_writer *writer, ob_npz_use *use, void *context) {
+static ob_error *write_with_signals_held(const ob_npz_writer *writer, const char *path) {
   struct sigaction before[OB_COUNT(held_signals)], held = {.sa_flags = SA_RESTART};
   held.sa_handler = hold_signal;
+  waiting_signal = 0;
   for (size_t i = 0; i < OB_COUNT(held_signals); i++) {
     sigaction(held_signals[i], NULL, &before[i]);
     if (before[i].sa_handler != SIG_IGN) sigaction(held_signals[i], &held, NULL);
   }
+  ob_error *error = write_archive(writer, path);
+  for (size_t i = 0; i < OB_COUNT(held_signals); i++) sigaction(held_signals[i], &before[i], NULL);
+  if (waiting_signal) raise(waiting_signal);
+  return error;
+}
+
+ob_error *ob_npz_lend(ob_npz_writer *writer, ob_npz_use *use, void *context) {
   char *path = ob_format("%s.XXXXXX.npz", writer->path);
+  ob_temporary_note(path);
   int taken = mkstemps(path, sizeof ".npz" - 1);
   ob_error *error = taken < 0 ? unwritable(writer->path, strerror(errno)) : NULL;
   if (!error) {
     close(taken);
     unlink(path); // libzip would copy its narrow permissions
-    error = write_archive(writer, path);
+    error = write_with_signals_held(writer, path);
     if (!error) error = use(path, context);
     unlink(path);
   }
+  ob_temporary_forget(path);
   free(path);
-  for (size_t i = 0; i < OB_COUNT(held_signals); i++) sigaction(held_signals[i], &before[i], NULL);
-  if (waiting_signal) raise(waiting_signal);
   return error;
 }
 
