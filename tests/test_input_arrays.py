@@ -276,6 +276,15 @@ def test_damage_is_refused_or_harmless(tmp_path, name):
             assert (tmp_path / "out").read_bytes() == values.tobytes()
 
 
+@pytest.mark.parametrize("shape", [(33, 700, 800), (20000, 29, 31)])
+def test_a_fortran_stack_that_is_larger_than_its_window(tmp_path, shape):
+    stack = np.random.default_rng(0).integers(0, 256, shape[::-1], "uint8").T
+    model = echo_model(tmp_path, {"shape": shape[1:], "dtype": "uint8"})
+    wanted = [1, len(stack) - 2]
+    path = saved(tmp_path / "in.npy", stack)
+    assert_array_equal(read(model, "-i", path, "--read", f"1,{wanted[1]}").stack(), stack[wanted])
+
+
 @pytest.mark.parametrize("order", "CF")
 def test_a_large_compressed_stack_streams(tmp_path, order):
     model = echo_model(tmp_path, {"shape": [1, 256, 256], "dtype": "uint8"})

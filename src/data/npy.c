@@ -146,6 +146,22 @@ void ob_npy_window_clear(ob_npy_window *window) {
   *window = (ob_npy_window){0};
 }
 
+// `count` pieces of `size` bytes, which start `stride` apart. Close ones are read together.
+static ob_error *read_strided(ob_reader *reader, const ob_entry *entry, uint64_t offset,
+                              size_t stride, size_t size, size_t count, uint8_t *out_data) {
+  uint8_t block[1 << 14];
+  size_t together = stride < sizeof block ? sizeof block / stride : 1;
+  for (size_t done = 0; done < count; done += together) {
+    size_t pieces = count - done < together ? count - done : together;
+    uint8_t *next = out_data + done * size;
+    OB_TRY(ob_reader_read(reader, entry, offset + done * stride, pieces > 1 ? block : next,
+                          (pieces - 1) * stride + size));
+    for (size_t i = 0; pieces > 1 && i < pieces; i++)
+      memcpy(next + i * size, block + i * stride, size);
+  }
+  return NULL;
+}
+
 // In Fortran order the file is `count` runs, each with one element of every part.
 static ob_error *fill_window(ob_reader *reader, ob_npy_window *window, const ob_npy *npy,
                              size_t part, size_t parts, size_t count) {
@@ -154,10 +170,8 @@ static ob_error *fill_window(ob_reader *reader, ob_npy_window *window, const ob_
   if (span > parts - first) span = parts - first;
   ob_npy_window_clear(window);
   window->data = ob_alloc(count * span, size);
-  size_t runs = span == parts ? 1 : count, run_size = count / runs * span * size;
-  for (size_t run = 0; run < runs; run++)
-    OB_TRY(ob_reader_read(reader, npy->entry, npy->data_offset + (run * parts + first) * size,
-                          window->data + run * run_size, run_size));
+  OB_TRY(read_strided(reader, npy->entry, npy->data_offset + first * size, parts * size,
+                      span * size, count, window->data));
   *window = (ob_npy_window){npy->entry, first, span, window->data};
   return NULL;
 }
