@@ -121,7 +121,7 @@ ob_domain ob_domain_of(const ob_model *model, size_t graph, const ob_shape *shap
   const ob_graph *entry = &model->graphs[graph];
   const ob_tensor *tensor = &entry->tensors[entry->inputs[input]];
   ob_survey found = {model, entry, shapes, tensor, .low = -INFINITY, .high = INFINITY};
-  ob_survey_walk(&found, entry, entry->inputs[input], (ob_trace){true, 1, 0});
+  ob_survey_walk(&found, entry, entry->inputs[input], (ob_reach){true, 1, 0});
   if (found.domain.role == OB_ROLE_VALUES && ob_is_plain_integer(tensor) &&
       ob_dtypes[tensor->dtype].size > 1)
     go_by_name(&found, input);

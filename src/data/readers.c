@@ -59,7 +59,7 @@ bool ob_small_constant(const ob_tensor *tensor, double *out_value) {
   return isfinite(*out_value);
 }
 
-static void map_back(const ob_trace *path, double *low, double *high) {
+static void map_back(const ob_reach *path, double *low, double *high) {
   double first = (*low - path->offset) / path->gain, second = (*high - path->offset) / path->gain;
   *low = fmin(first, second);
   *high = fmax(first, second);
@@ -67,7 +67,7 @@ static void map_back(const ob_trace *path, double *low, double *high) {
 
 // A demand that contradicts earlier ones is dropped: it lies on a branch that they rule out.
 void ob_survey_demand(ob_survey *found, const ob_use *at, ob_role role, double low, double high) {
-  map_back(&at->trace, &low, &high);
+  map_back(&at->reach, &low, &high);
   low = fmax(low, found->low);
   high = fmin(high, found->high);
   if (!(low <= high)) return;
@@ -140,11 +140,11 @@ static void update_start(ob_survey *found, const ob_use *at) {
 
 static void positive(ob_survey *found, const ob_use *at) {
   double least = found->input->quant.count ? found->input->quant.scales[0] : 0x1p-6;
-  ob_survey_demand(found, at, OB_ROLE_VALUES, least * fabs(at->trace.gain), INFINITY);
+  ob_survey_demand(found, at, OB_ROLE_VALUES, least * fabs(at->reach.gain), INFINITY);
 }
 
 static void divisor(ob_survey *found, const ob_use *at) {
-  if (at->trace.offset != 0) {
+  if (at->reach.offset != 0) {
     positive(found, at);
     return;
   }
@@ -196,7 +196,7 @@ static void quantised(ob_survey *found, const ob_use *at) {
   } else {
     return;
   }
-  map_back(&at->trace, &low, &high);
+  map_back(&at->reach, &low, &high);
   ob_survey_expect(found, low, high);
 }
 
@@ -208,7 +208,7 @@ void ob_survey_fix(ob_survey *found, int64_t value, const char *meaning) {
 }
 
 static bool is_unchanged(const ob_use *at) {
-  return at->trace.gain == 1 && at->trace.offset == 0;
+  return at->reach.gain == 1 && at->reach.offset == 0;
 }
 
 // A lone number that is compared with one that chance would never draw, such as a sample rate.

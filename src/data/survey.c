@@ -48,31 +48,31 @@ static const struct {
 };
 
 // How the op's outputs follow the input through this operand, if they do.
-static ob_trace carry(const ob_use *at) {
-  if (at->operand == SIZE_MAX) return (ob_trace){0};
+static ob_reach carry(const ob_use *at) {
+  if (at->operand == SIZE_MAX) return (ob_reach){0};
   for (size_t i = 0; i < OB_COUNT(carriers); i++)
     if (ob_is_kind(at->node, carriers[i].kind))
-      return carriers[i].operands >> (at->operand < 31 ? at->operand : 31) & 1 ? at->trace
-                                                                               : (ob_trace){0};
+      return carriers[i].operands >> (at->operand < 31 ? at->operand : 31) & 1 ? at->reach
+                                                                               : (ob_reach){0};
   // Indices are often kept from being negative so. For floats it guards a root, and should be
   // tried.
   if (ob_is_kind(at->node, "maximum") && ob_is_plain_integer(ob_use_operand(at, at->operand)))
-    return at->trace;
-  double constant, gain = at->trace.gain, offset = at->trace.offset;
+    return at->reach;
+  double constant, gain = at->reach.gain, offset = at->reach.offset;
   if (at->operand > 1 || !ob_small_constant(ob_use_operand(at, 1 - at->operand), &constant))
-    return (ob_trace){0};
-  if (ob_is_kind(at->node, "add")) return (ob_trace){true, gain, offset + constant};
+    return (ob_reach){0};
+  if (ob_is_kind(at->node, "add")) return (ob_reach){true, gain, offset + constant};
   if (ob_is_kind(at->node, "sub"))
-    return at->operand ? (ob_trace){true, -gain, constant - offset}
-                       : (ob_trace){true, gain, offset - constant};
+    return at->operand ? (ob_reach){true, -gain, constant - offset}
+                       : (ob_reach){true, gain, offset - constant};
   bool divides = ob_is_kind(at->node, "div") && at->operand == 0;
-  if (constant == 0 || (!divides && !ob_is_kind(at->node, "mul"))) return (ob_trace){0};
+  if (constant == 0 || (!divides && !ob_is_kind(at->node, "mul"))) return (ob_reach){0};
   if (divides) constant = 1 / constant;
-  return (ob_trace){isnormal(gain * constant), gain * constant, offset * constant};
+  return (ob_reach){isnormal(gain * constant), gain * constant, offset * constant};
 }
 
 // Models give themselves away by 1 - mask, and by scaling or centring pixels.
-static void note_arithmetic(ob_survey *found, const ob_use *at, const ob_trace *result) {
+static void note_arithmetic(ob_survey *found, const ob_use *at, const ob_reach *result) {
   if (ob_is_plain_integer(found->input) && ob_dtypes[found->input->dtype].size > 1 &&
       result->gain == -1 && result->offset == 1)
     ob_survey_demand(found, at, OB_ROLE_MASK, 0, 1);
@@ -91,7 +91,7 @@ static void enter_callees(ob_survey *found, const ob_use *at) {
     size_t from_end = at->node->input_count - at->input; // a condition comes before the arguments
     if (from_end > callee->input_count) continue;
     found->calls++;
-    ob_survey_walk(found, callee, callee->inputs[callee->input_count - from_end], at->trace);
+    ob_survey_walk(found, callee, callee->inputs[callee->input_count - from_end], at->reach);
   }
 }
 
@@ -102,20 +102,20 @@ static size_t operand_at(const ob_node *node, size_t input) {
   return SIZE_MAX;
 }
 
-void ob_survey_walk(ob_survey *found, const ob_graph *graph, int32_t start, ob_trace path) {
-  ob_trace *traces = ob_alloc(graph->tensor_count, sizeof *traces);
+void ob_survey_walk(ob_survey *found, const ob_graph *graph, int32_t start, ob_reach path) {
+  ob_reach *reaches = ob_alloc(graph->tensor_count, sizeof *reaches);
   int32_t *producers = ob_alloc(graph->tensor_count, sizeof *producers);
   for (size_t t = 0; t < graph->tensor_count; t++) producers[t] = OB_ABSENT;
-  traces[start] = path;
+  reaches[start] = path;
   for (const ob_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
-    ob_trace result = {0};
+    ob_reach result = {0};
     for (size_t i = 0; i < node->input_count; i++) {
-      if (node->inputs[i] == OB_ABSENT || !traces[node->inputs[i]].is_reached) continue;
-      ob_use at = {graph, node, i, operand_at(node, i), traces[node->inputs[i]]};
+      if (node->inputs[i] == OB_ABSENT || !reaches[node->inputs[i]].is_reached) continue;
+      ob_use at = {graph, node, i, operand_at(node, i), reaches[node->inputs[i]]};
       found->producers = producers;
       ob_survey_note(found, &at);
       enter_callees(found, &at);
-      ob_trace carried = carry(&at);
+      ob_reach carried = carry(&at);
       if (!carried.is_reached) continue;
       note_arithmetic(found, &at, &carried);
       // Of select(i < 0, i + n, i), follow the plain i.
@@ -123,12 +123,12 @@ void ob_survey_walk(ob_survey *found, const ob_graph *graph, int32_t start, ob_t
     }
     for (size_t i = 0; i < node->output_count; i++) {
       if (node->outputs[i] == OB_ABSENT) continue;
-      traces[node->outputs[i]] = result;
+      reaches[node->outputs[i]] = result;
       if (!graph->tensors[node->outputs[i]].is_state)
         producers[node->outputs[i]] = (int32_t)(node - graph->nodes);
     }
   }
   found->producers = NULL;
   free(producers);
-  free(traces);
+  free(reaches);
 }

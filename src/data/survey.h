@@ -6,10 +6,10 @@
 #include "data/domain.h"
 
 // A tensor whose real values are gain * x + offset, for some of the input's values x.
-typedef struct ob_trace {
+typedef struct ob_reach {
   bool is_reached;
   double gain, offset;
-} ob_trace;
+} ob_reach;
 
 // What the walk has learnt so far. Ranges are in the input's real values.
 typedef struct ob_survey {
@@ -31,7 +31,7 @@ typedef struct ob_use {
   const ob_node *node;
   size_t input;   // its position in the node
   size_t operand; // of the node's kind; SIZE_MAX if it is none
-  ob_trace trace;
+  ob_reach reach;
 } ob_use;
 
 static inline bool ob_is_kind(const ob_node *node, const char *kind) {
@@ -39,7 +39,7 @@ static inline bool ob_is_kind(const ob_node *node, const char *kind) {
 }
 
 // survey.c
-void ob_survey_walk(ob_survey *found, const ob_graph *graph, int32_t start, ob_trace path);
+void ob_survey_walk(ob_survey *found, const ob_graph *graph, int32_t start, ob_reach path);
 
 // readers.c: what each op asks of the values that reach it.
 void ob_survey_note(ob_survey *found, const ob_use *at);
