@@ -78,6 +78,13 @@ def test_a_log_survives_its_console(firmware, model):
     assert [ops for ops, _ in faults(report)] == [[0]]
 
 
+def test_a_log_takes_a_mapping_file(firmware, model):
+    log = as_dump(model, "\n".join(lines_of(firmware, "wrong")))
+    (model.parent / "map").write_text("t1 -\n")
+    report = diff(model, f"{log},map={model.parent / 'map'}")
+    assert [ops for ops, _ in faults(report)] == [[0, 1]]
+
+
 def sealed(text):
     return f"{text} {zlib.crc32(text.encode() + b' '):08x};"
 

@@ -123,6 +123,7 @@ def test_calls_that_double_at_each_level(tmp_path):
         (1, [2**16, 2**16], False, "past the limit of 2^31"),
         (1, [1] * 9, False, "limit of 8"),
         (50, [2**27], False, "past the limit of 2^28 elements in all"),
+        (65, [2**27], False, "past the limit of 2^33 elements in all"),
         (50, [2**27], True, "state is past the limit"),
     ],
 )
@@ -171,18 +172,19 @@ def test_arrays_that_unpack_to_too_much(tmp_path):
     assert_refused(diff(model, on=f"dump:{trace}"), "manifest is past the limit")
 
 
-def test_a_picture_that_unpacks_to_too_much(tmp_path):
+@pytest.mark.parametrize("sides", [(BIG, BIG), (2**16, 1), (1, 2**16)])
+def test_a_picture_that_unpacks_to_too_much(tmp_path, sides):
     def chunk(kind, data):
         return (
             struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
         )
 
-    size = chunk(b"IHDR", struct.pack(">IIBBBBB", BIG, BIG, 8, 0, 0, 0, 0))
+    size = chunk(b"IHDR", struct.pack(">IIBBBBB", *sides, 8, 0, 0, 0, 0))
     (tmp_path / "x.png").write_bytes(
         b"\x89PNG\r\n\x1a\n" + size + chunk(b"IDAT", zlib.compress(b""))
     )
     model = save(parse("g (float[1,3,4,4] x) => (float[1,3,4,4] y) { y = Neg(x) }"), tmp_path)
-    assert_refused(diff(model, "-i", tmp_path / "x.png"), "128 megapixels")
+    assert_refused(diff(model, "-i", tmp_path / "x.png"), "65535 a side, and 128 megapixels")
 
 
 def test_linked_folders_dont_multiply(tmp_path):
@@ -196,10 +198,11 @@ def test_linked_folders_dont_multiply(tmp_path):
     assert diff(model, on=f"dump:{folder}").returncode == 2
 
 
-def test_too_many_inputs(tmp_path):
-    ports = ", ".join(f"float[1] x{at}" for at in range(8193))
+@pytest.mark.parametrize(("count", "size"), [(8193, "1"), (2049, "?")])
+def test_too_many_inputs(tmp_path, count, size):
+    ports = ", ".join(f"float[{size}] x{at}" for at in range(count))
     model = save(parse(f"g ({ports}) => (float[1] y) {{ y = Neg(x0) }}"), tmp_path)
-    assert_refused(diff(model), "past the limit of 8192")
+    assert_refused(diff(model), f"past the limit of {count - 1}")
 
 
 def test_many_ops_cost_no_more_each(tmp_path):

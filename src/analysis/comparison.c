@@ -5,6 +5,7 @@
 #include "analysis/record/playback.h"
 #include "analysis/shapes.h"
 #include "analysis/solo.h"
+#include "oracle/limits.h"
 
 static void index_graph(ob_comparison *comparison) {
   const ob_graph *graph = comparison->graph;
@@ -34,7 +35,7 @@ static ob_error *open_dumps(ob_comparison *comparison) {
     OB_TRY(ob_playback_open(comparison, side));
     if (!side->playback && !side->spec.dump_path) continue;
     if (!side->playback)
-      OB_TRY(ob_dump_open_with(
+      OB_TRY(ob_dump_open(
           side->spec.dump_path, comparison->model, comparison->graph_index,
           &(ob_dump_options){side->spec.dump_map, side->spec.dump_format, comparison->samples},
           &side->dump));
@@ -225,6 +226,7 @@ ob_error *ob_comparison_open(ob_comparison *comparison) {
   OB_TRY(ob_model_pick_graph(comparison->model, comparison->options->signature,
                              &comparison->graph_index));
   comparison->graph = &comparison->model->graphs[comparison->graph_index];
+  OB_TRY(ob_limit_stated(comparison->graph));
   comparison->has_state = ob_model_has_state(comparison->model);
   comparison->machine = ob_machine_create(comparison->model, NULL);
   index_graph(comparison);

@@ -66,13 +66,9 @@ static ob_error *load(ob_dump *dump, const char *path, const ob_dump_options *op
              : error;
 }
 
-ob_error *ob_dump_open(const char *path, const ob_model *model, size_t graph, ob_dump **out_dump) {
-  return ob_dump_open_with(path, model, graph, &(ob_dump_options){0}, out_dump);
-}
-
-ob_error *ob_dump_open_with(const char *path, const ob_model *model, size_t graph,
-                            const ob_dump_options *options, ob_dump **out_dump) {
-  if (ob_console_log_is(path)) return ob_console_log_open(path, model, graph, out_dump);
+ob_error *ob_dump_open(const char *path, const ob_model *model, size_t graph,
+                       const ob_dump_options *options, ob_dump **out_dump) {
+  if (ob_console_log_is(path)) return ob_console_log_open(path, model, graph, options, out_dump);
   ob_dump *dump = ob_alloc(1, sizeof *dump);
   *dump = (ob_dump){model, graph, &model->graphs[graph]};
   dump->presence = OB_NEW(&dump->arena, size_t, dump->graph->tensor_count);

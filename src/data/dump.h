@@ -7,17 +7,14 @@
 
 typedef struct ob_dump ob_dump;
 
-// Matches the entries to the tensors of one graph. Fails if one has the wrong size or type.
-OB_MUST_USE ob_error *ob_dump_open(const char *path, const ob_model *model, size_t graph,
-                                   ob_dump **out_dump);
-
 typedef struct ob_dump_options {
   const char *map, *format; // the user's map= and format=, or NULL
   ob_samples *samples;      // the user's inputs, or NULL. Alignment needs them if the dump has none
 } ob_dump_options;
 
-OB_MUST_USE ob_error *ob_dump_open_with(const char *path, const ob_model *model, size_t graph,
-                                        const ob_dump_options *options, ob_dump **out_dump);
+// Matches the entries to the tensors of one graph. Fails if one has the wrong size or type.
+OB_MUST_USE ob_error *ob_dump_open(const char *path, const ob_model *model, size_t graph,
+                                   const ob_dump_options *options, ob_dump **out_dump);
 void ob_dump_close(ob_dump *dump); // accepts NULL
 
 size_t ob_dump_sample_count(const ob_dump *dump);      // at least 1

@@ -10,7 +10,7 @@
 #include "base/file.h"
 #include "data/convert.h"
 
-enum { MAX_MEGAPIXELS = 128 };
+enum { MAX_MEGAPIXELS = 128, MAX_SIDE = 65535 };
 
 static ob_error *undecodable(const ob_entry *entry, const char *reason) {
   return ob_error_hint(ob_fail(OB_ERROR_DATA, "can't decode the image %s: %s", entry->path,
@@ -24,12 +24,13 @@ ob_error *ob_image_measure(const ob_entry *entry, int64_t *out_height, int64_t *
     return undecodable(entry, stbi_failure_reason());
   *out_height = llabs(height); // negative in a BMP that starts with its top row
   *out_width = width;
-  if (width > 0 && height != 0 && *out_height * width <= MAX_MEGAPIXELS * INT64_C(1000000))
+  if (width > 0 && height != 0 && width <= MAX_SIDE && *out_height <= MAX_SIDE &&
+      *out_height * width <= MAX_MEGAPIXELS * INT64_C(1000000))
     return NULL;
   return ob_error_hint(ob_fail(OB_ERROR_DATA,
                                "the image %s is %d by %" PRId64
-                               " pixels; the limits are 1 pixel and %d megapixels",
-                               entry->path, width, *out_height, MAX_MEGAPIXELS),
+                               " pixels; the limits are 1 to %d a side, and %d megapixels",
+                               entry->path, width, *out_height, MAX_SIDE, MAX_MEGAPIXELS),
                        "scale it down first");
 }
 

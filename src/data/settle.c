@@ -8,6 +8,7 @@
 enum {
   MAX_CHOSEN_ELEMENTS = 1 << 18, // in an input whose size nobody gave
   MAX_TRIED_TRIPS = 8,
+  MAX_OPEN_SIZES = 2048, // each is compared with all the others
 };
 
 static bool fill_shapes(ob_samples *samples, int64_t length, bool is_for_all) {
@@ -133,9 +134,21 @@ static void limit_trips(ob_samples *samples, ob_domain *domain) {
   domain->low = low, domain->high = high;
 }
 
-static ob_error *settle_shapes(ob_samples *samples, bool may_grow) {
-  for (const ob_feed *feed = samples->feeds; feed < samples->feeds + samples->input_count; feed++)
+static ob_error *check_patterns(const ob_samples *samples) {
+  size_t open = 0;
+  for (const ob_feed *feed = samples->feeds; feed < samples->feeds + samples->input_count; feed++) {
     if (feed->lacks_rank) return ob_feed_needs_shape(feed);
+    for (int axis = 0; axis < feed->pattern.rank; axis++) open += feed->pattern.dims[axis] < 0;
+  }
+  if (open <= MAX_OPEN_SIZES) return NULL;
+  return ob_error_hint(ob_fail(OB_ERROR_DATA,
+                               "the inputs' %zu dynamic sizes are past the limit of %d", open,
+                               MAX_OPEN_SIZES),
+                       "give the inputs with -i");
+}
+
+static ob_error *settle_shapes(ob_samples *samples, bool may_grow) {
+  OB_TRY(check_patterns(samples));
   outcome searched = may_grow ? search_lengths(samples) : FAILS;
   if (searched == RUNS) return NULL;
   if (searched == UNKNOWN && guess_lengths(samples)) return find_domains(samples);

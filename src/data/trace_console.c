@@ -40,6 +40,7 @@ typedef struct decoder {
 
   const ob_model *model;
   size_t graph;
+  const ob_dump_options *options;
   ob_dump *dump;
 } decoder;
 
@@ -186,7 +187,7 @@ static ob_error *take_line(decoder *log) {
 
 static ob_error *open_decoded(const char *path, void *context) {
   decoder *log = context;
-  ob_error *error = ob_dump_open(path, log->model, log->graph, &log->dump);
+  ob_error *error = ob_dump_open(path, log->model, log->graph, log->options, &log->dump);
   // The user knows only the log.
   for (char *at; error && (at = strstr(error->message, path));) {
     char *message = ob_format("%.*s%s%s", (int)(at - error->message), error->message, log->path,
@@ -210,8 +211,8 @@ static ob_error *decode(decoder *log) {
 }
 
 ob_error *ob_console_log_open(const char *path, const ob_model *model, size_t graph,
-                              ob_dump **out_dump) {
-  decoder log = {path, .names = json_object(), .model = model, .graph = graph};
+                              const ob_dump_options *options, ob_dump **out_dump) {
+  decoder log = {path, .names = json_object(), .model = model, .graph = graph, .options = options};
   ob_error *error = decode(&log);
   *out_dump = log.dump;
   ob_npz_end(log.writer);

@@ -4,6 +4,7 @@
 
 enum {
   RESULT_BITS = 28,
+  STATED_BITS = 33,
   WORK_BITS = 38,
   MAX_TRIPS = 1000000,
   FREE_TRIPS = 1024, // of any cost, as a decoder's are
@@ -22,6 +23,18 @@ ob_error *ob_limit_result(const ob_call *call, const ob_shape *shape) {
   return ob_error_hint(ob_fail(OB_ERROR_DATA, "its result, %s, is past the limit of 2^%d elements",
                                ob_shape_text(call->arena, shape), RESULT_BITS),
                        try_smaller);
+}
+
+ob_error *ob_limit_stated(const ob_graph *graph) {
+  double count = 0;
+  for (const ob_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
+    for (size_t i = 0; i < node->output_count; i++)
+      count += (double)ob_shape_count(&graph->tensors[node->outputs[i]].shape);
+  if (count <= ldexp(1, STATED_BITS)) return NULL;
+  return ob_error_hint(ob_fail(OB_ERROR_DATA,
+                               "the ops' results are past the limit of 2^%d elements in all",
+                               STATED_BITS),
+                       "export the model with smaller shapes, or in parts");
 }
 
 ob_error *ob_limit_work(double terms) {

@@ -6,6 +6,9 @@
 // A result may have 2^28 elements, or as many as the call's largest operand.
 OB_MUST_USE ob_error *ob_limit_result(const ob_call *call, const ob_shape *shape);
 
+// For the results that the file states for a graph's ops, in all. Ask before it is first run.
+OB_MUST_USE ob_error *ob_limit_stated(const ob_graph *graph);
+
 // For a kernel whose work can be far more than its operands' and results' sizes. Ask before the
 // results are made.
 OB_MUST_USE ob_error *ob_limit_work(double terms);

@@ -24,7 +24,7 @@ static void try_dump(fuzz_parcel *parcel, const char *path, bool also_diffs) {
   ob_dump_options options = {fuzz_parcel_path(parcel, "map"), fuzz_parcel_text(parcel, "format")};
   if (input && !fuzz_passes(ob_samples_open(parcel->model, 0, &given, &options.samples))) return;
   ob_dump *dump;
-  bool opens = fuzz_passes(ob_dump_open_with(path, parcel->model, 0, &options, &dump));
+  bool opens = fuzz_passes(ob_dump_open(path, parcel->model, 0, &options, &dump));
   if (opens) {
     read_dump(parcel, dump);
     ob_dump_close(dump);

@@ -76,7 +76,7 @@ static ob_error *read_all(session *run, const char *model_path) {
     OB_TRY(ob_samples_open(run->model, 0, &run->options, &run->samples));
   run->dump_options.samples = run->samples;
   if (run->dump_path)
-    OB_TRY(ob_dump_open_with(run->dump_path, run->model, 0, &run->dump_options, &run->dump));
+    OB_TRY(ob_dump_open(run->dump_path, run->model, 0, &run->dump_options, &run->dump));
   size_t count = run->dump ? ob_dump_sample_count(run->dump) : ob_samples_count(run->samples);
   char *order = (char *)run->order;
   for (size_t i = 0; order ? *order != '\0' : i < count; i++) {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analysis/quant/study.h"
+#include "oracle/limits.h"
 
 ob_error *ob_study_unrelated(const ob_study *study, ob_error *why) {
   return ob_error_hint(ob_error_context(why, "%s is not a quantised form of %s",
@@ -69,6 +70,7 @@ static const char *const *renamed(ob_study *study, ob_role role, const char *con
 
 static ob_error *open_for(ob_study *study, ob_role role) {
   const ob_subject *subject = role == OB_ROLE_REF ? &study->real : &study->quantised;
+  OB_TRY(ob_limit_stated(subject->graph));
   ob_sample_options options = study->options->samples;
   options.inputs = renamed(study, role, options.inputs, options.input_count);
   options.shapes = renamed(study, role, options.shapes, options.shape_count);
