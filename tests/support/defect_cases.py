@@ -208,6 +208,15 @@ def weight_zero_point_off(rng, dtype):
     return layer.case(w=replace(layer.weights, zero_point=layer.weights.zero_point + 7).reals())
 
 
+@fault("zero-point", ["uint8"])
+def zero_point_off_until_nearly_all_saturate(rng, dtype):
+    """Only the last few results tell the wrong zero point from its neighbours."""
+    values = np.append(rng.integers(200, 256, 40000), np.arange(100, 200, 3)).astype(dtype)
+    x = Operand(values, 1.0, 251)
+    out = Operand(values, 0.1, 0)
+    return Case("QUANTIZE", [x], [stored(out, replace(x, zero_point=97).reals())])
+
+
 @fault("zero-point", QUANTISED)
 def output_zero_point_off(rng, dtype):
     layer = Layer(rng, dtype)

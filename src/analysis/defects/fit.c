@@ -7,6 +7,8 @@ typedef struct fitting {
   ob_inquiry *inquiry;
   ob_guess *guess;
   bool is_whole;
+  const size_t *spots; // of the first scene; NULL for all its elements
+  size_t count;
   size_t stride; // 2 while every other spot is held back
   ob_arena arena;
 } fitting;
@@ -19,22 +21,24 @@ typedef struct attempt {
 static attempt try_value(fitting *fit, double value) {
   if (!(fabs(value) < 1e9) || ob_inquiry_is_spent(fit->inquiry)) return (attempt){value};
   fit->guess->value = fit->is_whole ? round(value) : value;
-  return (attempt){fit->guess->value, ob_inquiry_predict(fit->inquiry, fit->guess,
-                                                         fit->inquiry->spot_count, &fit->arena)};
+  ob_inquiry *inquiry = fit->inquiry;
+  return (attempt){fit->guess->value,
+                   ob_lab_predict(&inquiry->lab, inquiry->scenes[0], inquiry->member, fit->guess,
+                                  fit->spots, fit->count, &fit->arena)};
 }
 
 static double residual(const fitting *fit, const attempt *at, size_t spot) {
-  const ob_inquiry *inquiry = fit->inquiry;
   if (!at->intervals) return 0;
+  size_t index = fit->spots ? fit->spots[spot] : spot;
   double difference =
-      ob_array_real(inquiry->scenes[0]->actual, inquiry->spots[spot]) - at->intervals[spot].centre;
+      ob_array_real(fit->inquiry->scenes[0]->actual, index) - at->intervals[spot].centre;
   return isfinite(difference) && isfinite(at->intervals[spot].radius) ? difference : 0;
 }
 
 static double squares(const fitting *fit, const attempt *at, size_t first) {
   if (!at->intervals) return INFINITY;
   double sum = 0;
-  for (size_t s = first; s < fit->inquiry->spot_count; s += fit->stride)
+  for (size_t s = first; s < fit->count; s += fit->stride)
     sum += residual(fit, at, s) * residual(fit, at, s);
   return sum;
 }
@@ -45,7 +49,7 @@ static double newton_step(fitting *fit, const attempt *at) {
   double base = fit->is_whole ? 1 : fmax(fabs(at->value), 1e-6) * (is_coarse ? 2e-2 : 2e-3);
   attempt near = try_value(fit, at->value + base);
   double along = 0, length = 0;
-  for (size_t s = 0; near.intervals && s < fit->inquiry->spot_count; s += fit->stride) {
+  for (size_t s = 0; near.intervals && s < fit->count; s += fit->stride) {
     double slope = (residual(fit, at, s) - residual(fit, &near, s)) / base;
     along += slope * residual(fit, at, s);
     length += slope * slope;
@@ -92,14 +96,14 @@ static bool predicts_the_rest(const fitting *fit, const attempt *at) {
 
 static size_t outliers(const fitting *fit, const attempt *at) {
   size_t count = 0;
-  for (size_t s = 0; at->intervals && s < fit->inquiry->spot_count; s++)
+  for (size_t s = 0; at->intervals && s < fit->count; s++)
     count += fabs(residual(fit, at, s)) > at->intervals[s].radius;
   return count;
 }
 
 // Defects have round parameters more often than not, and only the very value gives every byte.
 static attempt prefer_round(fitting *fit, attempt best) {
-  double allowed = squares(fit, &best, 0) * (1 + 6 / (double)fit->inquiry->spot_count);
+  double allowed = squares(fit, &best, 0) * (1 + 6 / (double)fit->count);
   for (int digits = 1; digits <= MOST_ROUND_DIGITS && fabs(best.value) > 1e-12; digits++) {
     double unit = pow(10, floor(log10(fabs(best.value))) + 1 - digits);
     attempt rounded = try_value(fit, round(best.value / unit) * unit);
@@ -143,9 +147,17 @@ static double within_all_bounds(fitting *fit, double value) {
   return must_move ? value + base * (range[0] + range[1]) / 2 : value;
 }
 
+// Where most results saturate, the spots can miss all that tell a number from its neighbours.
+static double best_on_all_elements(fitting *fit, double value) {
+  fit->spots = NULL;
+  fit->count = fit->inquiry->scenes[0]->count;
+  attempt at = try_value(fit, value);
+  return outliers(fit, &at) ? descend(fit, at).value : value;
+}
+
 static bool fit_value(ob_inquiry *inquiry, ob_guess *guess, bool is_whole) {
   if (ob_inquiry_is_done(inquiry)) return false;
-  fitting fit = {inquiry, guess, is_whole, 2};
+  fitting fit = {inquiry, guess, is_whole, inquiry->spots, inquiry->spot_count, 2};
   guess->is_fitted = true;
   guess->is_approximate = !is_whole;
   double origin = guess->value;
@@ -155,9 +167,9 @@ static bool fit_value(ob_inquiry *inquiry, ob_guess *guess, bool is_whole) {
   fit.stride = 1;
   if (is_found) best = descend(&fit, best);
   if (is_found && !is_whole && best.intervals) best = prefer_round(&fit, best);
-  bool is_coarse = !is_whole && !ob_dtype_is_float(inquiry->scenes[0]->actual->dtype);
+  bool is_coarse = !ob_dtype_is_float(inquiry->scenes[0]->actual->dtype);
   if (is_found && is_coarse && best.intervals && outliers(&fit, &best) * 16 <= inquiry->spot_count)
-    best.value = within_all_bounds(&fit, best.value);
+    best.value = (is_whole ? best_on_all_elements : within_all_bounds)(&fit, best.value);
   guess->value = best.value;
   ob_arena_clear(&fit.arena);
   return is_found;

@@ -84,19 +84,14 @@ bool ob_inquiry_affords(const ob_inquiry *inquiry, const ob_site *site, size_t c
   return (double)(count * members * (members - inquiry->member)) * ob_site_cost(site) <= SMALL_WORK;
 }
 
-ob_interval *ob_inquiry_predict(ob_inquiry *inquiry, const ob_guess *guess, size_t count,
-                                ob_arena *arena) {
-  return ob_lab_predict(&inquiry->lab, inquiry->scenes[0], inquiry->member, guess, inquiry->spots,
-                        count, arena);
-}
-
 // It passes if it is within the bound, or if it removes most of the error: rules and groups can
 // take a result past the definition's bound.
 static bool passes_screen(ob_inquiry *inquiry, const ob_guess *guess) {
-  const ob_scene *scene = inquiry->scenes[0];
+  ob_scene *scene = inquiry->scenes[0];
   size_t count = inquiry->spot_count < SCREEN_SPOTS ? inquiry->spot_count : SCREEN_SPOTS;
   ob_arena scratch = {0};
-  const ob_interval *intervals = ob_inquiry_predict(inquiry, guess, count, &scratch);
+  const ob_interval *intervals =
+      ob_lab_predict(&inquiry->lab, scene, inquiry->member, guess, inquiry->spots, count, &scratch);
   double before = 0, after = 0;
   size_t wild_before = 0, wild_after = 0; // misses between a number and NaN or infinity
   bool is_within = intervals != NULL;

@@ -53,10 +53,6 @@ bool ob_inquiry_is_done(const ob_inquiry *inquiry);
 // Whether `count` hypotheses, each of which recomputes the op, are a small part of that time.
 bool ob_inquiry_affords(const ob_inquiry *inquiry, const ob_site *site, size_t count);
 
-// The hypothesis on the first `count` spots, in `arena`; NULL if it does not apply.
-ob_interval *ob_inquiry_predict(ob_inquiry *inquiry, const ob_guess *guess, size_t count,
-                                ob_arena *arena);
-
 // Tests a hypothesis, and keeps it if it fits. The text completes "the op ...". Whatever
 // `guess.data` points to must live as long as the lab's arena.
 OB_PRINTF(3) bool ob_propose(ob_inquiry *inquiry, ob_guess guess, const char *mechanism, ...);
