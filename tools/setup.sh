@@ -69,13 +69,6 @@ if [ "$1" = test ] && [ ! -d .venv/ort120/onnxruntime ]; then
   pip_install --target .venv/ort120 onnxruntime==1.20.1
 fi
 
-# LiteRT for Arm, which the tests run in an emulator.
-if [ "$1" = test ] && [ ! -d .venv/arm64/ai_edge_litert ]; then
-  echo "Installing LiteRT for Arm in .venv/arm64"
-  pip_install --target .venv/arm64 --platform manylinux_2_27_aarch64 --only-binary :all: \
-    "$(grep '^ai-edge-litert==' requirements/runtimes.txt)"
-fi
-
 # The neighbouring tools whose files the tests exchange. They pin other versions than .venv's.
 if [ "$1" = test ] && [ ! -d .venv/neighbours/polygraphy ]; then
   echo "Installing Polygraphy and Model Explorer in .venv/neighbours"
