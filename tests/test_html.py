@@ -314,6 +314,17 @@ def test_the_switch_leaves_no_value_that_a_cause_or_a_flip_quotes(tmp_path, at, 
     assert "of its result unwritten" in bare.report["findings"][0]["message"]
 
 
+def test_each_quotation_that_the_switch_removes_is_still_worded_so():
+    """A message in other words would keep its value, and nothing else would tell."""
+    table = ROOT / "src/report/html/redact.c"
+    sources = "".join(path.read_text() for path in (ROOT / "src").rglob("*.c") if path != table)
+    messages = re.sub(
+        r"%[.\d]*z?[gdu]", "#", re.sub(r'"\s*"', "", sources.replace("PRId64", '"d"'))
+    )
+    patterns = re.findall(r'\{"(.*#.*?)", "', table.read_text())
+    assert patterns and [pattern for pattern in patterns if pattern not in messages] == []
+
+
 def test_the_page_follows_the_budget_of_memory(browser, tmp_path):
     ops, size = 24, 1 << 18  # a megabyte each
     steps = " ".join(f"t{op + 1} = Neg(t{op})" for op in range(ops))
@@ -538,7 +549,8 @@ def test_place_by_rules_and_from_a_log(browser, tmp_path):
     assert "unsupported-op" in page.tour(browser)
 
     page = Page(tmp_path, "place", "--log", shared("cases/003-nnapi-falls-back.txt"))
-    assert "NNAPI took none of the 87 nodes" in page.tour(browser)
+    text = page.tour(browser)
+    assert all(shown in text for shown in ("NNAPI took none of the 87 nodes", "34.9 ms", "113 ms"))
     browser.click("tbody tr:last-child button")
     assert browser.each(".runs .badge")[0] == "delegated"
     assert browser.complaints == []
