@@ -10,7 +10,7 @@ from support import vendor_dumps
 from support.program import corpus_model, diff, opblame
 from support.quantising_vendor import Device, Tool
 
-CASE_004 = {"pool": vendor.is_unsigned_throughout}
+UNSIGNED_POOL = {"pool": vendor.is_unsigned_throughout}
 
 
 class Bench:
@@ -55,7 +55,7 @@ def assert_only_quantised(report):
 
 @pytest.mark.parametrize("bits", [8, 16])
 @pytest.mark.parametrize("defect", [vendor.is_unsigned_throughout, vendor.is_labelled_unsigned])
-def test_case_004_blames_the_max_pool_alone(tmp_path, bits, defect):
+def test_a_max_pool_that_is_unsigned_is_blamed_alone(tmp_path, bits, defect):
     bench = Bench(tmp_path, "stem")
     tool = Tool(bits=bits, weight_bits=bits, percentile=99.99)
     report = diff(bench.model, bench.traces("wrong", tool, {"pool": defect}))
@@ -99,7 +99,7 @@ def test_two_dumps_say_whether_more_bits_help(tmp_path):
     forecast = answer["sqnr_db"]["all_16_unclipped"]
     assert forecast == pytest.approx(measured["sqnr_db"]["as_dumped"], abs=3)
 
-    narrow, wide = (bench.traces(f"wrong{name}", tool, CASE_004) for name, tool in tools.items())
+    narrow, wide = (bench.traces(f"wrong{name}", tool, UNSIGNED_POOL) for name, tool in tools.items())
     text = " ".join(opblame("diff", bench.model, "--on", narrow, "--ref", wide).stdout.split())
     assert "more bits will not help: the 16-bit dump is wrong there too" in text
 
