@@ -30,24 +30,51 @@ def run(path, tool, defects=None, loudness=1):
     return Device(network, tool, calibration).run(loudness * x, defects)
 
 
-def faults(path, layers):
-    report = diff(path, f"dump:{dumps.write_tidl(path.parent / 'traces', layers)}")
-    return [each for each in report["findings"] if each["severity"] == "fault"]
+def judge(path, layers, **how):
+    return diff(path, f"dump:{dumps.write_tidl(path.parent / 'traces', layers, **how)}")
+
+
+def faults(path, layers, **how):
+    return [each for each in judge(path, layers, **how)["findings"] if each["severity"] == "fault"]
 
 
 def named(findings):
     return [(each["op_index"], each["cause"], each["confidence"]) for each in findings]
 
 
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", [0, 1, 2, 36, 46])
 def test_equalised_channels_of_one_value_may_stop_at_the_end(tmp_path, seed):
     path = chain(tmp_path, size=1, seed=seed)
     tool = Tool(bits=16, weight_bits=16, percentile=95, equalises=True)
     assert faults(path, run(path, tool, loudness=1.5)) == []
 
 
-def test_a_gain_is_named_under_clipped_weights_and_a_corrected_bias(tmp_path):
-    path = chain(tmp_path)
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_equalised_layers_without_names_are_no_fault(tmp_path, seed):
+    path = chain(tmp_path, seed=seed)
+    assert faults(path, run(path, Tool(per_channel=True, equalises=True)), info=False) == []
+
+
+def test_gains_that_fit_one_layer_s_allowance_are_undone_in_the_next(tmp_path):
+    path = chain(tmp_path, size=2, seed=72)
+    tool = Tool(bits=16, weight_bits=16, power_of_two=True, percentile=99, equalises=True)
+    report = judge(path, run(path, tool))
+    layers = report["vendor_quantization"]["target"]["layers"]
+    assert report["verdict"] == "rounding"
+    assert [layer["equalised"] for layer in layers] == [True, True, False]
+
+
+def test_a_gain_that_few_channels_can_t_prove_is_no_pass(tmp_path):
+    path = chain(tmp_path, size=4, seed=1)
+    tool = Tool(bits=16, weight_bits=16, weight_percentile=99.9, weight_margin=1.07)
+    report = judge(path, run(path, tool, {"h": vendor.gain(0.95)}))
+    assert report["verdict"] in ("fault", "inconclusive")
+    assert [op["index"] for op in report["ops"] if op["status"] != "rounding"] == [0, 1]
+
+
+@pytest.mark.parametrize("seed", [0, 1, 21, 33])
+def test_a_gain_is_named_under_clipped_weights_and_a_corrected_bias(tmp_path, seed):
+    path = chain(tmp_path, seed=seed)
     tool = Tool(bits=16, weight_percentile=99.5, percentile=99, bias_correction="weights")
     found = faults(path, run(path, tool, {"k": vendor.gain(1.05)}))
     assert named(found) == [(2, "scale", "proven")]
@@ -68,14 +95,15 @@ def test_a_lost_relu_is_an_activation_though_the_layer_has_its_convolution_s_nam
     assert [each["cause"] for each in found] == ["activation"]
 
 
-@pytest.mark.parametrize("level", [150, 200])
-def test_one_value_that_repeats_shows_no_truncation(tmp_path, level):
+@pytest.mark.parametrize("has_names", [True, False])
+@pytest.mark.parametrize("level", [0, 150, 200])
+def test_a_constant_layer_is_blamed_alone_and_shows_no_truncation(tmp_path, level, has_names):
     path = chain(tmp_path, last=2)
 
     def stuck(work):
         right = work.store()
         return replace(right, stored=np.full_like(right.stored, level))
 
-    found = faults(path, run(path, Tool(bias_correction="model"), {"k": stuck}))
-    assert len(found) == 1
-    assert found[0]["op_index"] in (2, 3)
+    layers = run(path, Tool(bias_correction="model"), {"k": stuck})
+    (fault,) = faults(path, layers, info=has_names)
+    assert (fault["op_indices"], fault["cause"]) == ([2, 3], "unknown")

@@ -9,6 +9,8 @@
 #define UNUSUAL 1.6
 // A few values that are this near, with nothing fitted, are no chance.
 #define EXACT 1e-5
+// Nor are so many that fit well, though they have few levels, as after a layer that is constant.
+enum { MANY = 64 };
 
 typedef struct trial {
   ob_matcher *matcher;
@@ -116,14 +118,12 @@ static void offer(trial *at, ob_reading reading, double penalty, bool keeps_step
   double score = (isnan(misfit) ? 1 : misfit + 1e-9) * (isinf(penalty) ? UNUSUAL : penalty);
   if (score >= at->best_score) return;
   at->best_score = score;
-  at->best = (ob_likeness){
-      reading,
-      misfit,
-      ob_pairs_unlikeness(&at->pairs),
-      ob_pairs_are_telling(&at->pairs, reading.is_fitted) ||
-          (misfit < EXACT && !reading.is_fitted && ob_pairs_unlikeness(&at->pairs) < 1),
-      false,
-      keeps_step};
+  double unlikeness = ob_pairs_unlikeness(&at->pairs);
+  bool is_no_chance = (misfit < EXACT && unlikeness < 1) ||
+                      (at->pairs.count >= MANY && misfit < OB_GOOD && unlikeness < OB_CLOSE);
+  bool is_telling =
+      ob_pairs_are_telling(&at->pairs, reading.is_fitted) || (is_no_chance && !reading.is_fitted);
+  at->best = (ob_likeness){reading, misfit, unlikeness, is_telling, false, keeps_step};
 }
 
 static bool are_stored(const ob_pairs *pairs, ob_dtype dtype, double shift) {

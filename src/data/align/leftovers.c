@@ -186,6 +186,48 @@ static void release_if_sound(ob_matcher *matcher, int32_t tensor) {
   matcher->floor = OB_INPUT_NODE;
 }
 
+static bool is_constant(ob_matcher *matcher, int32_t layer) {
+  const ob_array *values = ob_matcher_load(matcher, layer, 0);
+  size_t count = values ? ob_array_count(values) : 0, same = 1;
+  while (same < count && ob_array_real(values, same) == ob_array_real(values, 0)) same++;
+  return same == count;
+}
+
+// What follows from a layer that is stuck or far out of range saturates, and then fits badly even
+// in its right place. So one leftover just before a layer that fits badly goes where that one's
+// pattern is met best.
+static void place_between(ob_matcher *matcher, int32_t layer, size_t *trials) {
+  int32_t before = matcher->standings[layer - 1].home, after = matcher->standings[layer + 1].home;
+  if (before == OB_ABSENT || after == OB_ABSENT || !ob_matcher_is_free(matcher, layer) ||
+      !(matcher->seats[after].fit.misfit >= OB_GOOD))
+    return;
+  int first = matcher->producers[before] + 1, end = matcher->producers[after] + 1;
+  if (first + 1 >= end || end - first > REACH) return;
+  double needed = matcher->seats[after].fit.unlikeness * (is_constant(matcher, layer) ? 1 : 0.7);
+  int32_t places[REACH], best = OB_ABSENT;
+  size_t count = 0;
+  for (const ob_node *op = &matcher->graph->nodes[first]; op < &matcher->graph->nodes[end - 1];
+       op++)
+    if (op->output_count && is_open(matcher, op->outputs[0]) &&
+        may_place(matcher, layer, op->outputs[0]))
+      places[count++] = op->outputs[0];
+  if (!count) return;
+  matcher->floor = first;
+  matcher->standings[layer].is_ignored = true;
+  for (size_t i = 0; i < count && *trials < MAX_TRIALS; i++, ++*trials) {
+    matcher->placed[places[i]] = layer;
+    ob_matcher_walk(matcher, first, end);
+    const ob_seat *seat = &matcher->seats[after];
+    if (seat->layer == layer + 1 && seat->fit.unlikeness <= needed + 1e-6)
+      best = places[i], needed = seat->fit.unlikeness;
+    matcher->placed[places[i]] = OB_ABSENT;
+  }
+  if (best != OB_ABSENT) matcher->placed[best] = layer;
+  matcher->standings[layer].is_ignored = best != OB_ABSENT;
+  ob_matcher_walk(matcher, first, end);
+  matcher->floor = OB_INPUT_NODE;
+}
+
 void ob_matcher_place_leftovers(ob_matcher *matcher) {
   const ob_graph *graph = matcher->graph;
   bool has_leftovers = false;
@@ -210,4 +252,8 @@ void ob_matcher_place_leftovers(ob_matcher *matcher) {
     if (is_open(matcher, graph->outputs[i]) &&
         matcher->producers[graph->outputs[i]] != OB_INPUT_NODE)
       place_output(matcher, graph->outputs[i]);
+  trials = 0;
+  for (size_t layer = 1; matcher->request->is_ordered && layer + 1 < matcher->request->layer_count;
+       layer++)
+    place_between(matcher, (int32_t)layer, &trials);
 }
