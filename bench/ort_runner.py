@@ -34,6 +34,27 @@ def unshare_constants(graph: Any) -> None:
                 copy.name = node.input[position] = f"{name}/{place}/{position}"
 
 
+def make_weights_unsigned(graph: Any) -> None:
+    """Without VNNI, products of u8 by s8 saturate. x64quantprecision prevents that, but it is an
+    optimisation, and so is off for a dump."""
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    for place, node in enumerate(graph.node):
+        if node.op_type not in ("QLinearConv", "QLinearMatMul"):
+            continue
+        input_zero, weights = (values_of(constants[node.input[n]]) for n in (2, 3))
+        if (input_zero.dtype, weights.dtype) != ("uint8", "int8"):
+            continue
+        for position in (3, 5):  # the weights and their zero point
+            values = values_of(constants[node.input[position]])
+            node.input[position] += f"/{place}/{position}"
+            graph.initializer.add(
+                name=node.input[position],
+                dims=values.shape,
+                data_type=messages.TensorProto.UINT8,
+                raw_data=(values.view("uint8") ^ 128).tobytes(),
+            )
+
+
 class Stretch:
     """Neighbouring nodes that ONNX Runtime runs as one model."""
 
@@ -54,6 +75,7 @@ class Stretch:
             options.add_session_config_entry("session.x64quantprecision", "1")  # never saturate
             if not self.optimizes:
                 options.graph_optimization_level = onnxruntime.GraphOptimizationLevel(0)
+                make_weights_unsigned(self.part.graph)
             self.session = onnxruntime.InferenceSession(self.part.SerializeToString(), options)
         results = self.session.run(self.outputs, {name: values[name] for name in self.inputs})
         values.update(zip(self.outputs, results, strict=True))
