@@ -1,5 +1,7 @@
 #include "analysis/comparison.h"
 
+#include <pthread.h>
+
 #include "analysis/groups.h"
 #include "analysis/pieces.h"
 #include "analysis/record/playback.h"
@@ -141,6 +143,15 @@ void ob_side_note_binding(const ob_comparison *comparison, ob_side *side) {
       ob_arena_format(comparison->arena, "%s", ob_session_describe(side->session)->binding);
 }
 
+static void note_build(ob_side *side, const ob_session *session) {
+  side->builds += session ? ob_session_describe(session)->builds : 1;
+  if (!session) return;
+  const ob_session_info *opened = ob_session_describe(session);
+  side->declared = opened->precision;
+  if (opened->profile && opened->profile != side->spec.profile) // a running session reads the spec
+    side->spec.profile = opened->profile;
+}
+
 // `rewrite` made the model, or is NULL.
 static ob_error *open_session(const ob_comparison *comparison, ob_side *side,
                               const ob_rewrite *rewrite, const ob_model *model,
@@ -149,19 +160,19 @@ static ob_error *open_session(const ob_comparison *comparison, ob_side *side,
   const ob_diff_options *given = comparison->options;
   ob_session_options options = {comparison->graph_index, input_shapes,   has_dynamic_outputs,
                                 given->threads,          given->timeout, given->verbose};
+  static pthread_mutex_t notes = PTHREAD_MUTEX_INITIALIZER; // see drafts.h
+  pthread_mutex_lock(&notes);
   if (!comparison->worker) ob_side_note_binding(comparison, side); // or the round has done so
   options.binding = side->binding;
+  pthread_mutex_unlock(&notes);
   ob_error *error = side->playback
                         ? ob_tape_open_session(ob_playback_tape(side->playback), comparison, side,
                                                rewrite, model, &options, out_session)
                         : ob_session_open(&side->spec, model, &options, out_session);
-  side->builds += error ? 1 : ob_session_describe(*out_session)->builds;
-  if (error) return error;
-  const ob_session_info *opened = ob_session_describe(*out_session);
-  side->declared = opened->precision;
-  if (opened->profile && opened->profile != side->spec.profile) // a running session reads the spec
-    side->spec.profile = opened->profile;
-  return NULL;
+  pthread_mutex_lock(&notes);
+  note_build(side, error ? NULL : *out_session);
+  pthread_mutex_unlock(&notes);
+  return error;
 }
 
 static bool any_shape_changes(const ob_comparison *comparison, const int32_t *tensors,

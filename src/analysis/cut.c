@@ -199,18 +199,21 @@ ob_error *ob_cut_plan(const ob_comparison *comparison, const ob_side *side, cons
   return out_cut->result_count ? find_input_shapes(comparison, values, out_cut) : NULL;
 }
 
+ob_error *ob_cut_build(const ob_comparison *comparison, ob_side *side, ob_cut *cut) {
+  if (!cut->result_count) return NULL;
+  ob_rewrite *rewrite = &cut->rewrite;
+  ob_shape *shapes = ob_arena_copy(&cut->arena, comparison->shapes,
+                                   comparison->graph->tensor_count * sizeof *shapes);
+  for (size_t i = 0; i < rewrite->input_count; i++)
+    shapes[rewrite->inputs[i]] = cut->input_shapes[i];
+  rewrite->shapes = shapes;
+  return ob_side_build(comparison, side, rewrite, cut->input_shapes, &cut->model, &cut->session);
+}
+
 ob_error *ob_cut_open(const ob_comparison *comparison, ob_side *side, const ob_unit *nodes,
                       ob_cut_mode mode, const ob_array *values, ob_cut *out_cut) {
   OB_TRY(ob_cut_plan(comparison, side, nodes, mode, values, out_cut));
-  if (!out_cut->result_count) return NULL;
-  ob_rewrite *rewrite = &out_cut->rewrite;
-  ob_shape *shapes = ob_arena_copy(&out_cut->arena, comparison->shapes,
-                                   comparison->graph->tensor_count * sizeof *shapes);
-  for (size_t i = 0; i < rewrite->input_count; i++)
-    shapes[rewrite->inputs[i]] = out_cut->input_shapes[i];
-  rewrite->shapes = shapes;
-  return ob_side_build(comparison, side, rewrite, out_cut->input_shapes, &out_cut->model,
-                       &out_cut->session);
+  return ob_cut_build(comparison, side, out_cut);
 }
 
 void ob_cut_close(ob_cut *cut) {

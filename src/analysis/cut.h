@@ -36,11 +36,13 @@ OB_MUST_USE ob_error *ob_cut_run(const ob_comparison *comparison, ob_cut *cut,
 OB_MUST_USE ob_error *ob_cut_run_in_place(const ob_comparison *comparison, ob_cut *cut,
                                           ob_array *values, ob_arena *arena);
 
-// The steps of those two, for cuts that are built together: all but the build, the model's inputs
-// from a value per tensor, and its outputs into such values.
+// The steps of those two, for cuts that are built together: all but the build; the build, which
+// several threads may do at once; the model's inputs from a value per tensor; and its outputs into
+// such values.
 OB_MUST_USE ob_error *ob_cut_plan(const ob_comparison *comparison, const ob_side *side,
                                   const ob_unit *nodes, ob_cut_mode mode, const ob_array *values,
                                   ob_cut *out_cut);
+OB_MUST_USE ob_error *ob_cut_build(const ob_comparison *comparison, ob_side *side, ob_cut *cut);
 OB_MUST_USE ob_error *ob_cut_feed(const ob_comparison *comparison, const ob_cut *cut,
                                   const ob_array *values, ob_arena *arena, ob_array *out_inputs);
 OB_MUST_USE ob_error *ob_cut_take(const ob_comparison *comparison, const ob_cut *cut,

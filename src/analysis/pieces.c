@@ -1,6 +1,7 @@
 #include "analysis/pieces.h"
 
 #include "analysis/batches.h"
+#include "analysis/drafts.h"
 #include "analysis/shapes.h"
 
 // Enough to isolate two ops among a thousand. A backend that fails more often runs no cut at all.
@@ -70,12 +71,12 @@ static bool is_outgrown(const ob_comparison *comparison, const ob_cut *cut,
   return false;
 }
 
-static ob_error *try_piece(ob_assembly *assembly, const ob_unit *nodes) {
+static ob_error *try_piece(ob_assembly *assembly, ob_draft *draft) {
+  const ob_unit *nodes = &draft->nodes;
   const ob_comparison *comparison = assembly->comparison;
   ob_pieces *pieces = assembly->pieces;
   ob_cut cut;
-  ob_error *error =
-      ob_cut_open(comparison, assembly->side, nodes, OB_CUT_EXPOSED, assembly->values, &cut);
+  ob_error *error = ob_draft_open(comparison, assembly->side, draft, assembly->values, &cut);
   if (!error) error = run_cut(comparison, pieces, &cut, assembly->values, assembly->arena);
   if (error) {
     ob_cut_close(&cut);
@@ -90,14 +91,15 @@ static ob_error *try_piece(ob_assembly *assembly, const ob_unit *nodes) {
   return NULL;
 }
 
-static void assemble(ob_assembly *assembly, ob_unit nodes) {
+static void assemble(ob_assembly *assembly, ob_draft *draft) {
+  ob_unit nodes = draft->nodes;
   if (!nodes.node_count) return;
   if (assembly->failures >= MOST_FAILURES ||
       assembly->failures_in_a_row >= MOST_FAILURES_IN_A_ROW) {
     leave_out(assembly, &nodes, NULL);
     return;
   }
-  ob_error *error = try_piece(assembly, &nodes);
+  ob_error *error = try_piece(assembly, draft);
   assembly->failures_in_a_row = error ? assembly->failures_in_a_row + 1 : 0;
   if (!error) return;
   assembly->failures++;
@@ -111,8 +113,8 @@ static void assemble(ob_assembly *assembly, ob_unit nodes) {
   }
   ob_error_destroy(error);
   size_t half = nodes.node_count / 2;
-  assemble(assembly, (ob_unit){nodes.nodes, half});
-  assemble(assembly, (ob_unit){nodes.nodes + half, nodes.node_count - half});
+  assemble(assembly, &(ob_draft){{nodes.nodes, half}});
+  assemble(assembly, &(ob_draft){{nodes.nodes + half, nodes.node_count - half}});
 }
 
 // A tensor that no cut can give, such as a list or a 4-bit one, ties its readers to its source.
@@ -148,9 +150,19 @@ static void assemble_span(ob_assembly *assembly, size_t first, size_t end) {
   size_t most_ops = rest.node_count / MOST_PIECES_FOR_THAT + 1;
   if (most_ops < MOST_OPS_IN_A_PIECE) most_ops = MOST_OPS_IN_A_PIECE;
   while (rest.node_count) {
-    ob_unit piece = next_piece(assembly, &rest, most_ops);
-    assemble(assembly, piece);
-    rest = (ob_unit){rest.nodes + piece.node_count, rest.node_count - piece.node_count};
+    bool is_wary = assembly->pieces->is_batched || assembly->failures;
+    ob_draft drafts[OB_MOST_DRAFTS];
+    size_t count = 0;
+    while (rest.node_count && count < (is_wary ? 1 : ob_drafts_at_once(assembly->side))) {
+      ob_unit piece = next_piece(assembly, &rest, most_ops);
+      drafts[count++] = (ob_draft){piece};
+      rest = (ob_unit){rest.nodes + piece.node_count, rest.node_count - piece.node_count};
+    }
+    if (count > 1) ob_drafts_make(assembly->comparison, assembly->side, drafts, count);
+    for (size_t i = 0; i < count; i++) {
+      assemble(assembly, &drafts[i]);
+      ob_draft_clear(&drafts[i]);
+    }
   }
 }
 

@@ -62,7 +62,7 @@ static void run_untouched(void *context) {
   }
 }
 
-// Only the main thread may build.
+// Its pieces are all built, and stay so.
 static bool can_run_early(const ob_side *side) {
   return side->is_exposed && !side->playback && !side->pieces->is_batched &&
          !side->pieces->has_open_shapes && side->pieces->size <= MOST_BYTES_CAPTURED_EARLY;
