@@ -96,3 +96,19 @@ def test_batches_follow_shapes_that_the_data_decides(tmp_path):
     inputs = tmp_path / "x.npy"
     np.save(inputs, np.random.default_rng(0).standard_normal((3, 150000), np.float32))
     same_in_batches(tmp_path, graph, "-i", inputs, zero=np.float32(0))
+
+
+@pytest.mark.parametrize("first_op", ["Abs(x)", "Compress(x, mask)"])
+def test_pieces_built_side_by_side_give_the_same_report(tmp_path, first_op):
+    """After Compress the shapes are not known beforehand, so the second piece must wait."""
+    steps = "\n".join(f"t{index + 1} = Neg(t{index})" for index in range(2100))
+    graph = f"""g (float[16] x) => (float[N] t2100) {{
+        mask = Greater(x, zero)
+        t0 = {first_op}
+        {steps}
+    }}"""
+    model = save(parse(graph, zero=np.float32(0)), tmp_path)
+    one, several = (diff(model, "ort", "--samples", 1, "--threads", n) for n in (1, 3))
+    assert_sound(several)
+    assert several["builds"] >= 1 + 2
+    assert one == several
