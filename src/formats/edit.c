@@ -170,25 +170,20 @@ static int by_place(const void *a, const void *b) {
   return (first > second) - (first < second);
 }
 
-static void mark(bool *marks, const int32_t *tensors, size_t count, bool value) {
-  for (size_t i = 0; i < count; i++)
-    if (tensors[i] != OB_ABSENT) marks[tensors[i]] = value;
-}
-
 // Per tensor: an op has yet to write it. Old files have tensors that nothing ever gives.
 static bool *find_awaited(ob_edit *edit) {
   const ob_graph *graph = edit->graph;
   size_t count = ob_edit_tensor_count(edit);
   bool *awaited = OB_NEW(&edit->arena, bool, count);
-  mark(awaited, graph->inputs, graph->input_count, true);
+  ob_mark_tensors(awaited, graph->inputs, graph->input_count, true);
   for (size_t n = 0; n < graph->node_count; n++)
-    mark(awaited, graph->nodes[n].outputs, graph->nodes[n].output_count, true);
+    ob_mark_tensors(awaited, graph->nodes[n].outputs, graph->nodes[n].output_count, true);
   for (size_t t = 0; t < count; t++) {
     const ob_edit_value *value = &ob_edit_values(edit)[t];
     if (value->is_changed) awaited[t] = !value->tensor.data;
     if (value->tensor.is_state) awaited[t] = false;
   }
-  mark(awaited, edit->inputs, edit->input_count, false);
+  ob_mark_tensors(awaited, edit->inputs, edit->input_count, false);
   return awaited;
 }
 
@@ -219,15 +214,15 @@ ob_error *ob_edit_settle(ob_edit *edit) {
     const ob_edit_op *op = order[ready];
     memmove((void *)&order[done + 1], (void *)&order[done], (ready - done) * sizeof *order);
     order[done] = op;
-    mark(awaited, op->outputs, op->output_count, false);
-    mark(used, op->inputs, op->input_count, true);
-    mark(used, op->outputs, op->output_count, true);
+    ob_mark_tensors(awaited, op->outputs, op->output_count, false);
+    ob_mark_tensors(used, op->inputs, op->input_count, true);
+    ob_mark_tensors(used, op->outputs, op->output_count, true);
   }
   if (missing == OB_ABSENT) missing = first_awaited(awaited, edit->outputs, edit->output_count);
   if (missing != OB_ABSENT)
     return ob_fail(OB_ERROR_USAGE, "tensor %d is read, but nothing gives it", missing);
-  mark(used, edit->inputs, edit->input_count, true);
-  mark(used, edit->outputs, edit->output_count, true);
+  ob_mark_tensors(used, edit->inputs, edit->input_count, true);
+  ob_mark_tensors(used, edit->outputs, edit->output_count, true);
   edit->order = order;
   edit->order_count = count;
   return NULL;

@@ -53,6 +53,11 @@ static inline bool ob_bytes_hold(ob_bytes whole, ob_bytes part) {
   return (uintptr_t)part.data - (uintptr_t)whole.data < whole.size;
 }
 
+static inline void ob_mark_tensors(bool *marks, const int32_t *tensors, size_t count, bool value) {
+  for (size_t i = 0; i < count; i++)
+    if (tensors[i] != OB_ABSENT) marks[tensors[i]] = value;
+}
+
 // They then take no memory until they are read again. Only for a mapped file: other memory is lost.
 void ob_release_pages(ob_bytes mapped);
 

@@ -9,7 +9,7 @@ void ob_patchwork_lend(ob_patchwork *file, ob_bytes bytes) {
     ob_buffer_append(&file->own, bytes.data, bytes.size);
     return;
   }
-  ob_loan loan = {file->own.size + file->lent_size, bytes};
+  ob_loan loan = {ob_patchwork_size(file), bytes};
   ob_buffer_append(&file->loans, &loan, sizeof loan);
   file->lent_size += bytes.size;
 }
@@ -27,7 +27,7 @@ const ob_loan *ob_patchwork_loans(const ob_patchwork *file, size_t *out_count) {
 }
 
 static ob_error *spread(ob_patchwork *file) {
-  size_t size = file->own.size + file->lent_size, count, at = 0;
+  size_t size = ob_patchwork_size(file), count, at = 0;
   uint8_t *contents =
       mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (contents == MAP_FAILED)

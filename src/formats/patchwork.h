@@ -23,6 +23,10 @@ typedef struct ob_patchwork {
   size_t spread_size;
 } ob_patchwork;
 
+static inline size_t ob_patchwork_size(const ob_patchwork *file) { // while it is being written
+  return file->own.size + file->lent_size;
+}
+
 void ob_patchwork_lend(ob_patchwork *file, ob_bytes bytes); // they must outlive it
 void ob_patchwork_clear(ob_patchwork *file);
 

@@ -2,9 +2,9 @@
 // an edit decides what changes; ob_tflite_write knows how the file says it.
 #pragma once
 
+#include "formats/model.h"
 #include "formats/patchwork.h"
 #include "formats/tflite/flatbuffer.h"
-#include "graph/graph.h"
 
 // The first tensors keep the indices that they have in the file.
 typedef struct ob_tflite_tensor {
@@ -22,6 +22,12 @@ typedef struct ob_tflite_tensor {
   int32_t block_tensors[2]; // if that has blocks: their scales and zero points
   ob_flat_table sparsity;   // in the file, to be copied; or absent
 } ob_tflite_tensor;
+
+static inline ob_tflite_tensor ob_tflite_new_tensor(const char *name, int type,
+                                                    const ob_shape *shape) {
+  return (ob_tflite_tensor){
+      .has_shape = true, .shape = *shape, .signature = *shape, .name = name, .type = type};
+}
 
 typedef struct ob_tflite_option {
   int64_t value;    // any number's bits
@@ -61,8 +67,17 @@ typedef struct ob_tflite_edit {
   size_t input_count;
   int32_t *outputs;
   size_t output_count;
-  bool renumbers_ops; // some op of the file has another index now, or is gone
+  bool renumbers_ops;       // some op of the file has another index now, or is gone
+  const bool *drops_buffer; // NULL, or by buffer of the file: it becomes empty
 } ob_tflite_edit;
+
+// Makes stubs of the tensors that a cut doesn't use.
+void ob_tflite_prune_tensors(const ob_model *model, ob_flat_table root, const ob_rewrite *cut,
+                             bool with_constants, ob_arena *arena, ob_tflite_edit *edit);
+// The same with constants and their buffers; the edit gets tensors of its own. False if an op
+// without a kind would stay, since its options may refer to any part of the file.
+bool ob_tflite_prune_weights(const ob_model *model, ob_flat_table root, const ob_rewrite *cut,
+                             ob_arena *arena, ob_tflite_edit *edit);
 
 // Writes the whole model with that graph replaced, and its signatures and metadata in step.
 OB_MUST_USE ob_error *ob_tflite_write(const ob_model *model, ob_flat_table root,

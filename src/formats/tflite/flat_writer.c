@@ -19,6 +19,10 @@ void ob_flat_set(ob_flat_writer *writer, size_t cell, uint32_t value) {
   memcpy(writer->out->data + cell, &value, sizeof value);
 }
 
+void ob_flat_set_wide(ob_flat_writer *writer, size_t cell, uint64_t value) {
+  memcpy(writer->out->data + cell, &value, sizeof value);
+}
+
 static void link_new(ob_flat_writer *writer, size_t from, size_t position) {
   ob_flat_set(writer, from, (uint32_t)(position - from));
 }
@@ -64,6 +68,12 @@ size_t ob_flat_put_list(ob_flat_writer *writer, size_t from, const void *element
   ob_flat_set(writer, at, (uint32_t)count);
   if (elements) memcpy(list + CELL, elements, count * element_size);
   return at + CELL;
+}
+
+void ob_flat_put_list_copy(ob_flat_writer *writer, size_t from, ob_flat_list old) {
+  size_t size = ob_dtypes[old.dtype].size;
+  ob_bytes elements = ob_flat_range(writer->source, old.at, old.count * size);
+  ob_flat_put_list(writer, from, elements.data, elements.size / size, size);
 }
 
 void ob_flat_put_string(ob_flat_writer *writer, size_t from, const char *text) {
@@ -123,9 +133,9 @@ ob_flat_cells ob_flat_put_wide_table(ob_flat_writer *writer, size_t from, unsign
 }
 
 // Nothing in a file says whether an unknown field is a number or an offset.
-static bool may_have_unknown_offset(ob_flat_table table, ob_flat_layout layout) {
+static bool may_have_unknown_offset(ob_flat_table table, const ob_flat_layout *layout) {
   size_t end = table.file->bytes.size;
-  for (int slot = layout.slot_count; slot < table.slot_count; slot++) {
+  for (int slot = layout->slot_count; slot < table.slot_count; slot++) {
     size_t field = ob_flat_field(table, slot);
     if (!field || field % CELL || field + CELL > end) continue;
     uint64_t offset = (uint64_t)ob_flat_integer_at(table.file, field, OB_UINT32);
@@ -158,17 +168,20 @@ static ob_bytes table_body(ob_flat_table table, unsigned slots) {
   size_t file_end = table.file->bytes.size;
   size_t end = table.at + (size_t)ob_flat_integer_at(table.file, table.vtable + 2, OB_UINT16);
   for (int slot = 0; slot < table.slot_count; slot++) {
-    size_t field_end = ob_flat_field(table, slot) + CELL;
-    if (field_end > file_end && has_slot(slots, slot)) return (ob_bytes){0};
-    if (field_end > end) end = field_end;
+    size_t field = ob_flat_field(table, slot);
+    if (field + CELL > file_end && has_slot(slots, slot)) return (ob_bytes){0};
+    if (field + sizeof(int64_t) > end) end = field + sizeof(int64_t);
   }
   return ob_flat_range(table.file, table.at, (end < file_end ? end : file_end) - table.at);
 }
 
 ob_flat_cells ob_flat_put_changed(ob_flat_writer *writer, size_t from, ob_flat_table old,
-                                  ob_flat_layout layout, unsigned slots) {
+                                  const ob_flat_layout *layout, unsigned slots) {
+  unsigned offset_slots = 0;
+  for (int slot = 0; slot < layout->slot_count; slot++)
+    if (layout->slots[slot].kind >= OB_FLAT_TEXT) offset_slots |= OB_SLOT(slot);
   ob_bytes body =
-      old.slot_count <= MAX_SLOTS ? table_body(old, slots | layout.offset_slots) : (ob_bytes){0};
+      old.slot_count <= MAX_SLOTS ? table_body(old, slots | offset_slots) : (ob_bytes){0};
   if (!body.size || writer->out->size > HEAD_BASE + (uint64_t)HEAD_PER_BYTE * old.file->bytes.size)
     writer->failed = true;
   if (writer->failed) return ob_flat_put_table(writer, from, slots);
@@ -177,8 +190,8 @@ ob_flat_cells ob_flat_put_changed(ob_flat_writer *writer, size_t from, ob_flat_t
   size_t at = may_have_unknown_offset(old, layout)
                   ? put_cloned(writer, from, old, body, slots, &cells)
                   : put_moved(writer, from, old, body, slots, CELL, &cells);
-  for (int slot = 0; slot < layout.slot_count; slot++) {
-    size_t field = has_slot(layout.offset_slots & ~slots, slot) ? ob_flat_field(old, slot) : 0;
+  for (int slot = 0; slot < layout->slot_count; slot++) {
+    size_t field = has_slot(offset_slots & ~slots, slot) ? ob_flat_field(old, slot) : 0;
     if (field) ob_flat_link_old(writer, at + field - old.at, ob_flat_target(old, slot));
   }
   return cells;

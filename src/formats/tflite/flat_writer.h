@@ -23,11 +23,32 @@ typedef struct ob_flat_cells {
   size_t at[OB_FLAT_CELL_COUNT];
 } ob_flat_cells;
 
+typedef enum ob_flat_slot_kind {
+  OB_FLAT_NUMBER,
+  OB_FLAT_POSITION, // of bytes past the FlatBuffer, if above 1; the next slot has their size
+  // The rest are offsets.
+  OB_FLAT_TEXT,
+  OB_FLAT_LIST,
+  OB_FLAT_PAYLOAD, // a list of bytes that may be large
+  OB_FLAT_TABLE,
+  OB_FLAT_TABLES,
+  OB_FLAT_UNION, // a table whose type is in the slot before
+} ob_flat_slot_kind;
+
+typedef struct ob_flat_layout ob_flat_layout;
+
+typedef struct ob_flat_slot {
+  ob_flat_slot_kind kind;
+  ob_dtype dtype; // of a list's elements
+  const ob_flat_layout *layout;
+  ob_flat_layout (*choose)(uint8_t type); // an unknown type has no slots
+} ob_flat_slot;
+
 // What the schema says about a kind of table.
-typedef struct ob_flat_layout {
+struct ob_flat_layout {
   int slot_count;
-  unsigned offset_slots;
-} ob_flat_layout;
+  ob_flat_slot slots[OB_FLAT_CELL_COUNT];
+};
 
 enum { OB_FLAT_ROOT_CELL = 0 };
 
@@ -39,11 +60,13 @@ OB_MUST_USE ob_error *ob_flat_write_finish(ob_flat_writer *writer, size_t alignm
 OB_MUST_USE ob_error *ob_flat_write_finish_alone(ob_flat_writer *writer);
 
 void ob_flat_set(ob_flat_writer *writer, size_t cell, uint32_t value);
+void ob_flat_set_wide(ob_flat_writer *writer, size_t cell, uint64_t value);
 void ob_flat_link_old(ob_flat_writer *writer, size_t from, size_t source_position);
 
 // Returns the first element's position. With `elements` NULL they are cells, to be filled later.
 size_t ob_flat_put_list(ob_flat_writer *writer, size_t from, const void *elements, size_t count,
                         size_t element_size);
+void ob_flat_put_list_copy(ob_flat_writer *writer, size_t from, ob_flat_list old);
 void ob_flat_put_string(ob_flat_writer *writer, size_t from, const char *text);
 
 // The caller fills the cell of each slot in `slots`.
@@ -55,4 +78,4 @@ ob_flat_cells ob_flat_put_wide_table(ob_flat_writer *writer, size_t from, unsign
 // Like the first, but all other fields, even those that `layout` does not know, are the old
 // table's.
 ob_flat_cells ob_flat_put_changed(ob_flat_writer *writer, size_t from, ob_flat_table old,
-                                  ob_flat_layout layout, unsigned slots);
+                                  const ob_flat_layout *layout, unsigned slots);

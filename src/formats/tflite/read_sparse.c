@@ -22,8 +22,7 @@ typedef struct sparse_tree {
 } sparse_tree;
 
 static ob_flat_list index_list(ob_flat_table table, int type_slot) {
-  int64_t type = ob_flat_integer(table, type_slot, OB_UINT8, 0);
-  ob_dtype dtype = type == 1 ? OB_INT32 : type == 2 ? OB_UINT16 : OB_UINT8;
+  ob_dtype dtype = ob_tflite_sparse_index_type(ob_flat_integer(table, type_slot, OB_UINT8, 0));
   return ob_flat_numbers(ob_flat_child(table, type_slot + 1), 0, dtype);
 }
 

@@ -2,13 +2,16 @@
 #include <string.h>
 
 #include "formats/tflite/edit.h"
+#include "formats/tflite/flat_copy.h"
+#include "formats/tflite/layouts.h"
 #include "formats/tflite/tflite.h"
 
-enum { TYPE_FLOAT32 = 0, TYPE_INT32 = 2 };
 enum { NO_OPTIONS = 0, RESHAPE_OPTIONS = 17, SHAPE_OPTIONS = 55 };
 
 typedef struct planner {
   ob_arena *arena;
+  const ob_model *model;
+  ob_flat_table root;
   const ob_graph *graph;
   const ob_rewrite *request;
   ob_flat_list old_tensors, old_ops;
@@ -29,18 +32,13 @@ static const ob_shape *real_shape(const planner *plan, size_t tensor) {
   return plan->is_dynamic || stored->rank == 0 ? NULL : stored;
 }
 
-static ob_tflite_tensor new_tensor(const char *name, int type, const ob_shape *shape) {
-  return (ob_tflite_tensor){
-      .has_shape = true, .shape = *shape, .signature = *shape, .name = name, .type = type};
-}
-
 // A tensor without values that has the type, quantisation and shape of one in the file.
 static ob_tflite_tensor tensor_like(const planner *plan, size_t index, const char *name) {
   ob_flat_table old = ob_flat_table_at(plan->old_tensors, index);
   const ob_shape *real = real_shape(plan, index);
   ob_tflite_tensor tensor =
-      new_tensor(name, (int)ob_flat_integer(old, TFL_TENSOR_TYPE, OB_UINT8, 0),
-                 real ? real : &plan->graph->tensors[index].shape);
+      ob_tflite_new_tensor(name, (int)ob_flat_integer(old, TFL_TENSOR_TYPE, OB_UINT8, 0),
+                           real ? real : &plan->graph->tensors[index].shape);
   if (!real) tensor.signature = plan->graph->tensors[index].signature;
   tensor.quantization = ob_flat_target(old, TFL_TENSOR_QUANT);
   return tensor;
@@ -74,8 +72,9 @@ static void add_reshape(planner *plan, int32_t source, int32_t output) {
   size_t rank = (size_t)copy->shape.rank;
   int32_t *dims = OB_NEW(plan->arena, int32_t, rank);
   for (size_t axis = 0; axis < rank; axis++) dims[axis] = (int32_t)copy->shape.dims[axis];
-  ob_tflite_tensor shape = new_tensor(ob_arena_format(plan->arena, "%s_shape", copy->name),
-                                      TYPE_INT32, &(ob_shape){1, {copy->shape.rank}});
+  ob_tflite_tensor shape =
+      ob_tflite_new_tensor(ob_arena_format(plan->arena, "%s_shape", copy->name), TFL_TYPE_INT32,
+                           &(ob_shape){1, {copy->shape.rank}});
   // XNNPACK would read a constant dimension of 0 as one to infer.
   bool is_constant = real_shape(plan, (size_t)source) && ob_shape_count(&copy->shape);
   if (is_constant) shape.data = (ob_bytes){(const uint8_t *)dims, rank * sizeof *dims};
@@ -86,7 +85,7 @@ static void add_reshape(planner *plan, int32_t source, int32_t output) {
   if (!is_constant || rank) inputs[input_count++] = add_tensor(plan, shape);
   if (!is_constant)
     add_op(plan, TFL_BUILTIN_SHAPE, inputs, 1, inputs[1], SHAPE_OPTIONS,
-           (ob_tflite_option){TYPE_INT32});
+           (ob_tflite_option){TFL_TYPE_INT32});
   add_op(plan, TFL_BUILTIN_RESHAPE, inputs, input_count, output, RESHAPE_OPTIONS,
          (ob_tflite_option){.list = dims, .list_count = rank});
 }
@@ -129,16 +128,11 @@ static bool has_resized_input(const planner *plan) {
   return false;
 }
 
-static void mark(bool *marks, const int32_t *tensors, size_t count, bool value) {
-  for (size_t i = 0; i < count; i++)
-    if (tensors[i] != OB_ABSENT) marks[tensors[i]] = value;
-}
-
 static void find_varying(planner *plan) {
   const ob_graph *graph = plan->graph;
   plan->varies = OB_NEW(plan->arena, bool, graph->tensor_count);
   for (size_t t = 0; t < graph->tensor_count; t++) plan->varies[t] = !graph->tensors[t].data;
-  mark(plan->varies, plan->edit.inputs, plan->edit.input_count, true);
+  ob_mark_tensors(plan->varies, plan->edit.inputs, plan->edit.input_count, true);
   const int32_t *cut = plan->request->nodes;
   for (size_t n = 0; n < (cut ? plan->request->node_count : graph->node_count); n++) {
     const ob_node *node = &graph->nodes[cut ? (size_t)cut[n] : n];
@@ -146,7 +140,7 @@ static void find_varying(planner *plan) {
     for (size_t i = 0; i < node->input_count; i++)
       varies |= node->inputs[i] != OB_ABSENT && plan->varies[node->inputs[i]];
     if (!varies || strcmp(node->kind, "shape") == 0 || strcmp(node->kind, "rank") == 0)
-      mark(plan->varies, node->outputs, node->output_count, false);
+      ob_mark_tensors(plan->varies, node->outputs, node->output_count, false);
   }
 }
 
@@ -163,40 +157,17 @@ static ob_error *check_cut(const planner *plan) {
   const ob_graph *graph = plan->graph;
   const ob_rewrite *cut = plan->request;
   bool *lost = OB_NEW(plan->arena, bool, graph->tensor_count);
-  mark(lost, graph->inputs, graph->input_count, true);
+  ob_mark_tensors(lost, graph->inputs, graph->input_count, true);
   for (size_t n = 0; n < graph->node_count; n++)
-    mark(lost, graph->nodes[n].outputs, graph->nodes[n].output_count, true);
-  mark(lost, cut->inputs, cut->input_count, false);
+    ob_mark_tensors(lost, graph->nodes[n].outputs, graph->nodes[n].output_count, true);
+  ob_mark_tensors(lost, cut->inputs, cut->input_count, false);
   for (size_t n = 0; n < cut->node_count; n++) {
     const ob_node *node = &graph->nodes[cut->nodes[n]];
     OB_TRY(check_fed(plan, lost, node->inputs, node->input_count));
-    mark(lost, node->outputs, node->output_count, false);
+    ob_mark_tensors(lost, node->outputs, node->output_count, false);
   }
   OB_TRY(check_fed(plan, lost, cut->outputs, cut->output_count));
   return check_fed(plan, lost, cut->exposed, cut->exposed_count);
-}
-
-// Tensors keep their indices, so those that a cut leaves behind stay, as stubs. Otherwise TFLM
-// would find room for all of them at once, and CompiledModel would refuse a model for an unused
-// state.
-static void shrink_dead_tensors(planner *plan) {
-  const ob_graph *graph = plan->graph;
-  const ob_rewrite *cut = plan->request;
-  bool *live = OB_NEW(plan->arena, bool, graph->tensor_count);
-  mark(live, cut->inputs, cut->input_count, true);
-  mark(live, cut->outputs, cut->output_count, true);
-  mark(live, cut->exposed, cut->exposed_count, true);
-  for (size_t n = 0; n < cut->node_count; n++) {
-    const ob_node *node = &graph->nodes[cut->nodes[n]];
-    mark(live, node->inputs, node->input_count, true);
-    mark(live, node->outputs, node->output_count, true);
-    ob_flat_list inner = ob_flat_numbers(ob_flat_table_at(plan->old_ops, (size_t)cut->nodes[n]),
-                                         TFL_OP_INTERMEDIATES, OB_INT32);
-    mark(live, ob_flat_list_copy(plan->arena, inner), inner.count, true);
-  }
-  for (size_t t = 0; t < graph->tensor_count; t++)
-    if (!live[t] && !graph->tensors[t].data)
-      plan->edit.tensors[t] = new_tensor(graph->tensors[t].name, TYPE_FLOAT32, &(ob_shape){1, {1}});
 }
 
 static void keep_ops_and_ports(planner *plan) {
@@ -234,7 +205,7 @@ static ob_error *make_edit(planner *plan) {
   if (request->nodes || has_resized_input(plan)) set_real_shapes(plan);
   if (request->nodes) {
     OB_TRY(check_cut(plan));
-    shrink_dead_tensors(plan);
+    ob_tflite_prune_tensors(plan->model, plan->root, request, false, plan->arena, edit);
     for (size_t i = 0; i < edit->input_count; i++) {
       size_t input = (size_t)edit->inputs[i];
       if (graph->tensors[input].data)
@@ -262,6 +233,21 @@ static ob_error *check_not_called(const ob_model *model, size_t index) {
   return NULL;
 }
 
+// A cut without the weights that it doesn't use; or nothing, if a part of it that we
+// don't understand might need them.
+static ob_error *write_lean(const planner *plan, ob_patchwork *out_file) {
+  ob_tflite_edit edit = plan->edit;
+  if (!ob_tflite_prune_weights(plan->model, plan->root, plan->request, plan->arena, &edit))
+    return NULL;
+  ob_patchwork whole = {0};
+  ob_bytes contents;
+  ob_error *error = ob_tflite_write(plan->model, plan->root, &edit, &whole);
+  if (!error) error = ob_patchwork_lay_out(&whole, &contents);
+  if (!error) ob_flat_copy(contents, &whole, &ob_tflite_model_layout, out_file);
+  ob_patchwork_clear(&whole);
+  return error;
+}
+
 ob_error *ob_tflite_rewrite(const ob_model *model, const ob_rewrite *rewrite,
                             ob_patchwork *out_file) {
   OB_TRY(check_not_called(model, rewrite->graph));
@@ -270,10 +256,17 @@ ob_error *ob_tflite_rewrite(const ob_model *model, const ob_rewrite *rewrite,
   file.budget = UINT64_MAX; // the reader has been through it
   ob_flat_table root = ob_flat_root(&file);
   ob_flat_table graph = ob_flat_table_at(ob_flat_tables(root, TFL_MODEL_GRAPHS), rewrite->graph);
-  planner plan = {&arena, &model->graphs[rewrite->graph], rewrite,
-                  ob_flat_tables(graph, TFL_GRAPH_TENSORS), ob_flat_tables(graph, TFL_GRAPH_OPS)};
+  planner plan = {&arena,
+                  model,
+                  root,
+                  &model->graphs[rewrite->graph],
+                  rewrite,
+                  ob_flat_tables(graph, TFL_GRAPH_TENSORS),
+                  ob_flat_tables(graph, TFL_GRAPH_OPS)};
   ob_error *error = make_edit(&plan);
-  if (!error) error = ob_tflite_write(model, root, &plan.edit, out_file);
+  if (!error && rewrite->nodes) error = write_lean(&plan, out_file);
+  if (!error && !ob_patchwork_size(out_file))
+    error = ob_tflite_write(model, root, &plan.edit, out_file);
   ob_arena_clear(&arena);
   return error;
 }

@@ -2,10 +2,7 @@
 
 #include <string.h>
 
-static const ob_flat_layout tensor_layout = {
-    11, OB_SLOT(TFL_TENSOR_SHAPE) | OB_SLOT(TFL_TENSOR_NAME) | OB_SLOT(TFL_TENSOR_QUANT) |
-            OB_SLOT(TFL_TENSOR_SPARSITY) | OB_SLOT(TFL_TENSOR_SIGNATURE) |
-            OB_SLOT(TFL_TENSOR_VARIANTS)};
+#include "formats/tflite/layouts.h"
 
 typedef struct new_opcode {
   int32_t builtin, version;
@@ -51,14 +48,7 @@ static void put_quant(ob_flat_writer *writer, size_t from, const ob_tflite_tenso
   ob_flat_set(writer, cells.at[TFL_BLOCKS_SIZE], (uint32_t)quant->block_size);
 }
 
-static void copy_list(ob_flat_writer *writer, size_t from, ob_flat_list list) {
-  size_t size = ob_dtypes[list.dtype].size;
-  ob_bytes elements = ob_flat_range(writer->source, list.at, list.count * size);
-  ob_flat_put_list(writer, from, elements.data, elements.size / size, size);
-}
-
 static void copy_sparse_level(ob_flat_writer *writer, size_t from, ob_flat_table old) {
-  static const ob_dtype index_types[] = {OB_INT32, OB_INT32, OB_UINT16, OB_UINT8};
   bool is_sparse = ob_flat_integer(old, TFL_LEVEL_IS_SPARSE, OB_UINT8, 0);
   int end = is_sparse ? TFL_LEVEL_INDICES + 1 : TFL_LEVEL_SEGMENTS_TYPE;
   ob_flat_cells cells = ob_flat_put_table(writer, from, OB_SLOT(end) - 1);
@@ -66,17 +56,18 @@ static void copy_sparse_level(ob_flat_writer *writer, size_t from, ob_flat_table
   ob_flat_set(writer, cells.at[TFL_LEVEL_DENSE_SIZE],
               (uint32_t)ob_flat_integer(old, TFL_LEVEL_DENSE_SIZE, OB_INT32, 0));
   for (int slot = TFL_LEVEL_SEGMENTS_TYPE; slot < end; slot += 2) {
-    size_t type = (size_t)ob_flat_integer(old, slot, OB_UINT8, 0) % OB_COUNT(index_types);
+    int64_t type = ob_flat_integer(old, slot, OB_UINT8, 0);
     ob_flat_set(writer, cells.at[slot], (uint32_t)type);
-    copy_list(writer, ob_flat_put_table(writer, cells.at[slot + 1], OB_SLOT(0)).at[0],
-              ob_flat_numbers(ob_flat_child(old, slot + 1), 0, index_types[type]));
+    ob_flat_put_list_copy(
+        writer, ob_flat_put_table(writer, cells.at[slot + 1], OB_SLOT(0)).at[0],
+        ob_flat_numbers(ob_flat_child(old, slot + 1), 0, ob_tflite_sparse_index_type(type)));
   }
 }
 
 static void copy_sparsity(ob_flat_writer *writer, size_t from, ob_flat_table old) {
   ob_flat_cells cells = ob_flat_put_table(writer, from, OB_SLOT(TFL_SPARSITY_LEVELS + 1) - 1);
   for (int slot = TFL_SPARSITY_ORDER; slot <= TFL_SPARSITY_BLOCK_MAP; slot++)
-    copy_list(writer, cells.at[slot], ob_flat_numbers(old, slot, OB_INT32));
+    ob_flat_put_list_copy(writer, cells.at[slot], ob_flat_numbers(old, slot, OB_INT32));
   ob_flat_list levels = ob_flat_tables(old, TFL_SPARSITY_LEVELS);
   size_t list = ob_flat_put_list(writer, cells.at[TFL_SPARSITY_LEVELS], NULL, levels.count, 4);
   for (size_t i = 0; i < levels.count; i++)
@@ -115,9 +106,9 @@ static void put_tensor(ob_tflite_tables *tables, size_t from, const ob_tflite_te
   bool has_signature = ob_flat_field(tensor->kept, TFL_TENSOR_SIGNATURE) ||
                        !ob_shape_equal(&tensor->shape, &tensor->signature);
   unsigned slots = OB_SLOT(TFL_TENSOR_SHAPE) | slot_if(has_signature, TFL_TENSOR_SIGNATURE);
-  ob_flat_cells cells = tensor->kept.at
-                            ? ob_flat_put_changed(writer, from, tensor->kept, tensor_layout, slots)
-                            : put_new_tensor(tables, from, tensor, slots);
+  ob_flat_cells cells = tensor->kept.at ? ob_flat_put_changed(writer, from, tensor->kept,
+                                                              &ob_tflite_tensor_layout, slots)
+                                        : put_new_tensor(tables, from, tensor, slots);
   put_shape(writer, cells.at[TFL_TENSOR_SHAPE], &tensor->shape);
   if (has_signature) put_shape(writer, cells.at[TFL_TENSOR_SIGNATURE], &tensor->signature);
 }
@@ -150,9 +141,10 @@ static void put_options(ob_flat_writer *writer, size_t from, const ob_tflite_op 
     } else if (option->list) {
       ob_flat_put_list(writer, cell, option->list, option->list_count,
                        option->size ? option->size : 4);
+    } else if (is_wide) {
+      ob_flat_set_wide(writer, cell, (uint64_t)option->value);
     } else {
       ob_flat_set(writer, cell, (uint32_t)option->value);
-      if (is_wide) ob_flat_set(writer, cell + 4, (uint32_t)((uint64_t)option->value >> 32));
     }
   }
 }
@@ -199,11 +191,17 @@ void ob_tflite_put_graph(ob_tflite_tables *tables, const ob_flat_cells *cells,
   for (size_t n = 0; n < edit->op_count; n++) put_op(tables, list + 4 * n, &edit->ops[n]);
 }
 
-// A list of `count` tables that starts with the old list's. Returns the first cell left to fill.
-static size_t put_extended(ob_flat_writer *writer, size_t from, ob_flat_list old, size_t count) {
+// A list of `count` tables that starts with the old list's, of which those that are `dropped`
+// become empty. Returns the first cell left to fill.
+static size_t put_extended(ob_flat_writer *writer, size_t from, ob_flat_list old,
+                           const bool *dropped, size_t count) {
   size_t cells = ob_flat_put_list(writer, from, NULL, count, 4);
-  for (size_t i = 0; i < old.count; i++)
-    ob_flat_link_old(writer, cells + 4 * i, ob_flat_table_at(old, i).at);
+  for (size_t i = 0; i < old.count; i++) {
+    if (dropped && dropped[i])
+      ob_flat_put_table(writer, cells + 4 * i, 0);
+    else
+      ob_flat_link_old(writer, cells + 4 * i, ob_flat_table_at(old, i).at);
+  }
   return cells + 4 * old.count;
 }
 
@@ -211,7 +209,8 @@ static void put_buffers(ob_tflite_tables *tables, size_t from) {
   ob_flat_writer *writer = &tables->writer;
   const ob_bytes *buffers = (const ob_bytes *)tables->buffers.data;
   size_t count = tables->buffers.size / sizeof *buffers;
-  size_t cell = put_extended(writer, from, tables->old_buffers, first_new_buffer(tables) + count);
+  size_t cell = put_extended(writer, from, tables->old_buffers, tables->drops_buffer,
+                             first_new_buffer(tables) + count);
   if (!tables->old_buffers.count) {
     ob_flat_put_table(writer, cell, 0);
     cell += 4;
@@ -226,7 +225,8 @@ static void put_opcodes(ob_tflite_tables *tables, size_t from) {
   ob_flat_writer *writer = &tables->writer;
   const new_opcode *opcodes = (const new_opcode *)tables->opcodes.data;
   size_t count = tables->opcodes.size / sizeof *opcodes;
-  size_t list = put_extended(writer, from, tables->old_opcodes, tables->old_opcodes.count + count);
+  size_t list =
+      put_extended(writer, from, tables->old_opcodes, NULL, tables->old_opcodes.count + count);
   for (size_t i = 0; i < count; i++) {
     uint32_t builtin = (uint32_t)opcodes[i].builtin;
     ob_flat_cells cells = ob_flat_put_table(

@@ -8,6 +8,7 @@
 typedef struct ob_tflite_tables {
   ob_flat_writer writer;
   ob_flat_list old_buffers, old_opcodes; // those that keep their indices
+  const bool *drops_buffer;              // NULL, or by old buffer
   ob_buffer buffers, opcodes;            // the new ones so far
 } ob_tflite_tables;
 

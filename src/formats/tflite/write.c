@@ -2,14 +2,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "formats/tflite/layouts.h"
 #include "formats/tflite/tables.h"
 
 // What the file places on a page of its own stays so, for runtimes that map it.
 enum { PAGE = 1 << 14, SMALL_ALIGNMENT = 64 };
-
-static const ob_flat_layout model_layout = {10, OB_SLOT(10) - 1 - OB_SLOT(0)};
-static const ob_flat_layout graph_layout = {6, OB_SLOT(TFL_GRAPH_NAME + 1) - 1};
-static const ob_flat_layout signature_layout = {5, OB_SLOT(TFL_SIGNATURE_GRAPH) - 1};
 
 typedef struct job {
   ob_tflite_tables tables;
@@ -25,8 +22,9 @@ static void put_graphs(job *work, size_t from, ob_flat_list old) {
       ob_flat_link_old(&work->tables.writer, list + 4 * g, graph.at);
       continue;
     }
-    ob_flat_cells cells = ob_flat_put_changed(&work->tables.writer, list + 4 * g, graph,
-                                              graph_layout, OB_SLOT(TFL_GRAPH_OPS + 1) - 1);
+    ob_flat_cells cells =
+        ob_flat_put_changed(&work->tables.writer, list + 4 * g, graph, &ob_tflite_graph_layout,
+                            OB_SLOT(TFL_GRAPH_OPS + 1) - 1);
     ob_tflite_put_graph(&work->tables, &cells, work->edit);
   }
 }
@@ -87,7 +85,7 @@ static void put_signatures(job *work, size_t from, ob_flat_list old) {
       continue;
     }
     ob_flat_cells cells =
-        ob_flat_put_changed(&work->tables.writer, list + 4 * i, table, signature_layout,
+        ob_flat_put_changed(&work->tables.writer, list + 4 * i, table, &ob_tflite_signature_layout,
                             OB_SLOT(TFL_SIGNATURE_INPUTS) | OB_SLOT(TFL_SIGNATURE_OUTPUTS));
     put_ports(work, cells.at[TFL_SIGNATURE_INPUTS], ob_flat_tables(table, TFL_SIGNATURE_INPUTS),
               edit->inputs, edit->input_count, unnamed);
@@ -100,13 +98,14 @@ static void put_signatures(job *work, size_t from, ob_flat_list old) {
 ob_error *ob_tflite_write(const ob_model *model, ob_flat_table root, const ob_tflite_edit *edit,
                           ob_patchwork *out_file) {
   job work = {{ob_flat_write_begin(root.file, &out_file->own),
-               ob_flat_tables(root, TFL_MODEL_BUFFERS), ob_flat_tables(root, TFL_MODEL_OPCODES)},
+               ob_flat_tables(root, TFL_MODEL_BUFFERS), ob_flat_tables(root, TFL_MODEL_OPCODES),
+               edit->drops_buffer},
               model,
               edit};
   ob_flat_list metadata = ob_flat_tables(root, TFL_MODEL_METADATA);
   ob_flat_list signatures = ob_flat_tables(root, TFL_MODEL_SIGNATURES);
   ob_flat_cells cells = ob_flat_put_changed(
-      &work.tables.writer, OB_FLAT_ROOT_CELL, root, model_layout,
+      &work.tables.writer, OB_FLAT_ROOT_CELL, root, &ob_tflite_model_layout,
       OB_SLOT(TFL_MODEL_GRAPHS) | OB_SLOT(TFL_MODEL_BUFFERS) | OB_SLOT(TFL_MODEL_OPCODES) |
           (metadata.count ? OB_SLOT(TFL_MODEL_METADATA) : 0) |
           (signatures.count ? OB_SLOT(TFL_MODEL_SIGNATURES) : 0));
