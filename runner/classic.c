@@ -124,15 +124,16 @@ static bool load(job *task, placement *out_placement) {
   interpreter = tflite.InterpreterCreate(model, options);
   if (!interpreter) return refuse();
 
-  // A default XNNPACK delegate takes its share only when tensors are allocated.
-  *out_placement = probe_placement(task);
+  // Delegates choose their ops anew for new shapes, and a default one only when tensors are
+  // allocated.
+  if ((task->graph && !open_signature(task)) || !resize(task)) return false;
+  *out_placement = probe_placement(task, &plan);
   out_placement->note = plan.note;
   if (out_placement->delegated)
     out_placement->precision = plan.precision;
   else
     out_placement->fallback_reason = plan.absence;
-  if ((task->graph && !open_signature(task)) || !resize(task)) return false;
-  if (plan.is_plain && probe_placement(task).delegated)
+  if (plan.is_plain && out_placement->delegated)
     return fail(FAILURE_MISSING, "this library applies XNNPACK unasked") ||
            fail_hint("use litert:xnnpack with it, or another library for litert:cpu");
   return true;

@@ -27,13 +27,11 @@ tflite_delegate *probe_delegate(void) {
   return &probe;
 }
 
-// Returns the node's index, or -1 past the end of the plan.
-static int get_step(const seen_graph *graph, int position, tflite_node **out_node,
-                    tflite_registration **out_kernel) {
+// The library copies the plan for each call, so it is asked once for each walk.
+static const tflite_integers *get_plan(const seen_graph *graph) {
+  static const tflite_integers empty;
   tflite_integers *plan;
-  if (graph->functions.get_plan(graph->context, &plan) != 0 || position >= plan->size) return -1;
-  int index = plan->data[position];
-  return graph->functions.get_node(graph->context, index, out_node, out_kernel) == 0 ? index : -1;
+  return graph->functions.get_plan(graph->context, &plan) == 0 ? plan : &empty;
 }
 
 static bool is_reached(const job *task, size_t graph) {
@@ -42,25 +40,35 @@ static bool is_reached(const job *task, size_t graph) {
   return graph == task->graph;
 }
 
-placement probe_placement(const job *task) {
+// A library adds these by itself, for what the chosen delegate leaves.
+static bool is_unasked(const tflite_node *node, const char *name, const delegation *chosen) {
+  return !chosen->is_plain && node->delegate != chosen->delegate && name &&
+         (strcmp(name, "TfLiteXNNPackDelegate") == 0 || strcmp(name, "TfLiteFlexDelegate") == 0);
+}
+
+static void place_node(const seen_graph *graph, int index, const delegation *chosen,
+                       placement *where) {
+  tflite_node *node;
+  tflite_registration *kernel;
+  if (graph->functions.get_node(graph->context, index, &node, &kernel) != 0) return;
+  const tflite_partition *partition = node->delegate ? node->builtin_data : NULL;
+  bool is_taken = partition && !is_unasked(node, kernel->custom_name, chosen);
+  int count = partition ? partition->replaced_nodes->size : 1;
+  for (int i = 0; i < count; i++)
+    add_step(&where->steps,
+             (step){(int64_t)graph->index, partition ? partition->replaced_nodes->data[i] : index,
+                    is_taken ? where->partitions : -1, is_taken ? kernel->custom_name : "CPU"});
+  where->nodes += count;
+  where->delegated += is_taken ? count : 0;
+  where->partitions += is_taken;
+}
+
+placement probe_placement(const job *task, const delegation *chosen) {
   placement where = {0};
   for (const seen_graph *graph = graphs; graph; graph = graph->next) {
     if (!is_reached(task, graph->index)) continue;
-    tflite_node *node;
-    tflite_registration *kernel;
-    for (int position = 0, index; (index = get_step(graph, position, &node, &kernel)) >= 0;
-         position++) {
-      const tflite_partition *partition = node->delegate ? node->builtin_data : NULL;
-      int count = partition ? partition->replaced_nodes->size : 1;
-      for (int i = 0; i < count; i++)
-        add_step(&where.steps, (step){(int64_t)graph->index,
-                                      partition ? partition->replaced_nodes->data[i] : index,
-                                      partition ? where.partitions : -1,
-                                      partition ? kernel->custom_name : "CPU"});
-      where.nodes += count;
-      where.delegated += partition ? count : 0;
-      where.partitions += partition != NULL;
-    }
+    const tflite_integers *plan = get_plan(graph);
+    for (int i = 0; i < plan->size; i++) place_node(graph, plan->data[i], chosen, &where);
   }
   return where;
 }
@@ -72,9 +80,11 @@ void probe_keep_kernels(void) {
 
 static const tflite_registration *find_kernel(int code, const char *name, int version) {
   for (const seen_graph *graph = kept_graphs; graph; graph = graph->next) {
-    tflite_node *node;
-    tflite_registration *kernel;
-    for (int position = 0; get_step(graph, position, &node, &kernel) >= 0; position++) {
+    const tflite_integers *plan = get_plan(graph);
+    for (int i = 0; i < plan->size; i++) {
+      tflite_node *node;
+      tflite_registration *kernel;
+      if (graph->functions.get_node(graph->context, plan->data[i], &node, &kernel) != 0) continue;
       bool is_named = name ? kernel->custom_name && strcmp(kernel->custom_name, name) == 0
                            : kernel->builtin_code == code;
       if (is_named && kernel->version == version) return kernel;

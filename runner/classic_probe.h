@@ -2,11 +2,10 @@
 // to see each graph's execution plan, and can read it again after the real delegates.
 #pragma once
 
-#include "classic_abi.h"
-#include "driver.h"
+#include "classic_delegates.h"
 
 tflite_delegate *probe_delegate(void); // to be applied before any other
-placement probe_placement(const job *task);
+placement probe_placement(const job *task, const delegation *chosen);
 
 // Sets aside the interpreter probed so far, which must stay alive and unallocated. The two
 // functions below then serve its kernels to another one, as an op resolver.

@@ -7,7 +7,7 @@ import importlib
 import importlib.util
 import os
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from opblame_runner import Request, RunnerError, Stopwatch, step, tidy
 
@@ -23,6 +23,7 @@ class PlacementProbe:
 
     GET_PLAN, GET_NODE, NODE_PARAMETERS, NODE_DELEGATE, REPLACED_NODES = 1, 7, 5, 8, 1
     KERNEL_NAME = 6
+    DEFAULT_DELEGATES = (b"TfLiteXNNPackDelegate", b"TfLiteFlexDelegate")
 
     class Delegate(ctypes.Structure):
         _fields_ = (
@@ -64,7 +65,8 @@ class PlacementProbe:
         )
         return 0
 
-    def placement(self, wanted: set[int]) -> Fields:
+    def placement(self, wanted: set[int], chosen: int) -> Fields:
+        """If a delegate's address is `chosen`, what the default ones take stays on the CPU."""
         kept, taken, partitions = [], [], 0
         for graph, (context, (get_plan, get_node)) in enumerate(self.graphs.items()):
             plan, node, kernel = ctypes.c_size_t(), ctypes.c_size_t(), ctypes.c_size_t()
@@ -72,13 +74,16 @@ class PlacementProbe:
                 continue
             for index in self.integers(plan.value):
                 get_node(context, index, ctypes.byref(node), ctypes.byref(kernel))
-                if not self.slot(node.value, self.NODE_DELEGATE):
+                if not (delegate := self.slot(node.value, self.NODE_DELEGATE)):
                     kept.append(step(-1, "CPU", "", "", graph, index))
                     continue
                 name = ctypes.c_char_p(self.slot(kernel.value, self.KERNEL_NAME)).value or b""
                 parameters = self.slot(node.value, self.NODE_PARAMETERS)
-                for replaced in self.integers(self.slot(parameters, self.REPLACED_NODES)):
-                    taken.append(step(partitions, os.fsdecode(name), "", "", graph, replaced))
+                nodes = self.integers(self.slot(parameters, self.REPLACED_NODES))
+                if chosen not in (0, delegate) and name in self.DEFAULT_DELEGATES:
+                    kept += [step(-1, "CPU", "", "", graph, n) for n in nodes]
+                    continue
+                taken += [step(partitions, os.fsdecode(name), "", "", graph, n) for n in nodes]
                 partitions += 1
         counts = {"nodes": len(kept + taken), "delegated": len(taken), "partitions": partitions}
         return [*counts.items(), *(("node", text) for text in taken + kept)]
@@ -90,6 +95,13 @@ class Driver:
         ("tflite_runtime", "tflite_runtime.interpreter", "TensorFlow Lite"),
         ("tensorflow", "tensorflow.lite.python.interpreter", "TensorFlow Lite"),
     )
+
+    RESOLVERS: ClassVar = {
+        "ref": "BUILTIN_REF",
+        "cpu": "BUILTIN_WITHOUT_DEFAULT_DELEGATES",
+        "xnnpack": "AUTO",
+        "external": "AUTO",
+    }
 
     def __init__(self) -> None:
         installed = [row for row in self.PACKAGES if importlib.util.find_spec(row[0])]
@@ -107,20 +119,18 @@ class Driver:
             raise RunnerError("missing", f"can't load the delegate: {tidy(error)}", hint) from error
 
     def load(self, request: Request) -> Fields:
-        resolvers = {"ref": "BUILTIN_REF", "cpu": "BUILTIN_WITHOUT_DEFAULT_DELEGATES"}
-        resolver = getattr(self.api.OpResolverType, resolvers.get(request.variant, "AUTO"))
-        is_external = request.variant == "external"
+        resolver = self.RESOLVERS.get(request.variant or "xnnpack")
+        if not resolver:
+            raise RunnerError("missing", f"the Interpreter has no '{request.variant}' kernels")
+        delegates = [self.load_delegate(request.options)] if request.variant == "external" else []
         probe = PlacementProbe()
         self.request = request
         self.interpreter = self.api.Interpreter(
             model_content=request.model,
             num_threads=request.threads,
-            experimental_op_resolver_type=resolver,
-            experimental_delegates=[probe]
-            + ([self.load_delegate(request.options)] if is_external else []),
+            experimental_op_resolver_type=getattr(self.api.OpResolverType, resolver),
+            experimental_delegates=[probe, *delegates],
         )
-        # XNNPACK takes its share only when tensors are allocated.
-        external_share = probe.placement(request.graphs)
         if request.graph:
             self.open_signature()
         else:
@@ -128,7 +138,9 @@ class Driver:
             self.outputs = [port["index"] for port in self.interpreter.get_output_details()]
             self.shapes = [port["shape"].tolist() for port in self.interpreter.get_input_details()]
             self.resize([port.shape for port in request.inputs])
-        return external_share if is_external else probe.placement(request.graphs)
+        # Delegates choose their ops anew for new shapes, and XNNPACK only at allocation.
+        chosen = delegates[0]._get_native_delegate_pointer() if delegates else 0
+        return probe.placement(request.graphs, chosen)
 
     def open_signature(self) -> None:
         request = self.request
@@ -136,6 +148,12 @@ class Driver:
             hint = "export the model with a signature for this graph"
             raise RunnerError("unsupported", "no signature covers this graph's tensors", hint)
         self.signature = self.interpreter.get_signature_runner(request.signature)
+        ports = self.signature.get_input_details()
+        for port in request.inputs:
+            if ports[port.name]["shape"].tolist() != port.shape:
+                shape = importlib.import_module("numpy").array(port.shape, "int32")
+                index = ports[port.name]["index"]
+                self.interpreter._interpreter.ResizeInputTensor(index, shape, False, request.graph)
         self.interpreter._interpreter.AllocateTensors(request.graph)
 
     def resize(self, shapes: list[list[int]]) -> None:

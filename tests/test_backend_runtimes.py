@@ -148,7 +148,7 @@ def test_an_output_may_get_its_size_during_the_run(sessions, tmp_path, binding):
     mask, found = graph.input([4], "bool"), graph.tensor([1, 1], "int64", shapeSignature=[-1, 1])
     graph.op("WHERE", [mask], [found])
     graph.op("CAST", [found], [graph.output([1, 1], shapeSignature=[-1, 1])])
-    masks = [np.array(bits, bool) for bits in ([0, 1, 1, 0], [1, 1, 1, 1], [0, 0, 0, 1])]
+    masks = [np.array(bits, bool) for bits in ([0, 1, 1, 0], [1, 1, 1, 1], [0] * 4, [0, 0, 0, 1])]
     path = model.save(tmp_path / "where.tflite")
     result = sessions.run(path, f"litert:cpu,{choose(binding)}", [[mask] for mask in masks])
     assert as_bytes(result["runs"]) == as_bytes([[np.float32(np.argwhere(m))] for m in masks])
@@ -275,6 +275,22 @@ class TestExternalDelegate:
         result = attempt(",take=nothing,offset=10")
         assert result["placement"] == [3, 0, 0]
         assert (result["runs"][0][0] == -X).all()
+
+    @pytest.mark.parametrize(("stored", "given", "taken"), [(2, 5, 0), (5, 2, 1)])
+    def test_its_share_is_that_of_the_shapes_that_run(
+        self, sessions, tmp_path, delegate, binding, stored, given, taken
+    ):
+        model = Model()
+        x, y = (
+            port([stored, 3], shapeSignature=[-1, 3])
+            for port in (model.main.input, model.main.output)
+        )
+        model.main.op("NEG", [x], [y])
+        backend = f"litert:external,delegate={delegate},{choose(binding)},take=small,offset=10"
+        ones = np.ones((given, 3), np.float32)
+        result = sessions.run(model.save(tmp_path / "open.tflite"), backend, [[ones]])
+        assert (result["runs"][0][0] == 10 * taken - ones).all()
+        assert result["placement"] == [1, taken, taken]
 
     def test_its_refusal_of_dynamic_tensors_is_told(self, sessions, delegate, binding):
         model = corpus_model("basic_pitch_f32")

@@ -1,6 +1,7 @@
 // A real external delegate in plain C. It takes every float32 NEG, and computes offset - x.
 //   offset=NUMBER   0 unless given, so that it is right
 //   take=nothing    it takes no op
+//   take=small      it takes only those of up to 8 values
 //   take=crash      it takes them, and crashes when it runs
 #include <signal.h>
 #include <stdio.h>
@@ -28,7 +29,8 @@ typedef struct tensor {
 typedef struct settings {
   tflite_delegate delegate;
   float offset;
-  int takes_nothing, crashes;
+  size_t max_bytes;
+  int crashes;
 } settings;
 
 static tensor *only_tensor(tflite_context *context, const tflite_integers *indices) {
@@ -52,11 +54,14 @@ static int prepare(tflite_context *context, tflite_delegate *delegate) {
   if (context->get_plan(context, &plan) != 0) return 1;
   tflite_integers *taken = calloc(1, sizeof *taken + (size_t)plan->size * sizeof *taken->data);
   if (!taken) return 1;
-  for (int i = 0; i < plan->size && !chosen->takes_nothing; i++) {
+  for (int i = 0; i < plan->size; i++) {
     tflite_node *node;
     tflite_registration *op;
-    if (context->get_node(context, plan->data[i], &node, &op) == 0 &&
-        op->builtin_code == BUILTIN_NEG && only_tensor(context, node->inputs)->type == TYPE_FLOAT32)
+    if (context->get_node(context, plan->data[i], &node, &op) != 0 ||
+        op->builtin_code != BUILTIN_NEG)
+      continue;
+    const tensor *input = only_tensor(context, node->inputs);
+    if (input->type == TYPE_FLOAT32 && input->bytes <= chosen->max_bytes)
       taken->data[taken->size++] = plan->data[i];
   }
   // One at a time, so that each partition is one op.
@@ -79,12 +84,13 @@ void tflite_plugin_destroy_delegate(tflite_delegate *delegate);
 tflite_delegate *tflite_plugin_create_delegate(char **keys, char **values, size_t count,
                                                void (*report_error)(const char *)) {
   static settings chosen;
-  chosen = (settings){{.data = &chosen, .prepare = prepare}};
+  chosen = (settings){{.data = &chosen, .prepare = prepare}, .max_bytes = SIZE_MAX};
   for (size_t i = 0; i < count; i++) {
     if (strcmp(keys[i], "offset") == 0) {
       chosen.offset = strtof(values[i], NULL);
     } else if (strcmp(keys[i], "take") == 0) {
-      chosen.takes_nothing = strcmp(values[i], "nothing") == 0;
+      if (strcmp(values[i], "nothing") == 0) chosen.max_bytes = 0;
+      if (strcmp(values[i], "small") == 0) chosen.max_bytes = 8 * sizeof(float);
       chosen.crashes = strcmp(values[i], "crash") == 0;
     } else {
       report_error("the negator knows no such option");
