@@ -60,7 +60,7 @@ def test_a_diagnosis_takes_one_connection_and_copies_only_what_is_stale(board, m
             model, "litert:cpu" + board.place, "--ref", "litert:ref" + board.place, env=board.env
         )
         assert report["verdict"] == "identical" and board.cable.connections == before + 1
-        assert not list(board.cache.glob("run-*"))
+        assert not list(board.cache.glob("run-*/.opblame"))
         [runner] = board.cache.glob("files-*/opblame-runner")
         assert runner.read_bytes() == PROGRAM.with_name("opblame-runner").read_bytes()
         return runner, runner.stat().st_mtime_ns
@@ -68,9 +68,22 @@ def test_a_diagnosis_takes_one_connection_and_copies_only_what_is_stale(board, m
     runner, written = copies()
     assert copies() == (runner, written)
     runner.write_bytes(runner.read_bytes()[::-1])
-    (board.cache / "run-99999999").mkdir()
+    # What a power cut has left goes. The folder may be the user's own, whose files stay.
+    theirs = [board.cache / f"files-{number}" for number in range(13)]
+    theirs += [board.cache / "run-results", board.cache / "run-99999998"]
+    for folder in [*theirs, board.cache / "run-99999999"]:
+        folder.mkdir()
+    (board.cache / "run-99999999" / ".opblame").touch()
     assert copies()[1] > written
+    for folder in theirs:
+        folder.rmdir()
     board.assert_clean()
+
+
+def test_paths_on_the_device_may_start_at_its_home(phone, model):
+    shutil.copy(PROGRAM.with_name("opblame-runner"), phone.home / "mine")
+    assert_sound(diff(model, "litert:cpu,runner=~/mine@adb", env=phone.env))
+    assert "no program ~/yours" in refusal(phone, model, "litert:cpu,runner=~/yours@adb")
 
 
 def test_the_users_own_shared_connection_is_left_to_them(board, model):

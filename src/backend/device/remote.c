@@ -163,8 +163,17 @@ static ob_error *plan_c(const ob_backend_spec *spec, const ob_binding *binding,
   plan->command[1] = binding->driver;
   plan->command[2] = library;
   OB_TRY(ob_pick_runner(&device->arena, spec, platform, &plan->command[0]));
-  bool is_on_device = ob_backend_value(spec, "runner") && access(plan->command[0], F_OK) != 0;
-  return is_on_device ? NULL : push_runner(device, &plan->command[0]);
+  if (!ob_backend_value(spec, "runner") || access(plan->command[0], F_OK) == 0)
+    return push_runner(device, &plan->command[0]);
+  ob_reply found;
+  OB_TRY(
+      ob_device_learn(device, &found, "ob_program %s", ob_device_path(device, plan->command[0])));
+  if (!found.succeeded)
+    return ob_error_hint(ob_fail(OB_ERROR_USAGE, "there is no program %s, on %s or here",
+                                 plan->command[0], spec->place),
+                         "correct runner=");
+  plan->command[0] = found.text;
+  return NULL;
 }
 
 static ob_error *plan_python(const ob_backend_spec *spec, const ob_binding *binding,

@@ -15,10 +15,12 @@ const char ob_script_describe[] =
 const char ob_script_functions[] =
     // The folder must be ours alone, and on a file system that lets programs run.
     "ob_claim() {\n"
-    "  cache=$1 run=$1/run-$$\n"
+    "  case $1 in /*) cache=$1;; *) cache=$PWD/$1;; esac\n"
+    "  run=$cache/run-$$\n"
     "  mkdir -p \"$cache\" && [ ! -h \"$cache\" ] && [ -O \"$cache\" ] &&\n"
     "    rm -rf \"$run\" && mkdir \"$run\" || return\n"
-    "  echo : >\"$run/try\" && chmod 700 \"$run/try\" && \"$run/try\" && return\n"
+    "  mark=$run/.opblame\n"
+    "  echo : >\"$mark\" && chmod 700 \"$mark\" && \"$mark\" && return\n"
     "  rm -rf \"$run\"; return 1\n"
     "}\n"
     "ob_begin() {\n"
@@ -34,11 +36,14 @@ const char ob_script_functions[] =
     "  (ob_prune) 2>/dev/null\n"
     "  printf %s \"$cache\"\n"
     "}\n"
-    // What a power cut has left, and all but the latest bundles.
+    // What a power cut has left, and all but the latest bundles. Only what has our marks: the user
+    // may have a folder of this name, such as a checkout.
     "ob_prune() {\n"
     "  cd \"$cache\" || return\n"
-    "  for old in run-*; do kill -0 \"${old#run-}\" || rm -rf \"$old\"; done\n"
-    "  ls -dt files-* | sed 1,12d | while read -r old; do rm -rf \"$old\"; done\n"
+    "  for old in run-*; do\n"
+    "    [ ! -f \"$old/.opblame\" ] || kill -0 \"${old#run-}\" || rm -rf \"$old\"\n"
+    "  done\n"
+    "  ls -dt files-*/.sum | sed 1,12d | while read -r old; do rm -rf \"${old%/.sum}\"; done\n"
     "}\n"
     "ob_finish() {\n"
     "  trap '' HUP INT PIPE TERM\n"
@@ -68,7 +73,7 @@ const char ob_script_functions[] =
     "ob_is_intact() {\n"
     "  [ -x \"$1/$2\" ] && [ -f \"$1/.sum\" ] && [ \"$(ob_sum \"$@\")\" = \"$(cat \"$1/.sum\")\" ] "
     "&&\n"
-    "    touch \"$1\"\n"
+    "    touch \"$1/.sum\"\n"
     "}\n"
     "ob_keep() {\n"
     "  kept=$1; shift\n"

@@ -44,7 +44,7 @@ static ob_transport plan_ssh(ob_arena *arena, const ob_address *address) {
   const char *const *destination = ssh_destination(arena, address);
   const char *configuration = read_configuration(arena, destination);
   // As scp does, this turns off what a configuration sets up for a person at a terminal.
-  const char *const *common = WORDS("ssh", "-T", "-x", "-o", "RemoteCommand=none", "-o",
+  const char *const *common = WORDS("ssh", "-T", "-x", "-a", "-o", "RemoteCommand=none", "-o",
                                     "ClearAllForwardings=yes", "-o", "PermitLocalCommand=no");
   if (strstr(configuration, "\nserveraliveinterval 0\n"))
     common = ob_words_concat(arena, common, WORDS("-o", "ServerAliveInterval=15"));
