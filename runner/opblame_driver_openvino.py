@@ -56,7 +56,7 @@ class Driver:
     def compile(self, device: str, options: dict[str, str]) -> Any:
         defaults = {
             "CPU": {"INFERENCE_NUM_THREADS": str(self.request.threads)},
-            "AUTO": {"ENABLE_STARTUP_FALLBACK": "NO"},
+            "AUTO": {"ENABLE_STARTUP_FALLBACK": "NO", "ENABLE_RUNTIME_FALLBACK": "NO"},
         }
         return self.core.compile_model(
             self.model, device, {**defaults.get(device.partition(":")[0], {}), **options}

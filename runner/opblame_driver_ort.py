@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 class Driver:
     runtime = "ONNX Runtime"
     CPU = "CPUExecutionProvider"
-    LEVELS = (("none", "DISABLE_ALL"), ("basic", "ENABLE_BASIC"), ("extended", "ENABLE_EXTENDED"))
+    LEVELS = ("none", "basic", "extended", "all")
 
     def __init__(self) -> None:
         self.api = importlib.import_module("onnxruntime")
@@ -30,7 +30,7 @@ class Driver:
 
     def create(self, level: str) -> Any:
         request, options = self.request, self.api.SessionOptions()
-        name = dict(self.LEVELS).get(level, "ENABLE_ALL")
+        name = "DISABLE_ALL" if level == "none" else f"ENABLE_{level.upper()}"
         options.graph_optimization_level = getattr(self.api.GraphOptimizationLevel, f"ORT_{name}")
         options.intra_op_num_threads = request.threads
         # The kernels that are left after fusion show only in a profile.
@@ -76,9 +76,12 @@ class Driver:
 
     def load(self, request: Request) -> Fields:
         self.request, self.provider = request, request.variant or self.CPU
+        level = request.options.get("opt", "all")
+        if level not in self.LEVELS:
+            raise RunnerError("missing", f"ONNX Runtime has no level '{level}'")
         self.absence = self.find_absence()
         try:
-            self.session = self.create(request.options.get("opt", "all"))
+            self.session = self.create(level)
         except Exception as error:
             self.create("none")
             message = f"ONNX Runtime fails to optimise the model: {tidy(error)}"

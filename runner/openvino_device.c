@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { MAX_PROPERTIES = 16 };
+enum { MAX_PROPERTIES = 16, MAX_OPTIONS = MAX_PROPERTIES - 2 };
 
 static const char precision_key[] = "INFERENCE_PRECISION_HINT";
 
@@ -19,8 +19,12 @@ static void add_property(properties *list, const char *key, const char *value) {
 static int compile(const job *task, const void *model, const char *device, bool with_options,
                    void **out_compiled) {
   properties list = {0};
-  // Otherwise the first runs are the CPU's, until the chosen device has compiled the model.
-  if (strncmp(device, "AUTO", 4) == 0) add_property(&list, "ENABLE_STARTUP_FALLBACK", "NO");
+  // Otherwise the CPU stands in unseen: until the chosen device has compiled the model, or once it
+  // fails.
+  if (strncmp(device, "AUTO", 4) == 0) {
+    add_property(&list, "ENABLE_STARTUP_FALLBACK", "NO");
+    add_property(&list, "ENABLE_RUNTIME_FALLBACK", "NO");
+  }
   if (strcmp(device, "CPU") == 0)
     add_property(&list, "INFERENCE_NUM_THREADS", format_line("%d", task->threads));
   for (size_t i = 0; i < task->option_count; i++)
@@ -91,8 +95,8 @@ static void read_placement(const job *task, const void *compiled, placement *whe
 }
 
 bool ov_compile(const job *task, const void *model, void **out_compiled, placement *out_placement) {
-  if (task->option_count >= MAX_PROPERTIES)
-    return fail(FAILURE_MISSING, "from C, OpenVINO takes %d properties", MAX_PROPERTIES - 1) ||
+  if (task->option_count > MAX_OPTIONS)
+    return fail(FAILURE_MISSING, "from C, OpenVINO takes %d properties", MAX_OPTIONS) ||
            fail_hint("use via=python");
   if (compile(task, model, task->variant, true, out_compiled) != 0) {
     const char *problem = ov_problem();

@@ -120,11 +120,14 @@ static const char *add_by_export(const provider *wanted, ort_status *(*append)(v
                                  void *options) {
   uint32_t number = 0;
   for (size_t i = 0; i < wanted->count; i++) {
-    uint32_t value = (uint32_t)strtoul(wanted->values[i], NULL, 10);
+    const char *text = wanted->values[i];
+    uint32_t value = strcasecmp(text, "true") == 0 ? 1 : (uint32_t)strtoul(text, NULL, 10);
     uint32_t factor = strcmp(wanted->keys[i], "device_id") == 0;
     for (size_t j = 0; j < COUNT(nnapi_flags) && strcmp(wanted->short_name, "Nnapi") == 0; j++)
       if (strcmp(wanted->keys[i], nnapi_flags[j].key) == 0) factor = nnapi_flags[j].bit;
     if (!factor) return format_line("from C it does not take the option %s", wanted->keys[i]);
+    if (!value && *text != '0' && strcasecmp(text, "false") != 0)
+      return format_line("its option %s takes a number, not '%s'", wanted->keys[i], text);
     number |= value * factor;
   }
   return ort_problem(append(options, number));

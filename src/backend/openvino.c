@@ -51,7 +51,8 @@ ob_error *ob_openvino_resolve(ob_arena *arena, ob_backend_spec *spec) {
   for (size_t i = 0; i < spec->setting_count; i++) translate_setting(arena, &spec->settings[i]);
   const char *first_choice = strchr(device, ':') ? strchr(device, ':') + 1 : device;
   spec->runner_variant = device;
-  spec->is_accelerator = strncmp(first_choice, "CPU", 3) != 0 && strcmp(device, "AUTO") != 0;
+  bool is_cpu = strncmp(first_choice, "CPU", 3) == 0 && strcspn(first_choice, ",(") == 3;
+  spec->is_accelerator = !is_cpu && strcmp(device, "AUTO") != 0;
   spec->has_optimiser = true;
   spec->cures = cures;
   spec->cure_count = OB_COUNT(cures);

@@ -118,9 +118,9 @@ static bool means(const char *typed, const char *value) {
 
 static const ob_float_format *find_precision(const provider *row, const ob_backend_spec *spec) {
   const char *name = row->modes[0].name;
-  for (const mode *choice = row->modes; choice->name; choice++)
-    for (size_t i = 0; choice->key && i < spec->setting_count; i++)
-      if (strcmp(spec->settings[i].key, choice->key) == 0 &&
+  for (size_t i = 0; i < spec->setting_count; i++) // the last one counts, as in the runtime
+    for (const mode *choice = row->modes; choice->name; choice++)
+      if (choice->key && strcmp(spec->settings[i].key, choice->key) == 0 &&
           means(spec->settings[i].value, choice->value))
         name = choice->name;
   return name ? ob_lower_precision(name) : NULL;
@@ -149,6 +149,9 @@ ob_error *ob_ort_resolve(ob_arena *arena, ob_backend_spec *spec) {
   if (!row && !strstr(spec->variant, suffix)) return fail_unknown_provider(arena, spec->variant);
   spec->runner_variant = row ? ob_arena_format(arena, "%s%s", row->name, suffix) : spec->variant;
   spec->is_accelerator = row != cpu;
+  if (row == cpu && ob_backend_value(spec, "plugin"))
+    return ob_error_hint(ob_fail(OB_ERROR_USAGE, "plugin= needs the name of its provider"),
+                         "write ort:PROVIDER,plugin=LIB, as in ort:webgpu,plugin=LIB");
   if (row == cpu) {
     spec->profile = "ort";
     spec->cures = cpu_cures;

@@ -77,6 +77,9 @@ static void specs_are_put_in_the_runtimes_words(void **state) {
       {"openvino:hetero:npu,cpu,precision=bf16",
        "HETERO:NPU,CPU INFERENCE_PRECISION_HINT=bf16 accelerator"},
       {"openvino:auto", "AUTO"},
+      {"openvino:CPUU", "CPUU accelerator"},
+      {"ort:cuda,precision=fp32,use_tf32=1",
+       "CUDAExecutionProvider use_tf32=0 use_tf32=1 (tf32) accelerator"},
   };
   for (size_t i = 0; i < OB_COUNT(cases); i++) {
     ob_backend_spec spec = parse(cases[i][0]);
@@ -173,6 +176,7 @@ static void mistakes_are_named_with_a_way_out(void **state) {
       {"litert:npu,devise=cpu", "unknown option", "did you mean device?"},
       {"ort:cudaa", "unknown provider 'cudaa'", "did you mean cuda?"},
       {"ort:", "unknown provider ''", "cpu, cuda"},
+      {"ort,plugin=/a.so", "name of its provider", "ort:PROVIDER"},
       {"ort,opt=3", "unknown opt '3'", "none, basic, extended, all"},
       {"ort,otp=none", "unknown option 'otp'", "opt, precision"},
       {"ort:cuda,precision=fp16", "unknown precision 'fp16'", "tf32, fp32"},
