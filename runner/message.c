@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <malloc.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,6 +22,12 @@ static _Noreturn void give_up(const char *reason) {
   _exit(2);
 }
 
+// With the status that the kernel's own lack of memory gives, which is not taken for a crash.
+static _Noreturn void run_out_of_memory(void) {
+  fprintf(stderr, "opblame-runner: out of memory\n");
+  _exit(128 + SIGKILL);
+}
+
 // Only the slack is zeroed. It holds a text's NUL, and lets XNNPACK read a little past the end, as
 // it does.
 static void *reserve(size_t size) {
@@ -28,14 +35,14 @@ static void *reserve(size_t size) {
   bool is_huge = size >= 4 * HUGE_PAGE;
   char *block =
       memalign(is_huge ? HUGE_PAGE : ALIGNMENT, padded); // old Androids lack aligned_alloc
-  if (!block) give_up("out of memory");
+  if (!block) run_out_of_memory();
   if (is_huge) madvise(block, size, MADV_HUGEPAGE); // faults cost more than reading a model does
   memset(block + size, 0, padded - size);
   return block;
 }
 
 void *allocate(size_t count, size_t size) {
-  if (size && count > SIZE_MAX / 2 / size) give_up("out of memory");
+  if (size && count > SIZE_MAX / 2 / size) run_out_of_memory();
   return memset(reserve(count * size), 0, count * size);
 }
 
@@ -63,7 +70,7 @@ static bool read_field(field *out_field) {
   if (!space) give_up("a field has no size");
   *space = '\0';
   unsigned long long size = strtoull(space + 1, NULL, 10);
-  if (size > SIZE_MAX / 2) give_up("a value is too large for this machine");
+  if (size > SIZE_MAX / 2) run_out_of_memory();
   out_field->size = (size_t)size;
   out_field->value = reserve(out_field->size);
   if (fread(out_field->value, 1, out_field->size, stdin) != out_field->size || getchar() != '\n')
@@ -79,7 +86,7 @@ bool message_read(message *out_message) {
     if (out_message->count == capacity) {
       capacity = 2 * capacity + 16;
       field *fields = realloc(out_message->fields, capacity * sizeof *fields);
-      if (!fields) give_up("out of memory");
+      if (!fields) run_out_of_memory();
       out_message->fields = fields;
     }
     out_message->fields[out_message->count++] = next;

@@ -25,6 +25,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 PROTOCOL = 1
+OUT_OF_MEMORY = 128 + 9  # the status of SIGKILL, which opblame does not take for a crash
 
 if TYPE_CHECKING:  # boards have Pythons too old to evaluate these
     Array = Any  # NumPy is imported late, so that its absence can be reported
@@ -185,7 +186,8 @@ def answer(driver: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
     stopwatch = Stopwatch()
     try:
         if kind == "load":
-            parent = os.fsdecode(dict(fields).get("scratch", b"")) or None
+            offered = os.fsdecode(dict(fields).get("scratch", b""))  # a container may hide it
+            parent = offered if os.access(offered, os.W_OK) else None
             with tempfile.TemporaryDirectory(prefix="opblame-", dir=parent) as scratch:
                 request = Request(fields, Path(scratch))
                 with stopwatch.running():
@@ -200,14 +202,27 @@ def answer(driver: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
         raise RunnerError("failed", f"unknown request '{kind}'")
     except RunnerError as error:
         return "error", error.fields
+    except MemoryError:
+        raise
     except Exception as error:  # runtimes raise all sorts
-        failure, verb = (
-            ("unsupported", "refuses") if kind == "load" else ("failed", "failed to run")
-        )
-        if type(error).__name__ == "NotImplemented":
-            failure = "unsupported"
-        message = ": ".join(filter(None, [f"{driver.runtime} {verb} the model", tidy(error)]))
-        return "error", RunnerError(failure, message, in_log=not tidy(error)).fields
+        return "error", explain(driver.runtime, kind, error).fields
+
+
+def explain(runtime: str, request: str, error: Exception) -> RunnerError:
+    """Only what the runtime itself reports during a run counts as its failure."""
+    if isinstance(error, ImportError):
+        hint = f"install it: {sys.executable} -m pip install {error.name or 'NAME'}"
+        return RunnerError("missing", f"Python lacks a module: {tidy(error)}", hint)
+    if isinstance(error, OSError) and request == "load":
+        hint = "if it is a temporary one, set TMPDIR to a folder with room for the model"
+        return RunnerError("missing", f"can't use a file: {tidy(error)}", hint)
+    if isinstance(error, (AttributeError, KeyError, NameError, TypeError)):
+        message = f"the runner can't drive this {runtime}: {type(error).__name__}: {tidy(error)}"
+        return RunnerError("unsupported", message, "use another version of it")
+    is_refusal = request == "load" or type(error).__name__ == "NotImplemented"
+    what = f"{runtime} {'refuses' if request == 'load' else 'failed to run'} the model"
+    message = ": ".join(filter(None, [what, tidy(error)]))
+    return RunnerError("unsupported" if is_refusal else "failed", message, in_log=not tidy(error))
 
 
 def claim_stdout() -> BinaryIO:
@@ -228,8 +243,12 @@ def serve(answers: BinaryIO, make_driver: Callable[[], Any]) -> None:
         return
     hello += [("runtime", driver.runtime), ("version", driver.version)]
     write_message(answers, "opblame-hello", [*hello, ("location", sys.executable)])
-    while (message := read_message(sys.stdin.buffer))[0]:
-        write_message(answers, *answer(driver, *message))
+    try:
+        while (message := read_message(sys.stdin.buffer))[0]:
+            write_message(answers, *answer(driver, *message))
+    except MemoryError:
+        print("opblame_runner.py: out of memory", file=sys.stderr, flush=True)
+        os._exit(OUT_OF_MEMORY)
 
 
 def locate(answers: BinaryIO, package: str) -> None:

@@ -88,6 +88,15 @@ def test_every_type_travels_in_any_shape(sessions, tmp_path, backend):
         assert same(actual, [*(a.T for a in arrays), -scalar, np.array(arrays[3].nonzero())])
 
 
+def test_a_python_that_lacks_ml_dtypes_is_no_faulty_backend(sessions, tmp_path):
+    (tmp_path / "ml_dtypes.py").write_text("raise ImportError('no ml_dtypes')")
+    x = X.astype(ml_dtypes.bfloat16)
+    ports = ([port(name, x.dtype, x.shape)] for name in "xy")
+    model = save(tmp_path, [node("Identity", "x", "y")], *ports)
+    result = sessions.attempt(model, "ort,via=python", [[x]], env={"PYTHONPATH": tmp_path})
+    assert result["error"] == "missing" and "ml_dtypes" in result["message"]
+
+
 @on(ORT + OPENVINO)
 def test_outputs_keep_their_order_however_they_repeat(sessions, tmp_path, backend):
     count = 400

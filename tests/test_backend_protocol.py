@@ -77,6 +77,7 @@ def test_a_tampered_runner_changes_what_it_is_told_to(sessions, model, tmp_path)
         (HELLO.replace("\n1\n", "\n7\n"), "", "missing", "speaks protocol '7', not 1"),
         (HELLO, "exit 0", "crash", "exited with status 0 while loading the model"),
         (HELLO, "sleep 600 & kill -s ABRT $$", "crash", "SIGABRT"),
+        (HELLO, "kill -s XFSZ $$", "io", "killed from outside by SIGXFSZ"),
         (HELLO, "exec sleep 600 >&-", "crash", "closed its output"),
         (LOADED, "head -c 262400 >/dev/null; kill -s SEGV $$", "crash", "SIGSEGV"),
         (LOADED + "outputs\noutput 9\nfloat32 2\ndata 8\nabc", "", "crash", "while running"),
@@ -156,6 +157,43 @@ def test_a_runners_own_error_is_passed_on(sessions, model, tmp_path):
     result = sessions.attempt(model, canned(tmp_path, HELLO + refusal, ""), [[X]])
     assert (result["error"], result["hint"]) == ("unsupported", "use SUB")
     assert result["message"].endswith(": no NEG")
+
+
+@pytest.mark.parametrize(
+    ("raised", "error"),
+    [("RuntimeError", "backend"), ("AttributeError", "unsupported"), ("MemoryError", "io")],
+)
+def test_the_python_runners_own_trouble_is_no_fault(sessions, model, tmp_path, raised, error):
+    source = f"""
+        #!{sys.executable}
+        import sys; sys.path.insert(0, "{ROOT}/runner")
+        import opblame_runner as runner
+        class Driver:
+            runtime = version = "mine"
+            def load(self, request): return []
+            def run(self, inputs, stopwatch): raise {raised}()
+        runner.serve(runner.claim_stdout(), Driver)
+    """
+    backend = runners.script(tmp_path / "runner", source)
+    assert (
+        sessions.attempt(model, backend, [[X]], env={"PYTHONDONTWRITEBYTECODE": 1})["error"]
+        == error
+    )
+
+
+def test_the_c_runners_own_lack_of_memory_is_no_crash(sessions, model, tmp_path):
+    runners.script(tmp_path / "greedy", f'#!/bin/sh\nprintf "load\\nmodel {1 << 62}\\n" | "$@"\n')
+    result = sessions.attempt(model, f"litert,via=c,launcher={tmp_path}/greedy", [[X]])
+    assert result["error"] == "io" and "memory ran out" in result["hint"]
+
+
+@pytest.mark.parametrize("via", ["c", "python"])
+def test_a_launcher_may_hide_the_folder_for_temporary_files(sessions, model, tmp_path, via):
+    """As a container does. Here it is gone before the runner reads its name."""
+    hiding = f'{{ head -c 262144; rmdir "{tmp_path}"/opblame-*; cat; }} | env -u TMPDIR "$@"'
+    runners.script(tmp_path / "hiding", f"#!/bin/sh\n{hiding}\n")
+    backend = f"litert:cpu,via={via},launcher={tmp_path}/hiding"
+    assert (sessions.run(model, backend, [[X]], env={"TMPDIR": tmp_path})["runs"][0][0] == -X).all()
 
 
 def test_a_program_that_is_not_there_is_missing(sessions, model, tmp_path):

@@ -3,10 +3,11 @@
 #include <signal.h>
 #include <string.h>
 
-// No program sends itself these by mistake.
+// No program sends itself these by mistake; the last two come of a `ulimit`.
 static bool comes_from_outside(int signal_number) {
   return signal_number == SIGKILL || signal_number == SIGTERM || signal_number == SIGINT ||
-         signal_number == SIGHUP;
+         signal_number == SIGHUP || signal_number == SIGQUIT || signal_number == SIGXCPU ||
+         signal_number == SIGXFSZ;
 }
 
 static ob_error *explain_ending(ob_ending ending, const char *activity) {
@@ -22,6 +23,8 @@ static ob_error *explain_ending(ob_ending ending, const char *activity) {
         "this is no verdict on the model; %s",
         ending.number == SIGKILL
             ? "if nobody killed it, memory ran out (see dmesg): free some, and run this again"
+        : ending.number == SIGXCPU || ending.number == SIGXFSZ
+            ? "raise the limit that `ulimit -a` shows"
             : "run this again");
   else
     error = ob_fail(OB_ERROR_CRASH, "the runner was killed by signal %d (SIG%s, %s) %s",
