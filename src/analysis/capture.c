@@ -42,11 +42,12 @@ ob_array *ob_capture_again(const ob_comparison *comparison, ob_side *side, ob_sa
 }
 
 // A runtime need not write an op's spare results, so a dump may hold anything for them.
-static void drop_spare_results(const ob_graph *graph, const bool *ends, bool *captured) {
+static void drop_spare_results(const ob_comparison *comparison, bool *captured) {
+  const ob_graph *graph = comparison->graph;
   for (size_t n = 0; n < graph->node_count; n++)
     for (size_t i = 0; graph->nodes[n].output_count > 1 && i < graph->nodes[n].output_count; i++) {
       int32_t tensor = graph->nodes[n].outputs[i];
-      if (tensor != OB_ABSENT && !ends[tensor] && ob_first_reader(graph, tensor, n) == OB_ABSENT)
+      if (tensor != OB_ABSENT && !comparison->ends[tensor] && !comparison->readers[tensor])
         captured[tensor] = false;
     }
 }
@@ -62,7 +63,7 @@ static ob_array *capture_first(const ob_comparison *comparison, ob_side *side, o
     for (size_t t = 0; t < graph->tensor_count; t++)
       captured[t] = ob_dump_has(side->dump, (int32_t)t);
     for (size_t i = 0; i < graph->input_count; i++) captured[graph->inputs[i]] = true;
-    drop_spare_results(graph, comparison->ends, captured);
+    drop_spare_results(comparison, captured);
   } else if (side->playback) {
     ob_playback_prepare(comparison, side);
   } else if (side->session ? has_inner_tensors(comparison) : side->culprit.node_count > 0) {

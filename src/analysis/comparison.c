@@ -158,8 +158,9 @@ static ob_error *open_session(const ob_comparison *comparison, ob_side *side,
                               const ob_shape *input_shapes, bool has_dynamic_outputs,
                               ob_session **out_session) {
   const ob_diff_options *given = comparison->options;
-  ob_session_options options = {comparison->graph_index, input_shapes,   has_dynamic_outputs,
-                                given->threads,          given->timeout, given->verbose};
+  ob_session_options options = {
+      comparison->graph_index, input_shapes,   has_dynamic_outputs,           given->threads,
+      given->timeout,          given->verbose, .machine = comparison->machine};
   static pthread_mutex_t notes = PTHREAD_MUTEX_INITIALIZER; // see drafts.h
   pthread_mutex_lock(&notes);
   if (!comparison->worker) ob_side_note_binding(comparison, side); // or the round has done so
@@ -285,6 +286,7 @@ ob_judge *ob_side_judge(const ob_comparison *comparison, const ob_side *side, co
       .profile = ob_profile_find(side->spec.profile),
       .sample_count = comparison->sample_count,
       .state_is_assumed = side->dump || side->judge, // only the first judge sees every run
+      .machine = comparison->machine,
   });
 }
 

@@ -37,7 +37,7 @@ ob_judge *ob_judge_create(const ob_judge_options *options) {
   judge->options.state_is_assumed |= hides_state(options->model, graph);
   const ob_model *folded = ob_folds_apply(options->folds, options->model, options->graph,
                                           options->captured, &judge->arena);
-  judge->machine = ob_machine_create(folded, NULL);
+  judge->machine = ob_machine_create_beside(options->machine, folded, NULL);
   const ob_unit *cores = ob_units_plan(&folded->graphs[options->graph], options->captured,
                                        options->included, &judge->arena, &judge->ledger_count);
   const ob_unit *units = ob_units_plan(graph, options->captured, options->included, &judge->arena,

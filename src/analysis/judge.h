@@ -13,8 +13,9 @@ typedef struct ob_judge_options {
   const ob_float_format *declared; // the backend's own word on its precision, or NULL
   struct ob_dump *dump;            // that the values are from, or NULL
   const ob_profile *profile;       // for state that is not captured
-  size_t sample_count;   // the user's; a later one is ours, and only follows up suspicions
-  bool state_is_assumed; // the samples may not be one sequence from the start
+  size_t sample_count;       // the user's; a later one is ours, and only follows up suspicions
+  bool state_is_assumed;     // the samples may not be one sequence from the start
+  const ob_machine *machine; // an unused one to fork, or NULL
 } ob_judge_options;
 
 typedef struct ob_judge {

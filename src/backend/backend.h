@@ -79,6 +79,7 @@ typedef struct ob_session_options {
   double timeout;               // seconds for each answer; 0 means none
   bool verbose;                 // pass the runtime's chatter on to stderr
   const char *binding;          // `binding` of an earlier session, to get the same again; or NULL
+  const struct ob_machine *machine; // for the oracle to fork, if it is of the same model; or NULL
 } ob_session_options;
 
 // Who runs one node. A runtime that first simplifies the graph lists the nodes that are left.

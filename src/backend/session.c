@@ -30,7 +30,8 @@ struct ob_session {
 };
 
 static void open_oracle(ob_session *session) {
-  session->machine = ob_machine_create(session->model, ob_profile_find(session->spec->profile));
+  session->machine = ob_machine_create_beside(session->options.machine, session->model,
+                                              ob_profile_find(session->spec->profile));
   session->info = (ob_session_info){.runtime = "opblame",
                                     .version = OB_VERSION,
                                     .binding = "built in",

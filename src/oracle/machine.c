@@ -56,6 +56,14 @@ ob_machine *ob_machine_fork(const ob_machine *machine) {
   return fork;
 }
 
+ob_machine *ob_machine_create_beside(const ob_machine *unused, const ob_model *model,
+                                     const ob_profile *profile) {
+  if (!unused || unused->model != model) return ob_machine_create(model, profile);
+  ob_machine *fork = ob_machine_fork(unused);
+  fork->profile = profile;
+  return fork;
+}
+
 void ob_machine_set_choices(ob_machine *machine, size_t graph, const ob_choice *choices) {
   machine->chosen_graph = graph;
   machine->choices = choices;
@@ -135,7 +143,8 @@ static ob_error *compute_node(ob_machine *machine, const ob_graph *graph, const 
   call->machine = machine;
   OB_TRY(bind_operands(graph, values, call));
   const ob_graph *outer_graph = machine->current;
-  const ob_profile *outer_profile = ob_machine_set_profile(machine, profile);
+  const ob_profile *outer_profile = machine->profile;
+  machine->profile = profile;
   if (!outer_graph) machine->loops = (ob_loop_budget){0};
   machine->current = graph;
   bool is_simulated = ob_node_is_simulated(call->node);
@@ -241,12 +250,6 @@ const ob_model *ob_machine_model(const ob_machine *machine) {
 
 const ob_profile *ob_machine_profile(const ob_machine *machine) {
   return machine->profile;
-}
-
-const ob_profile *ob_machine_set_profile(ob_machine *machine, const ob_profile *profile) {
-  const ob_profile *previous = machine->profile;
-  machine->profile = profile;
-  return previous;
 }
 
 int32_t ob_machine_variable(ob_machine *machine, const char *name) {

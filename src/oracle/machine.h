@@ -13,6 +13,10 @@ void ob_machine_destroy(ob_machine *machine); // accepts NULL
 // cache of packed weights. So forks of an unused machine are quicker than new ones, on any thread.
 ob_machine *ob_machine_fork(const ob_machine *machine);
 
+// As ob_machine_create. If `unused` is a machine of the same model, it is a fork of that.
+ob_machine *ob_machine_create_beside(const ob_machine *unused, const ob_model *model,
+                                     const ob_profile *profile);
+
 // Overrides the profile in one graph, with a choice per node. The array is borrowed.
 void ob_machine_set_choices(ob_machine *machine, size_t graph, const ob_choice *choices);
 
@@ -44,8 +48,6 @@ void ob_machine_keep_state(ob_machine *machine, size_t graph, const ob_array *va
 const ob_graph *ob_machine_graph(const ob_machine *machine); // of the node being computed
 const ob_model *ob_machine_model(const ob_machine *machine);
 const ob_profile *ob_machine_profile(const ob_machine *machine);
-// Returns the previous one, for a rule that runs callees as some profile does.
-const ob_profile *ob_machine_set_profile(ob_machine *machine, const ob_profile *profile);
 
 // Variables, which outlive a run. A name gives the same handle every time.
 int32_t ob_machine_variable(ob_machine *machine, const char *name);
