@@ -1,11 +1,10 @@
 """What the tests of the pointwise ops share."""
 
-import importlib.util
 import itertools
-from pathlib import Path
 
 from support.op_cases import LITERT, judge
-from support.program import RUNTIMES, assert_sound, missing
+from support.program import RUNTIMES, assert_sound
+from support.runners import classic_library
 
 CLASSIC_RUNTIMES = ["litert:cpu", "litert:xnnpack"]
 # By default OpenVINO declares bf16 where the CPU has it, and that would widen every bound.
@@ -42,12 +41,8 @@ def runtimes_for(dtype):
 
 def check_classic(cases, runtime, folder):
     """TensorFlow Lite 2.17 is sound; no profile imitates it."""
-    package = importlib.util.find_spec("pymicro_wakeword")
-    libraries = package and sorted(Path(package.origin).parent.rglob("libtensorflowlite_c.so"))
-    if not libraries:
-        missing("pymicro-wakeword's libtensorflowlite_c.so is not installed")
     cases = [case for case in cases if runtime in case.runtimes]
-    report = judge(cases, f"{runtime},lib={libraries[0]}", folder)
+    report = judge(cases, f"{runtime},lib={classic_library()}", folder)
     judged = zip(cases, report["ops"], strict=True)
     assert [(case.describe(), op) for case, op in judged if op["status"] == "fault"] == []
     assert_sound(report)
