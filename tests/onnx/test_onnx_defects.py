@@ -265,3 +265,12 @@ def test_defect_is_named_and_proven(maker, judged):
         if own is maker and (found.get("cause"), found.get("confidence")) != wanted
     ]
     assert not wrong, "\n".join(wrong)
+
+
+def test_an_old_softmax_along_one_other_axis(tmp_path):
+    logits = np.random.default_rng(0).normal(0, 1, (2, 9, 4)).astype("float32")
+    packed = Packed([Case("Softmax", [logits], {"axis": 2}, opset=11)])
+    wrong = np.exp(logits) / np.exp(logits).sum(1, keepdims=True)
+    np.savez(tmp_path / "dump.npz", **packed.feeds, **{packed.results[0][0]: wrong})
+    found = diff(packed.save(tmp_path)[0], f"dump:{tmp_path / 'dump.npz'}")["findings"][0]
+    assert (found["cause"], found["confidence"]) == ("layout", "proven"), found

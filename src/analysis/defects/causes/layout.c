@@ -181,6 +181,7 @@ static bool reverse_operands(ob_site *site, const ob_guess *guess) {
 static bool set_axis(ob_site *site, const ob_guess *guess) {
   if (guess->operand == RESULT) {
     ob_site_set_integer(site, "axis", guess->axis);
+    if (guess->variant) ob_site_set_integer(site, "flattens", 0);
     return true;
   }
   ob_array *axes = ob_site_own_values(site, guess->operand);
@@ -211,6 +212,10 @@ static void propose_axes(ob_inquiry *inquiry, const ob_site *site) {
         inquiry,
         (ob_guess){set_axis, is_listed && site->inputs[1].array.data ? 1 : RESULT, .axis = axis},
         "works along axis %d", axis);
+  // An old ONNX softmax takes in all axes from its own on.
+  for (int axis = 0; ob_node_integer(&site->node, "flattens", 0) && axis + 1 < rank; axis++)
+    ob_propose(inquiry, (ob_guess){set_axis, RESULT, .variant = true, axis},
+               "works along axis %d alone", axis);
 }
 
 static void propose(ob_inquiry *inquiry, const ob_site *site) {
