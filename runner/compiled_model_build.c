@@ -181,7 +181,7 @@ static bool read_placement(void *compiled, int hardware, placement *where) {
       !litert_accepted(litert.GetDelegationMetricsTotalNodeCount(metrics, &nodes)) ||
       !litert_accepted(litert.GetNumDelegationMetricsAccelerators(metrics, &count)))
     return false;
-  where->nodes = nodes;
+  *where = (placement){nodes};
   for (size_t i = 0; i < count; i++) {
     void *entry;
     int kind;

@@ -76,9 +76,10 @@ typedef struct driver {
   const char *runtime;
   const char *landmark; // a function that only this interface has
   bool (*open)(void *library, const char *path, const char **out_version);
-  bool (*load)(job *task, placement *out_placement); // for the inputs' shapes
-  bool (*resize)(job *task);                         // they have changed; may be NULL
-  bool (*feed)(const job *task);
+  bool (*load)(job *task,
+               placement *out_placement); // for the inputs' shapes; need not tell placement
+  bool (*resize)(job *task);              // they have changed; may be NULL
+  bool (*feed)(const job *task);          // what is not to be timed with the run; may be NULL
   bool (*invoke)(const job *task);
   bool (*fetch)(job *task); // sets each output's shape and data, good until the next run
   void (*list_kernels)(step_list *out_kernels); // called after the first run; may be NULL

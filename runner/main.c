@@ -125,7 +125,7 @@ static void put_steps(const char *name, const step_list *list) {
 }
 
 static bool load(const driver *runtime, message *request, job *task) {
-  placement where = {0};
+  placement where = {-1, -1, -1};
   scratch_set_parent(message_text(request, "scratch", NULL));
   bool is_loaded = parse_job(runtime, request, task) && scratch_store_sidecars(request, task);
   int64_t start = now_nanoseconds();
@@ -182,7 +182,7 @@ static bool run(const driver *runtime, const message *request, job *task) {
   if (!parse_inputs(request, task, &needs_resize)) return false;
   if (needs_resize && runtime->resize && !runtime->resize(task)) return false;
   needs_resize = false;
-  if (!runtime->feed(task)) return false;
+  if (runtime->feed && !runtime->feed(task)) return false;
   int64_t start = now_nanoseconds();
   if (!runtime->invoke(task)) return false;
   int64_t elapsed = now_nanoseconds() - start;

@@ -2,8 +2,7 @@
 
 Usage: python opblame_runner.py [DRIVER | locate PACKAGE]
 
-A driver is the class `Driver` of opblame_driver_DRIVER.py, beside this file. Making one imports its
-runtime. It has:
+A driver is the class `Driver` of opblame_driver_DRIVER.py, beside this file. It has:
 
     runtime, version           for the hello
     load(request)              gives the fields of `loaded`
@@ -259,11 +258,13 @@ def locate(answers: BinaryIO, package: str) -> None:
     write_message(answers, "opblame-hello", [("protocol", PROTOCOL), finding])
 
 
+def driver_file(name: str) -> Path:
+    return Path(__file__).resolve().parent / f"opblame_driver_{name.replace('-', '_')}.py"
+
+
 def find_driver(name: str) -> Any:
-    """Its class, or None. An import would leave bytecode in the installation, or on a device."""
-    path = Path(__file__).resolve().with_name(f"opblame_driver_{name.replace('-', '_')}.py")
-    if not path.is_file():
-        return None
+    """Its class. An import would leave bytecode in the installation, or on a device."""
+    path = driver_file(name)
     sys.modules.setdefault("opblame_runner", sys.modules[__name__])
     namespace = {"__name__": path.stem}
     exec(compile(path.read_bytes(), path, "exec"), namespace)
@@ -277,8 +278,8 @@ def main(arguments: list[str]) -> None:
     name = arguments[0] if arguments else "interpreter"
     if name == "locate" and len(arguments) == 2:
         locate(claim_stdout(), arguments[1])
-    elif "/" not in name and (driver := find_driver(name)):
-        serve(claim_stdout(), driver)
+    elif driver_file(name).is_file():
+        serve(claim_stdout(), lambda: find_driver(name)())
     else:
         sys.exit(__doc__)
 

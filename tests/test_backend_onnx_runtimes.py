@@ -1,5 +1,6 @@
 """ONNX Runtime and OpenVINO, through both bindings."""
 
+import shutil
 import sys
 
 import ml_dtypes
@@ -8,7 +9,7 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 from support import runners
-from support.program import PROGRAM, corpus_model, diff, opblame, shared
+from support.program import PROGRAM, ROOT, corpus_model, diff, opblame, shared
 from tflite_builder import Model
 
 X = np.float32([[1 + 2**-12, -3, 5, 7]])
@@ -211,6 +212,22 @@ def test_openvino_declares_the_precision_that_it_computes_in(sessions, tmp_path,
 def test_openvino_refuses_an_unknown_property(sessions, tmp_path, backend):
     result = sessions.attempt(product(tmp_path), f"{backend},NUM_STRAEMS=1", [[X]])
     assert result["error"] == "missing" and "NUM_STRAEMS" in result["message"]
+
+
+def test_the_documented_driver_needs_only_its_file(sessions, tmp_path):
+    page = (ROOT / "docs" / "contributing.md").read_text().partition("## A backend")[2]
+    (tmp_path / "opblame_driver_evaluator.py").write_text(
+        page.split("```")[1].removeprefix("python")
+    )
+    runner = shutil.copy(ROOT / "runner" / "opblame_runner.py", tmp_path)
+    backend = f"exec:{sys.executable} {runner} evaluator"
+    check_product(sessions.run(product(tmp_path), backend, [[X]]))
+    assert not list(tmp_path.glob("__pycache__"))
+    (tmp_path / "onnx.py").write_text("raise ImportError('no onnx')")
+    assert (
+        "can't import the runtime: no onnx"
+        in sessions.attempt(tmp_path / "model.onnx", backend, [[X]])["message"]
+    )
 
 
 def subtract_then_negate(folder, **naming):
