@@ -79,6 +79,8 @@ FORMS = {
     "quoted": each_line("> "),
     "ci": each_line("2024-03-01T10:00:00.1234567Z "),
     "threadtime": each_line("04-06 11:25:06.598  6654  6654 I tflite  : "),
+    "epoch and uid": each_line("  1617708306.598 u0_a12  6654  6654 I tflite  : "),
+    "journal": each_line("Mar  1 10:00:00 board app[12]: "),
     "brief": each_line("I/tflite  ( 6654): "),
     "studio": each_line("2024-03-01 10:00:00.123  66-67  tflite     com.example.app     I  "),
     "wrapped": wrapped,
@@ -154,7 +156,37 @@ def test_a_level_that_gives_the_counts_is_preferred(read, tmp_path):
 
 
 FAILED = "Failed to apply {} delegate.\n"
+TAKEN = "Replacing 5 out of 5 node(s) with delegate ({}) node, yielding 1 partitions.\n"
+GPU_TAKES_ALL = "Created TensorFlow Lite delegate for GPU.\n" + TAKEN.format("TfLiteGpuDelegateV2")
+DEFAULT = "INFO: Created TensorFlow Lite XNNPACK delegate for CPU.\n"
+DYNAMIC = (
+    "ERROR: Attempting to use a delegate that only supports static-sized tensors with a graph "
+    "that has dynamic-sized tensors.\n"
+)
+GPU_TAKES_NONE = (
+    "Following operations are not supported by GPU delegate:\nSHAPE: Operation is not supported.\n"
+    "No operations will run on the GPU, and all 1 operations will run on the CPU.\n"
+)
 FALLBACKS = [
+    (GPU_TAKES_ALL + "TfLiteGpuDelegate Init: Batch size mismatch\n", "backend-error", "proven"),
+    (
+        TAKEN.format("Vx Delegate") + "Node number 5 (Vx Delegate) failed to prepare.\n",
+        "backend-error",
+        "proven",
+    ),
+    (
+        "External delegate path: [libvx.so]\n"
+        "INFO: Unable to load external delegate from : libvx.so (no such file)\n" + TIMINGS,
+        "no-accelerator",
+        "proven",
+    ),
+    (
+        "I/Net: Found interface wlan0\nI/tflite: Created TensorFlow Lite delegate for NNAPI.\n"
+        "I/Manager: Found interface qti-dsp\n" + NOTHING,
+        "driver-refused",
+        "likely",
+    ),
+    (DEFAULT + DYNAMIC + FAILED.format("GPU"), "dynamic-shape", "proven"),
     (nnapi_run("nnapi-reference", NOTHING), "no-accelerator", "proven"),
     (
         nnapi_run(
@@ -180,24 +212,13 @@ FALLBACKS = [
         "driver-refused",
         "likely",
     ),
-    (
-        "ERROR: Attempting to use a delegate that only supports static-sized tensors with a graph "
-        "that has dynamic-sized tensors.\n" + FAILED.format("GPU"),
-        "dynamic-shape",
-        "proven",
-    ),
+    (DYNAMIC + FAILED.format("GPU"), "dynamic-shape", "proven"),
     (
         "ERROR: TfLiteGpuDelegate Init: Batch size mismatch\n" + FAILED.format("GPU"),
         "backend-error",
         "proven",
     ),
-    (
-        "Following operations are not supported by GPU delegate:\nSHAPE: Operation is not "
-        "supported.\nNo operations will run on the GPU, and all 1 operations will run on the "
-        "CPU.\n",
-        "unsupported-op",
-        "proven",
-    ),
+    (GPU_TAKES_NONE, "unsupported-op", "proven"),
     (
         "I/Manager: Found interface acme (version = 1)\n"
         "I/tflite: Created TensorFlow Lite delegate for NNAPI.\n"
@@ -213,6 +234,76 @@ FALLBACKS = [
 def test_ways_to_run_nothing(text, cause, confidence, read):
     (run,) = read(text)
     assert (run["verdict"], causes(run)[0][:2]) == ("fallback", (cause, confidence))
+
+
+PARTLY = "Explicitly applied {} delegate, and the model graph will be partially executed\n"
+WHOSE_WORDS = {
+    "a second model's list": (
+        GPU_TAKES_ALL + GPU_TAKES_NONE,
+        [("GPU", "delegated"), ("GPU", "fallback", "unsupported-op")],
+    ),
+    "a called graph's list": (
+        GPU_LIST.replace("CEIL", "WHILE").partition(DEFAULT)[0] + GPU_TAKES_NONE,
+        [("GPU", "partial", "unsupported-op", "unsupported-op")],
+    ),
+    "a second accelerator's list": (
+        TAKEN.format("TfLiteNnapiDelegate") + GPU_TAKES_NONE,
+        [("NNAPI", "delegated")],
+    ),
+    "dynamic tensors that it took": (
+        PARTLY.format("EXTERNAL") + DYNAMIC,
+        [("EXTERNAL", "partial")],
+    ),
+    "dynamic tensors that XNNPACK refused": (
+        "EXTERNAL delegate created.\n" + DEFAULT + DYNAMIC,
+        [("EXTERNAL", "inconclusive")],
+    ),
+    "an error in a run": (
+        GPU_TAKES_ALL + "TfLiteGpuDelegate Invoke: wrong thread\n",
+        [("GPU", "delegated", "backend-error")],
+    ),
+    "an op's error": (
+        GPU_TAKES_ALL + "Node number 1 (ADD) failed to prepare",
+        [("GPU", "delegated")],
+    ),
+    "a failure after a timed run": (
+        GPU_TAKES_ALL + TIMINGS + FAILED.format("GPU"),
+        [("GPU", "delegated"), ("GPU", "fallback", "backend-error")],
+    ),
+    "prose": (
+        "I applied the nnapi patch, but it failed to apply the delegate.\n" + PARTLY.format("GPU"),
+        [("GPU", "partial")],
+    ),
+    "a library that was only named": (
+        "External delegate path: [libvx.so]\n" + TIMINGS + "External delegate path: []\n" + TIMINGS,
+        [("EXTERNAL", "inconclusive"), ("CPU", "cpu")],
+    ),
+    "another delegate on the CPU": (
+        "Use ynnpack: [1]\n" + NOTHING.replace("NNAPI", "YNNPACK"),
+        [("YNNPACK", "cpu", "unsupported-op")],
+    ),
+}
+
+
+@pytest.mark.parametrize("case", WHOSE_WORDS)
+def test_words_go_to_their_own_run_and_delegate(case, read):
+    text, expected = WHOSE_WORDS[case]
+    runs = read(text)
+    assert [(r["backend"], r["verdict"], *(c for c, *_ in causes(r))) for r in runs] == expected
+
+
+def test_a_refusal_for_each_node_is_one_finding(read):
+    line = "Operator CEIL (v1) refused by NNAPI delegate: Unsupported operation type.\n"
+    (run,) = read(line * 3 + TAKEN.format("TfLiteNnapiDelegate").replace("5 out", "2 out"))
+    assert [f["op"] for f in run["findings"]] == ["CEIL"]
+
+
+def test_one_timed_run_and_no_warm_up(read):
+    warm_up = "count=5 first=9000 curr=8000 min=7000 max=9000 avg=8000 std=700\n"
+    (run,) = read(f"{warm_up}count=1 curr=1250000\n{TIMINGS}")
+    assert (run["timed_runs"], run["max_ms"]) == (1, 1250)
+    (run,) = read(TIMINGS.replace("8000", "nan"))
+    assert (run["mean_ms"], run["warmup_ms"]) == (1250, None)
 
 
 def test_a_delegate_that_was_only_created_is_no_pass(read):

@@ -211,14 +211,20 @@ static void note_circumstances(ob_inquest *inquest, const ob_log_run *run,
                                const ob_log_delegate *asked) {
   for (const ob_log_delegate *other = run->delegates; other < run->delegates + run->delegate_count;
        other++) {
-    if (other == asked || (other->extent <= OB_EXTENT_NONE && is_named(other, "XNNPACK"))) continue;
+    bool is_on_cpu = ob_log_is_on_cpu(other->name);
+    if (other == asked || (other->extent <= OB_EXTENT_NONE && is_on_cpu)) continue;
     const char *share = other->delegated >= 0 ? OB_TELL(inquest, "%" PRId64, other->delegated)
                         : other->extent       ? "some"
                                               : "perhaps some";
     ob_inquest_find(inquest, NULL, OB_UNKNOWN, OB_FROM_LOG,
                     OB_TELL(inquest, "%s%s took %s of the other nodes", other->name,
-                            is_named(other, "XNNPACK") ? ", on the CPU," : "", share));
+                            is_on_cpu ? ", on the CPU," : "", share));
   }
+  const char *error = run->driver_error ? run->driver_error : run->failure;
+  if (error && !inquest->is_settled)
+    ob_inquest_find(inquest, &ob_cause_backend_error, OB_PROVEN, OB_FROM_LOG,
+                    OB_TELL(inquest, "the delegate gave an error: \"%s\"", error))
+        ->remedy = "change what the message names, or use another backend";
   if (run->ignored_flags)
     ob_inquest_find(inquest, NULL, OB_UNKNOWN, OB_FROM_LOG,
                     OB_TELL(inquest, "the tool ignored %s", run->ignored_flags))
@@ -234,7 +240,7 @@ static void note_circumstances(ob_inquest *inquest, const ob_log_run *run,
 static void hear_run(ob_inquest *inquest, const ob_log_run *run, const ob_log_delegate *asked,
                      const ob_rules *rules) {
   ob_placement *placement = inquest->placement;
-  inquest->is_accelerator = asked && !is_named(asked, "XNNPACK");
+  inquest->is_accelerator = asked && !ob_log_is_on_cpu(asked->name);
   take_counts(inquest, run, asked);
   take_rows(inquest, run, asked);
   if (!asked) {
@@ -246,7 +252,8 @@ static void hear_run(ob_inquest *inquest, const ob_log_run *run, const ob_log_de
   ob_inquest_hear(inquest, run);
   if (!inquest->is_settled && is_named(asked, "NNAPI")) hear_nnapi(inquest, run);
   if (!inquest->is_settled &&
-      (asked->has_failed || (run->failure && placement->delegated <= 0 && run->times.average < 0)))
+      (asked->has_failed ||
+       (run->failure && asked->extent <= OB_EXTENT_NONE && run->times.average < 0)))
     hear_failure(inquest, run);
   if (inquest->is_settled || placement->delegated > 0 || asked->extent > OB_EXTENT_NONE) return;
   if (placement->delegated < 0)

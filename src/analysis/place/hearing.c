@@ -4,6 +4,8 @@
 #include "analysis/place/inquest.h"
 #include "analysis/place/remedies.h"
 
+enum { LONG_REASON = 512 };
+
 // The length of the words without the name of one of the node's tensors at their end.
 static size_t without_tensor(const ob_inquest *inquest, size_t op, const char *words) {
   size_t length = strlen(words), shortest = length;
@@ -33,14 +35,12 @@ ob_objection ob_inquest_quote(const ob_inquest *inquest, size_t op, const char *
 
 static void believe_words(ob_inquest *inquest, size_t op, const char *words, bool is_proven) {
   ob_belief *belief = &inquest->beliefs[op];
+  const char *earlier = belief->is_own_words ? belief->objection.reason : NULL;
+  if (earlier && (belief->is_proven || (!is_proven && strlen(earlier) > LONG_REASON))) return;
   ob_objection objection = ob_inquest_quote(inquest, op, words);
-  if (belief->is_own_words &&
-      (belief->is_proven || strstr(belief->objection.reason, objection.reason)))
-    return;
-  if (belief->is_own_words && !is_proven) {
-    if (strlen(belief->objection.reason) > 512) return;
-    objection.reason = OB_TELL(inquest, "%s or %s", belief->objection.reason, objection.reason);
-  }
+  if (earlier && strstr(earlier, objection.reason)) return;
+  if (earlier && !is_proven)
+    objection.reason = OB_TELL(inquest, "%s or %s", earlier, objection.reason);
   belief->objection = objection;
   belief->source = inquest->placement->sources & (OB_FROM_BACKEND | OB_FROM_LOG);
   belief->is_own_words = true;
@@ -85,7 +85,7 @@ static void hear_refusal(ob_inquest *inquest, const ob_log_refusal *refusal) {
 void ob_inquest_hear(ob_inquest *inquest, const ob_log_run *run) {
   const ob_placement *placement = inquest->placement;
   unsigned source = placement->sources;
-  bool took_some = placement->delegated > 0;
+  bool took_some = placement->delegated > 0 || inquest->extent > OB_EXTENT_NONE;
   if (run->absence && !took_some)
     ob_inquest_settle(inquest, &ob_cause_no_accelerator, OB_PROVEN, source,
                       OB_TELL(inquest, "\"%s\"", run->absence));

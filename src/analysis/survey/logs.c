@@ -28,8 +28,7 @@ static const char *backend_name(const ob_log_run *run, const char *delegate, ob_
 
 static void judge_run(const ob_log_run *run, const ob_placement *placement, ob_arena *arena,
                       ob_survey_row *row) {
-  bool is_cpu =
-      strcmp(placement->backend, "CPU") == 0 || strcmp(placement->backend, "XNNPACK") == 0;
+  bool is_cpu = strcmp(placement->backend, "CPU") == 0 || ob_log_is_on_cpu(placement->backend);
   row->verdict = OB_SURVEY_UNCHECKED;
   if (run->missing_op) {
     row->verdict = OB_SURVEY_UNSUPPORTED;

@@ -8,7 +8,7 @@
 
 #include "analysis/place/log/parser.h"
 
-enum { MAX_LOG_BYTES = 256 << 20, MAX_RUNS = 10000 };
+enum { MAX_LOG_BYTES = 256 << 20, MAX_RUNS = 10000, MAX_QUOTED_RUNS = 64 };
 
 typedef struct scanner {
   ob_log_parser parser;
@@ -54,7 +54,8 @@ static bool is_quotation(const scanner *scan, const ob_log_run *run) {
   const ob_log_delegate *own = ob_log_main_delegate(run);
   if (run->model || run->times.init >= 0 || !own) return false;
   const ob_log_run *earlier = (const ob_log_run *)scan->runs.data;
-  for (size_t i = 0; i < scan->runs.size / sizeof *run; i++) {
+  size_t count = scan->runs.size / sizeof *run;
+  for (size_t i = count > MAX_QUOTED_RUNS ? count - MAX_QUOTED_RUNS : 0; i < count; i++) {
     const ob_log_delegate *other = ob_log_main_delegate(&earlier[i]);
     if (earlier[i].model && other && strcmp(own->name, other->name) == 0 &&
         (!own->extent || own->extent == other->extent))
@@ -70,6 +71,9 @@ static void end_run(scanner *scan) {
   run->refusal_count = parser->refusals.size / sizeof *run->refusals;
   run->refusals = (ob_log_refusal *)ob_buffer_finish(&parser->refusals, parser->arena);
   for (size_t i = 0; i < run->delegate_count; i++) complete_counts(&run->delegates[i]);
+  const ob_log_delegate *asked = ob_log_main_delegate(run);
+  if (parser->is_dynamic_in_doubt && !ob_log_is_on_cpu(asked->name) && !asked->has_failed)
+    run->dynamic = NULL;
   bool tells_something =
       run->delegate_count || run->times.average >= 0 || run->missing_op || run->dynamic;
   if (tells_something && !is_quotation(scan, run)) ob_buffer_append(&scan->runs, run, sizeof *run);
@@ -84,7 +88,7 @@ static bool builds_again(const scanner *scan, const ob_log_message *message) {
   // Accelerators are created before any delegate is applied.
   for (size_t i = 0; message->delegate && i < run->delegate_count; i++)
     if (run->delegates[i].subsets >= 0) return true;
-  if (!strstr(message->pattern, "%t")) return run->lists_all_refusals || scan->is_closed;
+  if (message->delegate) return run->lists_all_refusals || scan->is_closed;
   if (ob_log_matches(" for subgraph %n", match.end, &rest) && rest.fields[0].number > 0)
     return false;
   size_t field = 1 + message->value;
@@ -101,10 +105,32 @@ static bool builds_again(const scanner *scan, const ob_log_message *message) {
   return false;
 }
 
+// The GPU lists what it refuses once for each graph, so after a model with control flow a list is
+// taken to be that of a called graph.
+static bool lists_again(const scanner *scan) {
+  const ob_log_parser *parser = &scan->parser;
+  const ob_log_run *run = &parser->run;
+  if (run->is_benchmark) return scan->is_closed;
+  bool is_applied = run->lists_all_refusals;
+  for (const ob_log_delegate *one = run->delegates; one < run->delegates + run->delegate_count;
+       one++) {
+    if (one->subsets >= 0 && strcmp(one->name, "XNNPACK") == 0) return true;
+    is_applied |= strstr(one->name, "GPU") && (one->subsets >= 0 || one->partitions >= 0);
+  }
+  const ob_log_refusal *refusals = (const ob_log_refusal *)parser->refusals.data;
+  for (size_t i = 0; i < parser->refusals.size / sizeof *refusals; i++)
+    if (strcmp(refusals[i].op, "WHILE") == 0 || strcmp(refusals[i].op, "IF") == 0 ||
+        strcmp(refusals[i].op, "CALL_ONCE") == 0)
+      return false;
+  return is_applied;
+}
+
 static bool starts_run(const scanner *scan, const ob_log_message *message) {
   unsigned flags = message->flags;
   return (flags & OB_MESSAGE_STARTS) || ((flags & OB_MESSAGE_OPENS) && scan->is_closed) ||
          ((flags & OB_MESSAGE_ONCE) && scan->is_seen[message - ob_log_messages]) ||
+         ((flags & OB_MESSAGE_FAILS) && scan->parser.run.times.average >= 0) ||
+         ((flags & OB_MESSAGE_LISTS) && lists_again(scan)) ||
          ((flags & OB_MESSAGE_BUILDS) && builds_again(scan, message));
 }
 
@@ -194,14 +220,17 @@ ob_error *ob_log_read(const char *path, ob_arena *arena, ob_log *out_log) {
                        "cut it down; adb logcat -d -s tflite keeps the lines that matter");
 }
 
+bool ob_log_is_on_cpu(const char *name) {
+  return strcmp(name, "XNNPACK") == 0 || strcmp(name, "YNNPACK") == 0;
+}
+
 const ob_log_delegate *ob_log_main_delegate(const ob_log_run *run) {
   const ob_log_delegate *cpu = NULL;
   for (const ob_log_delegate *one = run->delegates; one < run->delegates + run->delegate_count;
        one++) {
-    if (strcmp(one->name, "XNNPACK") == 0)
-      cpu = one;
-    else if (strcmp(one->name, "Flex") != 0)
-      return one;
+    if (strcmp(one->name, "Flex") == 0) continue;
+    if (!ob_log_is_on_cpu(one->name)) return one;
+    if (!cpu) cpu = one;
   }
   return cpu;
 }

@@ -47,11 +47,11 @@ typedef struct ob_log_run {
   int64_t allows_fp16, disables_cpu, max_partitions; // flags
   const char *ignored_flags;
 
-  // The runtime's own words for why a delegate
+  // The runtime's own words for why the main delegate
   const char *absence;      // is not there,
   const char *dynamic;      // refuses dynamic tensors,
   const char *driver_error; // got an error from its driver,
-  const char *failure;      // or failed to build; and for why the model can't run at all.
+  const char *failure;      // or failed to build or run; and for why the model can't run at all.
   const char *missing_op;
 
   ob_log_refusal *refusals;
@@ -75,7 +75,11 @@ ob_log ob_log_parse(ob_bytes bytes, ob_arena *arena);
 // What a runtime printed while it built one model.
 ob_log_run ob_log_parse_session(const char *text, ob_arena *arena);
 
-// The delegate that the run is about: its first accelerator, or else XNNPACK. NULL if it has none.
+// Whether the delegate of this name computes on the CPU, as XNNPACK does.
+bool ob_log_is_on_cpu(const char *name);
+
+// The delegate that the run is about: its first accelerator, or else its first on the CPU. NULL if
+// it has none.
 const ob_log_delegate *ob_log_main_delegate(const ob_log_run *run);
 
 // The name of the delegate whose nodes have this type; NULL if it is an op's.

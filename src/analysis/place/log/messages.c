@@ -4,7 +4,7 @@
 
 #include "analysis/place/log/parser.h"
 
-enum { MAX_LIST_LINES = 4096, MAX_REASON = 1024 };
+enum { MAX_LIST_LINES = 4096, MAX_NNAPI_REFUSALS = 256, MAX_REASON = 1024 };
 
 // By a part of a delegate's type or name, first match first.
 static const struct {
@@ -12,6 +12,7 @@ static const struct {
 } known_delegates[] = {
     {"nnapi", "NNAPI"},
     {"xnnpack", "XNNPACK"},
+    {"ynnpack", "YNNPACK"},
     {"LITERT_CL", "LiteRT GPU"},
     {"LITERT_WEBGPU", "LiteRT GPU"},
     {"LITERT_METAL", "LiteRT GPU"},
@@ -90,6 +91,21 @@ static ob_log_delegate *delegate_of(ob_log_parser *parser, const ob_log_message 
   return ob_log_find_delegate(parser, known_name(name) ? known_name(name) : name);
 }
 
+static bool is_main(const ob_log_parser *parser, const ob_log_delegate *delegate) {
+  return delegate == ob_log_main_delegate(&parser->run);
+}
+
+static const ob_log_delegate *seen_delegate(const ob_log_parser *parser, const char *name) {
+  for (size_t i = 0; i < parser->run.delegate_count; i++)
+    if (strcmp(parser->run.delegates[i].name, name) == 0) return &parser->run.delegates[i];
+  return NULL;
+}
+
+// The first message of its kind, whole.
+static void keep_words(const ob_log_parser *parser, const char **field) {
+  if (!*field) *field = ob_log_words(parser->match.start, parser->match.end, parser->arena);
+}
+
 #define TAKER(name)                                                                                \
   static void name(ob_log_parser *parser, __attribute__((unused)) const ob_log_message *message)
 
@@ -110,11 +126,15 @@ TAKER(take_milliseconds) {
   *(double *)field_of(parser, message) = number_at(parser, 0);
 }
 
-// The first of its kind, whole.
 TAKER(take_words) {
-  const char **field = field_of(parser, message);
-  if (!*field) *field = ob_log_words(parser->match.start, parser->match.end, parser->arena);
-  if (message->delegate) delegate_of(parser, message, 0);
+  if (!message->delegate || is_main(parser, delegate_of(parser, message, 0)))
+    keep_words(parser, field_of(parser, message));
+}
+
+// It names no delegate. The default one is created just before it is applied, after all others.
+TAKER(take_dynamic) {
+  if (!parser->run.dynamic) parser->is_dynamic_in_doubt = seen_delegate(parser, "XNNPACK");
+  keep_words(parser, &parser->run.dynamic);
 }
 
 TAKER(take_device) {
@@ -122,14 +142,24 @@ TAKER(take_device) {
   if (*device) parser->device = device;
 }
 
+// Older Androids add no version, and then the words could as well be about a network.
 TAKER(take_driver) {
-  const char *known = parser->run.drivers, *name = name_at(parser, 0);
+  char *name = (char *)name_at(parser, 0);
+  size_t length = strcspn(name, " :");
+  bool has_version = strncmp(name + length, " (version", 9) == 0;
+  if (!length || !(has_version || (!name[length] && seen_delegate(parser, "NNAPI")))) return;
+  name[length] = '\0';
+  const char *known = parser->run.drivers;
   if (known && (strstr(known, name) || strlen(known) > MAX_REASON)) return;
   parser->run.drivers = known ? ob_arena_format(parser->arena, "%s,%s", known, name) : name;
 }
 
 TAKER(take_request) {
   if (count_at(parser, 0)) delegate_of(parser, message, 0);
+}
+
+TAKER(take_library) {
+  if (*name_at(parser, 0)) delegate_of(parser, message, 0);
 }
 
 TAKER(take_creation) {
@@ -144,6 +174,17 @@ TAKER(take_extent) {
 
 TAKER(take_failure) {
   delegate_of(parser, message, 0)->has_failed = true;
+}
+
+// `value` says whether it was while the model was built. The runtime then undoes the delegate, but
+// a cutting from a log often ends before it says so.
+TAKER(take_error) {
+  const char *name =
+      message->delegate ? message->delegate : ob_log_delegate_of_type(text_at(parser, 1));
+  if (!name) return;
+  ob_log_delegate *delegate = ob_log_find_delegate(parser, name);
+  delegate->has_failed |= message->value;
+  if (is_main(parser, delegate)) keep_words(parser, &parser->run.failure);
 }
 
 // It undoes every delegate so far.
@@ -187,8 +228,15 @@ static void add_refusal(ob_log_parser *parser, const char *op, const char *reaso
   ob_buffer_append(&parser->refusals, &(ob_log_refusal){op, reason}, sizeof(ob_log_refusal));
 }
 
+// There is a line for each node, which does not say for which.
 TAKER(take_nnapi_refusal) {
-  add_refusal(parser, name_at(parser, 0), text_at(parser, 2));
+  const ob_log_refusal *known = (const ob_log_refusal *)parser->refusals.data;
+  size_t count = parser->refusals.size / sizeof *known;
+  if (!is_main(parser, delegate_of(parser, message, 0)) || count >= MAX_NNAPI_REFUSALS) return;
+  const char *op = name_at(parser, 0), *reason = text_at(parser, 2);
+  for (size_t i = 0; i < count; i++)
+    if (strcmp(known[i].op, op) == 0 && strcmp(known[i].reason, reason) == 0) return;
+  add_refusal(parser, op, reason);
 }
 
 static bool take_gpu_counts(ob_log_parser *parser, const char *line) {
@@ -223,8 +271,7 @@ static const char *next_line(const char *at) {
 // A list that was cut off has no sure end, so only its unbroken lines are taken.
 TAKER(take_gpu_list) {
   const char *first = next_line(parser->match.end), *end = first;
-  ob_log_find_delegate(parser, "GPU");
-  bool is_whole = false;
+  bool is_wanted = is_main(parser, ob_log_find_delegate(parser, "GPU")), is_whole = false;
   for (int i = 0;
        *end && i < MAX_LIST_LINES && !ob_log_matches(message->pattern, end, &(ob_log_match){0});
        i++) {
@@ -232,7 +279,7 @@ TAKER(take_gpu_list) {
     end = next_line(end);
   }
   if (is_whole) parser->match.end = end;
-  if (parser->refusals.size) return; // the list of another subgraph
+  if (!is_wanted || parser->refusals.size) return; // the second is a called graph's
   for (const char *line = first, *op; line < end; line = next_line(line)) {
     const char *reason = read_refused_op(line, &op, parser->arena);
     if (reason) {
@@ -252,9 +299,11 @@ TAKER(take_gpu_list) {
 TAKER(take_timings) {
   ob_run_times *times = &parser->run.times;
   times->init = number_at(parser, 0) / 1000;
-  times->first = number_at(parser, 1) / 1000;
-  times->warmup = number_at(parser, 2) / 1000;
   times->average = number_at(parser, 3) / 1000;
+  ob_log_match warmup; // "nan" if there was none
+  if (!ob_log_matches("%n", name_at(parser, 2), &warmup)) return;
+  times->first = number_at(parser, 1) / 1000;
+  times->warmup = warmup.fields[0].number / 1000;
 }
 
 // The warm-up has such a line too, and so has each profile, after the timings.
@@ -264,11 +313,21 @@ TAKER(take_statistics) {
   times->runs = number_at(parser, 0);
   times->min = number_at(parser, 3) / 1000;
   times->max = number_at(parser, 4) / 1000;
+  times->median = times->deviation = -1;
   ob_log_match more;
   if (!ob_log_matches(" std=%n", parser->match.end, &more)) return;
   times->deviation = more.fields[0].number / 1000;
   if (ob_log_matches(" p5=%n median=%n", more.end, &more))
     times->median = more.fields[1].number / 1000;
+}
+
+// The same line, for one run, or for runs that all took equally long.
+TAKER(take_one_time) {
+  ob_run_times *times = &parser->run.times;
+  if (times->average >= 0) return;
+  times->runs = number_at(parser, 0);
+  times->min = times->max = times->median = number_at(parser, 1) / 1000;
+  times->deviation = 0;
 }
 
 TAKER(take_average) {
@@ -293,6 +352,7 @@ TAKER(take_row_count) {
 #define CLOSES OB_MESSAGE_CLOSES
 #define ONCE OB_MESSAGE_ONCE
 #define BUILDS OB_MESSAGE_BUILDS
+#define FAILS OB_MESSAGE_FAILS
 #define GRAPH_WILL "delegate, and the model graph will be "
 
 // clang-format off
@@ -310,12 +370,15 @@ const ob_log_message ob_log_messages[] = {
     {"Build fingerprint: '%t'", 0, take_device},
     {"Device: %l", OB_MESSAGE_WHOLE_LINE, take_device},
 
-    {"Use NNAPI: [%n]", OPENS, take_request, .delegate = "NNAPI"},
-    {"Use gpu: [%n]", OPENS, take_request, .delegate = "GPU"},
-    {"Use xnnpack: [%n]", OPENS, take_request, .delegate = "XNNPACK"},
-    {"Use Hexagon: [%n]", OPENS, take_request, .delegate = "Hexagon"},
+    {"Use NNAPI : [%n]", OPENS, take_request, .delegate = "NNAPI"},
+    {"Use gpu : [%n]", OPENS, take_request, .delegate = "GPU"},
+    {"Use xnnpack : [%n]", OPENS, take_request, .delegate = "XNNPACK"},
+    {"Use ynnpack: [%n]", OPENS, take_request, .delegate = "YNNPACK"},
+    {"Use Hexagon : [%n]", OPENS, take_request, .delegate = "Hexagon"},
+    {"Use CoreML: [%n]", OPENS, take_request, .delegate = "CoreML"},
+    {"External delegate path : [%t]", OPENS, take_library, .delegate = "EXTERNAL"},
     {"NNAPI accelerators available: [%t]", OPENS, take_name, RUN(drivers)},
-    {"Found interface %t(version", 0, take_driver},
+    {"Found interface %l", 0, take_driver},
     {"NNAPI accelerator name: [%t]", OPENS, take_name, RUN(chosen_driver)},
     {"Allow fp16 in NNAPI: [%n]", OPENS, take_count, RUN(allows_fp16)},
     {"Disable NNAPI cpu: [%n]", OPENS, take_count, RUN(disables_cpu)},
@@ -335,15 +398,15 @@ const ob_log_message ob_log_messages[] = {
     {"Initializing OpenCL-based API from", 0, take_creation, .delegate = "LiteRT GPU"},
     {"Created LiteRT GpuEnvironment", 0, take_creation, .delegate = "LiteRT GPU"},
 
-    {"applied %t " GRAPH_WILL "completely executed", OPENS, take_extent, OB_EXTENT_ALL},
-    {"applied %t " GRAPH_WILL "partially executed by the delegate w/ %n delegate kernels", OPENS,
+    {"applied %w " GRAPH_WILL "completely executed", OPENS, take_extent, OB_EXTENT_ALL},
+    {"applied %w " GRAPH_WILL "partially executed by the delegate w/ %n delegate kernels", OPENS,
      take_extent, OB_EXTENT_PART},
-    {"applied %t " GRAPH_WILL "partially executed", OPENS, take_extent, OB_EXTENT_PART},
-    {"Though %t delegate is explicitly applied, the model graph will not be", OPENS, take_extent,
+    {"applied %w " GRAPH_WILL "partially executed", OPENS, take_extent, OB_EXTENT_PART},
+    {"Though %w delegate is explicitly applied, the model graph will not be", OPENS, take_extent,
      OB_EXTENT_NONE},
-    {"Though %t delegate is applied, the model graph will not be", OPENS, take_extent,
+    {"Though %w delegate is applied, the model graph will not be", OPENS, take_extent,
      OB_EXTENT_NONE},
-    {"Failed to apply %t delegate.", 0, take_failure},
+    {"Failed to apply %w delegate.", FAILS, take_failure},
     {"Restored original execution plan after", 0, take_restoration},
     {"Restored previous execution plan after", 0, take_restoration},
     {"Replacing %n node(s) with delegate (%t) node, yielding %n partitions", BUILDS,
@@ -352,20 +415,24 @@ const ob_log_message ob_log_messages[] = {
      take_replacement, 1},
     {"delegate: %n nodes delegated out of %n nodes with %n partitions", 0, take_helper_counts},
     {"Created %n GPU delegate kernels", 0, take_kernels, .delegate = "GPU"},
-    {"Following operations are not supported by GPU delegate", BUILDS, take_gpu_list},
-    {"Operator %t (v%n) refused by NNAPI delegate: %l", 0, take_nnapi_refusal},
+    {"Following operations are not supported by GPU delegate", OB_MESSAGE_LISTS, take_gpu_list},
+    {"Operator %t (v%n) refused by NNAPI delegate: %l", 0, take_nnapi_refusal, 0, "NNAPI"},
 
     {"NNAPI acceleration is unsupported on this platform", 0, take_words, RUN(absence), "NNAPI"},
     {"Could not find the specified NNAPI accelerator: %t}", 0, take_words, RUN(absence), "NNAPI"},
     {"GPU acceleration is unsupported on this platform", 0, take_words, RUN(absence), "GPU"},
     {"The GPU delegate compile options are only supported %l", 0, take_words, RUN(absence), "GPU"},
     {"Could not create Hexagon delegate%l", 0, take_words, RUN(absence), "Hexagon"},
+    {"Unable to load external delegate from %l", 0, take_words, RUN(absence), "EXTERNAL"},
+    {"Failed to load stable ABI delegate %l", 0, take_words, RUN(absence), "STABLE_DELEGATE"},
     {"Attempting to use a delegate that only supports static-sized tensors with a graph that has "
-     "dynamic-sized tensors%l", 0, take_words, RUN(dynamic)},
+     "dynamic-sized tensors%l", 0, take_dynamic},
     {"NN API returned error %l", 0, take_words, RUN(driver_error), "NNAPI"},
-    {"TfLiteGpuDelegate Init: %l", 0, take_words, RUN(failure), "GPU"},
-    {"TfLiteGpuDelegate Prepare: %l", 0, take_words, RUN(failure), "GPU"},
-    {"TfLiteGpuDelegate Invoke: %l", 0, take_words, RUN(failure), "GPU"},
+    {"TfLiteGpuDelegate Init: %l", FAILS, take_error, true, "GPU"},
+    {"TfLiteGpuDelegate Prepare: %l", FAILS, take_error, true, "GPU"},
+    {"TfLiteGpuDelegate Invoke: %l", 0, take_error, false, "GPU"},
+    {"Node number %n (%t) failed to prepare", FAILS, take_error, true},
+    {"Node number %n (%t) failed to invoke", 0, take_error, false},
     {"Encountered unresolved custom op: %l", 0, take_words, RUN(missing_op)},
     {"Select TensorFlow op(s), included in the given model, is(are) not supported", 0, take_words,
      RUN(missing_op)},
@@ -373,7 +440,8 @@ const ob_log_message ob_log_messages[] = {
 
     {"Initialized session in %n ms", 0, take_milliseconds, RUN(times.init)},
     {"count=%n first=%n curr=%n min=%n max=%n avg=%n", 0, take_statistics},
-    {"Inference timings in us: Init: %n, First inference: %n, Warmup (avg): %n, Inference (avg): %n",
+    {"count=%n curr=%n", 0, take_one_time},
+    {"Inference timings in us: Init: %n, First inference: %n, Warmup (avg): %t, Inference (avg): %n",
      CLOSES | ONCE, take_timings},
     {"Model initialization: %n ms", ONCE, take_milliseconds, RUN(times.init)},
     {"Warmup (first): %n ms", 0, take_milliseconds, RUN(times.first)},

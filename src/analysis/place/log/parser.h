@@ -12,6 +12,7 @@ typedef struct ob_log_parser {
   ob_log_run run;
   ob_buffer rows, refusals; // of this run
   bool reads_rows, is_in_operator_profile;
+  bool is_dynamic_in_doubt; // the words on dynamic tensors may be about the default delegate
   int64_t rows_stated;
 } ob_log_parser;
 
@@ -21,8 +22,10 @@ enum {
   OB_MESSAGE_CLOSES = 1 << 1, // comes late
   OB_MESSAGE_ONCE = 1 << 2,   // so a second one belongs to the next run
   OB_MESSAGE_BUILDS = 1 << 3, // in an app's log, a repeat of it means that a model is built anew
-  OB_MESSAGE_STARTS = 1 << 4,
-  OB_MESSAGE_WHOLE_LINE = 1 << 5,
+  OB_MESSAGE_LISTS = 1 << 4,  // likewise, but it comes before the delegate is applied
+  OB_MESSAGE_FAILS = 1 << 5,  // so it is not about a run that has been timed
+  OB_MESSAGE_STARTS = 1 << 6,
+  OB_MESSAGE_WHOLE_LINE = 1 << 7,
 };
 
 typedef struct ob_log_message ob_log_message;

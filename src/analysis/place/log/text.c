@@ -24,7 +24,8 @@ static const struct {
 } prefixes[] = {
     {"^\\[?(" DATE ")?" TIME "\\]?:? +"},
     {"^\\[ *[0-9]+\\.[0-9]+\\] +"},
-    {"^[0-9]+ +[0-9]+ [VDIWEF] ([^:]*):", 1},
+    {"^[A-Z][a-z]{2} +[0-9]+ " TIME " [^ ]+ [^ :]+: "}, // the system's journal
+    {"^([0-9]+\\.[0-9]+ +)?([a-z0-9_]+ +)?[0-9]+ +[0-9]+ [VDIWEF] ([^:]*):", 3},
     {"^([0-9]+-[0-9]+/[^ ]+ )?[VDIWEF]/([^:(]*)(\\( *[0-9]+\\))?:", 2},
     {"^[0-9]+-[0-9]+ +([^ ]+) +[^ ]+ +[VDIWEF]( |$)", 1},
     {"^[A-Za-z_]+ +[a-z][A-Za-z0-9_]*(\\.[A-Za-z0-9_]+)+ +[VDIWEF]  "},
@@ -38,7 +39,7 @@ static const char *skip_margin(const char *at) {
 static const char *skip_prefixes(const regex_t *compiled, const char *line, bool *out_is_foreign) {
   line = skip_margin(line);
   for (size_t i = 0; i < OB_COUNT(prefixes); i++) {
-    regmatch_t groups[3] = {{0, (regoff_t)strnlen(line, MAX_PREFIX)}};
+    regmatch_t groups[4] = {{0, (regoff_t)strnlen(line, MAX_PREFIX)}};
     if (regexec(&compiled[i], line, OB_COUNT(groups), groups, REG_STARTEND) != 0) continue;
     const char *tag = line + groups[prefixes[i].tag].rm_so;
     if (prefixes[i].tag)
@@ -139,11 +140,14 @@ static bool match_number(const char *pattern, const char *at, size_t field, ob_l
   return false;
 }
 
-static bool match_text(const char *pattern, const char *at, size_t field, ob_log_match *match) {
+static bool match_text(const char *pattern, const char *at, bool is_word, size_t field,
+                       ob_log_match *match) {
+  if (is_word && !isupper((unsigned char)*at)) return false;
   for (size_t length = 0, breaks = 0; length < MAX_TEXT_FIELD && at[length] && breaks < 3;
        length++) {
     match->fields[field].end = at + length;
     if (match_from(pattern, at + length, field + 1, match)) return true;
+    if (is_word && !isalnum((unsigned char)at[length]) && !strchr("_\n", at[length])) break;
     breaks += at[length] == '\n';
   }
   return false;
@@ -162,7 +166,7 @@ static bool match_from(const char *pattern, const char *at, size_t field, ob_log
   if (!*pattern) return true;
   match->fields[field].start = at;
   if (pattern[1] == 'n') return match_number(pattern + 2, skip_space(at), field, match);
-  if (pattern[1] == 't') return match_text(pattern + 2, at, field, match);
+  if (pattern[1] != 'l') return match_text(pattern + 2, at, pattern[1] == 'w', field, match);
   for (size_t i = 0; i < MAX_LINE_FIELD && *at && *at != '\n'; i++) at++;
   match->end = match->fields[field].end = at;
   return true;
