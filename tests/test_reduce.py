@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -161,6 +162,15 @@ def test_kept_values_and_the_faulty_reference(tmp_path):
     summary = reduce(model, "litert:cpu", tmp_path / "case", *inputs, *extra)
     assert summary["remains"][0].startswith("original inputs")
     assert repro(tmp_path / "case") == 1
+
+
+def test_an_empty_folder_is_filled_and_not_replaced(tmp_path, monkeypatch):
+    model, inputs = lrn_case()
+    monkeypatch.chdir(tmp_path)
+    reduce(model, "litert:ref", Path(), *inputs)
+    assert Path().samefile(tmp_path)
+    assert not list(tmp_path.glob("work*"))
+    assert list(tmp_path.glob("inputs_0/*.raw"))
 
 
 def stall_once_there_is_a_case(run):

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "cli/diff_options.h"
 #include "cli/supervise.h"
+#include "data/entries.h"
 #include "report/json_read.h"
 #include "report/terminal.h"
 
@@ -37,8 +38,9 @@ static ob_error *unusable(const char *path, const char *problem) {
                        "name a new folder, inside one that you can write to");
 }
 
-// The case is moved into place at the end, so the workspace lies beside it.
-static ob_error *make_workspace(const char *given, ob_arena *arena, const char **out_folder,
+// The case is moved into place at the end, so the workspace lies beside a new folder, and inside
+// one that exists: that may be a mounted volume or the current folder, which can't be replaced.
+static ob_error *make_workspace(const char *given, ob_arena *arena, bool *out_exists,
                                 const char **out_workspace) {
   DIR *existing = opendir(given);
   if (!existing && (errno != ENOENT || !*given)) return unusable(given, strerror(errno));
@@ -46,17 +48,31 @@ static ob_error *make_workspace(const char *given, ob_arena *arena, const char *
   while (existing && readdir(existing)) entries++;
   if (existing) closedir(existing);
   if (entries > 2) return unusable(given, "it is not empty");
-  char *real = realpath(given, NULL), *folder = ob_arena_format(arena, "%s", real ? real : given);
-  free(real);
-  for (size_t end = strlen(folder); end > 1 && folder[end - 1] == '/'; end--)
-    folder[end - 1] = '\0';
-  *out_folder = folder;
-  char *workspace = ob_arena_format(arena, "%s.XXXXXX", folder);
+  *out_exists = existing != NULL;
+  int length = (int)strlen(given);
+  while (length && given[length - 1] == '/') length--;
+  char *workspace = ob_arena_format(arena, "%.*s%s.XXXXXX", length, given, existing ? "/work" : "");
   *out_workspace = workspace;
   ob_temporary_note(workspace);
   ob_error *error = mkdtemp(workspace) ? NULL : unusable(given, strerror(errno));
   if (error) ob_temporary_forget(workspace);
   return error;
+}
+
+static ob_error *move_contents(const char *from, const char *folder, ob_arena *arena) {
+  ob_entry root, *entries;
+  size_t count;
+  OB_TRY(ob_entry_at(from, arena, &root));
+  OB_TRY(ob_entry_list(&root, arena, &entries, &count));
+  for (const ob_entry *entry = entries; entry < entries + count; entry++)
+    if (rename(entry->path, ob_arena_format(arena, "%s/%s", folder, entry->name)) != 0)
+      return unusable(folder, strerror(errno));
+  return NULL;
+}
+
+static ob_error *deliver(const char *from, const char *folder, bool exists, ob_arena *arena) {
+  if (exists) return move_contents(from, folder, arena);
+  return rename(from, folder) == 0 ? NULL : unusable(folder, strerror(errno));
 }
 
 static ob_error *search(void *options) {
@@ -121,8 +137,8 @@ static ob_error *run_reduce(const ob_options *options, int *out_status) {
                 options->on ? "a folder for the case" : "the backend that has the fault"),
         "write it as in opblame reduce model.tflite --on litert:gpu -o case");
   ob_reduce_options reduce = {ob_command_diff_options(options), wish->finding, wish->keeps_values};
-  const char *folder = NULL;
-  OB_TRY(make_workspace(wish->folder, options->arena, &folder, &reduce.workspace));
+  bool exists = false;
+  OB_TRY(make_workspace(wish->folder, options->arena, &exists, &reduce.workspace));
   ob_ending ending;
   ob_error *error = ob_supervise(
       &(ob_supervised){search, has_result, &reduce, wish->budget, options->threads}, &ending);
@@ -132,12 +148,11 @@ static ob_error *run_reduce(const ob_options *options, int *out_status) {
     const char *written =
         ob_arena_format(options->arena, "%s/%s", reduce.workspace, ob_text_at(summary, "folder"));
     json_object_set_new(summary, "folder", ob_json_text(wish->folder));
-    if (rename(written, folder) != 0) {
-      ob_error_destroy(error);
-      error = unusable(wish->folder, strerror(errno));
-    } else {
-      error = ob_error_context(error, "the best case so far is in %s, but", wish->folder);
-    }
+    ob_error *undelivered = deliver(written, wish->folder, exists, options->arena);
+    if (undelivered) ob_error_destroy(error);
+    error = undelivered
+                ? undelivered
+                : ob_error_context(error, "the best case so far is in %s, but", wish->folder);
   }
   ob_remove_tree(reduce.workspace);
   ob_temporary_forget(reduce.workspace);
