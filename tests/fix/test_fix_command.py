@@ -165,6 +165,10 @@ def test_external_data_goes_along_and_nothing_is_overwritten(tmp_path):
 
     new = tmp_path / "new" / "model.onnx"
     new.parent.mkdir()
+    new.symlink_to("/dev/full")
+    done = opblame("fix", model, "--on", "ort,opt=none", "-o", new, "--samples", 1)
+    assert (done.returncode, list(new.parent.iterdir())) == (2, [new]), done.stderr
+    new.unlink()
     fix(model, "ort,opt=none", new, "--samples", 2)
     assert run_ort(new, [np.ones((3, 2, 6, 6), "float32")])[0].shape == (3, 2, 6, 6)
     assert onnx.load(new).metadata_props == proto.metadata_props

@@ -49,7 +49,7 @@ static ob_error *write_candidate(ob_repair *repair, const ob_model *model, const
 }
 
 ob_error *ob_repair_diff(ob_repair *repair, const ob_model *model, const char *backend,
-                         const ob_sample_options *samples, ob_record *out_diff,
+                         const ob_sample_options *samples, ob_arena *arena, ob_record *out_diff,
                          const char **out_objection) {
   ob_diff_options options = repair->options->diff;
   options.backends[OB_ROLE_TARGET] = backend;
@@ -58,7 +58,7 @@ ob_error *ob_repair_diff(ob_repair *repair, const ob_model *model, const char *b
   else if (model)
     OB_TRY(ob_repair_same_samples(repair, &options.samples));
   if (model) OB_TRY(write_candidate(repair, model, &options.model));
-  ob_error *error = ob_diff(&options, repair->arena, out_diff);
+  ob_error *error = ob_diff(&options, arena, out_diff);
   repair->record->builds += error ? 1 : out_diff->sides[OB_ROLE_TARGET].builds;
   if (error && error->code == OB_ERROR_IO) return error;
   *out_objection = error ? ob_arena_format(repair->arena, "%s", error->message) : NULL;

@@ -99,6 +99,7 @@ ob_error *ob_fix(const ob_fix_options *options, ob_arena *arena, ob_fix_record *
   options->diff.progress(NULL, 0, 0);
   if (repair.scratch) ob_scratch_remove(repair.scratch);
   ob_buffer_clear(&repair.attempts);
+  ob_arena_take(arena, &repair.current.arena);
   ob_samples_close(repair.samples);
   if (repair.current.model != repair.original.model) ob_model_close(repair.current.model);
   ob_model_close(repair.original.model);

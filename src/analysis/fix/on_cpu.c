@@ -76,7 +76,8 @@ static ob_error *check_part(parting *job, const ob_model *model, const ob_backen
   ob_input_source source = {read_part_inputs, job, job->sample_count};
   OB_TRY(ob_repair_write_inputs(repair, "part.npz", model, &source, &samples));
   ob_record diff;
-  OB_TRY(ob_repair_diff(repair, model, spec->text, &samples, &diff, &setting->objection));
+  OB_TRY(ob_repair_diff(repair, model, spec->text, &samples, job->whole.arena, &diff,
+                        &setting->objection));
   if (setting->objection) return NULL;
   // A part that the accelerator refuses runs on the CPU, as it did in the whole model.
   if (diff.verdict == OB_VERDICT_FAULT || diff.verdict == OB_VERDICT_INCONCLUSIVE) {

@@ -10,6 +10,7 @@ typedef struct ob_stage {
   ob_model *model;
   const int32_t *origins; // per node: the op of the user's file that it stands for
   ob_record diff;
+  ob_arena arena; // of a rewritten one's origins and diff, which go when it is given up
   bool may_delegate_less;
 } ob_stage;
 
@@ -40,10 +41,10 @@ OB_MUST_USE ob_error *ob_repair_scratch_path(ob_repair *repair, const char *name
 
 // Runs diff on a model, or with NULL on the user's file; NULL `samples` are the original's. If the
 // backend won't take it, that is an objection; only a failure of this machine or of the link is an
-// error.
+// error. The record lives in `arena`, and the objection in the repair's.
 OB_MUST_USE ob_error *ob_repair_diff(ob_repair *repair, const ob_model *model, const char *backend,
-                                     const ob_sample_options *samples, ob_record *out_diff,
-                                     const char **out_objection);
+                                     const ob_sample_options *samples, ob_arena *arena,
+                                     ob_record *out_diff, const char **out_objection);
 
 // What is worse than it was, faults apart: ops unchecked, or less delegated. NULL if nothing is.
 const char *ob_repair_loss(const ob_repair *repair, const ob_stage *stage);

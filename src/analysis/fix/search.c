@@ -107,12 +107,12 @@ static ob_error *check_candidate(ob_repair *repair, const ailment *ill, const ob
     return NULL;
   }
   size_t count = stage->model->graphs[repair->graph].node_count;
-  int32_t *origins = OB_NEW(repair->arena, int32_t, count);
+  int32_t *origins = OB_NEW(&stage->arena, int32_t, count);
   for (size_t n = 0; n < count; n++)
     origins[n] = repair->current.origins[ob_edit_origin(patch->edit, n)];
   stage->origins = origins;
-  OB_TRY(
-      ob_repair_diff(repair, stage->model, repair->spec.text, NULL, &stage->diff, out_objection));
+  OB_TRY(ob_repair_diff(repair, stage->model, repair->spec.text, NULL, &stage->arena, &stage->diff,
+                        out_objection));
   if (!*out_objection) *out_objection = lack_of_progress(repair, ill, patch, stage);
   return NULL;
 }
@@ -121,10 +121,18 @@ static int by_index(const void *a, const void *b) {
   return *(const int32_t *)a - *(const int32_t *)b;
 }
 
+// It outlives the stage whose findings it is about.
+static void keep_attempt(ob_repair *repair, ob_fix_attempt attempt) {
+  attempt.cause = ob_arena_format(repair->arena, "%s", attempt.cause);
+  if (attempt.op) attempt.op = ob_arena_format(repair->arena, "%s", attempt.op);
+  attempt.ops = ob_arena_copy(repair->arena, attempt.ops, attempt.op_count * sizeof *attempt.ops);
+  ob_buffer_append(&repair->attempts, &attempt, sizeof attempt);
+}
+
 static ob_error *try_rewrite(ob_repair *repair, const ailment *ill, const ob_rewrite_rule *rule,
                              int variant, bool *out_is_kept) {
   ob_patch patch = ob_patch_start(&ill->blank, repair->current.model, repair->graph, variant);
-  int32_t *ops = OB_NEW(repair->arena, int32_t, ill->count + patch.graph->node_count);
+  int32_t *ops = OB_NEW(patch.arena, int32_t, ill->count + patch.graph->node_count);
   ob_fix_attempt attempt = {rule->name, rule->ways[variant], ill->findings->cause,
                             ill->findings->op, ops};
   bool is_applied = false;
@@ -147,12 +155,13 @@ static ob_error *try_rewrite(ob_repair *repair, const ailment *ill, const ob_rew
   ob_error *error = NULL;
   if (is_applied && ob_repair_has_time(repair)) {
     error = check_candidate(repair, ill, &patch, &stage, &attempt.objection);
-    ob_buffer_append(&repair->attempts, &attempt, sizeof attempt);
+    keep_attempt(repair, attempt);
     *out_is_kept = !error && !attempt.objection;
   }
   ob_edit_destroy(patch.edit);
-  ob_model *spent = *out_is_kept ? repair->current.model : stage.model;
-  if (spent != repair->original.model) ob_model_close(spent);
+  ob_stage *spent = *out_is_kept ? &repair->current : &stage;
+  if (spent->model != repair->original.model) ob_model_close(spent->model);
+  ob_arena_clear(&spent->arena);
   if (*out_is_kept) repair->current = stage;
   return error;
 }

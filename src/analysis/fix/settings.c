@@ -42,7 +42,8 @@ ob_error *ob_repair_try_backend(ob_repair *repair, const ob_setting_trial *trial
   setting->in_code = trial->in_code;
   ob_stage stage = repair->original;
   stage.may_delegate_less = trial->may_delegate_less;
-  OB_TRY(ob_repair_diff(repair, NULL, trial->spec->text, NULL, &stage.diff, &setting->objection));
+  OB_TRY(ob_repair_diff(repair, NULL, trial->spec->text, NULL, repair->arena, &stage.diff,
+                        &setting->objection));
   if (!setting->objection) setting->objection = ob_repair_objection(repair, &stage);
   if (setting->objection) return NULL;
   setting->latency = ob_repair_latency(repair, trial->spec, stage.model);
