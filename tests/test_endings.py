@@ -149,6 +149,8 @@ def test_a_runner_that_misbehaves(stage, command, conduct, words):
         "quant FLOAT INT8 --json out",
         "place MODEL --rules gpu --json out",
         "inspect MODEL --json out",
+        "explain --json out",
+        "survey MODEL --on oracle:ref --runs 1 --csv out",
         "fix FAULTY --on litert:ref -o out",
         "reduce FAULTY --on litert:ref -o case",
     ],
@@ -168,7 +170,18 @@ def test_a_full_disk_keeps_the_old_file(stage, line):
 
 @pytest.mark.parametrize("way", ["pipe", "full", "closed"])
 @pytest.mark.parametrize(
-    "line", ["record MODEL --on oracle -o out", "inspect MODEL --json out", "explain", "--help"]
+    "line",
+    [
+        "record MODEL --on oracle -o out",
+        "inspect MODEL --json out",
+        "place MODEL --rules gpu --json -",
+        "survey MODEL --on oracle --samples 1 --runs 1 --csv out",
+        "quant FLOAT INT8 --samples 1",
+        "reduce MODEL --on oracle --samples 1 -o case",
+        "fix MODEL --on oracle --samples 1 -o new",
+        "explain",
+        "--help",
+    ],
 )
 def test_stdout_that_takes_nothing(stage, line, way):
     reading, writing = os.pipe()

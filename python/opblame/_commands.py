@@ -29,10 +29,10 @@ def diff(model: Model, *, on: str, **options: Unpack[_options.Diff]) -> Result:
 
 
 def record(
-    model: Model, *, on: str, output: _options.Path, **options: Unpack[_options.Samples]
+    model: Model, *, on: str, output: _options.Path, **options: Unpack[_options.Record]
 ) -> Result:
     """Captures a backend's tensors in the trace `output`, for `diff(on="dump:PATH")`."""
-    return _run("record", [model], _options.Samples, options, on=on, output=output)
+    return _run("record", [model], _options.Record, options, on=on, output=output)
 
 
 def reduce(

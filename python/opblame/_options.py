@@ -24,6 +24,9 @@ class Run(Output, total=False):
     shape: Shape | Mapping[str, Shape] | None
     threads: int | None
     memory: int | None
+
+
+class Backend(TypedDict, total=False):
     timeout: float | None
     launcher: str | Sequence[str] | None
 
@@ -37,7 +40,11 @@ class Samples(Run, total=False):
     channels: Literal["rgb", "bgr"] | None
 
 
-class Ref(Samples, total=False):
+class Record(Samples, Backend, total=False):
+    pass
+
+
+class Ref(Record, total=False):
     ref: str | None
     ref_launcher: str | Sequence[str] | None
     max_judged: int | None
@@ -67,7 +74,7 @@ class Quant(Samples, Reports, Labels, total=False):
     node_data: Path | None
 
 
-class Place(Run, Reports, total=False):
+class Place(Run, Backend, Reports, total=False):
     on: str | None
     rules: str | None
     log: Path | None
@@ -84,7 +91,7 @@ class Survey(Ref, Reports, total=False):
     csv: Path | None
 
 
-class Fix(Samples, total=False):
+class Fix(Record, total=False):
     budget: float | None
 
 

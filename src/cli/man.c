@@ -19,6 +19,9 @@ static const entry statuses[] = {
 
 static const entry variables[] = {
     {"OPBLAME_PYTHON", "the Python whose packages hold the runtimes"},
+    {"OPBLAME_DEVICE_FOLDER", "where a device keeps the runner and the models"},
+    {"OPBLAME_FOLLOW_LINKS", "1 allows links that lead out of a folder of inputs or a dump"},
+    {"OPBLAME_SIMD", "the instruction set of the oracle's kernels, such as scalar"},
     {"NO_COLOR", "if it is not empty, a terminal gets no colour either"},
     {"TMPDIR", "where temporary files go"},
 };

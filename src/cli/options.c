@@ -23,12 +23,12 @@ static const struct {
     {OB_TAKES_ON, {"on", 0, OB_OPTION_TEXT, FIELD(on), "BACKEND", "the backend under test"}},
     {OB_TAKES_REF, {"ref", 0, OB_OPTION_TEXT, FIELD(ref), "BACKEND",
                     "what to compare it with (oracle)"}},
-    {OB_TAKES_RUNTIME, {"launcher", 0, OB_OPTION_TEXT, FIELD(launcher), "'CMD ARGS'",
+    {OB_RUNS_BACKENDS, {"launcher", 0, OB_OPTION_TEXT, FIELD(launcher), "'CMD ARGS'",
                         "start the runner of --on through this, such as an emulator"}},
     {OB_TAKES_REF, {"ref-launcher", 0, OB_OPTION_TEXT, FIELD(ref_launcher), "'CMD ARGS'",
                     "the same for --ref"}},
     {OB_TAKES_SAMPLES, {"input", 'i', OB_OPTION_LIST, FIELD(samples.inputs), "[NAME=]PATH",
-                        ".npy, .npz, raw, an image or a folder; repeatable"}},
+                        ".npy, .npz, .pb, raw, an image or a folder; repeatable"}},
     {OB_TAKES_SAMPLES, {"samples", 0, OB_OPTION_POSITIVE, FIELD(samples.samples), "N",
                         "how many inputs to generate, or to take from the files"}},
     {OB_TAKES_SAMPLES, {"seed", 0, OB_OPTION_SEED, FIELD(samples.seed), "N",
@@ -48,7 +48,7 @@ static const struct {
                         "for runtimes (1) and the oracle (all cores)"}},
     {OB_TAKES_RUNTIME, {"memory", 0, OB_OPTION_POSITIVE, FIELD(memory), "MB",
                         "capture at most this much at a time (256)"}},
-    {OB_TAKES_RUNTIME, {"timeout", 0, OB_OPTION_SECONDS, FIELD(timeout), "SECONDS",
+    {OB_RUNS_BACKENDS, {"timeout", 0, OB_OPTION_SECONDS, FIELD(timeout), "SECONDS",
                         "the longest wait for one answer of a runtime (300)"}},
     {OB_TAKES_OUTPUT, {"json", 0, OB_OPTION_OUTPUT, FIELD(json), "PATH",
                        "write the report as JSON; - is stdout"}},
@@ -221,15 +221,17 @@ static const char *name_in(const char *word, ob_arena *arena) {
   return ob_arena_format(arena, "%.*s", (int)strcspn(word, "="), word);
 }
 
+static ob_error *suggest(ob_error *error, const ob_command *command, const char *name) {
+  return ob_error_hint(error, "did you mean --%s? See opblame %s --help", name, command->name);
+}
+
 static ob_error *unknown_option(const ob_command *command, const struct option *known,
                                 const char *word, ob_arena *arena) {
   ob_choices near = {.typed = name_in(word, arena)};
   for (; known->name; known++) ob_choices_consider(&near, known->name, known->name);
   ob_error *error = ob_fail(OB_ERROR_USAGE, "%s has no option %.*s", command->name,
                             (int)strcspn(word, "="), word);
-  if (!near.nearest) return error;
-  return ob_error_hint(error, "did you mean --%s? See opblame %s --help", near.nearest,
-                       command->name);
+  return near.nearest ? suggest(error, command, near.nearest) : error;
 }
 
 // To getopt, -html is -h and more letters: a script would get the help, and exit status 0.
@@ -243,6 +245,15 @@ static ob_error *check_dashes(const ob_command *command, const struct option *kn
         return unknown_option(command, known, *words, arena);
   }
   return NULL;
+}
+
+// getopt takes the start of a name too, which a later option could make ambiguous in a script.
+static ob_error *check_spelling(const ob_command *command, const char *name, char **argv,
+                                ob_arena *arena) {
+  const char *typed = name_in(argv[optind - 1 - (optarg == argv[optind - 1])], arena);
+  if (strcmp(typed, name) == 0) return NULL;
+  return suggest(ob_fail(OB_ERROR_USAGE, "%s has no option --%s", command->name, typed), command,
+                 name);
 }
 
 // `word` is the one that getopt has last passed.
@@ -262,7 +273,8 @@ ob_error *ob_options_parse(const ob_command *command, int argc, char **argv, ob_
   const char *letters;
   const struct option *known = describe_slots(slots, options->arena, &letters);
   OB_TRY(check_dashes(command, known, argv, options->arena));
-  for (int code; (code = getopt_long(argc, argv, letters, known, NULL)) != -1;) {
+  for (int code, row = -1; (code = getopt_long(argc, argv, letters, known, &row)) != -1; row = -1) {
+    if (row >= 0) OB_TRY(check_spelling(command, known[row].name, argv, options->arena));
     *out_wants_help = code == 'h';
     if (*out_wants_help) return NULL;
     if (code == ':') return ob_fail(OB_ERROR_USAGE, "%s needs a value", argv[optind - 1]);
