@@ -1,6 +1,7 @@
 """Backends over ssh and adb: what is found, what is copied, and what is left."""
 
 import json
+import os
 import platform
 import re
 import shutil
@@ -60,7 +61,7 @@ def test_a_diagnosis_takes_one_connection_and_copies_only_what_is_stale(board, m
             model, "litert:cpu" + board.place, "--ref", "litert:ref" + board.place, env=board.env
         )
         assert report["verdict"] == "identical" and board.cable.connections == before + 1
-        assert not list(board.cache.glob("run-*/.opblame"))
+        assert not list(board.cache.glob("run-*"))
         [runner] = board.cache.glob("files-*/opblame-runner")
         assert runner.read_bytes() == PROGRAM.with_name("opblame-runner").read_bytes()
         return runner, runner.stat().st_mtime_ns
@@ -68,16 +69,25 @@ def test_a_diagnosis_takes_one_connection_and_copies_only_what_is_stale(board, m
     runner, written = copies()
     assert copies() == (runner, written)
     runner.write_bytes(runner.read_bytes()[::-1])
-    # What a power cut has left goes. The folder may be the user's own, whose files stay.
-    theirs = [board.cache / f"files-{number}" for number in range(13)]
-    theirs += [board.cache / "run-results", board.cache / "run-99999998"]
-    for folder in [*theirs, board.cache / "run-99999999"]:
-        folder.mkdir()
-    (board.cache / "run-99999999" / ".opblame").touch()
     assert copies()[1] > written
-    for folder in theirs:
-        folder.rmdir()
     board.assert_clean()
+
+
+def test_only_our_own_leftovers_are_removed(phone, model, tmp_path):
+    """The folder may be the user's checkout, or shared with another machine."""
+    theirs = {"run-results/a": "", "run-99999997/a": "", "run-99999998/.opblame": "# another\n"}
+    theirs |= {f"files-{number}/a": "" for number in range(13)}
+    ours = {"run-99999999/.opblame": f"# {platform.node()}\n"}
+    ours |= {f"files-{number:016x}/.sum": "" for number in range(13)}
+    cache = tmp_path / "opblame"
+    for age, (name, text) in enumerate((theirs | ours).items()):
+        (cache / name).parent.mkdir(parents=True)
+        (cache / name).write_text(text)
+        os.utime(cache / name, (1000 - age, 1000 - age))
+    env = phone.env | {"OPBLAME_DEVICE_FOLDER": str(tmp_path.relative_to("/"))}
+    assert_sound(diff(model, "litert:cpu@adb", env=env))
+    gone = [name for name in theirs | ours if not (cache / name).parent.exists()]
+    assert gone == ["run-99999999/.opblame", f"files-{12:016x}/.sum"]
 
 
 def test_paths_on_the_device_may_start_at_its_home(phone, model):

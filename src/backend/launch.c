@@ -126,17 +126,11 @@ ob_error *ob_launch_binding(const ob_backend_spec *spec, const ob_binding *bindi
 static ob_error *launch_program(ob_arena *arena, const ob_backend_spec *spec,
                                 const ob_session_options *options, ob_runner **out_runner) {
   const char *program = spec->variant;
-  const char **command = OB_NEW(arena, const char *, strlen(program) + 2);
-  command[0] = program;
   ob_reply is_file = {access(program, F_OK) == 0};
   if (spec->device)
     OB_TRY(ob_device_learn(spec->device, &is_file, "ob_first %s",
                            ob_device_word(spec->device, program)));
-  size_t count = 0;
-  for (char *rest = ob_arena_format(arena, "%s", program); rest && !is_file.succeeded;) {
-    const char *word = strsep(&rest, " ");
-    if (*word) command[count++] = word;
-  }
+  const char **command = ob_words_of_program(arena, program, is_file.succeeded);
   double timeout = spec->device ? fmax(options->timeout, OB_SECONDS_TO_START) : options->timeout;
   return start(arena, spec, command, NULL, timeout, options->verbose, out_runner);
 }

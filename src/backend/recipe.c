@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "backend/table.h"
+#include "backend/words.h"
 
 static const char *from_anywhere(const char *path, ob_arena *arena) {
   char *folder = *path != '/' && access(path, F_OK) == 0 ? getcwd(NULL, 0) : NULL;
@@ -15,15 +16,9 @@ static const char *from_anywhere(const char *path, ob_arena *arena) {
 
 // A first word without a slash is looked for in PATH.
 static const char *const *program_words(const char *program, ob_arena *arena) {
-  const char **words = OB_NEW(arena, const char *, strlen(program) + 1);
-  const char *separators = access(program, F_OK) == 0 ? "" : " ";
-  size_t count = 0;
-  for (char *rest = ob_arena_format(arena, "%s", program); rest;) {
-    const char *word = strsep(&rest, separators);
-    if (!*word) continue;
-    words[count] = count || strchr(word, '/') ? from_anywhere(word, arena) : word;
-    count++;
-  }
+  const char **words = ob_words_of_program(arena, program, access(program, F_OK) == 0);
+  for (size_t i = 0; words[i]; i++)
+    if (i || strchr(words[i], '/')) words[i] = from_anywhere(words[i], arena);
   return words;
 }
 

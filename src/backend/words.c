@@ -55,6 +55,16 @@ const char *ob_words_join(ob_arena *arena, const char *const *words) {
   return ob_buffer_finish(&text, arena);
 }
 
+const char **ob_words_of_program(ob_arena *arena, const char *text, bool is_file) {
+  const char **words = OB_NEW(arena, const char *, strlen(text) + 2), **next = words;
+  *words = text;
+  for (char *rest = ob_arena_format(arena, "%s", text); rest && !is_file;) {
+    const char *word = strsep(&rest, " ");
+    if (*word) *next++ = word;
+  }
+  return words;
+}
+
 size_t ob_words_count(const char *const *words) {
   size_t count = 0;
   while (words && words[count]) count++;

@@ -13,6 +13,8 @@ const char ob_script_describe[] =
 
 // $cache has a folder for each bundle of files. $run, inside it, lasts as long as this shell.
 const char ob_script_functions[] =
+    // A script that does nothing, and names the machine: a home folder can be shared.
+    "ob_mark() { echo \"# $(uname -n)\"; }\n"
     // The folder must be ours alone, and on a file system that lets programs run.
     "ob_claim() {\n"
     "  case $1 in /*) cache=$1;; *) cache=$PWD/$1;; esac\n"
@@ -20,7 +22,7 @@ const char ob_script_functions[] =
     "  mkdir -p \"$cache\" && [ ! -h \"$cache\" ] && [ -O \"$cache\" ] &&\n"
     "    rm -rf \"$run\" && mkdir \"$run\" || return\n"
     "  mark=$run/.opblame\n"
-    "  echo : >\"$mark\" && chmod 700 \"$mark\" && \"$mark\" && return\n"
+    "  ob_mark >\"$mark\" && chmod 700 \"$mark\" && \"$mark\" && return\n"
     "  rm -rf \"$run\"; return 1\n"
     "}\n"
     "ob_begin() {\n"
@@ -41,7 +43,8 @@ const char ob_script_functions[] =
     "ob_prune() {\n"
     "  cd \"$cache\" || return\n"
     "  for old in run-*; do\n"
-    "    [ ! -f \"$old/.opblame\" ] || kill -0 \"${old#run-}\" || rm -rf \"$old\"\n"
+    "    [ \"$(cat \"$old/.opblame\")\" = \"$(ob_mark)\" ] || continue\n"
+    "    kill -0 \"${old#run-}\" || rm -rf \"$old\"\n"
     "  done\n"
     "  ls -dt files-*/.sum | sed 1,12d | while read -r old; do rm -rf \"${old%/.sum}\"; done\n"
     "}\n"
