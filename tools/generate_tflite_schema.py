@@ -33,6 +33,16 @@ ENUM_OF_FIELD = {
     "weights_format": "FullyConnectedOptionsWeightsFormat",
 }
 
+# Nor does it say which table an op takes. The others take the one of their own name, if any.
+OPTIONS_OF_OP = {
+    **dict.fromkeys(["AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"], "Pool2D"),
+    **dict.fromkeys(["MEAN", "SUM", "REDUCE_PROD", "REDUCE_MAX", "REDUCE_MIN"], "Reducer"),
+    **dict.fromkeys(["REDUCE_ANY", "REDUCE_ALL"], "Reducer"),
+    "CONV_3D_TRANSPOSE": "Conv3D",
+    "L2_NORMALIZATION": "L2Norm",
+    "UNIDIRECTIONAL_SEQUENCE_RNN": "SequenceRNN",
+}
+
 
 def members(enum: str) -> dict[int, str]:
     values = vars(getattr(schema, enum))
@@ -88,6 +98,22 @@ def union_table(union: str, variable: str, enums: set[str]) -> str:
     return "\n".join([*lines, "};"])
 
 
+def own_options_table() -> str:
+    tables = {
+        name.lower(): f"&ob_tflite_options_{number}[{value}]"
+        for number, union in enumerate(["BuiltinOptions", "BuiltinOptions2"], 1)
+        for value, name in members(union).items()
+        if any(key.startswith(name + "Add") for key in vars(schema))
+    }
+    rows = [
+        f"[{code}] = {tables[name]}"
+        for code, op in members("BuiltinOperator").items()
+        if (name := OPTIONS_OF_OP.get(op, op).replace("_", "").lower() + "options") in tables
+    ]
+    declaration = "const ob_tflite_options *const ob_tflite_own_options[OB_COUNT(BuiltinOperator)]"
+    return f"{declaration} = {{\n{wrapped(rows)}\n}};"
+
+
 def generate() -> str:
     enums: set[str] = set()
     unions = [
@@ -103,7 +129,7 @@ def generate() -> str:
         name_list("BuiltinOperator", "BuiltinOperator", lower=False),
         "const ob_tflite_names ob_tflite_builtins = NAMES(BuiltinOperator);\n",
         *(name_list(enum, enum, lower=True) for enum in sorted(enums)),
-        *("\n" + union for union in unions),
+        *("\n" + union for union in [*unions, own_options_table()]),
     ]
     return "\n".join(parts) + "\n"
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from flatbuffers import flexbuffers
 from support import model_files, odd_models
-from support.program import corpus_model, opblame
+from support.program import corpus_model, diff, opblame
 from tflite_builder import Graph, Model
 
 
@@ -62,6 +62,23 @@ def test_options_become_attributes_with_their_defaults(path):
 def test_each_type_of_option(path, name, options, fields, wanted):
     op = one_op(path, name, options=options + "Options", **fields)
     assert op["attributes"].items() >= wanted.items()
+
+
+@pytest.mark.parametrize(
+    ("name", "operands", "fields"),
+    [
+        ("SUB", 2, {"options": "AddOptions", "fusedActivationFunction": 1}),
+        ("SOFTMAX", 1, {}),
+        ("SOFTMAX", 1, {"options": "LocalResponseNormalizationOptions", "beta": 2.0}),
+    ],
+)
+def test_options_that_are_missing_or_another_ops_are_zeros_as_in_litert(
+    path, name, operands, fields
+):
+    model = Model()
+    graph = model.main
+    graph.op(name, [graph.input([9]) for _ in range(operands)], [graph.output([9])], **fields)
+    assert diff(model.save(path), "litert:cpu")["verdict"] in ("identical", "rounding")
 
 
 def test_absent_bytes_are_no_attribute(path):

@@ -78,10 +78,10 @@ ob_error *ob_tflite_gather_options(ob_flat_table old, const ob_attribute *change
                                    ob_tflite_op *op) {
   ob_flat_table table = {0};
   if (old.at) {
-    op->has_second_union = !ob_flat_integer(old, TFL_OP_OPTIONS_TYPE, OB_UINT8, 0);
-    int type_slot = op->has_second_union ? TFL_OP_OPTIONS_2_TYPE : TFL_OP_OPTIONS_TYPE;
-    table = ob_flat_child(old, type_slot + 1);
-    op->options_type = table.at ? (int)ob_flat_integer(old, type_slot, OB_UINT8, 0) : 0;
+    ob_tflite_stored_options stored = ob_tflite_find_options(old, op->builtin);
+    table = stored.table;
+    op->options_type = stored.type;
+    op->has_second_union = stored.is_in_second_union;
   }
   if (!change_count && !graphs) op->kept_options = table.at;
   const ob_tflite_field *fields =

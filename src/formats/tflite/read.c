@@ -59,6 +59,7 @@ static void read_opcodes(ob_tflite_reader *reader, ob_flat_list list) {
   for (size_t i = 0; i < list.count; i++) {
     ob_flat_table opcode = ob_flat_table_at(list, i);
     opcodes[i] = ob_tflite_read_opcode(reader->arena, opcode);
+    opcodes[i].builtin = ob_tflite_builtin_code(opcode);
     opcodes[i].version = (int)ob_flat_integer(opcode, TFL_OPCODE_VERSION, OB_INT32, 1);
   }
   reader->opcodes = opcodes;

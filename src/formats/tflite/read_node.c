@@ -172,7 +172,7 @@ ob_error *ob_tflite_read_node(ob_tflite_reader *reader, ob_flat_table op, const 
                                 &node.input_count));
   OB_TRY(ob_tflite_read_indices(reader, op, TFL_OP_OUTPUTS, graph->tensor_count, false,
                                 &node.outputs, &node.output_count));
-  OB_TRY(ob_tflite_read_options(reader, op, graph, &node));
+  OB_TRY(ob_tflite_read_options(reader, op, opcode->builtin, graph, &node));
   ob_bytes options = ob_tflite_payload(op, TFL_OP_CUSTOM_OPTIONS, TFL_OP_OUTSIDE_OFFSET);
   if (row->read_options) ob_flat_charge(&reader->file, options.size);
   // With options that we can't read it is just another custom op, which nobody should guess at.

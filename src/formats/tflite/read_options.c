@@ -108,19 +108,37 @@ static ob_error *add_callees(ob_tflite_reader *reader, const ob_attribute *graph
   return NULL;
 }
 
-ob_error *ob_tflite_read_options(ob_tflite_reader *reader, ob_flat_table op, const ob_graph *graph,
-                                 ob_node *node) {
-  const ob_tflite_field *fields =
-      ob_tflite_options_1[ob_flat_integer(op, TFL_OP_OPTIONS_TYPE, OB_UINT8, 0)].fields;
-  ob_flat_table table = ob_flat_child(op, TFL_OP_OPTIONS);
-  if (!fields) {
-    fields = ob_tflite_options_2[ob_flat_integer(op, TFL_OP_OPTIONS_2_TYPE, OB_UINT8, 0)].fields;
-    table = ob_flat_child(op, TFL_OP_OPTIONS_2);
+// Runtimes ignore a table of another op's type, which an edited op code leaves behind.
+ob_tflite_stored_options ob_tflite_find_options(ob_flat_table op, int64_t builtin) {
+  const ob_tflite_options *own =
+      (uint64_t)builtin < ob_tflite_builtins.count ? ob_tflite_own_options[builtin] : NULL;
+  for (int is_second = 0; is_second < 2; is_second++) {
+    int slot = is_second ? TFL_OP_OPTIONS_2_TYPE : TFL_OP_OPTIONS_TYPE;
+    int type = (int)ob_flat_integer(op, slot, OB_UINT8, 0);
+    const ob_tflite_options *stated =
+        &(is_second ? ob_tflite_options_2 : ob_tflite_options_1)[type];
+    ob_flat_table table = ob_flat_child(op, slot + 1);
+    if (type && table.at && (!own || own == stated))
+      return (ob_tflite_stored_options){table, stated->fields, type, is_second};
   }
+  return (ob_tflite_stored_options){{op.file}, own ? own->fields : NULL};
+}
+
+// Without a table, runtimes take 0 for every field. So do the kinds, except perhaps for these.
+static bool needs_zero(const ob_tflite_field *field) {
+  return (field->dtype == OB_FLOAT32 && !field->is_list) || strcmp(field->name, "axis") == 0;
+}
+
+ob_error *ob_tflite_read_options(ob_tflite_reader *reader, ob_flat_table op, int64_t builtin,
+                                 const ob_graph *graph, ob_node *node) {
+  ob_tflite_stored_options stored = ob_tflite_find_options(op, builtin);
+  const ob_tflite_field *fields = stored.fields;
+  ob_flat_table table = stored.table;
   size_t field_count = 0, count = 0;
-  while (fields && table.at && fields[field_count].name) field_count++;
+  while (fields && fields[field_count].name) field_count++;
   ob_attribute *attributes = OB_NEW(reader->arena, ob_attribute, field_count + 1);
   for (size_t f = 0; f < field_count; f++) {
+    if (!table.at && !needs_zero(&fields[f])) continue;
     if (is_blob(&fields[f]) && !ob_flat_blob(table, fields[f].slot).size) continue;
     ob_attribute attribute = read_field(reader->arena, table, &fields[f]);
     if (ob_tflite_names_graphs(attribute.name))

@@ -103,3 +103,5 @@ extern const ob_tflite_names ob_tflite_builtins;
 // The two unions of option tables, indexed by their type byte.
 extern const ob_tflite_options ob_tflite_options_1[UINT8_MAX + 1];
 extern const ob_tflite_options ob_tflite_options_2[UINT8_MAX + 1];
+// By builtin: its entry in one of those, or NULL if it has no options or we don't know which.
+extern const ob_tflite_options *const ob_tflite_own_options[];

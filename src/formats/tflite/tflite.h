@@ -16,6 +16,7 @@ typedef struct ob_tflite_opcode {
   const char *op;
   const char *kind;
   const struct ob_tflite_lowering *lowering; // never NULL
+  int64_t builtin;
   int version;
 } ob_tflite_opcode;
 
@@ -63,9 +64,18 @@ ob_tflite_opcode ob_tflite_read_opcode(ob_arena *arena, ob_flat_table opcode);
 OB_MUST_USE ob_error *ob_tflite_read_node(ob_tflite_reader *reader, ob_flat_table op,
                                           const ob_graph *graph, ob_node *out_node);
 
+typedef struct ob_tflite_stored_options {
+  ob_flat_table table;           // absent if the op has none that a runtime would read
+  const ob_tflite_field *fields; // may be NULL
+  int type;                      // 0 without a table
+  bool is_in_second_union;
+} ob_tflite_stored_options;
+
+ob_tflite_stored_options ob_tflite_find_options(ob_flat_table op, int64_t builtin);
+
 // Sets a builtin's attributes and callees from its options, and its intermediates.
 OB_MUST_USE ob_error *ob_tflite_read_options(ob_tflite_reader *reader, ob_flat_table op,
-                                             const ob_graph *graph, ob_node *node);
+                                             int64_t builtin, const ob_graph *graph, ob_node *node);
 
 OB_MUST_USE ob_error *ob_tflite_rewrite(const ob_model *model, const ob_rewrite *rewrite,
                                         ob_patchwork *out_file);

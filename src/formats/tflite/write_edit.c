@@ -111,6 +111,8 @@ static ob_error *translate_tensor(const translator *work, size_t index, ob_tflit
     return ob_fail(OB_ERROR_UNSUPPORTED, "it has no type %s", ob_dtypes[tensor->dtype].name);
   if (tensor->quant.block_size && !(was && ob_quant_equal(&was->quant, &tensor->quant)))
     return ob_fail(OB_ERROR_UNSUPPORTED, "blockwise scales can't be changed");
+  if (tensor->dtype == OB_OPAQUE && old_blocks(work, index).at)
+    return ob_fail(OB_ERROR_UNSUPPORTED, "the quantisation of tensor %zu can't be written", index);
   if (tensor->data && has_same_type && tensor->data == was->data &&
       ob_shape_equal(&tensor->shape, &was->shape)) {
     out->data = stored_data(work, old);
