@@ -42,7 +42,8 @@ const ob_sidecar *ob_model_tool_files(const ob_model *model, size_t run, const o
 // Commands that give the first run's files to those tools, in their folder: a line each.
 const char *ob_model_tool_commands(const ob_model *model, ob_arena *arena);
 
-// Changes to one graph. Indices are the original model's. Everything else is kept, known or not.
+// Changes to one graph. Indices are the original model's. Everything else is kept, known or not,
+// except the weights that a cut doesn't use.
 typedef struct ob_rewrite {
   size_t graph;
 

@@ -136,6 +136,38 @@ def test_unsorted_nodes_run_in_an_order_that_works(tmp_path):
     assert diff(path, f"dump:{tmp_path}/run.npz")["verdict"] == "identical"
 
 
+def test_a_model_that_does_not_import_onnx_has_its_newest_ops(tmp_path):
+    model = parse("g (float[2,3,4] x) => (float[2,3,4] y) { t = Softmax(x)  y = Neg(t) }")
+    del model.opset_import[0]
+    report = diff(save(model, tmp_path), "ort")
+    assert report["verdict"] in ("identical", "rounding")
+    assert all(finding["severity"] == "rounding" for finding in report["findings"])
+
+
+def test_types_behind_ops_that_the_oracle_lacks_are_those_that_onnx_finds(tmp_path):
+    model = parse(
+        """g (double[4,2] x, int64 i, int64[3] keys) => (double[4,2] y) {
+            parts = SplitToSequence(x)
+            fewer = SequenceErase(parts)
+            part = SequenceAt(fewer, i)
+            none = SequenceEmpty <dtype = 7> ()
+            all = Loop(i, , none) <body = b (int64 n, bool c, seq(int64[3]) s)
+                => (bool d, seq(int64[3]) t) { d = Identity(c)  t = SequenceInsert(s, keys) }>
+            joined = ConcatFromSequence <axis = 0> (all)
+            label, scores = ai.onnx.ml.LinearClassifier
+                <classlabels_ints = [0, 1], coefficients = [1.0, 2.0, 3.0, 4.0]> (x)
+            code = ai.onnx.ml.LabelEncoder <keys_int64s = [0], values_floats = [1.0]> (keys)
+            y = Neg(x)
+        }"""
+    )
+    model.opset_import.append(helper.make_opsetid("ai.onnx.ml", 2))
+    found = tensors(save(model, tmp_path))
+    inferred = onnx.shape_inference.infer_shapes(model, strict_mode=True).graph.value_info
+    codes = {value.name: value.type.tensor_type.elem_type for value in inferred}
+    for name in ["part", "joined", "label", "scores", "code"]:
+        assert found[name]["dtype"] == helper.tensor_dtype_to_np_dtype(codes[name]).name, name
+
+
 def test_external_data(tmp_path):
     model = parse(NEGATION, a=np.float32([1, 2]), b=np.float64([3, 4]))
     first, second = model.graph.initializer

@@ -145,12 +145,19 @@ void ob_onnx_edit_feed(ob_onnx_edit *edit, int32_t index, const char *name,
   ob_onnx_list_add(&edit->inputs, ob_onnx_edit_port(edit, index, port, shapes));
 }
 
-// A model may use only other domains' ops, but copies are ONNX's own.
+static bool uses_domain(const Onnx__GraphProto *graph, const char *domain) {
+  for (size_t n = 0; n < graph->n_node; n++)
+    if (strcmp(ob_onnx_domain(graph->node[n]->domain), domain) == 0) return true;
+  return false;
+}
+
+// A model may use only other domains' ops, but copies are ONNX's own. If it uses a domain without
+// importing it, an import would change what its ops mean.
 static void import_domain(ob_onnx_edit *edit, Onnx__ModelProto *model, const char *domain) {
   size_t count = model->n_opset_import;
   for (size_t i = 0; i < count; i++)
     if (strcmp(ob_onnx_domain(model->opset_import[i]->domain), domain) == 0) return;
-  if (!count) return; // the oldest files import nothing, and mean opset 1
+  if (!count || uses_domain(edit->parsed->proto->graph, domain)) return;
   Onnx__OperatorSetIdProto **imports = OB_NEW(&edit->arena, Onnx__OperatorSetIdProto *, count + 1);
   for (size_t i = 0; i < count; i++) imports[i] = model->opset_import[i];
   imports[count] = ob_onnx_edit_message(edit, &onnx__operator_set_id_proto__descriptor);

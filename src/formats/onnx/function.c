@@ -4,7 +4,6 @@
 
 #include "formats/onnx/reader.h"
 
-// Fields of IR 9 and 10.
 const char *ob_onnx_domain(const char *domain) {
   return domain && strcmp(domain, "ai.onnx") != 0 ? domain : "";
 }

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-static const ob_onnx_op *const families[] = {ob_onnx_linear_ops, ob_onnx_pointwise_ops,
-                                             ob_onnx_movement_ops, ob_onnx_sequence_ops,
-                                             ob_onnx_transformer_ops};
+static const ob_onnx_op *const families[] = {ob_onnx_linear_ops,      ob_onnx_pointwise_ops,
+                                             ob_onnx_movement_ops,    ob_onnx_sequence_ops,
+                                             ob_onnx_transformer_ops, ob_onnx_uncomputed_ops};
 
 const ob_onnx_op *ob_onnx_op_find(const char *name) {
   for (size_t i = 0; i < OB_COUNT(families); i++)
@@ -16,6 +16,11 @@ const ob_onnx_op *ob_onnx_op_find(const char *name) {
 const ob_tensor *ob_lower_input(const ob_lowering *lowering, int position) {
   int32_t tensor = ob_node_input(lowering->node, position);
   return tensor == OB_ABSENT ? NULL : &lowering->tensors[tensor];
+}
+
+ob_dtype ob_lower_element_type(const ob_lowering *lowering, int position) {
+  int32_t tensor = ob_node_input(lowering->node, position);
+  return tensor == OB_ABSENT ? OB_OPAQUE : lowering->element_types[tensor];
 }
 
 static void set_type(ob_lowering *lowering, size_t output, ob_dtype dtype, int bits) {
@@ -38,6 +43,11 @@ void ob_lower_set_type_code(ob_lowering *lowering, size_t output, int64_t code) 
 void ob_lower_set_type_like(ob_lowering *lowering, size_t output, int input) {
   const ob_tensor *like = ob_lower_input(lowering, input);
   if (like) set_type(lowering, output, like->dtype, like->bits);
+}
+
+void ob_lower_typed(ob_lowering *lowering) {
+  if (ob_node_attribute(lowering->node, "dtype"))
+    ob_lower_set_type_code(lowering, 0, ob_node_integer(lowering->node, "dtype", 0));
 }
 
 void ob_lower_set(ob_lowering *lowering, ob_attribute attribute) {

@@ -13,9 +13,10 @@
 typedef struct ob_lowering {
   ob_arena *arena;
   ob_node *node;
-  int64_t opset;          // of the node's domain
-  ob_tensor *tensors;     // of the node's graph
-  const ob_graph *graphs; // of the model; the callees are complete
+  int64_t opset;           // of the node's domain
+  ob_tensor *tensors;      // of the node's graph
+  ob_dtype *element_types; // by tensor: of a sequence's elements; opaque if that is not known
+  const ob_graph *graphs;  // of the model; the callees are complete
   size_t capture_count;
   const void *data; // the row's
 } ob_lowering;
@@ -31,7 +32,7 @@ typedef struct ob_onnx_op {
 
 // A row without a name ends a table.
 extern const ob_onnx_op ob_onnx_linear_ops[], ob_onnx_pointwise_ops[], ob_onnx_movement_ops[],
-    ob_onnx_sequence_ops[], ob_onnx_transformer_ops[];
+    ob_onnx_sequence_ops[], ob_onnx_transformer_ops[], ob_onnx_uncomputed_ops[];
 
 const ob_onnx_op *ob_onnx_op_find(const char *name); // NULL if there is none
 
@@ -42,11 +43,13 @@ enum { OB_ONNX_FLOAT = 1, OB_ONNX_UINT8 = 2, OB_ONNX_DOUBLE = 11 };
 ob_dtype ob_onnx_dtype(int64_t code, int *out_bits);
 
 const ob_tensor *ob_lower_input(const ob_lowering *lowering, int position); // NULL if absent
+ob_dtype ob_lower_element_type(const ob_lowering *lowering, int position);
 
 // These do nothing if the node has no such output.
 void ob_lower_set_type(ob_lowering *lowering, size_t output, ob_dtype dtype);
 void ob_lower_set_type_code(ob_lowering *lowering, size_t output, int64_t code);
 void ob_lower_set_type_like(ob_lowering *lowering, size_t output, int input);
+void ob_lower_typed(ob_lowering *lowering); // the first has the type `dtype`, if that is stated
 
 // A new attribute replaces one of the same name.
 void ob_lower_set(ob_lowering *lowering, ob_attribute attribute);

@@ -134,18 +134,11 @@ static const struct new_op {
     {"reduce_max", "ReduceMax", 1, raise_reduction, 18},
 };
 
-static int64_t own_opset(const ob_model *model) {
-  size_t count;
-  const ob_version *versions = ob_model_versions(model, &count);
-  for (size_t i = 0; i < count; i++)
-    if (strcmp(versions[i].name, "opset") == 0) return versions[i].number;
-  return 1;
-}
-
 ob_error *ob_onnx_raise(ob_edit *edit, const ob_draft *draft) {
   ob_arena *arena = ob_edit_arena(edit);
+  const ob_onnx_parsed *parsed = ob_model_file_of(edit->model)->parsed;
   raising op = {edit,
-                own_opset(edit->model),
+                ob_onnx_model_opset(parsed->proto, ""),
                 OB_NEW(arena, int32_t, draft->input_count + MOST_INPUTS),
                 draft->input_count,
                 OB_NEW(arena, ob_attribute, draft->attribute_count + 2),

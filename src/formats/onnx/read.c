@@ -67,12 +67,16 @@ static ob_error *confine_all(ob_onnx_reader *reader) {
   return ob_onnx_visit(&proto->base, confine, reader);
 }
 
+// Old exporters repeat names, and a name that is repeated says nothing about the values.
 static void index_inherited(ob_onnx_reader *reader, const ob_model_file *origin) {
   const ob_graph *graph = &origin->model.graphs[0];
   const ob_onnx_parsed *parsed = origin->parsed;
-  for (size_t t = 0; t < graph->tensor_count; t++)
-    if (parsed->sources[t].initializer)
-      ob_onnx_name(reader->inherited, graph->tensors[t].name, (int32_t)t);
+  for (size_t t = 0; t < graph->tensor_count; t++) {
+    if (!parsed->sources[t].initializer) continue;
+    const char *name = graph->tensors[t].name;
+    bool is_repeated = ob_onnx_find(reader->inherited, name) != OB_ONNX_UNNAMED;
+    ob_onnx_name(reader->inherited, name, is_repeated ? OB_ABSENT : (int32_t)t);
+  }
 }
 
 static ob_error *read_parts(ob_onnx_reader *reader) {

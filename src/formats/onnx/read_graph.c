@@ -189,6 +189,7 @@ static ob_error *make_room(ob_onnx_scope *scope) {
   OB_TRY(ob_onnx_spend(reader, (count + mentions) * (sizeof(ob_tensor) + sizeof(ob_onnx_source))));
   scope->tensors = OB_NEW(reader->arena, ob_tensor, count);
   scope->sources = OB_NEW(reader->arena, ob_onnx_source, count);
+  scope->element_types = OB_NEW(reader->arena, ob_dtype, count);
   return NULL;
 }
 

@@ -4,6 +4,7 @@
 #include "formats/onnx/lower.h"
 #include "formats/onnx/reader.h"
 
+enum { NEWEST_OPSET = 29 };
 enum { MAX_ATTRIBUTES = 1024, COST_PER_INPUT = 64 }; // in bytes; it stands for the time too
 
 static int64_t find_opset(Onnx__OperatorSetIdProto *const *imports, size_t count,
@@ -13,13 +14,19 @@ static int64_t find_opset(Onnx__OperatorSetIdProto *const *imports, size_t count
   return 0;
 }
 
+// The oldest files import nothing, and mean opset 1. For one that imports only other domains,
+// runtimes take their newest.
+int64_t ob_onnx_model_opset(const Onnx__ModelProto *model, const char *domain) {
+  int64_t opset = find_opset(model->opset_import, model->n_opset_import, domain);
+  if (opset) return opset;
+  return model->n_opset_import && !*domain ? NEWEST_OPSET : 1;
+}
+
 static int64_t opset_of(const ob_onnx_scope *scope, const char *domain) {
   const Onnx__FunctionProto *function = scope->function ? scope->function->proto : NULL;
-  const Onnx__ModelProto *model = scope->reader->parsed->proto;
   int64_t opset =
       function ? find_opset(function->opset_import, function->n_opset_import, domain) : 0;
-  if (!opset) opset = find_opset(model->opset_import, model->n_opset_import, domain);
-  return opset ? opset : 1;
+  return opset ? opset : ob_onnx_model_opset(scope->reader->parsed->proto, domain);
 }
 
 static ob_error *add_input(const ob_onnx_scope *scope, const char *name, int32_t *inputs,
@@ -195,7 +202,7 @@ static ob_error *read_parts(ob_onnx_scope *scope, const Onnx__NodeProto *proto, 
   }
   if (row) node->kind = row->kind;
   if (row && row->lower)
-    row->lower(&(ob_lowering){reader->arena, node, opset, scope->tensors,
+    row->lower(&(ob_lowering){reader->arena, node, opset, scope->tensors, scope->element_types,
                               (const ob_graph *)reader->graphs.data, capture_count, row->data});
   settle_types(scope, node, row != NULL);
   return NULL;

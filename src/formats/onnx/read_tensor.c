@@ -68,8 +68,8 @@ static ob_error *read_list(ob_onnx_reader *reader, const Onnx__TensorProto *prot
   ob_dtype dtype = tensor->dtype;
   const void *entries = proto->int32_data;
   size_t count = proto->n_int32_data, stride = 4, width = ob_dtypes[dtype].size;
-  if (dtype == OB_FLOAT32 || dtype == OB_COMPLEX64) {
-    entries = proto->float_data, count = proto->n_float_data, width = 4;
+  if (dtype == OB_FLOAT32) {
+    entries = proto->float_data, count = proto->n_float_data;
   } else if (dtype == OB_FLOAT64) {
     entries = proto->double_data, count = proto->n_double_data, stride = 8;
   } else if (dtype == OB_INT64) {

@@ -118,6 +118,7 @@ typedef struct ob_onnx_scope {
   json_t *names, *stated; // tensor indices; indices into `proto->value_info`, then `output`
   ob_tensor *tensors;
   ob_onnx_source *sources;
+  ob_dtype *element_types; // see ob_lowering
   size_t tensor_count;
 } ob_onnx_scope;
 
@@ -128,6 +129,7 @@ OB_MUST_USE ob_error *ob_onnx_add_tensor(ob_onnx_scope *scope, const char *name,
                                          int32_t *out_tensor);
 
 // read_node.c
+int64_t ob_onnx_model_opset(const Onnx__ModelProto *model, const char *domain);
 OB_MUST_USE ob_error *ob_onnx_read_node(ob_onnx_scope *scope, const Onnx__NodeProto *proto,
                                         ob_node *out_node);
 

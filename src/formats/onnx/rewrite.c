@@ -122,8 +122,6 @@ static void keep_stated_types(cutter *cut, const ob_node *node) {
 
 static ob_error *add_lane(cutter *cut, const ob_rewrite *lane, ob_buffer *defaults) {
   ob_onnx_edit *edit = cut->edit;
-  memset((void *)cut->names, 0, edit->graph->tensor_count * sizeof *cut->names);
-  memset(cut->is_listed, 0, edit->graph->tensor_count * sizeof *cut->is_listed);
   for (size_t i = 0; i < lane->input_count; i++) {
     int32_t tensor = lane->inputs[i];
     if (edit->graph->tensors[tensor].is_unnamed_result) return check_copyable(edit->graph, tensor);
@@ -138,6 +136,24 @@ static ob_error *add_lane(cutter *cut, const ob_rewrite *lane, ob_buffer *defaul
   for (size_t n = 0; n < lane->node_count; n++)
     keep_stated_types(cut, &edit->graph->nodes[lane->nodes[n]]);
   return NULL;
+}
+
+static void forget(cutter *cut, const int32_t *tensors, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    if (tensors[i] != OB_ABSENT) cut->names[tensors[i]] = NULL;
+  ob_mark_tensors(cut->is_listed, tensors, count, false);
+}
+
+// Only what the lane has touched: a long model has as many lanes as it has groups of ops.
+static void forget_lane(cutter *cut, const ob_rewrite *lane) {
+  forget(cut, lane->inputs, lane->input_count);
+  forget(cut, lane->outputs, lane->output_count);
+  forget(cut, lane->exposed, lane->exposed_count);
+  for (size_t n = 0; n < lane->node_count; n++) {
+    const ob_node *node = &cut->edit->graph->nodes[lane->nodes[n]];
+    forget(cut, node->inputs, node->input_count);
+    forget(cut, node->outputs, node->output_count);
+  }
 }
 
 static ob_error *cut_graph(ob_onnx_edit *edit, const ob_rewrite *request) {
@@ -156,6 +172,7 @@ static ob_error *cut_graph(ob_onnx_edit *edit, const ob_rewrite *request) {
   for (size_t i = 0; !error && i < (cut.has_lanes ? request->lane_count : 1); i++) {
     cut.shapes = lanes[i].shapes ? lanes[i].shapes : request->shapes;
     error = add_lane(&cut, &lanes[i], &defaults);
+    forget_lane(&cut, &lanes[i]);
   }
   ob_buffer_append(&edit->inputs, defaults.data, defaults.size);
   ob_buffer_clear(&defaults);

@@ -72,7 +72,7 @@ void ob_lower_pool(ob_lowering *lowering) {
   else if (strstr(node->op, "Global"))
     ob_lower_set_integer(lowering, "global", 1);
   if (ob_node_attribute(node, "p"))
-    ob_lower_set_real(lowering, "power", (double)ob_node_integer(node, "p", 2));
+    ob_lower_set_real(lowering, "power", ob_node_real(node, "p", 2));
   ob_lower_set_type(lowering, 1, OB_INT64);
 }
 

@@ -18,13 +18,11 @@ void ob_lower_expand(ob_lowering *lowering);
 void ob_lower_non_zero(ob_lowering *lowering);
 void ob_lower_one_hot(ob_lowering *lowering);
 void ob_lower_range(ob_lowering *lowering);
-void ob_lower_typed(ob_lowering *lowering);
-void ob_lower_random(ob_lowering *lowering);
-void ob_lower_random_choice(ob_lowering *lowering);
 void ob_lower_blocks(ob_lowering *lowering);
 void ob_lower_reverse_sequence(ob_lowering *lowering);
 
 // pieces.c
+void ob_lower_concat(ob_lowering *lowering);
 void ob_lower_split(ob_lowering *lowering);
 void ob_lower_slice(ob_lowering *lowering);
 void ob_lower_pad(ob_lowering *lowering);

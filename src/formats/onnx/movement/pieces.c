@@ -7,6 +7,11 @@ static bool is_given(ob_link link) {
   return link.constant || link.input != OB_ABSENT;
 }
 
+// Only before opset 4 may the axis be left out.
+void ob_lower_concat(ob_lowering *lowering) {
+  ob_lower_set_integer(lowering, "axis", ob_node_integer(lowering->node, "axis", 1));
+}
+
 void ob_lower_split(ob_lowering *lowering) {
   ob_link sizes = ob_link_list(lowering, 1, "split"), axis = ob_link_axis(lowering, 0);
   if (is_given(sizes)) {

@@ -69,22 +69,6 @@ void ob_lower_range(ob_lowering *lowering) {
     ob_lower_set_text(lowering, "short_floats", "widened");
 }
 
-// The result has the type `dtype`, or else the input's.
-void ob_lower_typed(ob_lowering *lowering) {
-  if (ob_node_attribute(lowering->node, "dtype"))
-    ob_lower_set_type_code(lowering, 0, ob_node_integer(lowering->node, "dtype", 0));
-}
-
-void ob_lower_random(ob_lowering *lowering) {
-  ob_lower_set_type(lowering, 0, OB_FLOAT32);
-  ob_lower_typed(lowering);
-}
-
-void ob_lower_random_choice(ob_lowering *lowering) {
-  ob_lower_set_type(lowering, 0, OB_INT32);
-  ob_lower_typed(lowering);
-}
-
 void ob_lower_blocks(ob_lowering *lowering) {
   ob_lower_rename(lowering, "blocksize", "block_size");
   ob_lower_set_text(lowering, "layout", "channels_first");

@@ -11,14 +11,6 @@ static void lower_row(ob_lowering *lowering) {
   if (own->lower) own->lower(lowering);
 }
 
-static void lower_typed_as(ob_lowering *lowering) {
-  ob_lower_set_type(lowering, 0, *(const ob_dtype *)lowering->data);
-}
-
-static void lower_string_split(ob_lowering *lowering) {
-  ob_lower_set_type(lowering, 1, OB_INT64);
-}
-
 #define ROW(name, kind, lower)                                                                     \
   {                                                                                                \
     name, kind, lower_row, &(const row) {                                                          \
@@ -50,7 +42,7 @@ const ob_onnx_op ob_onnx_movement_ops[] = {
     ROW("Trilu", "trilu", NULL),
     ROW("com.microsoft:Trilu", "trilu", NULL),
 
-    ROW("Concat", "concatenation", NULL),
+    ROW("Concat", "concatenation", ob_lower_concat),
     ROW("com.microsoft:QLinearConcat", "concatenation", ob_lower_quantized_concat),
     ROW("Split", "split", ob_lower_split),
     ROW("Slice", "strided_slice", ob_lower_slice),
@@ -92,23 +84,5 @@ const ob_onnx_op ob_onnx_movement_ops[] = {
     ROW("com.microsoft:GridSample", "grid_sample", ob_lower_grid_sample),
     ROW("AffineGrid", "affine_grid", NULL),
     ROW("RoiAlign", "roi_align", ob_lower_roi_align),
-
-    // The oracle lacks these; later ops need their types.
-    ROW("RandomNormal", "", ob_lower_random),
-    ROW("RandomUniform", "", ob_lower_random),
-    ROW("RandomNormalLike", "", ob_lower_typed),
-    ROW("RandomUniformLike", "", ob_lower_typed),
-    ROW("Bernoulli", "", ob_lower_typed),
-    ROW("Multinomial", "", ob_lower_random_choice),
-    {"SequenceEmpty", "", lower_typed_as, &(const ob_dtype){OB_OPAQUE}},
-    {"SequenceConstruct", "", lower_typed_as, &(const ob_dtype){OB_OPAQUE}},
-    {"SplitToSequence", "", lower_typed_as, &(const ob_dtype){OB_OPAQUE}},
-    {"Optional", "", lower_typed_as, &(const ob_dtype){OB_OPAQUE}},
-    {"SequenceLength", "", lower_typed_as, &(const ob_dtype){OB_INT64}},
-    {"OptionalHasElement", "", lower_typed_as, &(const ob_dtype){OB_BOOL}},
-    {"RegexFullMatch", "", lower_typed_as, &(const ob_dtype){OB_BOOL}},
-    {"TfIdfVectorizer", "", lower_typed_as, &(const ob_dtype){OB_FLOAT32}},
-    {"ImageDecoder", "", lower_typed_as, &(const ob_dtype){OB_UINT8}},
-    ROW("StringSplit", "", lower_string_split),
     {0},
 };

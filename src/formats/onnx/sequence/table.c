@@ -22,6 +22,9 @@ static void lower_loop(ob_lowering *lowering) {
   size_t own = lowering->node->input_count - lowering->capture_count;
   size_t missing = own < 2 ? 2 - own : 0, count = lowering->node->input_count + missing;
   ob_lower_set_integer(lowering, "carried", (int64_t)(own + missing - 2));
+  for (size_t i = 0; i + 2 < own && i < lowering->node->output_count; i++)
+    lowering->element_types[lowering->node->outputs[i]] =
+        ob_lower_element_type(lowering, (int)i + 2);
   if (!missing) return;
   ob_link *links = OB_NEW(lowering->arena, ob_link, count);
   for (size_t i = 0; i < count; i++)
