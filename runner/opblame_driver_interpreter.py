@@ -2,17 +2,39 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import importlib
 import importlib.util
 import os
+import re
 import sys
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from opblame_runner import Request, RunnerError, Stopwatch, step, tidy
 
 if TYPE_CHECKING:
     from opblame_runner import Array, Fields
+
+# A word or a source file right after a full stop; not the dots of an op's name or of an address.
+MESSAGE_START = r"(?<=\.)(?=[A-Z][a-z]+ |[a-z]+_\w+ |tensorflow/|tflite/)|(?<=\S)(?=Node number )"
+
+
+@contextlib.contextmanager
+def separating_messages() -> Iterator[None]:
+    """An exception holds all that was logged, run together. It keeps one message of each kind."""
+    try:
+        yield
+    except (RuntimeError, ValueError) as error:
+        messages = re.split(MESSAGE_START, str(error))
+        kinds: dict[str, str] = {}
+        for message in messages:
+            kinds.setdefault(re.sub(r"\d+", "", message), message)
+        if len(kinds) < len(messages):
+            print(*messages, sep="\n", file=sys.stderr, flush=True)
+        error.args = (" ".join(kinds.values()),)
+        raise
 
 
 class PlacementProbe:
@@ -118,6 +140,7 @@ class Driver:
             hint = "check delegate= and its options; the library must be an external delegate"
             raise RunnerError("missing", f"can't load the delegate: {tidy(error)}", hint) from error
 
+    @separating_messages()
     def load(self, request: Request) -> Fields:
         resolver = self.RESOLVERS.get(request.variant or "xnnpack")
         if not resolver:
@@ -163,6 +186,7 @@ class Driver:
         self.interpreter.allocate_tensors()
         self.shapes = shapes
 
+    @separating_messages()
     def run(self, inputs: list[Array], stopwatch: Stopwatch) -> list[Array]:
         if self.request.graph:
             named = {port.name: inputs[index] for index, port in enumerate(self.request.inputs)}

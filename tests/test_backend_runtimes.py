@@ -256,6 +256,13 @@ def test_a_refusal_has_the_runtimes_reason(sessions, name, backend, reason, next
     assert result["stderr"] == ""
 
 
+def test_a_refusal_that_repeats_itself_is_told_once(sessions):
+    model = corpus_model("person_detect_int8")
+    result = sessions.attempt(model, "litert:cpu,via=python", random_runs(model, 1))
+    assert result["message"].endswith("Was 3. Tensor 33 has invalid quantization parameters.")
+    assert "\nTensor 84 has invalid" in result["log"]
+
+
 @pytest.mark.parametrize("binding", [PYTHON, CLASSIC])
 class TestExternalDelegate:
     @pytest.fixture

@@ -112,8 +112,8 @@ static ob_error *fail_reported(ob_runner *runner, const answer *message) {
     hint = strcasestr(text, "custom op") || strcasestr(text, "stub operation")
                ? "a custom op needs the delegate that implements it: try litert:xnnpack, or "
                  "litert:external,delegate=LIB"
-               : "`opblame inspect` lists the model's ops and types; convert it without that op, "
-                 "or pick another of `opblame backends`";
+               : "`opblame inspect` lists the model's ops and types; convert it anew without what "
+                 "is refused, or pick another of `opblame backends`";
   }
   ob_error *error = ob_error_hint(ob_fail(code, "%s", text), "%s", text_of(message, "hint", hint));
   return ob_error_log(error, ob_process_log(process));
