@@ -12,6 +12,7 @@ import pytest
 from support.models import dense_chain
 from support.processes import is_gone, wait_until
 from support.program import PROGRAM, corpus_model, shared
+from support.runners import script
 
 HELLO = r"printf 'opblame-hello\nprotocol 1\n1\n\n'"
 RUNNING = {
@@ -137,6 +138,24 @@ def test_a_runner_that_misbehaves(stage, command, conduct, words):
     assert words in " ".join(said.split()) or re.search("hang|backend-error", said)
     assert len(said) < 20000
     assert set(stage.left()) <= {"out", "out.xml"}
+
+
+@pytest.mark.parametrize(
+    ("command", "words"), [("reduce", "broke the protocol"), ("fix", "the backend then fails")]
+)
+def test_a_runner_that_goes_bad_after_the_first_diff(stage, command, words):
+    launcher = stage.folder / "launcher"
+    script(
+        launcher,
+        f"""#!/bin/sh
+        echo $$ >> {stage.pids}
+        [ $(wc -l < {stage.pids}) -le 2 ] && exec "$@"
+        {HELLO}; yes""",
+    )
+    line = f"{command} FAULTY --on litert:ref --samples 2 --launcher {launcher} -o out"
+    status, said = stage.finish(stage.start(line))
+    assert (status, stage.left()) == (1, [])
+    assert words in " ".join(said.split()) and "helped" not in said
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,7 @@ ob_error *ob_repair_diff(ob_repair *repair, const ob_model *model, const char *b
   return NULL;
 }
 
-static bool has_failed(const ob_record *diff) {
+bool ob_diff_has_failed(const ob_record *diff) {
   for (size_t i = 0; i < diff->finding_count; i++)
     if (diff->findings[i].cause && ob_names_include(OB_FAILURES, diff->findings[i].cause))
       return true;
@@ -87,10 +87,10 @@ static bool delegates_less(const ob_side_record *old, const ob_side_record *new)
 
 const char *ob_repair_loss(const ob_repair *repair, const ob_stage *stage) {
   const ob_record *before = &repair->original.diff, *diff = &stage->diff;
-  if (has_failed(diff)) return NULL; // nothing can be told until that is cured too
+  if (ob_diff_has_failed(diff)) return NULL; // nothing can be told until that is cured too
   for (size_t n = 0; n < diff->op_count; n++)
     if (diff->ops[n].status == OB_STATUS_UNCHECKED &&
-        (has_failed(before) || !was_unchecked(before, stage->origins[n])))
+        (ob_diff_has_failed(before) || !was_unchecked(before, stage->origins[n])))
       return ob_arena_format(repair->arena, "the %s at op %d can't be checked", diff->ops[n].op,
                              stage->origins[n]);
   const ob_side_record *old = &before->sides[OB_ROLE_TARGET], *new = &diff->sides[OB_ROLE_TARGET];

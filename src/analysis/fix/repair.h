@@ -35,6 +35,7 @@ bool ob_repair_has_time(ob_repair *repair); // the record notes a refusal
 
 bool ob_finding_is_fault(const ob_finding *finding);
 const ob_finding *ob_first_fault(const ob_record *diff); // or NULL
+bool ob_diff_has_failed(const ob_record *diff); // the backend crashed, hung or gave an error
 
 OB_MUST_USE ob_error *ob_repair_scratch_path(ob_repair *repair, const char *name,
                                              const char **out_path);

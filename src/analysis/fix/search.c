@@ -93,6 +93,9 @@ static const char *lack_of_progress(const ob_repair *repair, const ailment *ill,
                              finding->op ? finding->op : "op", finding->cause);
   }
   if (staying >= ill->count) return "the fault stays";
+  // That hides the faults, and cures none.
+  if (ob_diff_has_failed(diff) && !ob_diff_has_failed(&repair->current.diff))
+    return "the backend then fails on the model";
   return ob_repair_loss(repair, stage);
 }
 

@@ -129,6 +129,10 @@ bool ob_reduction_try(ob_reduction *reduction, ob_sketch *sketch) {
   if (!error && !reduction->is_failure && !evidence.failure && evidence.wrong)
     error = find_in_fewest(reduction, sketch, &evidence);
   bool is_same = !error && has_same_fault(reduction, sketch, &evidence);
+  if (!reduction->best)
+    reduction->failure = evidence.failure
+                             ? ob_arena_format(reduction->arena, "%s", evidence.failure->message)
+                             : NULL;
   // A lost link, or a runner that was killed from outside, is never the fault.
   reduction->error = ob_backend_interruption(&reduction->backend);
   if (!reduction->error && error && (error->code == OB_ERROR_IO || error->code == OB_ERROR_MISSING))

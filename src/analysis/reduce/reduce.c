@@ -143,6 +143,23 @@ static void shrink(ob_reduction *reduction) {
   ob_reduce_samples(reduction);
 }
 
+// The last candidate was the whole model.
+static ob_error *publish_why_none(const ob_reduction *reduction) {
+  if (reduction->backend.dump_path)
+    return ob_case_publish_nothing(reduction,
+                                   "the dump has no tensors around these ops that show the fault",
+                                   "run reduce on the backend itself");
+  if (reduction->failure)
+    return ob_case_publish_nothing(
+        reduction,
+        ob_arena_format(reduction->arena, "the backend now fails otherwise on the whole model: %s",
+                        ob_text_printable(reduction->arena, reduction->failure)),
+        "see that opblame diff still gives the same finding, and run this again");
+  return ob_case_publish_nothing(
+      reduction, "no part of the model, nor the whole, shows that fault in its outputs again",
+      "opblame record keeps the tensors of a run, which can be sent as they are");
+}
+
 static ob_error *search(ob_reduction *reduction) {
   OB_TRY(choose_backends(reduction));
   OB_TRY(open_origin(reduction));
@@ -151,15 +168,8 @@ static ob_error *search(ob_reduction *reduction) {
   ob_reduce_ops(reduction, whole);
   if (reduction->best && !reduction->backend.dump_path) shrink(reduction);
   ob_error *error = reduction->error;
-  if (!error && reduction->best) error = ob_case_publish(reduction, true);
-  if (!error && !reduction->best && reduction->backend.dump_path)
-    error = ob_case_publish_nothing(reduction,
-                                    "the dump has no tensors around these ops that show the fault",
-                                    "run reduce on the backend itself");
-  else if (!error && !reduction->best)
-    error = ob_case_publish_nothing(
-        reduction, "no part of the model, nor the whole, shows that fault in its outputs again",
-        "opblame record keeps the tensors of a run, which can be sent as they are");
+  if (!error)
+    error = reduction->best ? ob_case_publish(reduction, true) : publish_why_none(reduction);
   ob_evidence_clear(&reduction->evidence);
   for (ob_sketch *next = reduction->best ? reduction->best : whole; next;) {
     ob_sketch *sketch = next;

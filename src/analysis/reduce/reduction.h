@@ -43,7 +43,8 @@ typedef struct ob_reduction {
 
   ob_sketch *best; // NULL at first; its parents are the earlier ones
   ob_evidence evidence;
-  ob_error *error; // that ends the search, such as a lost device
+  ob_error *error;     // that ends the search, such as a lost device
+  const char *failure; // the backend's words on the last candidate, if it failed before any case
   size_t builds, tries, published;
 } ob_reduction;
 
