@@ -84,6 +84,30 @@ GREEDY_OPS = [
     ),
     ("p = Expand(x, a) y = Attention(p, p, p)", {"a": ints(1, 1, 2**21, 1)}, "past the limit"),
     ("p = Expand(x, a) y = LRN<size=4000000>(p)", {"a": ints(1, 4000000, 1, 1)}, PAST_WORK),
+    ('y = Pad<mode="edge">(x, a)', {"a": ints(0, 0, 0, 0, 0, 0, 0, 2**30)}, PAST_RESULT),
+    (
+        "p = Expand(x, a) y = ReduceSum(p, b)",
+        {"a": ints(0, 1, 2**30, 1), "b": ints(0)},
+        PAST_RESULT,
+    ),
+    ("p = Expand(x, a) y = Attention(p, p, p)", {"a": ints(1, 1, 46000, 66)}, PAST_WORK),
+    (
+        "s = Squeeze(x) p = Expand(s, a) w = Expand(s, b) r = Expand(s, c) y = LSTM(p, w, r)",
+        {"a": ints(2**18, 1, 1), "b": ints(1, 1024, 1), "c": ints(1, 1024, 256)},
+        PAST_WORK,
+    ),
+    (
+        "s = Squeeze(x) p = Expand(s, a)"
+        " y = LinearAttention<q_num_heads=1,kv_num_heads=1>(p, p, p)",
+        {"a": ints(1, 1024, 5000)},
+        PAST_WORK,
+    ),
+    (
+        "s = Squeeze(x) p = Expand(s, a) q = Expand(s, b) n = NonMaxSuppression(p, q, c)"
+        " y = Cast<to=1>(n)",
+        {"a": ints(1, 2**15, 4), "b": ints(1, 20, 2**15), "c": ints(2**62)},
+        PAST_WORK,
+    ),
 ]
 
 
@@ -91,6 +115,33 @@ GREEDY_OPS = [
 def test_ops_that_ask_for_too_much(tmp_path, nodes, constants, words):
     graph = f"g (float[1,1,1,1] x) => (float[?,?,?,?] y) {{ {nodes} }}"
     assert_refused(diff(save(parse(graph, opset=23, **constants), tmp_path)), words)
+
+
+def long_rnn(graph):
+    steps, units = 2**19, 400
+    inputs = [graph.input(shape) for shape in ([1, steps, 1], [units, 1], [units, units], [units])]
+    inputs.append(graph.tensor([1, units], isVariable=True))
+    graph.op("UNIDIRECTIONAL_SEQUENCE_RNN", inputs, [graph.output([1, steps, units])])
+
+
+def long_suppression(graph):
+    count = 2**18
+    inputs = [graph.input([count, 4]), graph.input([count]), graph.constant(count, "int32")]
+    inputs += [graph.constant(limit, "float32") for limit in (1, -9)]
+    outputs = [graph.output(shape, "int32") for shape in ([count], [])]
+    graph.op("NON_MAX_SUPPRESSION_V4", inputs, outputs)
+
+
+@pytest.mark.parametrize("build", [long_rnn, long_suppression])
+def test_tflite_ops_that_ask_for_too_much(tmp_path, build):
+    model = Model()
+    build(model.main)
+    assert_refused(diff(model.save(tmp_path / "m.tflite"), "--samples", 1), PAST_WORK)
+
+
+def test_a_sum_holds_one_operand_at_a_time(tmp_path):
+    graph = f"g (float[{2**16}] x) => (float[{2**16}] y) {{ y = Sum({', '.join('x' * 2100)}) }}"
+    assert diff(save(parse(graph), tmp_path), "--samples", 1).returncode == 0
 
 
 @pytest.mark.parametrize("size", [4000, 100000])

@@ -191,3 +191,20 @@ def test_the_bound_is_tight_beside_any_mask(tmp_path):
             cases.append(Case("Attention", [q, k, v, constant(mask)], opset=OPSET))
     statuses = [op["status"] for op in judge_values(cases, results, tmp_path)]
     assert statuses == ["rounding", "fault"] * 3
+
+
+def test_forms_on_which_sound_kernels_differ_are_no_fault(tmp_path):
+    rng = np.random.default_rng(0)
+    queries, keys = normal(rng, 1, 3, 16), normal(rng, 1, 5, 16)
+    hides_first_keys = np.tile(np.float32([-np.inf, -np.inf, 0]), (1, 1, 3, 1))
+    options = {"num_heads": 2, "unidirectional": 1}
+    cases = [
+        fused("MultiHeadAttention", [*[queries] * 3, None, None, hides_first_keys], options),
+        fused("MultiHeadAttention", [queries, keys, keys], options),
+    ]
+    statuses = [op["status"] for op in judge(cases, "ort,opt=none", tmp_path)]
+    assert statuses[0] in ("exact", "rounding")
+    assert statuses[1] == "unchecked"
+    inputs = [queries[None], keys[None], keys[None]]
+    cases = [Case("Attention", [*inputs, normal(rng, 3, n)], opset=23) for n in (1, 5)]
+    assert judge(cases, "openvino,precision=fp32", tmp_path)[0]["status"] == "unchecked"

@@ -129,6 +129,21 @@ def test_suppression(runtime, tmp_path):
     assert {op["status"] for _, op in judged} == {"exact", "rounding"}
 
 
+def test_soft_suppression_of_negative_scores_is_no_fault(tmp_path):
+    rng = np.random.default_rng(0)
+    corners, scores = 3 * rng.random((20, 2), "float32"), rng.normal(0, 1, 20).astype("float32")
+    outputs = [output((20,), "int32"), output((20,), "float32"), output((), "int32")]
+    inputs = [Operand(np.hstack([corners, corners + 2])), Operand(scores), constant(20)]
+    cases = [
+        Case(
+            "NON_MAX_SUPPRESSION_V5", [*inputs, *(constant(x, "float32") for x in limits)], outputs
+        )
+        for limits in [(1, -9, 0.5), (1, 0, 0.5)]
+    ]
+    statuses = [op["status"] for op in judge(cases, "litert:cpu", tmp_path)["ops"]]
+    assert statuses == ["unchecked", "rounding"]
+
+
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_normalizations(runtime, tmp_path):
     check(seeded([l2_normalization, local_response], count=40), runtime, tmp_path)

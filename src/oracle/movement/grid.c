@@ -2,6 +2,7 @@
 // axes, and a point's coordinates, from -1 to 1, start with the innermost axis.
 #include "base/parallel.h"
 #include "oracle/fixed_point.h"
+#include "oracle/limits.h"
 #include "oracle/movement/filter.h"
 #include "oracle/movement/operands.h"
 #include "oracle/movement/ops.h"
@@ -112,6 +113,9 @@ ob_error *ob_grid_sample(ob_call *call) {
                    OB_MAX_POINT_RANK);
   ob_shape shape = {2, {from->dims[0], from->dims[1]}};
   ob_shape_extend(&shape, grid, 1, rank + 1);
+  OB_TRY(ob_limit_result(call, &shape));
+  int taps = how.filter == OB_FILTER_NEAREST ? 1 : 2 * ob_filter_support(how.filter);
+  OB_TRY(ob_limit_work((double)ob_shape_count(&shape) * ob_point_terms(rank, taps)));
   OB_TRY(ob_result_real(call, 0, &shape));
   ob_result_slack(call, 0);
   if (how.filter != OB_FILTER_NEAREST)

@@ -1,6 +1,7 @@
 // Ops that read or write at indices held in another tensor.
 #include <math.h>
 
+#include "oracle/limits.h"
 #include "oracle/movement/fold.h"
 #include "oracle/movement/on_reals.h"
 #include "oracle/movement/ops.h"
@@ -68,7 +69,8 @@ static ob_error *read_slices(const ob_call *call, size_t input, const ob_shape *
   OB_TRY(ob_read_indices(call, input, &coordinates));
   *out_slices = (slices){.run = ob_shape_span(array, end, array->rank),
                          .shape = followed_by(*layout, array, end)};
-  OB_TRY(ob_shape_check(&out_slices->shape));
+  OB_TRY(ob_limit_result(call, &out_slices->shape));
+  OB_TRY(ob_limit_result(call, layout));
   out_slices->starts = OB_NEW(call->arena, int64_t, ob_shape_count(layout));
   ob_remap map = ob_remap_identity(array);
   size_t per_batch = ob_shape_span(layout, first, layout->rank),

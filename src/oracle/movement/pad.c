@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "oracle/fixed_point.h"
+#include "oracle/limits.h"
 #include "oracle/movement/ops.h"
 #include "oracle/movement/remap.h"
 
@@ -61,7 +62,7 @@ static ob_error *read_padding(const ob_call *call, border mode, ob_remap *out_ma
     axis->count += before + after;
   }
   ob_shape shape = ob_remap_shape(out_map);
-  OB_TRY(ob_shape_check(&shape));
+  OB_TRY(ob_limit_result(call, &shape));
   for (int i = 0; mode != CONSTANT && ob_shape_count(&shape) && i < shape.rank; i++)
     OB_TRY(place_border(call->arena, mode, &out_map->axes[i]));
   return NULL;

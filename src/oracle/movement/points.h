@@ -1,6 +1,7 @@
 // Interpolating an image at single points, whose positions a kernel has rounded.
 #pragma once
 
+#include <math.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -18,6 +19,11 @@ typedef struct ob_point_axis {
   ob_taps ways[3];
   int way_count; // 1 or 3
 } ob_point_axis;
+
+// The pixels that are read for one point, with its bound, at `taps` along each axis.
+static inline double ob_point_terms(int rank, int taps) {
+  return pow(3 * taps, rank);
+}
 
 typedef struct ob_point_value {
   double value;

@@ -1,4 +1,5 @@
 // Reductions over a list of axes.
+#include "oracle/limits.h"
 #include "oracle/movement/fold.h"
 #include "oracle/movement/on_reals.h"
 #include "oracle/movement/ops.h"
@@ -45,6 +46,7 @@ ob_error *ob_fold_over_axes(const ob_call *call, ob_fold *out_fold, size_t *out_
     }
     if (keeps_dims || !is_reduced) ob_shape_append(&out_fold->shape, kept.dims[axis]);
   }
+  OB_TRY(ob_limit_result(call, &kept));
   out_fold->targets = targets_of(call->arena, &kept, from);
   return NULL;
 }

@@ -99,7 +99,7 @@ static ob_error *measure_regions(const ob_call *call, const ob_shape *shape, ext
     OB_TRY(measure(call, corners[0], corners[2], shape->dims[3], &sides[1]));
     points += sides[0].points * sides[1].points;
   }
-  return ob_limit_work(4 * points * (double)ob_shape_span(shape, 1, 4)); // pixels around each
+  return ob_limit_work(points * (double)ob_shape_span(shape, 1, 4) * ob_point_terms(2, 2));
 }
 
 static ob_error *pool_regions(ob_call *call, pooling how) {
@@ -117,10 +117,11 @@ static ob_error *pool_regions(ob_call *call, pooling how) {
                      ob_node_integer(call->node, "output_height", 1),
                      ob_node_integer(call->node, "output_width", 1)}};
   OB_REQUIRE(shape.dims[2] > 0 && shape.dims[3] > 0, "there are no bins");
-  OB_TRY(ob_result_real(call, 0, &shape));
-  ob_result_slack(call, 0);
+  OB_TRY(ob_limit_result(call, &shape));
   extent *sides = OB_NEW(call->arena, extent, 2 * owners.count);
   OB_TRY(measure_regions(call, &shape, sides));
+  OB_TRY(ob_result_real(call, 0, &shape));
+  ob_result_slack(call, 0);
   const double *images = ob_call_reals(call, &call->inputs[0]);
   for (size_t region = 0; region < owners.count; region++, sides += 2) {
     const double *image = images + (size_t)owners.at[region] * ob_shape_span(from, 1, 4);

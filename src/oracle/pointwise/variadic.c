@@ -1,18 +1,29 @@
 // Ops of any number of operands that broadcast.
+#include "oracle/limits.h"
 #include "oracle/pointwise/binary.h"
 #include "oracle/pointwise/kernels.h"
 #include "oracle/requant.h"
 
+// A file can list an operand any number of times, so each is read into an arena that the next
+// clears.
+static ob_call reading_into(ob_arena *scratch, const ob_call *call) {
+  ob_arena_clear(scratch);
+  return (ob_call){.inputs = call->inputs, .input_count = call->input_count, .arena = scratch};
+}
+
 static ob_error *add_reals(ob_call *call, const ob_shape *shape, size_t divisor) {
   size_t count = ob_shape_count(shape);
   ob_estimate *sums = OB_NEW(call->arena, ob_estimate, count);
+  ob_arena scratch = {0};
   for (size_t input = 0; input < call->input_count; input++) {
-    const double *values = ob_read_reals(call, input, shape);
+    ob_call reader = reading_into(&scratch, call);
+    const double *values = ob_read_reals(&reader, input, shape);
     for (size_t i = 0; i < count; i++) {
       sums[i].value += values[i];
       sums[i].error_scale += fabs(values[i]);
     }
   }
+  ob_arena_clear(&scratch);
   for (size_t i = 0; divisor > 1 && i < count; i++) {
     sums[i].value /= (double)divisor;
     sums[i].error_scale /= (double)divisor;
@@ -26,11 +37,14 @@ static ob_error *add_reals(ob_call *call, const ob_shape *shape, size_t divisor)
 static int64_t *add_integers(ob_call *call, const ob_shape *shape, int64_t zero, int headroom) {
   size_t count = ob_shape_count(shape);
   int64_t *sums = OB_NEW(call->arena, int64_t, count);
+  ob_arena scratch = {0};
   for (size_t input = 0; input < call->input_count; input++) {
-    const int64_t *values = ob_read_integers(call, input, shape, zero);
+    ob_call reader = reading_into(&scratch, call);
+    const int64_t *values = ob_read_integers(&reader, input, shape, zero);
     for (size_t i = 0; i < count; i++)
       sums[i] = (int64_t)((uint64_t)sums[i] + ((uint64_t)values[i] << headroom));
   }
+  ob_arena_clear(&scratch);
   return sums;
 }
 
@@ -54,7 +68,8 @@ static ob_error *check_operands(const ob_call *call, ob_shape *out_shape) {
   for (size_t i = 0; i < call->input_count; i++)
     OB_REQUIRE(call->inputs[i].array.dtype == call->outputs[0].tensor->dtype,
                "input %zu and the output differ in type", i);
-  return ob_broadcast_inputs(call, call->input_count, out_shape);
+  OB_TRY(ob_broadcast_inputs(call, call->input_count, out_shape));
+  return ob_limit_work((double)call->input_count * (double)ob_shape_count(out_shape));
 }
 
 ob_error *ob_compute_add_n(ob_call *call) {
@@ -82,11 +97,14 @@ static ob_error *pick_integers(ob_call *call, const ob_binary_function *function
                                const ob_shape *shape) {
   bool is_unsigned = call->inputs[0].array.dtype == OB_UINT64;
   int64_t *picked = ob_read_integers(call, 0, shape, 0);
+  ob_arena scratch = {0};
   for (size_t input = 1; input < call->input_count; input++) {
-    const int64_t *values = ob_read_integers(call, input, shape, 0);
+    ob_call reader = reading_into(&scratch, call);
+    const int64_t *values = ob_read_integers(&reader, input, shape, 0);
     for (size_t i = 0, count = ob_shape_count(shape); i < count; i++)
       picked[i] = (is_unsigned ? function->unsigned64 : function->integer)(picked[i], values[i]);
   }
+  ob_arena_clear(&scratch);
   return ob_write_integers(call, shape, picked);
 }
 
@@ -97,8 +115,10 @@ ob_error *ob_compute_extreme_n(ob_call *call) {
   if (!ob_holds_reals(&call->inputs[0])) return pick_integers(call, function, &shape);
   size_t count = ob_shape_count(&shape);
   ob_estimate *picked = OB_NEW(call->arena, ob_estimate, count);
+  ob_arena scratch = {0};
   for (size_t input = 0; input < call->input_count; input++) {
-    const double *values = ob_read_reals(call, input, &shape);
+    ob_call reader = reading_into(&scratch, call);
+    const double *values = ob_read_reals(&reader, input, &shape);
     for (size_t i = 0; i < count; i++) {
       if (isnan(values[i]) || isnan(picked[i].value))
         picked[i] = (ob_estimate){NAN, 0, INFINITY};
@@ -106,5 +126,6 @@ ob_error *ob_compute_extreme_n(ob_call *call) {
         picked[i] = function->real(input ? picked[i].value : values[i], values[i], NULL);
     }
   }
+  ob_arena_clear(&scratch);
   return ob_write_estimates(call, &shape, 1, ob_estimate_at, picked);
 }

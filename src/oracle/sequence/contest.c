@@ -22,6 +22,16 @@ void ob_contest_enter(ob_contest *contest, size_t box, size_t group, double scor
   if (!candidate.must_be_out) contest->candidates[contest->count++] = candidate;
 }
 
+size_t ob_contest_most_picks(const ob_contest *contest, size_t limit) {
+  return limit < contest->count ? limit : contest->count;
+}
+
+// Each pick meets every candidate.
+double ob_contest_terms(const ob_contest *contest, size_t limit) {
+  enum { TERMS_PER_OVERLAP = 16 };
+  return TERMS_PER_OVERLAP * (double)contest->count * (double)ob_contest_most_picks(contest, limit);
+}
+
 ob_candidate *ob_contest_find(const ob_contest *contest, int64_t box) {
   for (size_t i = 0; i < contest->count; i++)
     if ((int64_t)contest->candidates[i].box == box) return &contest->candidates[i];

@@ -35,6 +35,10 @@ typedef struct ob_contest {
 // Among equal scores, the one entered first wins.
 void ob_contest_enter(ob_contest *contest, size_t box, size_t group, double score, double error);
 
+// The most picks that the candidates allow, and what making them costs, for ob_limit_work.
+size_t ob_contest_most_picks(const ob_contest *contest, size_t limit);
+double ob_contest_terms(const ob_contest *contest, size_t limit);
+
 ob_candidate *ob_contest_find(const ob_contest *contest, int64_t box); // NULL if not entered
 
 // The next pick by exact arithmetic; NULL if none is left.

@@ -1,7 +1,7 @@
 // SSD post-processing: decodes boxes against anchors, then suppresses overlapping ones.
 #include <math.h>
 
-#include "oracle/kernel.h"
+#include "oracle/limits.h"
 #include "oracle/sequence/contest.h"
 
 enum { ENCODINGS, PREDICTIONS, ANCHORS };
@@ -156,6 +156,9 @@ static ob_error *detect(ob_call *call, const ob_float_format *format) {
   OB_TRY(start_outputs(call, op));
   ob_contest contest = open_contest(call, op, format);
   size_t classes = op->box_count ? op->class_count : 0, picks = 0;
+  double listings = (double)(ob_contest_most_picks(&contest, op->max_detections) * op->listed);
+  OB_TRY(ob_limit_work(ob_contest_terms(&contest, op->max_detections) +
+                       (op->is_regular ? 0 : listings * (double)classes)));
   size_t *group_picks = OB_NEW(call->arena, size_t, classes);
   for (ob_candidate *winner; picks < op->max_detections && (winner = ob_contest_leader(&contest));
        picks++) {

@@ -2,10 +2,18 @@
 
 #include <math.h>
 
+#include "oracle/limits.h"
+
 enum { FUNCTION_ROUNDINGS = 8 };
 
 ob_estimator ob_estimator_for(ob_call *call, size_t longest_sum, ob_hybrid hybrid) {
   return (ob_estimator){call, (double)longest_sum + FUNCTION_ROUNDINGS, hybrid};
+}
+
+// A product goes into the value and three sums of its bound. A sum's gate costs like some more.
+ob_error *ob_limit_estimates(double sums, size_t length) {
+  enum { TERMS_PER_PRODUCT = 4, PRODUCTS_PER_GATE = 32 };
+  return ob_limit_work(TERMS_PER_PRODUCT * sums * ((double)length + PRODUCTS_PER_GATE));
 }
 
 static double float_error(const ob_estimator *estimator, double scale) {

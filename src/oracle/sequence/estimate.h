@@ -27,6 +27,9 @@ typedef struct ob_estimator {
 
 ob_estimator ob_estimator_for(ob_call *call, size_t longest_sum, ob_hybrid hybrid);
 
+// Whether `sums` sums of `length` products each are within the limit on work.
+OB_MUST_USE ob_error *ob_limit_estimates(double sums, size_t length);
+
 // Adds the error of one operation, and jitters by it: float rounding of a value or of partial sums
 // as large as `magnitude`, and `slack` in real units.
 ob_estimate ob_estimate_blur(const ob_estimator *estimator, ob_estimate x, double magnitude,

@@ -6,9 +6,8 @@
 #include "oracle/sequence/recurrent.h"
 
 enum { INPUT, WEIGHTS, RECURRENT, BIAS, LENGTHS, FIRST_HIDDEN, FIRST_CELL, PEEPHOLES };
-enum {
-  WEIGHT_SCALES = PEEPHOLES + 1
-}; // then zero points, and both again for the recurrent weights
+// Then come zero points, and both again for the recurrent weights.
+enum { WEIGHT_SCALES = PEEPHOLES + 1 };
 enum { ALL_HIDDEN, LAST_HIDDEN, LAST_CELL };
 enum { MOST_FUNCTIONS = 3 };
 
@@ -273,6 +272,9 @@ static ob_error *decode(ob_call *call, layer *run) {
   OB_REQUIRE(input->array.shape.rank == 3 && run->width && run->units,
              "it needs an input of rank 3 with features, and hidden units");
   OB_REQUIRE(call->output_count <= 1 + run->type->states, "it has too many outputs");
+  double rows = (double)(run->directions * run->batches) * fmax((double)run->steps, 1);
+  OB_TRY(
+      ob_limit_estimates(rows * (double)(run->type->gates * run->units), run->width + run->units));
   run->estimator = ob_estimator_for(call, run->width + run->units, OB_HYBRID_ANY);
   OB_TRY(ob_gate_functions_read(node, run->type->functions, run->type->function_count,
                                 run->directions, run->all_functions));

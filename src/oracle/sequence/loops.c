@@ -1,6 +1,7 @@
 // Loops whose body carries some values to the next trip, and gives others to be stacked.
 #include <string.h>
 
+#include "oracle/limits.h"
 #include "oracle/machine.h"
 #include "oracle/movement/operands.h"
 #include "oracle/sequence/control.h"
@@ -40,8 +41,8 @@ static ob_error *run_trip(looper *loop, ob_arena *arena) {
     OB_REQUIRE(row->dtype == call->outputs[loop->carried + i].tensor->dtype &&
                    ob_shape_equal(&row->shape, &onto->row_shape),
                "the rows of output %zu differ in shape or type", loop->carried + i);
-    OB_TRY(
-        ob_shape_check(&(ob_shape){2, {(int64_t)loop->trips + 1, (int64_t)ob_array_count(row)}}));
+    ob_shape so_far = {2, {(int64_t)loop->trips + 1, (int64_t)ob_array_count(row)}};
+    OB_TRY(ob_limit_result(call, &so_far));
     ob_buffer_append(&onto->rows, row->data, ob_array_size(row));
   }
   loop->trips++;

@@ -70,7 +70,8 @@ static ob_error *check(const ob_lstm *lstm) {
   OB_TRY(ob_check_weights(lstm->projection, "projection weights", lstm->outputs, lstm->cells));
   OB_TRY(ob_check_weights(lstm->projection_bias, "projection biases", lstm->outputs, 0));
   OB_TRY(ob_check_state(lstm->output_state, lstm->walk.batches, lstm->outputs));
-  return ob_check_state(lstm->cell_state, lstm->walk.batches, lstm->cells);
+  OB_TRY(ob_check_state(lstm->cell_state, lstm->walk.batches, lstm->cells));
+  return ob_walk_limit(&lstm->walk, OB_GATES * lstm->cells, lstm->outputs);
 }
 
 // NULL unless the node has it, with one scale.

@@ -183,6 +183,8 @@ ob_error *ob_lstm_basic(ob_call *call) {
                           size->inputs + size->cells));
   OB_TRY(ob_check_weights(&inputs[BIAS], "biases", OB_GATES * size->cells, 0));
   OB_TRY(check_outputs(call));
+  OB_TRY(ob_limit_estimates((double)(size->batches * OB_GATES * size->cells),
+                            size->inputs + size->cells));
   if (has_integer_form(call)) {
     call->cause = OB_APPROXIMATION;
     ob_call_offer(call, &ties_up, OB_REF | OB_CPU);

@@ -184,7 +184,7 @@ static ob_error *compute_embed_layer_norm(ob_call *call) {
   OB_REQUIRE(call->outputs[KEPT_OUTPUT].tensor->dtype == OB_INT32, "its counts are not int32");
   OB_TRY(ob_result_exact(call, KEPT_OUTPUT, &(ob_shape){1, {norm.shape.dims[0]}}));
   int32_t *kept = call->outputs[KEPT_OUTPUT].array.data;
-  for (size_t i = 0; mask && i < norm.group_count; i++)
+  for (size_t i = 0; mask && i < ob_array_count(&mask->array); i++)
     kept[i / (size_t)norm.shape.dims[1]] += ob_array_integer(&mask->array, i) == 1;
   return define_sum(call, &norm, EMBEDDING_OUTPUT);
 }

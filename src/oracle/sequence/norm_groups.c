@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "oracle/limits.h"
 #include "oracle/movement/remap.h"
 #include "oracle/sequence/norm.h"
 
@@ -164,7 +165,9 @@ static ob_error *decode_embedding(const decoder *from) {
   OB_REQUIRE(norm->shape.rank == 2 && words && words->array.shape.rank == 2,
              "it needs a batch of sequences, and a table of words");
   norm->shape.dims[norm->shape.rank++] = words->array.shape.dims[1];
-  OB_TRY(ob_shape_check(&norm->shape));
+  const ob_call call = {
+      .inputs = from->inputs, .input_count = from->input_count, .arena = from->arena};
+  OB_TRY(ob_limit_result(&call, &norm->shape));
   double *sums = OB_NEW(from->arena, double, ob_shape_count(&norm->shape));
   double *sizes = OB_NEW(from->arena, double, ob_shape_count(&norm->shape));
   OB_TRY(add_rows(from, &from->inputs[0], words, sums, sizes));

@@ -95,6 +95,11 @@ ob_error *ob_walks_plan(const ob_call *call, ob_timing timing, const ob_operand 
   return NULL;
 }
 
+ob_error *ob_walk_limit(const ob_walk *walk, size_t sums, size_t fed_back) {
+  return ob_limit_estimates((double)(walk->batches * walk->steps) * (double)sums,
+                            walk->input_width + walk->aux_width + fed_back);
+}
+
 size_t ob_walk_row(const ob_walk *walk, size_t batch, size_t step) {
   size_t time = walk->is_backward ? walk->steps - 1 - step : step;
   return walk->is_time_major ? time * walk->batches + batch : batch * walk->steps + time;

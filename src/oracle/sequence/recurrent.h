@@ -37,6 +37,8 @@ typedef struct ob_walk {
 OB_MUST_USE ob_error *ob_walks_plan(const ob_call *call, ob_timing timing, const ob_operand *aux,
                                     bool aux_has_weights, const size_t *widths, size_t states_each,
                                     ob_walk *out_walks);
+// The limit on work, for `sums` sums in each row, over its inputs and `fed_back` more values.
+OB_MUST_USE ob_error *ob_walk_limit(const ob_walk *walk, size_t sums, size_t fed_back);
 size_t ob_walk_row(const ob_walk *walk, size_t batch, size_t step);
 size_t ob_walk_output_index(const ob_walk *walk, size_t row); // of the row's first result
 

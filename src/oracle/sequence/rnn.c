@@ -79,6 +79,7 @@ static ob_error *define(ob_call *call, ob_timing timing) {
     OB_TRY(ob_check_weights(operand(call, way, RECURRENT), "recurrent weights", units, units));
     OB_TRY(ob_check_weights(operand(call, way, BIAS), "biases", units, 0));
     OB_TRY(ob_check_state(operand(call, way, STATE), walk->batches, units));
+    OB_TRY(ob_walk_limit(walk, units, units));
     if (walk->aux)
       OB_TRY(ob_check_weights(ob_call_optional(call, AUX_WEIGHTS + way), "auxiliary weights", units,
                               walk->aux_width));

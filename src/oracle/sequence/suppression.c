@@ -1,7 +1,7 @@
 // Non-maximum suppression of given boxes. Outputs: indices, their scores if soft, and a count.
 #include <math.h>
 
-#include "oracle/kernel.h"
+#include "oracle/limits.h"
 #include "oracle/sequence/contest.h"
 
 enum { BOXES, SCORES, LIMIT, MAX_OVERLAP, MIN_SCORE, SIGMA };
@@ -70,8 +70,12 @@ static ob_error *suppress(ob_call *call, bool is_soft) {
   OB_TRY(ob_result_exact(call, op->count_output, &(ob_shape){0}));
 
   ob_contest contest = open_contest(call, op);
+  OB_TRY(ob_limit_work(ob_contest_terms(&contest, op->limit)));
   size_t picks = 0;
   for (ob_candidate *winner; picks < op->limit && (winner = ob_contest_leader(&contest));) {
+    // Decay raises such a score, so kernels that put it off pick in another order.
+    if (contest.sigma > 0 && winner->score < 0)
+      return ob_fail(OB_ERROR_UNSUPPORTED, "soft suppression of negative scores");
     ob_array_set_integer(&call->outputs[0].array, picks, (int64_t)winner->box);
     if (is_soft) {
       call->outputs[1].reals[picks] = winner->score;

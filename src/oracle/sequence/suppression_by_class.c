@@ -1,7 +1,7 @@
 // Non-maximum suppression in each class of each batch entry. A pick is a row of entry, class, box.
 #include <math.h>
 
-#include "oracle/kernel.h"
+#include "oracle/limits.h"
 #include "oracle/sequence/contest.h"
 
 enum { BOXES, SCORES, LIMIT, MAX_OVERLAP, MIN_SCORE };
@@ -69,11 +69,23 @@ static ob_contest open_contest(const contests *all, size_t index) {
   return contest;
 }
 
+// Exporters often set no limit on the picks, so only the scores tell how much there is to do.
+static ob_error *count_picks(const contests *all, size_t *out_most) {
+  double terms = 0;
+  for (size_t index = 0; index < all->count; index++) {
+    ob_contest contest = open_contest(all, index);
+    terms += ob_contest_terms(&contest, contest.group_limit);
+    *out_most += ob_contest_most_picks(&contest, contest.group_limit);
+  }
+  return ob_limit_work(terms);
+}
+
 static ob_error *compute_class_suppression(ob_call *call) {
   contests *all = call->memo = OB_NEW(call->arena, contests, 1);
   OB_TRY(decode(call, all));
-  int64_t *picks = OB_NEW(call->arena, int64_t, PICK_SIZE * all->count * all->rules.group_limit);
-  size_t filled = 0;
+  size_t most = 0, filled = 0;
+  OB_TRY(count_picks(all, &most));
+  int64_t *picks = OB_NEW(call->arena, int64_t, most * PICK_SIZE);
   for (size_t index = 0; index < all->count; index++) {
     ob_contest contest = open_contest(all, index);
     size_t made = 0;

@@ -128,6 +128,7 @@ static ob_error *compute_svdf(ob_call *call) {
   OB_TRY(ob_check_weights(by_age, "time weights", op->filters, op->memory));
   OB_TRY(ob_check_weights(ob_call_optional(call, BIAS), "biases", op->units, 0));
   OB_TRY(ob_check_state(ob_call_optional(call, STATE), op->walk.batches, op->filters * op->memory));
+  OB_TRY(ob_walk_limit(&op->walk, op->filters, op->memory));
   if (is_integer_form(call, op)) {
     ob_call_offer(call, &double_rounding, OB_REF | OB_CPU | OB_TFLM);
     ob_call_offer(call, &single_rounding, OB_TFLM_SINGLE);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/parallel.h"
+#include "oracle/limits.h"
 
 enum { FUNCTION_ROUNDINGS = 8 };
 
@@ -204,7 +205,8 @@ static void attend(void *context, size_t first, size_t count) {
     is_specified &= add_biases(op, &query);
     show_scores(job, &query, row, OB_SCORES_BIASED, is_specified);
     double highest = ob_query_softmax(op, &query);
-    is_specified &= highest == -INFINITY || fabs(highest) * job->roundoff < COARSEST_SCORE;
+    is_specified &= highest == -INFINITY ? op->defines_blind_queries
+                                         : fabs(highest) * job->roundoff < COARSEST_SCORE;
     show_scores(job, &query, row, OB_SCORES_NORMALISED, is_specified);
     ob_result *result = &job->call->outputs[0];
     finish_row(job, result, ob_query_mix(op, &query, job->call->wants_bounds, result),
@@ -221,6 +223,7 @@ ob_error *ob_attention_check(ob_call *call, ob_attention *op) {
              "its queries, keys and values don't fit each other");
   ob_shape shape = ob_attention_scores_shape(op);
   OB_TRY(ob_shape_check(&shape));
+  OB_TRY(ob_limit_work((double)ob_shape_count(&shape) * (double)(keys->width + values->width)));
   if (op->scale == 0) op->scale = 1 / sqrt((double)queries->width);
   op->terms = fmax(fmax((double)keys->length, (double)keys->width) + FUNCTION_ROUNDINGS,
                    fmax(queries->roundings, fmax(keys->roundings, values->roundings)));
@@ -253,6 +256,9 @@ ob_error *ob_score_bias_read(const ob_call *call, const ob_operand *operand, con
   const ob_shape *own = &operand->array.shape, whole = ob_attention_scores_shape(op);
   OB_REQUIRE(ob_dtype_is_numeric(operand->array.dtype) && own->rank >= 1 && own->rank <= whole.rank,
              "its mask does not fit its scores");
+  // Runtimes and versions of the specification repeat such a mask, or hide the other keys.
+  if (own->dims[own->rank - 1] == 1 && op->keys.length > 1)
+    return ob_fail(OB_ERROR_UNSUPPORTED, "a mask with one value for all keys");
   double *values = ob_call_reals(call, operand);
   for (size_t i = 0; operand->array.dtype == OB_BOOL && i < ob_array_count(&operand->array); i++)
     values[i] = values[i] != 0 ? 0 : -INFINITY;

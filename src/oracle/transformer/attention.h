@@ -32,8 +32,9 @@ typedef struct ob_attention {
 
   const double *sinks;                   // NULL, or per head a score whose weight goes nowhere
   const ob_float_format *softmax_format; // NULL, or one that may be shorter than the output's
-  bool merges_heads;                     // the result has rank 3
-  size_t scores_output;                  // 0 if there is none
+  bool defines_blind_queries; // one that sees no key gives zeros; otherwise it is unspecified
+  bool merges_heads;          // the result has rank 3
+  size_t scores_output;       // 0 if there is none
   ob_score_stage scores_stage;
 
   double terms; // set by ob_attention_check

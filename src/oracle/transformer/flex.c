@@ -1,6 +1,7 @@
 // Attention whose scores and weights may each pass through a graph.
 #include <math.h>
 
+#include "oracle/limits.h"
 #include "oracle/sequence/control.h"
 #include "oracle/transformer/attention.h"
 
@@ -43,6 +44,7 @@ static ob_error *compute_flex_attention(ob_call *call) {
   OB_TRY(ob_heads_read(call, &call->inputs[VALUES], 0, &op.values));
   OB_TRY(ob_attention_check(call, &op));
   table all = {ob_attention_scores_shape(&op)};
+  OB_TRY(ob_limit_result(call, &all.shape));
   all.scores = OB_NEW(call->arena, double, ob_shape_count(&all.shape));
   all.scales = OB_NEW(call->arena, double, ob_shape_count(&all.shape));
   size_t rows = ob_shape_span(&all.shape, 0, 3), keys = op.keys.length;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/parallel.h"
+#include "oracle/limits.h"
 #include "oracle/transformer/attention.h"
 
 enum { QUERIES, KEYS, VALUES, PARTS };
@@ -68,6 +69,7 @@ static ob_error *compute_plain_attention(ob_call *call) {
   int64_t stage = ob_node_integer(node, "qk_matmul_output_mode", OB_SCORES_SCALED);
   OB_REQUIRE(stage >= OB_SCORES_SCALED && stage <= OB_SCORES_NORMALISED,
              "its mode for the scores is unknown");
+  op.defines_blind_queries = true;
   op.scores_output = SCORES;
   op.scores_stage = (ob_score_stage)stage;
   op.softmax_format = ob_dtypes[ob_dtype_from_name(ob_node_text(node, "softmax_type", ""))].format;
@@ -122,6 +124,10 @@ static ob_error *compute_multi_head_attention(ob_call *call) {
   ob_attention op = with_options(call);
   int64_t heads = ob_node_integer(call->node, "num_heads", 0);
   OB_TRY(read_parts(call, heads, heads, &op));
+  // The op doesn't say which key a query stands beside, and kernels take different ones.
+  if (op.reach_ahead == 0 && op.keys.length != op.queries.length)
+    return ob_fail(OB_ERROR_UNSUPPORTED,
+                   "a causal mask with other numbers of new keys than of queries");
   if (ob_call_optional(call, BIAS)) {
     const double *bias = NULL;
     OB_TRY(read_bias(call, &call->inputs[BIAS],
@@ -172,8 +178,9 @@ static ob_error *project(const ob_call *call, ob_heads *out_tokens) {
              "its weights don't fit its input");
   ob_heads like = job.input;
   like.width = (size_t)weights->shape.dims[1];
-  OB_TRY(ob_heads_like(call, &like, like.length, &job.output));
   size_t tokens = like.batches * like.length;
+  OB_TRY(ob_limit_work((double)tokens * (double)ob_array_count(weights)));
+  OB_TRY(ob_heads_like(call, &like, like.length, &job.output));
   job.output.sizes = OB_NEW(call->arena, double, tokens *like.width);
   bool is_exact = ob_dtype_is_integer(weights->dtype) && call->inputs[INPUT].quant.count;
   job.output.roundings = is_exact && ob_node_integer(call->node, "integer_sums", 0)

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "oracle/limits.h"
+
 enum { ROTATION_ROUNDINGS = 2 };
 
 static size_t element_count(const ob_heads *heads) {
@@ -36,7 +38,7 @@ ob_error *ob_heads_like(const ob_call *call, const ob_heads *like, size_t length
   ob_heads made = *like;
   made.length = length;
   ob_shape shape = ob_heads_shape(&made);
-  OB_TRY(ob_shape_check(&shape));
+  OB_TRY(ob_limit_result(call, &shape));
   made.values = OB_NEW(call->arena, double, element_count(&made));
   if (like->sizes) made.sizes = OB_NEW(call->arena, double, element_count(&made));
   *out_heads = made;

@@ -4,6 +4,8 @@
 // decay; what returns through S'k is left to jitter, as in other recurrent ops.
 #include <math.h>
 
+#include "oracle/limits.h"
+#include "oracle/sequence/estimate.h"
 #include "oracle/transformer/heads.h"
 
 enum { QUERIES, KEYS, VALUES, PAST, DECAY, BETA };
@@ -139,7 +141,10 @@ static ob_error *compute_linear_attention(ob_call *call) {
   const ob_shape shapes[] = {{3, {batches, length, (int64_t)run.output_heads * width}},
                              {4, {batches, heads, depth, width}},
                              {5, {batches, length, heads, depth, width}}};
-  OB_TRY(ob_shape_check(&shapes[PRESENT]));
+  OB_TRY(ob_limit_result(call, &shapes[PRESENT]));
+  // For each token, a state is decayed and updated, and read by its heads.
+  double passes = (double)(batches * length) * (double)(2 * run.values.count + run.output_heads);
+  OB_TRY(ob_limit_estimates(passes * (double)width, run.keys.width));
   for (size_t i = 0; i < OB_COUNT(shapes) && i < call->output_count; i++)
     OB_TRY(ob_result_bounded(call, i, &shapes[i], i ? 1 : (double)depth + STEP_ROUNDINGS));
   const ob_operand *past = ob_call_optional(call, PAST);
