@@ -6,11 +6,49 @@
 
 #include "oracle/bounds.h"
 
-// ROW(name) stands for ob_name_ops, the ops that name.c ends with. The first two are the table.c of
-// their folders, whose ops share most of their code.
-#define TABLES(ROW)                                                                                \
-  ROW(pointwise)                                                                                   \
-  ROW(movement)                                                                                    \
+// ROW(name) stands for ob_name_ops, the ops that name.c of that folder ends with.
+#define POINTWISE(ROW)                                                                             \
+  ROW(binary_functions)                                                                            \
+  ROW(activation_functions)                                                                        \
+  ROW(cast)                                                                                        \
+  ROW(variadic)                                                                                    \
+  ROW(compare)                                                                                     \
+  ROW(unary_functions)                                                                             \
+  ROW(unary)                                                                                       \
+  ROW(analytic_functions)                                                                          \
+  ROW(convert)                                                                                     \
+  ROW(ties_to_even)                                                                                \
+  ROW(scaled_floats)                                                                               \
+  ROW(fake_quant)                                                                                  \
+  ROW(softmax)                                                                                     \
+  ROW(loss)                                                                                        \
+  ROW(packing)                                                                                     \
+  ROW(block_formats)
+
+#define MOVEMENT(ROW)                                                                              \
+  ROW(shapes)                                                                                      \
+  ROW(generate)                                                                                    \
+  ROW(range)                                                                                       \
+  ROW(rearrange)                                                                                   \
+  ROW(pad)                                                                                         \
+  ROW(blocks)                                                                                      \
+  ROW(slice)                                                                                       \
+  ROW(join)                                                                                        \
+  ROW(indexed)                                                                                     \
+  ROW(updates)                                                                                     \
+  ROW(gather_blocks)                                                                               \
+  ROW(reductions)                                                                                  \
+  ROW(norms)                                                                                       \
+  ROW(scan)                                                                                        \
+  ROW(ranking)                                                                                     \
+  ROW(unique)                                                                                      \
+  ROW(resize_nearest)                                                                              \
+  ROW(resize_bilinear)                                                                             \
+  ROW(resample)                                                                                    \
+  ROW(grid)                                                                                        \
+  ROW(roi_align)
+
+#define LINEAR(ROW)                                                                                \
   ROW(weighted)                                                                                    \
   ROW(pool)                                                                                        \
   ROW(unpool)                                                                                      \
@@ -22,7 +60,9 @@
   ROW(determinant)                                                                                 \
   ROW(spectra)                                                                                     \
   ROW(filter_banks)                                                                                \
-  ROW(fourier)                                                                                     \
+  ROW(fourier)
+
+#define SEQUENCE(ROW)                                                                              \
   ROW(control)                                                                                     \
   ROW(loops)                                                                                       \
   ROW(variables)                                                                                   \
@@ -35,18 +75,24 @@
   ROW(suppression_by_class)                                                                        \
   ROW(batch_norm)                                                                                  \
   ROW(norm)                                                                                        \
-  ROW(normalization)                                                                               \
+  ROW(normalization)
+
+#define TRANSFORMER(ROW)                                                                           \
   ROW(forms)                                                                                       \
   ROW(group_query)                                                                                 \
   ROW(flex)                                                                                        \
   ROW(linear_attention)                                                                            \
   ROW(rotary)
 
+#define TABLES(ROW) POINTWISE(ROW) MOVEMENT(ROW) LINEAR(ROW) SEQUENCE(ROW) TRANSFORMER(ROW)
+
 #define DECLARE(name) extern const ob_op ob_##name##_ops[];
 TABLES(DECLARE)
 
 #define ADDRESS(name) ob_##name##_ops,
 static const ob_op *const tables[] = {TABLES(ADDRESS)};
+const ob_op *const ob_pointwise_tables[] = {POINTWISE(ADDRESS) NULL};
+const ob_op *const ob_movement_tables[] = {MOVEMENT(ADDRESS) NULL};
 
 // Every node of every sample asks, so the kinds are hashed once. A taken slot sends on to the next.
 enum { SLOTS = 2048 };

@@ -5,6 +5,9 @@
 
 const ob_op *ob_op_find(const char *kind); // NULL if the oracle lacks it
 
+// The ops that the unit tests feed random operands. NULL ends a list.
+extern const ob_op *const ob_pointwise_tables[], *const ob_movement_tables[];
+
 // How to round a node: by `rule` where the node offers it, else as `profile` does, else as defined.
 typedef struct ob_choice {
   const ob_rule *rule;

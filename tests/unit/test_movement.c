@@ -226,11 +226,12 @@ static bool try_op(const ob_op *op, ob_random *random) {
 static void random_operands_are_computed_or_refused(void **state) {
   (void)state;
   ob_random random = {1};
-  for (const ob_op *op = ob_movement_ops; op->kind; op++) {
-    size_t computed = 0;
-    for (int trial = 0; trial < TRIALS; trial++) computed += try_op(op, &random);
-    if (!computed) fail_msg("%s never got valid operands", op->kind);
-  }
+  for (const ob_op *const *table = ob_movement_tables; *table; table++)
+    for (const ob_op *op = *table; op->kind; op++) {
+      size_t computed = 0;
+      for (int trial = 0; trial < TRIALS; trial++) computed += try_op(op, &random);
+      if (!computed) fail_msg("%s never got valid operands", op->kind);
+    }
 }
 
 int main(void) {

@@ -205,47 +205,50 @@ static void suit_operands(trial *at, const char *kind) {
 }
 
 // Most of what this proves is proved by the sanitizers.
-static void test_extreme_operands_give_a_result_or_an_error(void **state) {
-  (void)state;
+static void try_extreme_operands(const ob_op *op) {
   static const ob_dtype common[] = {OB_INT8,  OB_INT8,  OB_UINT8,   OB_INT16, OB_INT16,
                                     OB_INT32, OB_INT64, OB_FLOAT32, OB_BOOL};
   static const char *const reals[] = {"alpha", "beta", "min", "max"};
-  for (const ob_op *op = ob_pointwise_ops; op->kind; op++) {
-    size_t computed = 0;
-    for (uint64_t seed = 0; seed < 1500; seed++) {
-      trial at = {.random = {seed}};
-      ob_shape shape = {(int)below(&at, 4), {2, (int64_t)below(&at, 20), 3}};
-      ob_dtype dtype = common[below(&at, OB_COUNT(common))];
-      for (size_t i = 0; i < OB_COUNT(at.tensors); i++)
-        at.tensors[i] = extreme_tensor(&at, dtype, &shape);
-      if (below(&at, 3) == 0)
-        at.tensors[below(&at, 2) * MAX_INPUTS] =
-            (ob_tensor){"", below(&at, 2) ? OB_BOOL : OB_FLOAT32, shape};
-      for (size_t i = 0; i < OB_COUNT(reals); i++)
-        add_real(&at, reals[i], below(&at, 4) ? extreme_real(&at) : -extreme_real(&at));
-      add_integer(&at, "pot_scale_int16", 1);
-      add_text(&at, "activation", below(&at, 2) ? "none" : "relu6");
-      if (below(&at, 2)) add_integer(&at, "axis", (int64_t)below(&at, 7) - 3);
-      if (below(&at, 2)) add_text(&at, "ties", "even");
-      if (below(&at, 2)) add_text(&at, "overshift", "fill");
-      if (below(&at, 4)) suit_operands(&at, op->kind);
-      ob_error *error =
-          compute(&at, op, op->min_inputs + (op->min_inputs < MAX_INPUTS && below(&at, 2)));
-      if (error) {
-        assert_true(error->code == OB_ERROR_DATA || error->code == OB_ERROR_UNSUPPORTED);
-        ob_error_destroy(error);
-      } else {
-        const ob_array *defined = &result_under(&at, &ob_rule_definition)->array;
-        for (size_t i = 0; i < at.call.offer_count; i++)
-          assert_true(ob_shape_equal(&result_under(&at, at.call.offers[i].rule)->array.shape,
-                                     &defined->shape));
-        if (op->accepts && op->min_outputs == 1) op->accepts(&at.call, defined);
-        computed++;
-      }
-      ob_arena_clear(&at.arena);
+  size_t computed = 0;
+  for (uint64_t seed = 0; seed < 1500; seed++) {
+    trial at = {.random = {seed}};
+    ob_shape shape = {(int)below(&at, 4), {2, (int64_t)below(&at, 20), 3}};
+    ob_dtype dtype = common[below(&at, OB_COUNT(common))];
+    for (size_t i = 0; i < OB_COUNT(at.tensors); i++)
+      at.tensors[i] = extreme_tensor(&at, dtype, &shape);
+    if (below(&at, 3) == 0)
+      at.tensors[below(&at, 2) * MAX_INPUTS] =
+          (ob_tensor){"", below(&at, 2) ? OB_BOOL : OB_FLOAT32, shape};
+    for (size_t i = 0; i < OB_COUNT(reals); i++)
+      add_real(&at, reals[i], below(&at, 4) ? extreme_real(&at) : -extreme_real(&at));
+    add_integer(&at, "pot_scale_int16", 1);
+    add_text(&at, "activation", below(&at, 2) ? "none" : "relu6");
+    if (below(&at, 2)) add_integer(&at, "axis", (int64_t)below(&at, 7) - 3);
+    if (below(&at, 2)) add_text(&at, "ties", "even");
+    if (below(&at, 2)) add_text(&at, "overshift", "fill");
+    if (below(&at, 4)) suit_operands(&at, op->kind);
+    ob_error *error =
+        compute(&at, op, op->min_inputs + (op->min_inputs < MAX_INPUTS && below(&at, 2)));
+    if (error) {
+      assert_true(error->code == OB_ERROR_DATA || error->code == OB_ERROR_UNSUPPORTED);
+      ob_error_destroy(error);
+    } else {
+      const ob_array *defined = &result_under(&at, &ob_rule_definition)->array;
+      for (size_t i = 0; i < at.call.offer_count; i++)
+        assert_true(ob_shape_equal(&result_under(&at, at.call.offers[i].rule)->array.shape,
+                                   &defined->shape));
+      if (op->accepts && op->min_outputs == 1) op->accepts(&at.call, defined);
+      computed++;
     }
-    if (computed < 10) fail_msg("%s refused all but %zu of its trials", op->kind, computed);
+    ob_arena_clear(&at.arena);
   }
+  if (computed < 10) fail_msg("%s refused all but %zu of its trials", op->kind, computed);
+}
+
+static void test_extreme_operands_give_a_result_or_an_error(void **state) {
+  (void)state;
+  for (const ob_op *const *table = ob_pointwise_tables; *table; table++)
+    for (const ob_op *op = *table; op->kind; op++) try_extreme_operands(op);
 }
 
 int main(void) {

@@ -1,6 +1,6 @@
 // Ops that move blocks of pixels into the channels or the batch, and back. Each is a transposition
 // of a view in which the spatial axes are split into block and position.
-#include "oracle/movement/ops.h"
+#include "oracle/movement/on_reals.h"
 #include "oracle/movement/remap.h"
 
 static const int swap_middle[] = {0, 1, 3, 2, 4, 5};
@@ -48,7 +48,7 @@ static ob_error *move_planar_blocks(ob_call *call, bool to_depth) {
   return ob_result_remapped(call, 0, &map, &shape);
 }
 
-ob_error *ob_space_to_depth(ob_call *call) {
+static ob_error *compute_space_to_depth(ob_call *call) {
   if (ob_call_says(call, "layout", "channels_first")) return move_planar_blocks(call, true);
   const int64_t *dims = call->inputs[0].array.shape.dims;
   int64_t block;
@@ -59,7 +59,7 @@ ob_error *ob_space_to_depth(ob_call *call) {
                      &(ob_shape){4, {dims[0], rows, columns, dims[3] * block * block}});
 }
 
-ob_error *ob_depth_to_space(ob_call *call) {
+static ob_error *compute_depth_to_space(ob_call *call) {
   if (ob_call_says(call, "layout", "channels_first")) return move_planar_blocks(call, false);
   const int64_t *dims = call->inputs[0].array.shape.dims;
   int64_t block;
@@ -114,7 +114,7 @@ static ob_error *start_output(ob_call *call, const batch_geometry *geometry, ob_
   return ob_result_moved(call, 0, &call->inputs[0], &image);
 }
 
-ob_error *ob_space_to_batch(ob_call *call) {
+static ob_error *compute_space_to_batch(ob_call *call) {
   batch_geometry geometry = {.blocks = {1, 1}};
   OB_TRY(read_batch_geometry(call, &geometry));
   ob_remap padding = margin_map(&geometry, &geometry.image, 1);
@@ -134,7 +134,7 @@ ob_error *ob_space_to_batch(ob_call *call) {
   return NULL;
 }
 
-ob_error *ob_batch_to_space(ob_call *call) {
+static ob_error *compute_batch_to_space(ob_call *call) {
   batch_geometry geometry = {.blocks = {1, 1}};
   OB_TRY(read_batch_geometry(call, &geometry));
   const int64_t *dims = geometry.image.dims, *blocks = geometry.blocks;
@@ -151,3 +151,11 @@ ob_error *ob_batch_to_space(ob_call *call) {
   ob_remap_apply(&cropping, &whole, &call->outputs[0].array);
   return NULL;
 }
+
+const ob_op ob_blocks_ops[] = {
+    OB_MOVER("space_to_depth", compute_space_to_depth, 1, 0),
+    OB_MOVER("depth_to_space", compute_depth_to_space, 1, 0),
+    OB_MOVER("space_to_batch_nd", compute_space_to_batch, 3, OB_OPERAND(1) | OB_OPERAND(2)),
+    OB_MOVER("batch_to_space_nd", compute_batch_to_space, 3, OB_OPERAND(1) | OB_OPERAND(2)),
+    {0},
+};

@@ -11,15 +11,6 @@ typedef enum ob_combiner {
   OB_MINIMUM,
 } ob_combiner;
 
-// Sums with a function before or after them.
-typedef enum ob_norm {
-  OB_NORM_L1,
-  OB_NORM_L2,
-  OB_SUM_OF_SQUARES,
-  OB_LOG_OF_SUM,
-  OB_LOG_SUM_EXP
-} ob_norm;
-
 // Element i of `input` goes into element targets[i] of output 0, or nowhere if that is negative.
 // Bools are 0 and 1, so "any" is a maximum and "all" a minimum.
 typedef struct ob_fold {

@@ -2,7 +2,6 @@
 // Operands: the table, the indices, a scale per block, and optionally a zero point per block.
 #include <math.h>
 
-#include "oracle/movement/ops.h"
 #include "oracle/movement/remap.h"
 
 // Bytes may hold several codes each, the first in the lowest bits, along the last axis.
@@ -78,7 +77,7 @@ static double real_at(const table *from, size_t index) {
 }
 
 // An index out of range gives zeros.
-ob_error *ob_gather_blocks(ob_call *call) {
+static ob_error *compute_gather_blocks(ob_call *call) {
   table from;
   int axis;
   ob_indices picks;
@@ -103,3 +102,8 @@ ob_error *ob_gather_blocks(ob_call *call) {
   }
   return NULL;
 }
+
+const ob_op ob_gather_blocks_ops[] = {
+    {"gather_blocks", compute_gather_blocks, 3, 1, OB_ACCUMULATION_ORDER},
+    {0},
+};

@@ -2,11 +2,11 @@
 #include <string.h>
 
 #include "oracle/fixed_point.h"
+#include "oracle/movement/on_reals.h"
 #include "oracle/movement/operands.h"
-#include "oracle/movement/ops.h"
 
 // The output's tensor holds the values.
-ob_error *ob_constant(ob_call *call) {
+static ob_error *compute_constant(ob_call *call) {
   ob_array value = ob_tensor_array(call->outputs[0].tensor);
   OB_TRY(ob_result_exact(call, 0, &value.shape));
   if (ob_array_count(&value) == 0) return NULL;
@@ -15,7 +15,7 @@ ob_error *ob_constant(ob_call *call) {
   return NULL;
 }
 
-ob_error *ob_fill(ob_call *call) {
+static ob_error *compute_fill(ob_call *call) {
   ob_shape shape;
   const void *value;
   OB_TRY(ob_read_dims(call, 0, &shape));
@@ -25,14 +25,14 @@ ob_error *ob_fill(ob_call *call) {
   return NULL;
 }
 
-ob_error *ob_zeros_like(ob_call *call) {
+static ob_error *compute_zeros_like(ob_call *call) {
   ob_offer_real_zero(call);
   return ob_result_exact(call, 0, &call->inputs[0].array.shape);
 }
 
 // Operands: indices, the depth, then `on` and `off`, or one that holds `off` and `on`. Floats are
 // truncated. An index outside the depth gives a row without the `on` value.
-ob_error *ob_one_hot(ob_call *call) {
+static ob_error *compute_one_hot(ob_call *call) {
   const ob_shape *from = &call->inputs[0].array.shape;
   const ob_array *picks = &call->inputs[0].array;
   int axis;
@@ -69,7 +69,7 @@ ob_error *ob_one_hot(ob_call *call) {
 
 // The coordinates of the elements that are not 0: a row for each, or with `coordinates` =
 // `in_columns` a column.
-ob_error *ob_where(ob_call *call) {
+static ob_error *compute_where(ob_call *call) {
   const ob_array *input = &call->inputs[0].array;
   size_t count = ob_array_count(input), rank = (size_t)input->shape.rank;
   int64_t found = 0;
@@ -98,7 +98,7 @@ static void write_diagonals(ob_array *matrices, const ob_array *diagonals) {
                      i, 1);
 }
 
-ob_error *ob_matrix_diag(ob_call *call) {
+static ob_error *compute_matrix_diag(ob_call *call) {
   ob_shape shape = call->inputs[0].array.shape;
   OB_REQUIRE(shape.rank >= 1, "a diagonal can't be a scalar");
   ob_shape_append(&shape, shape.dims[shape.rank - 1]);
@@ -108,7 +108,7 @@ ob_error *ob_matrix_diag(ob_call *call) {
   return NULL;
 }
 
-ob_error *ob_matrix_set_diag(ob_call *call) {
+static ob_error *compute_matrix_set_diag(ob_call *call) {
   const ob_shape *shape = &call->inputs[0].array.shape;
   int last = shape->rank - 1;
   OB_REQUIRE(shape->rank >= 2, "the input must hold matrices");
@@ -117,13 +117,13 @@ ob_error *ob_matrix_set_diag(ob_call *call) {
   OB_REQUIRE(ob_shape_equal(&diagonals, &call->inputs[1].array.shape),
              "the diagonals must have the shape %s", ob_shape_text(call->arena, &diagonals));
   OB_TRY(ob_check_same_type(call, 0, &call->inputs[1]));
-  OB_TRY(ob_identity(call));
+  OB_TRY(ob_result_copied(call));
   write_diagonals(&call->outputs[0].array, &call->inputs[1].array);
   return NULL;
 }
 
 // Ones on the diagonal that lies `k` columns right of the main one.
-ob_error *ob_eye_like(ob_call *call) {
+static ob_error *compute_eye_like(ob_call *call) {
   const ob_shape *shape = &call->inputs[0].array.shape;
   OB_REQUIRE(shape->rank == 2, "the input must have rank 2");
   OB_TRY(ob_result_exact(call, 0, shape));
@@ -135,7 +135,7 @@ ob_error *ob_eye_like(ob_call *call) {
 }
 
 // Keeps each matrix on and above, or on and below, the diagonal that operand 1 names.
-ob_error *ob_triangle(ob_call *call) {
+static ob_error *compute_triangle(ob_call *call) {
   const ob_array *input = &call->inputs[0].array;
   const int64_t main_diagonal = 0, *offset = &main_diagonal;
   OB_REQUIRE(input->shape.rank >= 2, "the input must hold matrices");
@@ -152,3 +152,16 @@ ob_error *ob_triangle(ob_call *call) {
   }
   return NULL;
 }
+
+const ob_op ob_generate_ops[] = {
+    {"constant", compute_constant, 0, 1, OB_REDUCED_PRECISION},
+    {"zeros_like", compute_zeros_like, 1, 1, .flags = OB_OP_SHAPE_ONLY},
+    OB_MOVER("fill", compute_fill, 2, OB_OPERAND(0)),
+    OB_MOVER("one_hot", compute_one_hot, 3, OB_OPERAND(1)),
+    {"where", compute_where, 1, 1, .flags = OB_OP_DATA_SHAPED, .shape_inputs = OB_OPERAND(0)},
+    {"eye_like", compute_eye_like, 1, 1, .flags = OB_OP_SHAPE_ONLY},
+    OB_MOVEMENT_OP("trilu", 1, OB_REDUCED_PRECISION, 0, compute_triangle, .skill = OB_NEEDS_REALS),
+    OB_MOVER("matrix_diag", compute_matrix_diag, 1, 0),
+    OB_MOVER("matrix_set_diag", compute_matrix_set_diag, 2, 0),
+    {0},
+};

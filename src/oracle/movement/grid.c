@@ -4,8 +4,8 @@
 #include "oracle/fixed_point.h"
 #include "oracle/limits.h"
 #include "oracle/movement/filter.h"
+#include "oracle/movement/on_reals.h"
 #include "oracle/movement/operands.h"
-#include "oracle/movement/ops.h"
 #include "oracle/movement/points.h"
 
 enum { ZEROS, BORDER, REFLECTION };
@@ -92,7 +92,7 @@ static void sample_points(void *context, size_t first, size_t count) {
     }
 }
 
-ob_error *ob_grid_sample(ob_call *call) {
+static ob_error *compute_grid_sample(ob_call *call) {
   const ob_shape *from = &call->inputs[0].array.shape, *grid = &call->inputs[1].array.shape;
   int rank = from->rank - 2;
   sampler how = {.aligns_corners = ob_node_integer(call->node, "align_corners", 0),
@@ -129,7 +129,7 @@ ob_error *ob_grid_sample(ob_call *call) {
 }
 
 // Operands: a matrix per image, and the images' shape.
-ob_error *ob_affine_grid(ob_call *call) {
+static ob_error *compute_affine_grid(ob_call *call) {
   ob_shape images;
   OB_TRY(ob_read_dims(call, 1, &images));
   OB_TRY(ob_check_same_type(call, 0, &call->inputs[0]));
@@ -160,3 +160,9 @@ ob_error *ob_affine_grid(ob_call *call) {
   }
   return NULL;
 }
+
+const ob_op ob_grid_ops[] = {
+    OB_FOLD("grid_sample", compute_grid_sample, 2, 0, .skill = OB_NEEDS_REALS),
+    OB_FOLD("affine_grid", compute_affine_grid, 2, OB_OPERAND(1), .skill = OB_NEEDS_REALS),
+    {0},
+};

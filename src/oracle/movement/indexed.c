@@ -4,7 +4,6 @@
 #include "oracle/limits.h"
 #include "oracle/movement/fold.h"
 #include "oracle/movement/on_reals.h"
-#include "oracle/movement/ops.h"
 #include "oracle/movement/remap.h"
 
 static bool dims_match(const ob_shape *a, const ob_shape *b, int count) {
@@ -19,7 +18,7 @@ static ob_shape followed_by(ob_shape first, const ob_shape *rest, int axis) {
   return first;
 }
 
-ob_error *ob_gather(ob_call *call) {
+static ob_error *compute_gather(ob_call *call) {
   const ob_array *input = &call->inputs[0].array;
   const ob_shape *from = &input->shape, *picks = &call->inputs[1].array.shape;
   int axis;
@@ -107,13 +106,13 @@ static ob_error *copy_slices(ob_call *call, const ob_operand *source, const slic
   return NULL;
 }
 
-ob_error *ob_gather_nd(ob_call *call) {
+static ob_error *compute_gather_nd(ob_call *call) {
   slices chosen = {0};
   OB_TRY(read_nd_slices(call, 1, &call->inputs[0].array.shape, &chosen));
   return copy_slices(call, &call->inputs[0], &chosen);
 }
 
-ob_error *ob_embedding_lookup(ob_call *call) {
+static ob_error *compute_embedding_lookup(ob_call *call) {
   const ob_operand *table = &call->inputs[1];
   slices rows = {0};
   OB_TRY(read_slices(call, 0, &call->inputs[0].array.shape, 1, &table->array.shape, &rows));
@@ -147,7 +146,7 @@ static ob_error *target_slices(const ob_call *call, const ob_operand *values, co
 }
 
 // Operands: the values, coordinates along their first axes, and the updates.
-ob_error *ob_scatter_slices(ob_call *call) {
+static ob_error *compute_scatter_slices(ob_call *call) {
   slices chosen = {0};
   const int32_t *targets = NULL;
   OB_TRY(read_nd_slices(call, 1, &call->inputs[0].array.shape, &chosen));
@@ -162,7 +161,7 @@ static ob_error *fold_slices(ob_call *call, ob_fold fold, const slices *chosen) 
 }
 
 // Updates that share an index are added.
-ob_error *ob_scatter_nd(ob_call *call) {
+static ob_error *compute_scatter_nd(ob_call *call) {
   ob_fold fold = {ob_mover_variant(call), &call->inputs[1]};
   slices chosen = {0};
   OB_TRY(ob_read_dims(call, 2, &fold.shape));
@@ -172,7 +171,7 @@ ob_error *ob_scatter_nd(ob_call *call) {
 }
 
 // Without a third operand the last segment is the highest one named. A negative id drops its row.
-ob_error *ob_segment_fold(ob_call *call) {
+static ob_error *compute_segment_fold(ob_call *call) {
   const ob_shape *from = &call->inputs[0].array.shape, *layout = &call->inputs[1].array.shape;
   OB_REQUIRE(dims_match(from, layout, layout->rank), "the segment ids do not match the rows");
   ob_indices ids;
@@ -192,7 +191,7 @@ ob_error *ob_segment_fold(ob_call *call) {
   return fold_slices(call, fold, &rows);
 }
 
-ob_error *ob_sparse_to_dense(ob_call *call) {
+static ob_error *compute_sparse_to_dense(ob_call *call) {
   const ob_shape *indices = &call->inputs[0].array.shape;
   const ob_array *values = &call->inputs[2].array;
   ob_shape shape;
@@ -213,3 +212,18 @@ ob_error *ob_sparse_to_dense(ob_call *call) {
                      value_count > 1 ? i : 0, 1);
   return NULL;
 }
+
+const ob_op ob_indexed_ops[] = {
+    OB_MOVER("gather", compute_gather, 2, 0),
+    OB_MOVER("gather_nd", compute_gather_nd, 2, 0),
+    OB_FOLD("scatter_slices", compute_scatter_slices, 3, 0, .skill = OB_NEEDS_REALS),
+    {"embedding_lookup", compute_embedding_lookup, 2, 1, OB_ACCUMULATION_ORDER},
+    OB_MOVER("sparse_to_dense", compute_sparse_to_dense, 4, OB_OPERAND(1)),
+    OB_FOLD("scatter_nd", compute_scatter_nd, 3, OB_OPERAND(2), OB_SUM),
+    OB_FOLD("segment_sum", compute_segment_fold, 2, OB_OPERAND(1), OB_SUM),
+    OB_FOLD("unsorted_segment_sum", compute_segment_fold, 3, OB_OPERAND(2), OB_SUM),
+    OB_FOLD("unsorted_segment_prod", compute_segment_fold, 3, OB_OPERAND(2), OB_PRODUCT),
+    OB_FOLD("unsorted_segment_max", compute_segment_fold, 3, OB_OPERAND(2), OB_MAXIMUM),
+    OB_FOLD("unsorted_segment_min", compute_segment_fold, 3, OB_OPERAND(2), OB_MINIMUM),
+    {0},
+};

@@ -5,7 +5,6 @@
 #include "oracle/fixed_point.h"
 #include "oracle/movement/on_reals.h"
 #include "oracle/movement/operands.h"
-#include "oracle/movement/ops.h"
 
 typedef struct joint {
   ob_shape shape;
@@ -95,7 +94,7 @@ static bool needs_rescale(const ob_call *call) {
   return differs;
 }
 
-ob_error *ob_concatenation(ob_call *call) {
+static ob_error *compute_concatenation(ob_call *call) {
   joint *geometry = call->memo = OB_NEW(call->arena, joint, 1);
   ob_activation activation;
   OB_TRY(concatenated_shape(call, geometry));
@@ -122,7 +121,7 @@ ob_error *ob_concatenation(ob_call *call) {
   return NULL;
 }
 
-ob_error *ob_pack(ob_call *call) {
+static ob_error *compute_pack(ob_call *call) {
   const ob_shape *part = &call->inputs[0].array.shape;
   int axis;
   OB_TRY(ob_resolve_axis(ob_node_integer(call->node, "axis", 0), part->rank + 1, &axis));
@@ -137,3 +136,9 @@ ob_error *ob_pack(ob_call *call) {
   join(call, axis, stored_part, &call->outputs[0].array);
   return NULL;
 }
+
+const ob_op ob_join_ops[] = {
+    OB_FOLD("concatenation", compute_concatenation, 1, 0, .skill = OB_RESCALES),
+    OB_MOVER("pack", compute_pack, 1, 0),
+    {0},
+};

@@ -4,13 +4,14 @@
 
 #include "oracle/movement/fold.h"
 #include "oracle/movement/on_reals.h"
-#include "oracle/movement/ops.h"
 
 // What a polynomial logarithm or exponential may err by.
 enum { FUNCTION_ROUNDINGS = 8 };
 
-static ob_error *integer_norm(ob_call *call, ob_fold fold, ob_norm norm) {
-  if (norm == OB_LOG_OF_SUM || norm == OB_LOG_SUM_EXP)
+typedef enum norm_kind { NORM_L1, NORM_L2, SUM_OF_SQUARES, LOG_OF_SUM, LOG_SUM_EXP } norm_kind;
+
+static ob_error *integer_norm(ob_call *call, ob_fold fold, norm_kind norm) {
+  if (norm == LOG_OF_SUM || norm == LOG_SUM_EXP)
     return ob_fail(OB_ERROR_UNSUPPORTED, "logarithms of integers");
   ob_operand terms = *fold.input;
   terms.array = ob_array_copy(call->arena, &terms.array);
@@ -18,17 +19,17 @@ static ob_error *integer_norm(ob_call *call, ob_fold fold, ob_norm norm) {
   bool is_signed = ob_dtypes[terms.array.dtype].min < 0;
   for (size_t i = 0, count = ob_array_count(&terms.array); i < count; i++) {
     uint64_t size = is_signed && values[i] < 0 ? -(uint64_t)values[i] : (uint64_t)values[i];
-    ob_array_set_integer(&terms.array, i, (int64_t)(norm == OB_NORM_L1 ? size : size * size));
+    ob_array_set_integer(&terms.array, i, (int64_t)(norm == NORM_L1 ? size : size * size));
   }
   const double *reals = ob_call_reals(call, fold.input);
   size_t outputs = ob_shape_count(&fold.shape);
   double *sums = OB_NEW(call->arena, double, outputs);
   for (size_t i = 0, count = ob_array_count(&terms.array); i < count; i++)
-    sums[fold.targets[i]] += norm == OB_NORM_L1 ? fabs(reals[i]) : reals[i] * reals[i];
+    sums[fold.targets[i]] += norm == NORM_L1 ? fabs(reals[i]) : reals[i] * reals[i];
   fold.input = &terms;
   OB_TRY(ob_fold_stored(call, &fold));
   ob_fold_excuse_overflow(call, sums);
-  for (size_t i = 0; norm == OB_NORM_L2 && i < outputs; i++) {
+  for (size_t i = 0; norm == NORM_L2 && i < outputs; i++) {
     ob_array_set_real(&call->outputs[0].array, i, floor(sqrt(sums[i])));
     if (sums[i] > 0x1p52) ob_result_slack(call, 0)[i] = INFINITY; // kernels root a rounded sum
   }
@@ -93,8 +94,8 @@ static void log_sum_exp(ob_call *call, const ob_fold *fold, const double *values
   ob_bound_log_sum_exp(result, terms);
 }
 
-ob_error *ob_reduce_norm(ob_call *call) {
-  ob_norm norm = ob_mover_variant(call);
+static ob_error *compute_reduce_norm(ob_call *call) {
+  norm_kind norm = ob_mover_variant(call);
   ob_fold fold;
   size_t terms;
   unsigned axes;
@@ -104,19 +105,31 @@ ob_error *ob_reduce_norm(ob_call *call) {
   OB_TRY(ob_result_real(call, 0, &fold.shape));
   ob_result *result = &call->outputs[0];
   const double *values = ob_call_reals(call, fold.input);
-  if (norm == OB_LOG_SUM_EXP) {
+  if (norm == LOG_SUM_EXP) {
     log_sum_exp(call, &fold, values, terms);
     return NULL;
   }
   for (size_t i = 0, count = ob_array_count(&fold.input->array); i < count; i++) {
-    double term = norm == OB_LOG_OF_SUM ? values[i]
-                  : norm == OB_NORM_L1  ? fabs(values[i])
-                                        : values[i] * values[i];
+    double term = norm == LOG_OF_SUM ? values[i]
+                  : norm == NORM_L1  ? fabs(values[i])
+                                     : values[i] * values[i];
     result->reals[fold.targets[i]] += term;
     result->error_scale[fold.targets[i]] += fabs(term);
   }
   result->terms = (double)terms + 1;
-  if (norm == OB_NORM_L2) take_roots(call, terms);
-  if (norm == OB_LOG_OF_SUM) take_logarithms(call, terms);
+  if (norm == NORM_L2) take_roots(call, terms);
+  if (norm == LOG_OF_SUM) take_logarithms(call, terms);
   return NULL;
 }
+
+const ob_op ob_norms_ops[] = {
+    OB_FOLD("reduce_l1", compute_reduce_norm, 2, OB_OPERAND(1), NORM_L1, .skill = OB_NEEDS_REALS),
+    OB_FOLD("reduce_l2", compute_reduce_norm, 2, OB_OPERAND(1), NORM_L2, .skill = OB_NEEDS_REALS),
+    OB_FOLD("reduce_sum_square", compute_reduce_norm, 2, OB_OPERAND(1), SUM_OF_SQUARES,
+            .skill = OB_NEEDS_REALS),
+    OB_FOLD("reduce_log_sum", compute_reduce_norm, 2, OB_OPERAND(1), LOG_OF_SUM,
+            .skill = OB_NEEDS_REALS),
+    OB_FOLD("reduce_log_sum_exp", compute_reduce_norm, 2, OB_OPERAND(1), LOG_SUM_EXP,
+            .skill = OB_NEEDS_REALS),
+    {0},
+};

@@ -25,6 +25,22 @@ static inline int ob_mover_variant(const ob_call *call) {
 // something else in the result than in an operand: then the op is defined on real values.
 ob_error *ob_move(ob_call *call);
 
+// A table's row. `shaping` has OB_OPERAND of each operand whose values decide the outputs' shapes,
+// and the last arguments are those of an ob_mover.
+#define OB_MOVEMENT_OP(kind, inputs, cause, shaping, ...)                                          \
+  {                                                                                                \
+    kind, ob_move, inputs, 1, cause, .shape_inputs = (shaping),                                    \
+                                     .data = &(const ob_mover){__VA_ARGS__},                       \
+  }
+#define OB_OPERAND(index) (1U << (index))
+
+// An op that only moves values differs from its definition only if a backend stores them in a
+// shorter format.
+#define OB_MOVER(kind, compute, inputs, shaping)                                                   \
+  OB_MOVEMENT_OP(kind, inputs, OB_REDUCED_PRECISION, shaping, compute)
+#define OB_FOLD(kind, compute, inputs, shaping, ...)                                               \
+  OB_MOVEMENT_OP(kind, inputs, OB_ACCUMULATION_ORDER, shaping, compute, __VA_ARGS__)
+
 // The op on dequantised values, as a backend that works in float runs it.
 extern const ob_rule ob_rule_on_reals;
 

@@ -102,7 +102,9 @@ ob_error *ob_read_choice(const ob_call *call, const char *attribute, const char 
   return ob_fail(OB_ERROR_UNSUPPORTED, "the %s %s", attribute, text);
 }
 
-ob_error *ob_resolve_axes(const int64_t *listed, size_t count, int rank, int *out_axes) {
+ob_error *ob_read_axes(const ob_call *call, size_t input, size_t count, int rank, int *out_axes) {
+  const int64_t *listed = NULL;
+  if (ob_call_optional(call, input)) OB_TRY(ob_read_counted(call, input, count, &listed));
   OB_REQUIRE(count <= (size_t)rank && rank <= OB_MAX_RANK, "%zu axes are named at rank %d", count,
              rank);
   unsigned seen = 0;
@@ -112,12 +114,6 @@ ob_error *ob_resolve_axes(const int64_t *listed, size_t count, int rank, int *ou
     seen |= 1U << out_axes[i];
   }
   return NULL;
-}
-
-ob_error *ob_read_axes(const ob_call *call, size_t input, size_t count, int rank, int *out_axes) {
-  const int64_t *listed = NULL;
-  if (ob_call_optional(call, input)) OB_TRY(ob_read_counted(call, input, count, &listed));
-  return ob_resolve_axes(listed, count, rank, out_axes);
 }
 
 ob_error *ob_check_index(int64_t index, int64_t size) {
@@ -208,6 +204,13 @@ ob_error *ob_result_moved(ob_call *call, size_t output, const ob_operand *source
     OB_TRY(ob_check_same_type(call, output, source));
   ob_offer_rescale(call, output, source);
   return ob_result_exact(call, output, shape);
+}
+
+ob_error *ob_result_copied(ob_call *call) {
+  const ob_array *input = &call->inputs[0].array;
+  OB_TRY(ob_result_moved(call, 0, &call->inputs[0], &input->shape));
+  ob_copy_elements(&call->outputs[0].array, 0, input, 0, ob_array_count(input));
+  return NULL;
 }
 
 void ob_offer_real_zero(ob_call *call) {

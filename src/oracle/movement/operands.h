@@ -37,8 +37,7 @@ OB_MUST_USE ob_error *ob_read_element(const ob_call *call, size_t input, const v
 
 // A negative axis counts from the end.
 OB_MUST_USE ob_error *ob_resolve_axis(int64_t axis, int rank, int *out_axis);
-// `count` distinct axes, at most OB_MAX_RANK. Without a list or an operand they are the first ones.
-OB_MUST_USE ob_error *ob_resolve_axes(const int64_t *listed, size_t count, int rank, int *out_axes);
+// `count` distinct axes, at most OB_MAX_RANK. Without the operand they are the first ones.
 OB_MUST_USE ob_error *ob_read_axes(const ob_call *call, size_t input, size_t count, int rank,
                                    int *out_axes);
 OB_MUST_USE ob_error *ob_check_index(int64_t index, int64_t size);
@@ -70,6 +69,8 @@ bool ob_has_one_scale(ob_dtype dtype, const ob_quant *quant);
 // constraint this offers ob_rule_on_reals too.
 OB_MUST_USE ob_error *ob_result_moved(ob_call *call, size_t output, const ob_operand *source,
                                       const ob_shape *shape);
+
+OB_MUST_USE ob_error *ob_result_copied(ob_call *call); // output 0, from input 0
 
 // Offers ob_rule_on_reals if an output's parameters differ from those of `source`.
 void ob_offer_rescale(ob_call *call, size_t output, const ob_operand *source);

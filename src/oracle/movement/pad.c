@@ -5,7 +5,7 @@
 
 #include "oracle/fixed_point.h"
 #include "oracle/limits.h"
-#include "oracle/movement/ops.h"
+#include "oracle/movement/on_reals.h"
 #include "oracle/movement/remap.h"
 
 ob_error *ob_read_pad_pairs(const ob_call *call, int64_t *out_pairs) {
@@ -74,7 +74,7 @@ static ob_error *pad_with(ob_call *call, const ob_remap *map, const void *value)
   return ob_remap_padded(call, map, value, &call->outputs[0].array);
 }
 
-ob_error *ob_pad(ob_call *call) {
+static ob_error *compute_pad(ob_call *call) {
   ob_remap map;
   const void *value = NULL;
   OB_TRY(read_padding(call, CONSTANT, &map));
@@ -82,7 +82,7 @@ ob_error *ob_pad(ob_call *call) {
   return pad_with(call, &map, value);
 }
 
-ob_error *ob_mirror_pad(ob_call *call) {
+static ob_error *compute_mirror_pad(ob_call *call) {
   int mode;
   OB_TRY(ob_read_choice(
       call, "mode", (const char *const[]){"reflect", "symmetric", "edge", "wrap", NULL}, &mode));
@@ -92,7 +92,7 @@ ob_error *ob_mirror_pad(ob_call *call) {
 }
 
 // Operands: the values, the new sizes, and their axes. An odd difference goes to the end.
-ob_error *ob_center_crop_pad(ob_call *call) {
+static ob_error *compute_center_crop_pad(ob_call *call) {
   ob_remap map = ob_remap_identity(&call->inputs[0].array.shape);
   ob_indices sizes;
   int axes[OB_MAX_RANK];
@@ -105,3 +105,10 @@ ob_error *ob_center_crop_pad(ob_call *call) {
   }
   return pad_with(call, &map, NULL);
 }
+
+const ob_op ob_pad_ops[] = {
+    OB_MOVER("pad", compute_pad, 2, OB_OPERAND(1) | OB_OPERAND(3)),
+    OB_MOVER("mirror_pad", compute_mirror_pad, 2, OB_OPERAND(1) | OB_OPERAND(3)),
+    OB_MOVER("center_crop_pad", compute_center_crop_pad, 2, OB_OPERAND(1) | OB_OPERAND(2)),
+    {0},
+};

@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "oracle/fixed_point.h"
+#include "oracle/movement/on_reals.h"
 #include "oracle/movement/operands.h"
-#include "oracle/movement/ops.h"
 
 static ob_error *integer_range(ob_call *call) {
   int64_t start = ob_array_integer(&call->inputs[0].array, 0);
@@ -57,7 +57,7 @@ static ob_error *real_range(ob_call *call, double length) {
   return NULL;
 }
 
-ob_error *ob_range(ob_call *call) {
+static ob_error *compute_range(ob_call *call) {
   const void *value;
   for (size_t i = 0; i < 3; i++) OB_TRY(ob_read_element(call, i, &value));
   ob_dtype dtype = call->inputs[0].array.dtype;
@@ -65,7 +65,7 @@ ob_error *ob_range(ob_call *call) {
   return real_range(call, length_in(ob_dtypes[dtype].format, steps_of(call)));
 }
 
-ob_error *ob_float_range(ob_call *call) {
+static ob_error *compute_float_range(ob_call *call) {
   const void *value;
   for (size_t i = 0; i < 3; i++) OB_TRY(ob_read_element(call, i, &value));
   OB_REQUIRE(ob_dtype_is_float(call->inputs[0].array.dtype), "its operands are not floats");
@@ -74,7 +74,7 @@ ob_error *ob_float_range(ob_call *call) {
 
 // Where the limit is within rounding of a step, kernels that round find another number of values:
 // from 0 to 1 by 0.01 in float32, 100 in place of 101.
-bool ob_float_range_accepts(const ob_call *call, const ob_array *actual) {
+static bool float_range_accepts(const ob_call *call, const ob_array *actual) {
   const ob_array *defined = &call->outputs[0].array;
   if (actual->dtype != defined->dtype || actual->shape.rank != 1 ||
       ob_shape_equal(&actual->shape, &defined->shape))
@@ -97,3 +97,11 @@ bool ob_float_range_accepts(const ob_call *call, const ob_array *actual) {
   }
   return true;
 }
+
+const ob_op ob_range_ops[] = {
+    {"range", compute_range, 3, 1, OB_ACCUMULATION_ORDER,
+     .shape_inputs = OB_OPERAND(0) | OB_OPERAND(1) | OB_OPERAND(2)},
+    {"float_range", compute_float_range, 3, 1, OB_ACCUMULATION_ORDER, OB_OP_DATA_SHAPED,
+     OB_OPERAND(0) | OB_OPERAND(1) | OB_OPERAND(2), float_range_accepts},
+    {0},
+};

@@ -1,7 +1,7 @@
 // Ops that order values. Among equal ones the definition takes the first, and any other is right.
 #include <stdlib.h>
 
-#include "oracle/movement/ops.h"
+#include "oracle/movement/on_reals.h"
 #include "oracle/movement/remap.h"
 
 // The input as rows along the axis that is ranked.
@@ -81,16 +81,16 @@ static ob_error *arg_extreme(ob_call *call, bool is_maximum) {
   return NULL;
 }
 
-ob_error *ob_arg_max(ob_call *call) {
+static ob_error *compute_arg_max(ob_call *call) {
   return arg_extreme(call, true);
 }
 
-ob_error *ob_arg_min(ob_call *call) {
+static ob_error *compute_arg_min(ob_call *call) {
   return arg_extreme(call, false);
 }
 
 // A model that asks for the last of equal values has settled the tie.
-bool ob_arg_extreme_accepts(const ob_call *call, const ob_array *actual) {
+static bool arg_extreme_accepts(const ob_call *call, const ob_array *actual) {
   const ob_array *defined = &call->outputs[0].array;
   if (!picks_equal_values(call, defined, actual)) return false;
   size_t settled =
@@ -118,7 +118,7 @@ static int64_t order_flip(const ob_call *call) {
   return ob_node_integer(call->node, "largest", 1) ? 0 : -1;
 }
 
-ob_error *ob_top_k(ob_call *call) {
+static ob_error *compute_top_k(ob_call *call) {
   const ob_array *input = &call->inputs[0].array;
   int axis, last = input->shape.rank - 1;
   const int64_t *wanted;
@@ -149,7 +149,7 @@ ob_error *ob_top_k(ob_call *call) {
 }
 
 // The values must be those at the indices. With `sorted` = 0 they may come in any order.
-bool ob_top_k_accepts(const ob_call *call, const ob_array *actual) {
+static bool top_k_accepts(const ob_call *call, const ob_array *actual) {
   const ranking *ranked = call->memo;
   const ob_array *defined = &call->outputs[1].array;
   if (!ob_shape_equal(&actual[0].shape, &defined->shape) ||
@@ -176,3 +176,11 @@ bool ob_top_k_accepts(const ob_call *call, const ob_array *actual) {
   }
   return picks_equal_values(call, &expected, &indices);
 }
+
+const ob_op ob_ranking_ops[] = {
+    {"arg_max", compute_arg_max, 2, 1, OB_SELECTION_TIE, 0, OB_OPERAND(1), arg_extreme_accepts},
+    {"arg_min", compute_arg_min, 2, 1, OB_SELECTION_TIE, 0, OB_OPERAND(1), arg_extreme_accepts},
+    {"topk_v2", ob_move, 2, 2, OB_SELECTION_TIE, 0, OB_OPERAND(1), top_k_accepts,
+     &(const ob_mover){compute_top_k}},
+    {0},
+};

@@ -1,9 +1,9 @@
 // Ops that reorder or repeat a tensor's elements.
-#include "oracle/movement/ops.h"
+#include "oracle/movement/on_reals.h"
 #include "oracle/movement/remap.h"
 
 // Without a permutation the axes are reversed.
-ob_error *ob_transpose(ob_call *call) {
+static ob_error *compute_transpose(ob_call *call) {
   const ob_shape *shape = &call->inputs[0].array.shape;
   int order[OB_MAX_RANK];
   for (int axis = 0; axis < shape->rank; axis++) order[axis] = shape->rank - 1 - axis;
@@ -13,7 +13,7 @@ ob_error *ob_transpose(ob_call *call) {
   return ob_result_remapped(call, 0, &map, NULL);
 }
 
-ob_error *ob_broadcast_to(ob_call *call) {
+static ob_error *compute_broadcast_to(ob_call *call) {
   const ob_shape *from = &call->inputs[0].array.shape;
   ob_shape to;
   OB_TRY(ob_read_dims(call, 1, &to));
@@ -32,7 +32,7 @@ ob_error *ob_broadcast_to(ob_call *call) {
   return ob_result_remapped(call, 0, &map, NULL);
 }
 
-ob_error *ob_tile(ob_call *call) {
+static ob_error *compute_tile(ob_call *call) {
   ob_remap map = ob_remap_identity(&call->inputs[0].array.shape);
   const int64_t *multiples;
   OB_TRY(ob_read_counted(call, 1, (size_t)map.rank, &multiples));
@@ -43,7 +43,7 @@ ob_error *ob_tile(ob_call *call) {
   return ob_result_remapped(call, 0, &map, NULL);
 }
 
-ob_error *ob_reverse(ob_call *call) {
+static ob_error *compute_reverse(ob_call *call) {
   ob_remap map = ob_remap_identity(&call->inputs[0].array.shape);
   ob_indices axes;
   OB_TRY(ob_read_indices(call, 1, &axes));
@@ -57,7 +57,7 @@ ob_error *ob_reverse(ob_call *call) {
 }
 
 // Reverses the first lengths[b] steps of batch b.
-ob_error *ob_reverse_sequence(ob_call *call) {
+static ob_error *compute_reverse_sequence(ob_call *call) {
   const ob_array *input = &call->inputs[0].array;
   ob_remap map = ob_remap_identity(&input->shape);
   int time_axis, batch_axis;
@@ -76,3 +76,12 @@ ob_error *ob_reverse_sequence(ob_call *call) {
   }
   return NULL;
 }
+
+const ob_op ob_rearrange_ops[] = {
+    OB_MOVER("transpose", compute_transpose, 1, OB_OPERAND(1)),
+    OB_MOVER("broadcast_to", compute_broadcast_to, 2, OB_OPERAND(1)),
+    OB_MOVER("tile", compute_tile, 2, OB_OPERAND(1)),
+    OB_MOVER("reverse_v2", compute_reverse, 2, 0),
+    OB_MOVER("reverse_sequence", compute_reverse_sequence, 2, 0),
+    {0},
+};

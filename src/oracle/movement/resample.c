@@ -1,7 +1,7 @@
 #include "oracle/movement/resample.h"
 
 #include "oracle/fixed_point.h"
-#include "oracle/movement/ops.h"
+#include "oracle/movement/on_reals.h"
 
 enum { REGION = 1, SCALES, SIZES, AXES };
 enum { MAX_SIDE = 1 << 24 };
@@ -185,7 +185,7 @@ static ob_error *decode(const ob_call *call, ob_resample *out) {
   return ob_shape_check(&out->shape);
 }
 
-ob_error *ob_resize_axes(ob_call *call) {
+static ob_error *compute_resize_axes(ob_call *call) {
   ob_resample *resample = call->memo = OB_NEW(call->arena, ob_resample, 1);
   OB_TRY(decode(call, resample));
   OB_TRY(ob_check_same_type(call, 0, &call->inputs[0]));
@@ -193,3 +193,10 @@ ob_error *ob_resize_axes(ob_call *call) {
   return resample->filter == OB_FILTER_NEAREST ? ob_resample_nearest(call)
                                                : ob_resample_filtered(call);
 }
+
+const ob_op ob_resample_ops[] = {
+    {"resize", ob_move, 1, 1, OB_ACCUMULATION_ORDER, 0,
+     OB_OPERAND(1) | OB_OPERAND(2) | OB_OPERAND(3) | OB_OPERAND(4), ob_resize_axes_accepts,
+     &(const ob_mover){compute_resize_axes}},
+    {0},
+};

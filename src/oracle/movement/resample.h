@@ -58,5 +58,6 @@ void ob_resample_extrapolate(ob_call *call);
 
 // The call's memo is the geometry.
 OB_MUST_USE ob_error *ob_resample_nearest(ob_call *call);
+bool ob_resize_axes_accepts(const ob_call *call, const ob_array *actual);
 OB_MUST_USE ob_error *ob_resample_filtered(ob_call *call);
 void ob_resample_offer_integer_rules(ob_call *call); // for plain integers

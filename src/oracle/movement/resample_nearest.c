@@ -1,6 +1,5 @@
 // `resize` by taking the nearest pixel.
 #include "oracle/fixed_point.h"
-#include "oracle/movement/ops.h"
 #include "oracle/movement/remap.h"
 #include "oracle/movement/resample.h"
 

@@ -7,7 +7,7 @@
 #include "base/vector.h"
 #include "oracle/blocks.h"
 #include "oracle/fixed_point.h"
-#include "oracle/movement/ops.h"
+#include "oracle/movement/on_reals.h"
 #include "oracle/movement/resize.h"
 
 // Where one output row or column reads.
@@ -280,7 +280,7 @@ static void offer_integer_rules(ob_call *call) {
   ob_call_offer(call, &ten_bits_up, OB_TFLM_SINGLE);
 }
 
-ob_error *ob_resize_bilinear(ob_call *call) {
+static ob_error *compute_resize_bilinear(ob_call *call) {
   const ob_resize *resize;
   OB_TRY(ob_resize_decode(call, &resize));
   const ob_tensor *output = call->outputs[0].tensor;
@@ -302,3 +302,8 @@ ob_error *ob_resize_bilinear(ob_call *call) {
   run_job(&work, bound_rows);
   return NULL;
 }
+
+const ob_op ob_resize_bilinear_ops[] = {
+    {"resize_bilinear", compute_resize_bilinear, 2, 1, OB_ACCUMULATION_ORDER, 0, OB_OPERAND(1)},
+    {0},
+};

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "oracle/fixed_point.h"
-#include "oracle/movement/ops.h"
+#include "oracle/movement/on_reals.h"
 #include "oracle/movement/remap.h"
 #include "oracle/movement/resize.h"
 
@@ -54,7 +54,7 @@ static const ob_rule fixed_positions = {"16-bit-positions",
                                         "finds the nearest pixel with a 16-bit fraction",
                                         OB_SELECTION_TIE, apply_locator, FIXED_16};
 
-ob_error *ob_resize_nearest(ob_call *call) {
+static ob_error *compute_resize_nearest(ob_call *call) {
   const ob_resize *resize;
   OB_TRY(ob_resize_decode(call, &resize));
   bool has_fixed_kernel = ob_dtypes[call->inputs[0].array.dtype].size == 1 &&
@@ -68,7 +68,7 @@ ob_error *ob_resize_nearest(ob_call *call) {
 }
 
 // Each output pixel must be a whole input pixel that is within float32's error of its position.
-bool ob_resize_nearest_accepts(const ob_call *call, const ob_array *actual) {
+static bool resize_nearest_accepts(const ob_call *call, const ob_array *actual) {
   const ob_array *defined = &call->outputs[0].array;
   if (actual->dtype != defined->dtype || !ob_shape_equal(&actual->shape, &defined->shape))
     return false;
@@ -87,3 +87,9 @@ bool ob_resize_nearest_accepts(const ob_call *call, const ob_array *actual) {
   }
   return unexplained == 0;
 }
+
+const ob_op ob_resize_nearest_ops[] = {
+    {"resize_nearest_neighbor", compute_resize_nearest, 2, 1, OB_SELECTION_TIE, 0, OB_OPERAND(1),
+     resize_nearest_accepts},
+    {0},
+};

@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "oracle/limits.h"
+#include "oracle/movement/on_reals.h"
 #include "oracle/movement/operands.h"
-#include "oracle/movement/ops.h"
 #include "oracle/movement/points.h"
 
 enum { MAX_POINTS = 1024 }; // per bin and axis
@@ -141,9 +141,14 @@ static const ob_rule largest_point = {
     "interpolated-maximum", "takes the largest interpolated point, not the largest weighted pixel",
     OB_APPROXIMATION, apply_pooling, LARGEST_POINT};
 
-ob_error *ob_roi_align(ob_call *call) {
+static ob_error *compute_roi_align(ob_call *call) {
   int how;
   OB_TRY(ob_read_choice(call, "mode", (const char *const[]){"avg", "max", NULL}, &how));
   if (how == LARGEST_TERM) ob_call_offer(call, &largest_point, 0);
   return pool_regions(call, how);
 }
+
+const ob_op ob_roi_align_ops[] = {
+    OB_FOLD("roi_align", compute_roi_align, 3, 0, .skill = OB_NEEDS_REALS),
+    {0},
+};

@@ -4,7 +4,7 @@
 
 #include "oracle/fixed_point.h"
 #include "oracle/movement/fold.h"
-#include "oracle/movement/ops.h"
+#include "oracle/movement/on_reals.h"
 
 typedef struct scan {
   size_t count;          // of elements
@@ -84,7 +84,7 @@ static ob_error *read_scan(const ob_call *call, scan *out_scan) {
   return ob_check_same_type(call, 0, &call->inputs[0]);
 }
 
-ob_error *ob_cumsum(ob_call *call) {
+static ob_error *compute_cumsum(ob_call *call) {
   const ob_array *input = &call->inputs[0].array;
   scan *along = call->memo = OB_NEW(call->arena, scan, 1);
   bool is_quantized;
@@ -119,7 +119,7 @@ static ob_error *multiply_integers(ob_call *call, const scan *along) {
 }
 
 // Once a product has left float32's normal range, those after it are unspecified.
-ob_error *ob_cumprod(ob_call *call) {
+static ob_error *compute_cumprod(ob_call *call) {
   scan along;
   OB_TRY(read_scan(call, &along));
   if (!ob_dtype_is_float(call->inputs[0].array.dtype)) return multiply_integers(call, &along);
@@ -145,7 +145,7 @@ static double log_add(double a, double b) {
   return isinf(high) ? high : high + log1p(exp(fmin(a, b) - high));
 }
 
-ob_error *ob_log_cumsum_exp(ob_call *call) {
+static ob_error *compute_log_cumsum_exp(ob_call *call) {
   scan along;
   OB_TRY(read_scan(call, &along));
   OB_REQUIRE(ob_dtype_is_float(call->inputs[0].array.dtype), "the input must hold floats");
@@ -164,3 +164,10 @@ ob_error *ob_log_cumsum_exp(ob_call *call) {
       result->error_scale[i] += fabs(result->reals[i]) * (double)along.length / result->terms;
   return NULL;
 }
+
+const ob_op ob_scan_ops[] = {
+    OB_FOLD("cumsum", compute_cumsum, 2, 0, .skill = OB_RESCALES),
+    OB_FOLD("cumprod", compute_cumprod, 2, 0, .skill = OB_NEEDS_REALS),
+    OB_FOLD("log_cumsum_exp", compute_log_cumsum_exp, 2, 0, .skill = OB_NEEDS_REALS),
+    {0},
+};

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "oracle/fixed_point.h"
+#include "oracle/movement/on_reals.h"
 #include "oracle/movement/operands.h"
-#include "oracle/movement/ops.h"
 
 static ob_error *copy_with_shape(ob_call *call, const ob_shape *shape) {
   const ob_array *input = &call->inputs[0].array;
@@ -40,7 +40,7 @@ static int64_t occupied_count(const ob_shape *shape) {
   return count;
 }
 
-ob_error *ob_reshape(ob_call *call) {
+static ob_error *compute_reshape(ob_call *call) {
   const ob_shape *from = &call->inputs[0].array.shape;
   ob_shape shape;
   OB_TRY(requested_shape(call, &shape));
@@ -60,7 +60,7 @@ ob_error *ob_reshape(ob_call *call) {
   return copy_with_shape(call, &shape);
 }
 
-ob_error *ob_squeeze(ob_call *call) {
+static ob_error *compute_squeeze(ob_call *call) {
   const ob_shape *from = &call->inputs[0].array.shape;
   const ob_attribute *attribute = ob_node_attribute(call->node, "squeeze_dims");
   ob_indices operand = {0};
@@ -82,7 +82,7 @@ ob_error *ob_squeeze(ob_call *call) {
   return copy_with_shape(call, &shape);
 }
 
-ob_error *ob_expand_dims(ob_call *call) {
+static ob_error *compute_expand_dims(ob_call *call) {
   const ob_shape *from = &call->inputs[0].array.shape;
   size_t count = ob_array_count(&call->inputs[1].array);
   OB_REQUIRE(count <= (size_t)(OB_MAX_RANK - from->rank), "the rank is past the limit of %d",
@@ -97,7 +97,7 @@ ob_error *ob_expand_dims(ob_call *call) {
 }
 
 // A matrix, whose rows are the axes before `axis`.
-ob_error *ob_flatten(ob_call *call) {
+static ob_error *compute_flatten(ob_call *call) {
   const ob_shape *from = &call->inputs[0].array.shape;
   int64_t stated = ob_node_integer(call->node, "axis", 1);
   int axis = from->rank;
@@ -107,12 +107,8 @@ ob_error *ob_flatten(ob_call *call) {
                                             (int64_t)ob_shape_span(from, axis, from->rank)}});
 }
 
-ob_error *ob_identity(ob_call *call) {
-  return copy_with_shape(call, &call->inputs[0].array.shape);
-}
-
 // Operands: the values, the share to drop, and whether it is training. The mask keeps everything.
-ob_error *ob_dropout(ob_call *call) {
+static ob_error *compute_dropout(ob_call *call) {
   const ob_operand *ratio = ob_call_optional(call, 1), *training = ob_call_optional(call, 2);
   OB_REQUIRE((!ratio || ob_array_count(&ratio->array) == 1) &&
                  (!training || ob_array_count(&training->array) == 1),
@@ -120,7 +116,7 @@ ob_error *ob_dropout(ob_call *call) {
   if (training && ob_array_real(&training->array, 0) != 0 &&
       (!ratio || ob_array_real(&ratio->array, 0) != 0))
     return ob_fail(OB_ERROR_UNSUPPORTED, "dropping values at random");
-  OB_TRY(ob_identity(call));
+  OB_TRY(ob_result_copied(call));
   if (call->output_count < 2) return NULL;
   OB_TRY(ob_result_exact(call, 1, &call->inputs[0].array.shape));
   double *slack = ob_call_says(call, "mask", "unspecified") ? ob_result_slack(call, 1) : NULL;
@@ -132,7 +128,7 @@ ob_error *ob_dropout(ob_call *call) {
 }
 
 // A narrower type gains a last axis, and a wider one consumes it.
-ob_error *ob_bitcast(ob_call *call) {
+static ob_error *compute_bitcast(ob_call *call) {
   const ob_array *input = &call->inputs[0].array;
   ob_dtype dtype = call->outputs[0].tensor->dtype;
   if (!ob_dtype_is_numeric(input->dtype) || !ob_dtype_is_numeric(dtype))
@@ -163,7 +159,7 @@ static int clamped_axis(const ob_call *call, const char *name, int fallback) {
   return (int)ob_clamp(axis < 0 ? axis + rank : axis, 0, rank);
 }
 
-ob_error *ob_shape_of(ob_call *call) {
+static ob_error *compute_shape_of(ob_call *call) {
   const ob_shape *from = &call->inputs[0].array.shape;
   ob_shape dims = {0};
   ob_shape_extend(&dims, from, clamped_axis(call, "start", 0),
@@ -171,19 +167,19 @@ ob_error *ob_shape_of(ob_call *call) {
   return report_dims(call, &dims);
 }
 
-ob_error *ob_size_of(ob_call *call) {
+static ob_error *compute_size_of(ob_call *call) {
   OB_TRY(ob_result_exact(call, 0, &(ob_shape){0}));
   ob_array_set_integer(&call->outputs[0].array, 0, (int64_t)ob_array_count(&call->inputs[0].array));
   return NULL;
 }
 
-ob_error *ob_rank_of(ob_call *call) {
+static ob_error *compute_rank_of(ob_call *call) {
   OB_TRY(ob_result_exact(call, 0, &(ob_shape){0}));
   ob_array_set_integer(&call->outputs[0].array, 0, call->inputs[0].array.shape.rank);
   return NULL;
 }
 
-ob_error *ob_broadcast_args(ob_call *call) {
+static ob_error *compute_broadcast_args(ob_call *call) {
   ob_shape first, second;
   OB_TRY(ob_read_dims(call, 0, &first));
   OB_TRY(ob_read_dims(call, 1, &second));
@@ -196,3 +192,19 @@ ob_error *ob_broadcast_args(ob_call *call) {
   }
   return report_dims(call, longer);
 }
+
+const ob_op ob_shapes_ops[] = {
+    OB_MOVER("reshape", compute_reshape, 1, OB_OPERAND(1)),
+    OB_MOVER("squeeze", compute_squeeze, 1, OB_OPERAND(1)),
+    OB_MOVER("flatten", compute_flatten, 1, 0),
+    OB_MOVER("identity", ob_result_copied, 1, 0),
+    {"dropout", compute_dropout, 1, 1, OB_REDUCED_PRECISION},
+    OB_MOVER("expand_dims", compute_expand_dims, 2, OB_OPERAND(1)),
+    OB_MOVER("densify", ob_result_copied, 1, 0),
+    OB_MOVER("bitcast", compute_bitcast, 1, 0),
+    OB_MOVER("broadcast_args", compute_broadcast_args, 2, 0),
+    {"shape", compute_shape_of, 1, 1, .flags = OB_OP_SHAPE_ONLY},
+    {"size", compute_size_of, 1, 1, .flags = OB_OP_SHAPE_ONLY},
+    {"rank", compute_rank_of, 1, 1, .flags = OB_OP_SHAPE_ONLY},
+    {0},
+};

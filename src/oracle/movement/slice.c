@@ -1,9 +1,9 @@
 // Ops that cut pieces out of a tensor, or put one back.
 #include "oracle/fixed_point.h"
-#include "oracle/movement/ops.h"
+#include "oracle/movement/on_reals.h"
 #include "oracle/movement/remap.h"
 
-ob_error *ob_slice(ob_call *call) {
+static ob_error *compute_slice(ob_call *call) {
   ob_remap map = ob_remap_identity(&call->inputs[0].array.shape);
   const int64_t *begins, *sizes;
   OB_TRY(ob_read_counted(call, 1, (size_t)map.rank, &begins));
@@ -89,7 +89,7 @@ static ob_error *apply_subscript(const subscript *entry, ob_axis_map *axis) {
   return NULL;
 }
 
-ob_error *ob_strided_slice(ob_call *call) {
+static ob_error *compute_strided_slice(ob_call *call) {
   const ob_shape *from = &call->inputs[0].array.shape;
   subscript entries[MAX_SUBSCRIPTS] = {0};
   size_t count;
@@ -129,7 +129,7 @@ static ob_error *cut(ob_call *call, int axis, const int64_t *sizes, const ob_sha
   return NULL;
 }
 
-ob_error *ob_split(ob_call *call) {
+static ob_error *compute_split(ob_call *call) {
   int axis;
   OB_TRY(ob_read_axis(call, 1, call->inputs[0].array.shape.rank, &axis));
   if (!ob_call_says(call, "last_piece", "smaller")) return cut(call, axis, NULL, NULL);
@@ -140,7 +140,7 @@ ob_error *ob_split(ob_call *call) {
   return cut(call, axis, sizes, NULL);
 }
 
-ob_error *ob_split_v(ob_call *call) {
+static ob_error *compute_split_v(ob_call *call) {
   const ob_shape *from = &call->inputs[0].array.shape;
   int axis;
   ob_indices sizes;
@@ -160,7 +160,7 @@ ob_error *ob_split_v(ob_call *call) {
   return cut(call, axis, sizes.at, NULL);
 }
 
-ob_error *ob_unpack(ob_call *call) {
+static ob_error *compute_unpack(ob_call *call) {
   const ob_shape *from = &call->inputs[0].array.shape;
   int axis;
   OB_TRY(ob_resolve_axis(ob_node_integer(call->node, "axis", 0), from->rank, &axis));
@@ -171,7 +171,7 @@ ob_error *ob_unpack(ob_call *call) {
 }
 
 // A start is moved back until the update fits.
-ob_error *ob_dynamic_update_slice(ob_call *call) {
+static ob_error *compute_dynamic_update_slice(ob_call *call) {
   const ob_shape *shape = &call->inputs[0].array.shape;
   const ob_array *update = &call->inputs[1].array;
   const int64_t *starts;
@@ -185,7 +185,18 @@ ob_error *ob_dynamic_update_slice(ob_call *call) {
     map.axes[axis].start = -ob_clamp(starts[axis], 0, room);
     map.axes[axis].count = shape->dims[axis];
   }
-  OB_TRY(ob_identity(call));
+  OB_TRY(ob_result_copied(call));
   ob_remap_apply(&map, update, &call->outputs[0].array);
   return NULL;
 }
+
+const ob_op ob_slice_ops[] = {
+    OB_MOVER("slice", compute_slice, 3, OB_OPERAND(1) | OB_OPERAND(2)),
+    OB_MOVER("strided_slice", compute_strided_slice, 4,
+             OB_OPERAND(1) | OB_OPERAND(2) | OB_OPERAND(3) | OB_OPERAND(4)),
+    OB_MOVER("split", compute_split, 2, OB_OPERAND(1)),
+    OB_MOVER("split_v", compute_split_v, 3, OB_OPERAND(1) | OB_OPERAND(2)),
+    OB_MOVER("unpack", compute_unpack, 1, 0),
+    OB_MOVER("dynamic_update_slice", compute_dynamic_update_slice, 3, 0),
+    {0},
+};

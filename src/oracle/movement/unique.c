@@ -1,7 +1,7 @@
 // The distinct values of a tensor, or with `axis` its distinct slices.
 #include <stdlib.h>
 
-#include "oracle/movement/ops.h"
+#include "oracle/movement/on_reals.h"
 #include "oracle/movement/remap.h"
 
 typedef struct slice {
@@ -63,7 +63,7 @@ static ob_error *report_list(ob_call *call, size_t output, const int64_t *list, 
 
 // They come in order of appearance, unless `sorted`. The second result says which of them each
 // slice is. With `results` = `all` that is the third, between their first places and their counts.
-ob_error *ob_unique(ob_call *call) {
+static ob_error *compute_unique(ob_call *call) {
   ob_array input = call->inputs[0].array;
   int axis;
   OB_TRY(ob_check_same_type(call, 0, &call->inputs[0]));
@@ -79,3 +79,9 @@ ob_error *ob_unique(ob_call *call) {
   OB_TRY(report_list(call, 2, all.members, all.count));
   return report_list(call, 3, all.sizes, all.distinct);
 }
+
+const ob_op ob_unique_ops[] = {
+    {"unique", ob_move, 1, 1, .flags = OB_OP_DATA_SHAPED, .shape_inputs = OB_OPERAND(0),
+     .data = &(const ob_mover){compute_unique}},
+    {0},
+};

@@ -3,12 +3,12 @@
 #include <string.h>
 
 #include "oracle/movement/fold.h"
-#include "oracle/movement/ops.h"
+#include "oracle/movement/on_reals.h"
 #include "oracle/movement/remap.h"
 
 // Which of several different updates to one place stays is not specified.
 static ob_error *overwrite(ob_call *call, const ob_array *updates, const int32_t *targets) {
-  OB_TRY(ob_identity(call));
+  OB_TRY(ob_result_copied(call));
   ob_array *output = &call->outputs[0].array;
   size_t size = ob_dtypes[output->dtype].size;
   bool *is_written = OB_NEW(call->arena, bool, ob_array_count(output));
@@ -71,7 +71,7 @@ static ob_error *read_elements(const ob_call *call, int32_t *out_elements) {
   return NULL;
 }
 
-ob_error *ob_gather_elements(ob_call *call) {
+static ob_error *compute_gather_elements(ob_call *call) {
   int32_t *elements = OB_NEW(call->arena, int32_t, ob_array_count(&call->inputs[1].array));
   OB_TRY(read_elements(call, elements));
   OB_TRY(ob_result_moved(call, 0, &call->inputs[0], &call->inputs[1].array.shape));
@@ -80,7 +80,7 @@ ob_error *ob_gather_elements(ob_call *call) {
   return NULL;
 }
 
-ob_error *ob_scatter_elements(ob_call *call) {
+static ob_error *compute_scatter_elements(ob_call *call) {
   int32_t *elements = OB_NEW(call->arena, int32_t, ob_array_count(&call->inputs[1].array));
   OB_TRY(read_elements(call, elements));
   OB_REQUIRE(ob_shape_equal(&call->inputs[1].array.shape, &call->inputs[2].array.shape),
@@ -89,7 +89,7 @@ ob_error *ob_scatter_elements(ob_call *call) {
 }
 
 // Operands: a cache, some steps along `axis`, and where each batch's are written, by default at 0.
-ob_error *ob_cache_update(ob_call *call) {
+static ob_error *compute_cache_update(ob_call *call) {
   const ob_shape *shape = &call->inputs[0].array.shape;
   const ob_array *update = &call->inputs[1].array;
   int axis, is_circular;
@@ -103,7 +103,7 @@ ob_error *ob_cache_update(ob_call *call) {
              "the update does not fit the cache");
   const int64_t *starts = NULL;
   if (ob_call_optional(call, 2)) OB_TRY(ob_read_counted(call, 2, (size_t)shape->dims[0], &starts));
-  OB_TRY(ob_identity(call));
+  OB_TRY(ob_result_copied(call));
   size_t run = ob_shape_span(shape, axis + 1, shape->rank),
          per_batch = ob_shape_span(shape, 1, axis);
   for (size_t i = 0, count = ob_array_count(update); i < count; i += run) {
@@ -118,7 +118,7 @@ ob_error *ob_cache_update(ob_call *call) {
 }
 
 // The slices for which operand 1 is true; without `axis`, the elements.
-ob_error *ob_compress(ob_call *call) {
+static ob_error *compute_compress(ob_call *call) {
   ob_shape shape;
   int axis;
   OB_TRY(ob_read_axis_or_flatten(call, &shape, &axis));
@@ -132,3 +132,11 @@ ob_error *ob_compress(ob_call *call) {
   map.axes[axis].positions = positions;
   return ob_result_remapped(call, 0, &map, NULL);
 }
+
+const ob_op ob_updates_ops[] = {
+    OB_MOVER("gather_elements", compute_gather_elements, 2, 0),
+    OB_MOVER("compress", compute_compress, 2, OB_OPERAND(1)),
+    OB_MOVER("cache_update", compute_cache_update, 2, 0),
+    OB_FOLD("scatter_elements", compute_scatter_elements, 3, 0, .skill = OB_NEEDS_REALS),
+    {0},
+};

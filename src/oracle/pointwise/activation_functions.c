@@ -63,40 +63,45 @@ static ob_estimate shrink(double x, const ob_unary *op) {
   return (ob_estimate){value, size + ob_jump_scale(size, fabs(x), fabs(fabs(x) - fabs(limit)))};
 }
 
-static ob_estimate gate(const ob_unary_function *function, double x, const ob_binary *op) {
-  return function->real(x, &(ob_unary){function, op->parameter});
+static ob_estimate gate(ob_estimate (*real)(double, const ob_unary *), double x,
+                        const ob_binary *op) {
+  return real(x, &(ob_unary){.parameter = op->parameter});
 }
 
 // The slope is at most 1.13, on a sum that is good to a rounding of each term.
 static ob_estimate bias_gelu(double x, double bias, const ob_binary *op) {
-  ob_estimate estimate = gate(&ob_unary_gelu, x + bias, op);
+  ob_estimate estimate = gate(ob_unary_gelu.real, x + bias, op);
   estimate.error_scale += (fabs(x) + fabs(bias)) / 4;
   return estimate;
 }
 
 static ob_estimate geglu(double a, double b, const ob_binary *op) {
-  return scaled(gate(&ob_unary_gelu, a, op), b);
+  return scaled(gate(ob_unary_gelu.real, a, op), b);
 }
 
 static ob_estimate swiglu(double a, double b, const ob_binary *op) {
-  return scaled(gate(&ob_unary_swish, a, op), b);
+  return scaled(gate(swish, a, op), b);
 }
 
 enum { WITH_PRODUCT = OB_RATIONAL_TERMS + 2 };
 
-const ob_unary_function ob_unary_selu = {selu, WITH_PRODUCT, .parameter = "alpha",
-                                         .second_parameter = "gamma"};
-const ob_unary_function ob_unary_celu = {celu, WITH_PRODUCT, .parameter = "alpha"};
-const ob_unary_function ob_unary_softplus = {softplus, OB_RATIONAL_TERMS};
-const ob_unary_function ob_unary_softsign = {softsign, OB_RATIONAL_TERMS};
-const ob_unary_function ob_unary_mish = {mish, WITH_PRODUCT};
-const ob_unary_function ob_unary_swish = {swish, WITH_PRODUCT, .parameter = "alpha"};
-const ob_unary_function ob_unary_hard_sigmoid = {hard_sigmoid, 3, .parameter = "alpha",
-                                                 .second_parameter = "beta"};
-const ob_unary_function ob_unary_thresholded_relu = {thresholded_relu, 1, .parameter = "alpha"};
-const ob_unary_function ob_unary_shrink = {shrink, 2, .parameter = "lambd",
-                                           .second_parameter = "bias"};
-const ob_binary_function ob_binary_bias_gelu = {bias_gelu, OB_RATIONAL_TERMS,
-                                                .parameter = "approximate"};
-const ob_binary_function ob_binary_geglu = {geglu, WITH_PRODUCT, .parameter = "approximate"};
-const ob_binary_function ob_binary_swiglu = {swiglu, WITH_PRODUCT + 2, .parameter = "alpha"};
+const ob_op ob_activation_functions_ops[] = {
+    OB_BINARY_OP("bias_gelu", OB_APPROXIMATION, bias_gelu, OB_RATIONAL_TERMS,
+                 .parameter = "approximate"),
+    OB_BINARY_OP("geglu", OB_APPROXIMATION, geglu, WITH_PRODUCT, .parameter = "approximate"),
+    OB_BINARY_OP("swiglu", OB_APPROXIMATION, swiglu, WITH_PRODUCT + 2, .parameter = "alpha"),
+    OB_UNARY_OP("hard_sigmoid", OB_ACCUMULATION_ORDER, hard_sigmoid, 3, .parameter = "alpha",
+                .second_parameter = "beta"),
+    OB_UNARY_OP("thresholded_relu", OB_ACCUMULATION_ORDER, thresholded_relu, 1,
+                .parameter = "alpha"),
+    OB_UNARY_OP("shrink", OB_ACCUMULATION_ORDER, shrink, 2, .parameter = "lambd",
+                .second_parameter = "bias"),
+    OB_UNARY_OP("selu", OB_APPROXIMATION, selu, WITH_PRODUCT, .parameter = "alpha",
+                .second_parameter = "gamma"),
+    OB_UNARY_OP("celu", OB_APPROXIMATION, celu, WITH_PRODUCT, .parameter = "alpha"),
+    OB_UNARY_OP("softplus", OB_APPROXIMATION, softplus, OB_RATIONAL_TERMS),
+    OB_UNARY_OP("softsign", OB_APPROXIMATION, softsign, OB_RATIONAL_TERMS),
+    OB_UNARY_OP("mish", OB_APPROXIMATION, mish, WITH_PRODUCT),
+    OB_UNARY_OP("swish", OB_APPROXIMATION, swish, WITH_PRODUCT, .parameter = "alpha"),
+    {0},
+};

@@ -33,17 +33,18 @@ typedef struct ob_binary_function {
                      double *out_values, double *out_error_scale);
 } ob_binary_function;
 
-extern const ob_binary_function ob_binary_add, ob_binary_subtract, ob_binary_multiply,
-    ob_binary_divide, ob_binary_floor_divide, ob_binary_floor_modulo, ob_binary_power,
-    ob_binary_maximum, ob_binary_minimum, ob_binary_squared_difference, ob_binary_prelu,
-    ob_binary_atan2, ob_binary_and, ob_binary_or, ob_binary_xor, ob_binary_right_shift,
-    ob_binary_left_shift, ob_binary_remainder;
-
-// In activation_functions.c.
-extern const ob_binary_function ob_binary_bias_gelu, ob_binary_geglu, ob_binary_swiglu;
+// The functions that other files need.
+extern const ob_binary_function ob_binary_subtract, ob_binary_power, ob_binary_divide,
+    ob_binary_maximum, ob_binary_minimum;
 
 // The kernel; the op's data is its ob_binary_function.
 ob_error *ob_compute_binary(ob_call *call);
+
+// A table's row, as for OB_UNARY_OP.
+#define OB_BINARY_OP(kind, cause, ...)                                                             \
+  OB_BINARY_OP_OF(kind, cause, (&(const ob_binary_function){__VA_ARGS__}))
+#define OB_BINARY_OP_OF(kind, cause, function)                                                     \
+  { kind, ob_compute_binary, 2, 1, cause, .data = (function), }
 
 // If the node has "second_axis", input 1's first axis lies there among input 0's. This gives it the
 // trailing axes that NumPy's rule needs for that.

@@ -207,13 +207,8 @@ IN_BLOCKS(maximum)
 IN_BLOCKS(minimum)
 IN_BLOCKS(prelu)
 
-const ob_binary_function ob_binary_add = {add, 2, add_integers, .quantised = ob_quantised_add,
-                                          .real_block = add_block};
 const ob_binary_function ob_binary_subtract = {
     subtract, 2, subtract_integers, .quantised = ob_quantised_add, .real_block = subtract_block};
-const ob_binary_function ob_binary_multiply = {multiply, 3, multiply_integers,
-                                               .quantised = ob_quantised_multiply,
-                                               .real_block = multiply_block};
 const ob_binary_function ob_binary_divide = {divide,
                                              DIVISION_TERMS,
                                              divide_integers,
@@ -221,13 +216,6 @@ const ob_binary_function ob_binary_divide = {divide,
                                              ob_quantised_divide,
                                              .unsigned64 = divide_unsigned,
                                              .real_block = divide_block};
-const ob_binary_function ob_binary_floor_divide = {floor_divide, DIVISION_TERMS,
-                                                   floor_divide_integers, OB_NOT_ZERO,
-                                                   .unsigned64 = divide_unsigned};
-const ob_binary_function ob_binary_floor_modulo = {floor_modulo, 3, floor_modulo_integers,
-                                                   OB_NOT_ZERO, .unsigned64 = modulo_unsigned};
-const ob_binary_function ob_binary_remainder = {truncated_modulo, 3, remainder_integers,
-                                                OB_NOT_ZERO, .unsigned64 = modulo_unsigned};
 const ob_binary_function ob_binary_power = {power, 10, power_integers, OB_NOT_NEGATIVE};
 const ob_binary_function ob_binary_maximum = {maximum,
                                               1,
@@ -241,19 +229,36 @@ const ob_binary_function ob_binary_minimum = {minimum,
                                               .picks_operand = true,
                                               .unsigned64 = minimum_unsigned,
                                               .real_block = minimum_block};
-const ob_binary_function ob_binary_squared_difference = {
-    squared_difference, 5, squared_difference_integers,
-    .quantised = ob_quantised_squared_difference};
-const ob_binary_function ob_binary_prelu = {prelu,
-                                            3,
-                                            prelu_integers,
-                                            .quantised = ob_quantised_prelu,
-                                            .unsigned64 = prelu_unsigned,
-                                            .real_block = prelu_block};
-const ob_binary_function ob_binary_atan2 = {arc_tangent, 4};
-const ob_binary_function ob_binary_and = {.integer = and_bits};
-const ob_binary_function ob_binary_or = {.integer = or_bits};
-const ob_binary_function ob_binary_xor = {.integer = xor_bits};
-const ob_binary_function ob_binary_right_shift = {
-    .integer = shift_right, OB_BIT_COUNT, .unsigned64 = shift_unsigned};
-const ob_binary_function ob_binary_left_shift = {.integer = shift_left, OB_BIT_COUNT};
+
+const ob_op ob_binary_functions_ops[] = {
+    OB_BINARY_OP("add", OB_ACCUMULATION_ORDER, add, 2, add_integers, .quantised = ob_quantised_add,
+                 .real_block = add_block),
+    OB_BINARY_OP_OF("sub", OB_ACCUMULATION_ORDER, &ob_binary_subtract),
+    OB_BINARY_OP("mul", OB_ACCUMULATION_ORDER, multiply, 3, multiply_integers,
+                 .quantised = ob_quantised_multiply, .real_block = multiply_block),
+    OB_BINARY_OP_OF("div", OB_APPROXIMATION, &ob_binary_divide),
+    OB_BINARY_OP("floor_div", OB_APPROXIMATION, floor_divide, DIVISION_TERMS, floor_divide_integers,
+                 OB_NOT_ZERO, .unsigned64 = divide_unsigned),
+    OB_BINARY_OP("floor_mod", OB_APPROXIMATION, floor_modulo, 3, floor_modulo_integers, OB_NOT_ZERO,
+                 .unsigned64 = modulo_unsigned),
+    OB_BINARY_OP_OF("pow", OB_APPROXIMATION, &ob_binary_power),
+    OB_BINARY_OP_OF("maximum", OB_ACCUMULATION_ORDER, &ob_binary_maximum),
+    OB_BINARY_OP_OF("minimum", OB_ACCUMULATION_ORDER, &ob_binary_minimum),
+    OB_BINARY_OP("squared_difference", OB_ACCUMULATION_ORDER, squared_difference, 5,
+                 squared_difference_integers, .quantised = ob_quantised_squared_difference),
+    OB_BINARY_OP("prelu", OB_ACCUMULATION_ORDER, prelu, 3, prelu_integers,
+                 .quantised = ob_quantised_prelu, .unsigned64 = prelu_unsigned,
+                 .real_block = prelu_block),
+    OB_BINARY_OP("atan2", OB_APPROXIMATION, arc_tangent, 4),
+    OB_BINARY_OP("logical_and", OB_ACCUMULATION_ORDER, .integer = and_bits),
+    OB_BINARY_OP("logical_or", OB_ACCUMULATION_ORDER, .integer = or_bits),
+    OB_BINARY_OP("bitwise_xor", OB_ACCUMULATION_ORDER, .integer = xor_bits),
+    OB_BINARY_OP("right_shift", OB_ACCUMULATION_ORDER, .integer = shift_right, OB_BIT_COUNT,
+                 .unsigned64 = shift_unsigned),
+    OB_BINARY_OP("left_shift", OB_ACCUMULATION_ORDER, .integer = shift_left, OB_BIT_COUNT),
+    OB_BINARY_OP("bitwise_and", OB_ACCUMULATION_ORDER, .integer = and_bits),
+    OB_BINARY_OP("bitwise_or", OB_ACCUMULATION_ORDER, .integer = or_bits),
+    OB_BINARY_OP("trunc_mod", OB_APPROXIMATION, truncated_modulo, 3, remainder_integers,
+                 OB_NOT_ZERO, .unsigned64 = modulo_unsigned),
+    {0},
+};

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "oracle/pointwise/elements.h"
-#include "oracle/pointwise/kernels.h"
 
 enum { BLOCK = 32 };
 
@@ -60,7 +59,7 @@ static ob_estimate estimate_value(const void *context, size_t index) {
   return (ob_estimate){value, fabsf(value)};
 }
 
-ob_error *ob_compute_dequantize_blocks(ob_call *call) {
+static ob_error *compute_dequantize_blocks(ob_call *call) {
   const ob_array *input = &call->inputs[0].array;
   blocks all = {NULL, input->data};
   for (size_t i = 0; i < OB_COUNT(formats); i++)
@@ -80,3 +79,8 @@ ob_error *ob_compute_dequantize_blocks(ob_call *call) {
              "the bytes are not the blocks of that shape");
   return ob_write_estimates(call, &shape, 1, estimate_value, &all);
 }
+
+const ob_op ob_block_formats_ops[] = {
+    {"dequantize_blocks", compute_dequantize_blocks, 1, 1, OB_ACCUMULATION_ORDER},
+    {0},
+};

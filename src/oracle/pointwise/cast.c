@@ -1,6 +1,5 @@
 // Ops whose result is a value of one type, forced into another.
 #include "oracle/pointwise/binary.h"
-#include "oracle/pointwise/kernels.h"
 
 // A float's whole part, unless an integer type cannot hold it: then the cast is undefined.
 static bool has_whole_part_in(double value, const ob_tensor *output) {
@@ -58,7 +57,7 @@ static ob_error *cast_to_tiny(ob_call *call, const ob_tiny_float *tiny) {
 }
 
 // It converts stored values, whatever their scale. Integers wrap, and floats truncate.
-ob_error *ob_compute_cast(ob_call *call) {
+static ob_error *compute_cast(ob_call *call) {
   OB_TRY(ob_check_conversion(call));
   const ob_array *input = &call->inputs[0].array;
   const ob_tensor *output = call->outputs[0].tensor;
@@ -77,7 +76,7 @@ ob_error *ob_compute_cast(ob_call *call) {
 }
 
 // For integers of less than a byte, rounding to nearest is as well attested as truncating.
-bool ob_cast_accepts(const ob_call *call, const ob_array *actual) {
+static bool cast_accepts(const ob_call *call, const ob_array *actual) {
   const ob_array *input = &call->inputs[0].array, *expected = &call->outputs[0].array;
   const ob_tensor *output = call->outputs[0].tensor;
   if (!ob_dtype_is_float(input->dtype) || !ob_dtype_is_integer(expected->dtype) ||
@@ -95,8 +94,9 @@ bool ob_cast_accepts(const ob_call *call, const ob_array *actual) {
   return true;
 }
 
+// The whole part of a power of a plain integer, with an exponent of any type.
 // Runtimes go through a float, so past its whole numbers, or next to one, the result is open.
-ob_error *ob_compute_integer_power(ob_call *call) {
+static ob_error *compute_integer_power(ob_call *call) {
   ob_shape shape;
   const ob_tensor *output = call->outputs[0].tensor;
   OB_TRY(ob_check_elements(call, 2));
@@ -119,3 +119,9 @@ ob_error *ob_compute_integer_power(ob_call *call) {
   }
   return NULL;
 }
+
+const ob_op ob_cast_ops[] = {
+    {"integer_pow", compute_integer_power, 2, 1, OB_APPROXIMATION},
+    {"cast", compute_cast, 1, 1, OB_QUANTIZE_ROUNDING, .accepts = cast_accepts},
+    {0},
+};

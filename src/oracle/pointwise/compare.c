@@ -5,8 +5,11 @@
 #include "oracle/pointwise/kernels.h"
 #include "oracle/pointwise/rule_names.h"
 
+// A comparison's data is the set of outcomes for which it is true.
+enum { LESS = 1 << 0, EQUAL = 1 << 1, GREATER = 1 << 2, UNORDERED = 1 << 3 };
+
 static unsigned outcome_of(double a, double b) {
-  return a < b ? OB_LESS : a > b ? OB_GREATER : a == b ? OB_EQUAL : OB_UNORDERED;
+  return a < b ? LESS : a > b ? GREATER : a == b ? EQUAL : UNORDERED;
 }
 
 static bool is_true(const ob_call *call, unsigned outcome) {
@@ -20,9 +23,9 @@ static ob_error *compare_integers(ob_call *call, const ob_shape *shape, const in
   size_t count = ob_shape_count(shape);
   int64_t flip = call->inputs[0].array.dtype == OB_UINT64 ? INT64_MIN : 0; // to the signed order
   for (size_t i = 0; i < count; i++)
-    results[i] = is_true(call, a[i] == b[i]                    ? OB_EQUAL
-                               : (a[i] ^ flip) < (b[i] ^ flip) ? OB_LESS
-                                                               : OB_GREATER);
+    results[i] = is_true(call, a[i] == b[i]                    ? EQUAL
+                               : (a[i] ^ flip) < (b[i] ^ flip) ? LESS
+                                                               : GREATER);
   return NULL;
 }
 
@@ -96,11 +99,11 @@ static ob_error *classify(ob_call *call, bool nan, bool positive_infinity, bool 
   return NULL;
 }
 
-ob_error *ob_compute_is_nan(ob_call *call) {
+static ob_error *compute_is_nan(ob_call *call) {
   return classify(call, true, false, false);
 }
 
-ob_error *ob_compute_is_inf(ob_call *call) {
+static ob_error *compute_is_inf(ob_call *call) {
   return classify(call, false, ob_node_integer(call->node, "detect_positive", 1),
                   ob_node_integer(call->node, "detect_negative", 1));
 }
@@ -157,20 +160,38 @@ static ob_error *choose(ob_call *call, const ob_array *condition, const ob_shape
   return NULL;
 }
 
-ob_error *ob_compute_select_v2(ob_call *call) {
+static ob_error *compute_select_v2(ob_call *call) {
   ob_shape shape;
   OB_TRY(ob_check_elements(call, 3));
   OB_TRY(ob_broadcast_inputs(call, 3, &shape));
   return choose(call, &call->inputs[0].array, &shape);
 }
 
-ob_error *ob_compute_select(ob_call *call) {
+// A vector of conditions picks along the first axis.
+static ob_error *compute_select(ob_call *call) {
   ob_array condition = call->inputs[0].array;
   const ob_shape *shape = &call->inputs[1].array.shape;
   if (condition.shape.rank != 1 || shape->rank < 2 || condition.shape.dims[0] != shape->dims[0])
-    return ob_compute_select_v2(call);
+    return compute_select_v2(call);
   OB_TRY(ob_check_elements(call, 3));
   OB_REQUIRE(ob_shape_equal(shape, &call->inputs[2].array.shape), "inputs 1 and 2 differ in shape");
   while (condition.shape.rank < shape->rank) condition.shape.dims[condition.shape.rank++] = 1;
   return choose(call, &condition, shape);
 }
+
+#define COMPARISON(kind, outcomes)                                                                 \
+  { kind, ob_compute_comparison, 2, 1, OB_REQUANT_ROUNDING, .data = &(const unsigned){outcomes}, }
+
+const ob_op ob_compare_ops[] = {
+    COMPARISON("equal", EQUAL),
+    COMPARISON("not_equal", LESS | GREATER | UNORDERED),
+    COMPARISON("less", LESS),
+    COMPARISON("less_equal", LESS | EQUAL),
+    COMPARISON("greater", GREATER),
+    COMPARISON("greater_equal", GREATER | EQUAL),
+    {"is_nan", compute_is_nan, 1, 1, OB_ACCUMULATION_ORDER},
+    {"is_inf", compute_is_inf, 1, 1, OB_ACCUMULATION_ORDER},
+    {"select", compute_select, 3, 1, OB_ACCUMULATION_ORDER},
+    {"select_v2", compute_select_v2, 3, 1, OB_ACCUMULATION_ORDER},
+    {0},
+};

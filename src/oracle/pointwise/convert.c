@@ -199,3 +199,9 @@ ob_error *ob_compute_dequantize(ob_call *call) {
   ob_call_offer(call, &fused_scale_then_offset, OB_CPU_ARM);
   return NULL;
 }
+
+const ob_op ob_convert_ops[] = {
+    {"quantize", ob_compute_quantize, 1, 1, OB_QUANTIZE_ROUNDING},
+    {"dequantize", ob_compute_dequantize, 1, 1, OB_ACCUMULATION_ORDER},
+    {0},
+};

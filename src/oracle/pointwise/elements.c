@@ -8,18 +8,18 @@
 #include "oracle/blocks.h"
 #include "oracle/limits.h"
 
-ob_grid ob_grid_of(ob_dtype dtype, const ob_quant *quant) {
+static ob_grid grid_of(ob_dtype dtype, const ob_quant *quant) {
   return (ob_grid){ob_scale(quant), ob_zero_point(quant), ob_dtypes[dtype].min,
                    ob_dtypes[dtype].max};
 }
 
 ob_grid ob_input_grid(const ob_call *call, size_t input) {
-  return ob_grid_of(call->inputs[input].array.dtype, &call->inputs[input].quant);
+  return grid_of(call->inputs[input].array.dtype, &call->inputs[input].quant);
 }
 
 ob_grid ob_output_grid(const ob_call *call) {
   const ob_tensor *output = call->outputs[0].tensor;
-  ob_grid grid = ob_grid_of(output->dtype, &output->quant);
+  ob_grid grid = grid_of(output->dtype, &output->quant);
   grid.low = ob_dtype_min(output->dtype, output->bits);
   grid.high = ob_dtype_max(output->dtype, output->bits);
   return grid;

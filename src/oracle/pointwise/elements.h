@@ -18,7 +18,6 @@ typedef struct ob_grid {
   int64_t zero, low, high;
 } ob_grid;
 
-ob_grid ob_grid_of(ob_dtype dtype, const ob_quant *quant);
 ob_grid ob_input_grid(const ob_call *call, size_t input);
 ob_grid ob_output_grid(const ob_call *call);
 

@@ -1,6 +1,5 @@
 // Rounding floats to the levels of a quantised range, without changing their type.
 #include "oracle/pointwise/elements.h"
-#include "oracle/pointwise/kernels.h"
 
 // The range, moved so that 0 is one of its levels.
 typedef struct levels {
@@ -20,7 +19,7 @@ static ob_estimate estimate_level(const void *context, size_t index) {
 }
 
 // The step and the zero point are defined in float32.
-ob_error *ob_compute_fake_quant(ob_call *call) {
+static ob_error *compute_fake_quant(ob_call *call) {
   OB_TRY(ob_check_elements(call, 1));
   const ob_array *input = &call->inputs[0].array;
   float min = (float)ob_node_real(call->node, "min", 0),
@@ -37,3 +36,8 @@ ob_error *ob_compute_fake_quant(ob_call *call) {
                   (last - zero) * step, step};
   return ob_write_estimates(call, &input->shape, 3, estimate_level, &range);
 }
+
+const ob_op ob_fake_quant_ops[] = {
+    {"fake_quant", compute_fake_quant, 1, 1, OB_QUANTIZE_ROUNDING},
+    {0},
+};

@@ -2,7 +2,6 @@
 // Attributes: "reduction" (none, sum or mean), and "ignore_index", a label that counts for nothing.
 #include <inttypes.h>
 
-#include "oracle/pointwise/kernels.h"
 #include "oracle/pointwise/softmax.h"
 
 typedef struct loss {
@@ -78,14 +77,15 @@ static ob_error *write_losses(ob_call *call, const loss *op) {
   return ob_write_estimates(call, &labels->shape, op->scores.terms, ob_estimate_at, losses);
 }
 
-ob_error *ob_compute_likelihood_loss(ob_call *call) {
+static ob_error *compute_likelihood_loss(ob_call *call) {
   loss op = {0};
   OB_TRY(read_operands(call, &op));
   op.scores = (ob_result){.reals = ob_call_reals(call, &call->inputs[0]), .terms = 1};
   return write_losses(call, &op);
 }
 
-ob_error *ob_compute_cross_entropy_loss(ob_call *call) {
+// Output 1, if any, is the log_softmax.
+static ob_error *compute_cross_entropy_loss(ob_call *call) {
   const ob_attribute classes = {"axis", OB_ATTRIBUTE_INTEGERS, (const int64_t[]){1}, 1};
   loss op = {0};
   OB_TRY(read_operands(call, &op));
@@ -99,3 +99,9 @@ ob_error *ob_compute_cross_entropy_loss(ob_call *call) {
   if (call->output_count > 1) call->outputs[1] = op.scores;
   return write_losses(call, &op);
 }
+
+const ob_op ob_loss_ops[] = {
+    {"likelihood_loss", compute_likelihood_loss, 2, 1, OB_ACCUMULATION_ORDER},
+    {"cross_entropy_loss", compute_cross_entropy_loss, 2, 1, OB_APPROXIMATION},
+    {0},
+};

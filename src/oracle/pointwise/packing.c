@@ -1,7 +1,6 @@
 // Small codes packed into a stream of bits along "axis", least significant first. A group of
 // "group_size" codes is one number in base "radix", in as few bits as hold any such number.
 #include "oracle/pointwise/elements.h"
-#include "oracle/pointwise/kernels.h"
 
 typedef struct packing {
   uint64_t radix;
@@ -40,7 +39,7 @@ static size_t index_of(const packing *op, size_t length, size_t row, size_t plac
   return (row / op->stride * length + place) * op->stride + row % op->stride;
 }
 
-ob_error *ob_compute_pack_codes(ob_call *call) {
+static ob_error *compute_pack_codes(ob_call *call) {
   const ob_array *input = &call->inputs[0].array;
   const uint8_t *codes = input->data;
   packing op = {.group_size = 1, .word_bits = 8};
@@ -66,7 +65,8 @@ ob_error *ob_compute_pack_codes(ob_call *call) {
   return ob_write_integers(call, &shape, words);
 }
 
-ob_error *ob_compute_unpack_codes(ob_call *call) {
+// Operand 1 is the count of codes in a row.
+static ob_error *compute_unpack_codes(ob_call *call) {
   const ob_array *input = &call->inputs[0].array, *length = &call->inputs[1].array;
   packing op = {.group_size = 1, .word_bits = 8};
   OB_TRY(decode(call, call->outputs[0].tensor->dtype, input->dtype, &op));
@@ -96,3 +96,9 @@ ob_error *ob_compute_unpack_codes(ob_call *call) {
   }
   return NULL;
 }
+
+const ob_op ob_packing_ops[] = {
+    {"pack_codes", compute_pack_codes, 1, 1, OB_ACCUMULATION_ORDER},
+    {"unpack_codes", compute_unpack_codes, 2, 1, OB_ACCUMULATION_ORDER, .shape_inputs = 1 << 1},
+    {0},
+};

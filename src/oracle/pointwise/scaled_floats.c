@@ -1,5 +1,5 @@
 // Quantisation to tiny floats, and back. Scales are per tensor, per "axis", or per "block_size".
-#include "oracle/pointwise/kernels.h"
+// Operands: the values, the scales, perhaps the zero points.
 #include "oracle/pointwise/rule_names.h"
 #include "oracle/pointwise/ties_to_even.h"
 
@@ -73,7 +73,7 @@ static const ob_rule dividing = {OB_NAME_DIVIDE_EVEN, OB_QUANTIZE_ROUNDING, appl
 static const ob_rule multiplying = {OB_NAME_RECIPROCAL_EVEN, OB_QUANTIZE_ROUNDING, apply_in_float32,
                                     true};
 
-ob_error *ob_compute_quantize_float(ob_call *call) {
+static ob_error *compute_quantize_float(ob_call *call) {
   OB_REQUIRE(ob_dtype_is_tiny_float(call->outputs[0].tensor->dtype),
              "the output is not a float of 8 bits or fewer");
   scaled_values *from = call->memo = OB_NEW(call->arena, scaled_values, 1);
@@ -84,7 +84,7 @@ ob_error *ob_compute_quantize_float(ob_call *call) {
 }
 
 // A quotient by a reciprocal, or in more precision, can fall on the other side of a tie.
-bool ob_quantize_float_accepts(const ob_call *call, const ob_array *actual) {
+static bool quantize_float_accepts(const ob_call *call, const ob_array *actual) {
   const scaled_values *from = call->memo;
   const ob_array *expected = &call->outputs[0].array;
   if (actual->dtype != expected->dtype || !ob_shape_equal(&actual->shape, &expected->shape))
@@ -110,8 +110,15 @@ static ob_estimate estimate_product(const void *context, size_t index) {
   return (ob_estimate){value, fabs(value)};
 }
 
-ob_error *ob_compute_dequantize_float(ob_call *call) {
+static ob_error *compute_dequantize_float(ob_call *call) {
   scaled_values from;
   OB_TRY(read_operands(call, &from));
   return ob_write_estimates(call, &call->inputs[0].array.shape, 2, estimate_product, &from);
 }
+
+const ob_op ob_scaled_floats_ops[] = {
+    {"quantize_float", compute_quantize_float, 2, 1, OB_QUANTIZE_ROUNDING,
+     .accepts = quantize_float_accepts},
+    {"dequantize_float", compute_dequantize_float, 2, 1, OB_ACCUMULATION_ORDER},
+    {0},
+};

@@ -2,7 +2,6 @@
 
 #include "base/parallel.h"
 #include "oracle/bounds.h"
-#include "oracle/pointwise/kernels.h"
 
 // Beyond the sum's: an exponential good to 3 units in the last place, above and below the line, a
 // division good to 2.5, and a product.
@@ -153,7 +152,7 @@ static ob_error *compute(ob_call *call, float beta, bool is_logarithm) {
   return NULL;
 }
 
-ob_error *ob_compute_softmax(ob_call *call) {
+static ob_error *compute_softmax(ob_call *call) {
   return compute(call, (float)ob_node_real(call->node, "beta", 1), false);
 }
 
@@ -161,7 +160,7 @@ ob_error *ob_compute_log_softmax(ob_call *call) {
   return compute(call, 1, true);
 }
 
-ob_error *ob_compute_hardmax(ob_call *call) {
+static ob_error *compute_hardmax(ob_call *call) {
   const ob_shape *shape = &call->inputs[0].array.shape;
   ob_softmax op = {0};
   OB_TRY(ob_check_elements(call, 1));
@@ -184,3 +183,10 @@ ob_error *ob_compute_hardmax(ob_call *call) {
   }
   return NULL;
 }
+
+const ob_op ob_softmax_ops[] = {
+    {"softmax", compute_softmax, 1, 1, OB_APPROXIMATION},
+    {"log_softmax", ob_compute_log_softmax, 1, 1, OB_APPROXIMATION},
+    {"hardmax", compute_hardmax, 1, 1, OB_SELECTION_TIE},
+    {0},
+};

@@ -25,5 +25,7 @@ static inline size_t ob_softmax_index(const ob_softmax *op, size_t row, size_t p
   return (row / op->stride * op->depth + place) * op->stride + row % op->stride;
 }
 
+ob_error *ob_compute_log_softmax(ob_call *call);
+
 // For a quantised op that is call->memo.
 void ob_softmax_offer(ob_call *call, const ob_softmax *op);

@@ -3,7 +3,6 @@
 #include "base/parallel.h"
 #include "base/vector.h"
 #include "oracle/blocks.h"
-#include "oracle/pointwise/kernels.h"
 
 // The division; or a reciprocal, a product, and a sum with the zero point.
 enum { DIVISION_TERMS = 4 };
@@ -104,7 +103,8 @@ static void set_steps(ob_result *result, size_t index, double x, double scale, d
   result->error_scale[index] = fabs(x / scale) + zero;
 }
 
-ob_error *ob_compute_dynamic_quantize(ob_call *call) {
+// The outputs are the bytes, their scale and their zero point.
+static ob_error *compute_dynamic_quantize(ob_call *call) {
   const ob_shape *shape = &call->inputs[0].array.shape;
   ob_result *bytes = &call->outputs[0], *scale = &call->outputs[1], *zero = &call->outputs[2];
   OB_TRY(ob_check_elements(call, 1));
@@ -147,7 +147,7 @@ static bool is_nearest_byte(double actual, double steps) {
 }
 
 // A zero point on a tie, as that of any symmetric range is, takes every byte with it.
-bool ob_dynamic_quantize_accepts(const ob_call *call, const ob_array *actual) {
+static bool dynamic_quantize_accepts(const ob_call *call, const ob_array *actual) {
   const dynamic_range *range = call->memo;
   for (size_t i = 0; i < 3; i++)
     if (actual[i].dtype != call->outputs[i].array.dtype ||
@@ -160,3 +160,9 @@ bool ob_dynamic_quantize_accepts(const ob_call *call, const ob_array *actual) {
     fits = is_nearest_byte(ob_array_real(&actual[0], i), range->inputs[i] / range->scale + zero);
   return fits;
 }
+
+const ob_op ob_ties_to_even_ops[] = {
+    {"dynamic_quantize", compute_dynamic_quantize, 1, 3, OB_QUANTIZE_ROUNDING,
+     .accepts = dynamic_quantize_accepts},
+    {0},
+};

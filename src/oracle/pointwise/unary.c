@@ -205,3 +205,8 @@ ob_error *ob_apply_unary(ob_call *call, const ob_rule *rule) {
   if (grouped < count) method->map(op, 0, steps + grouped, count - grouped);
   return ob_write_steps(call, shape, steps, output);
 }
+
+const ob_op ob_unary_ops[] = {
+    {"clip", ob_compute_clip, 1, 1, OB_ACCUMULATION_ORDER},
+    {0},
+};

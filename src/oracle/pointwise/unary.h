@@ -35,25 +35,20 @@ enum { OB_RATIONAL_TERMS = 8 };
 #define OB_SHADER_TANH_ERROR 1e-5
 #define OB_SHADER_SINE_ERROR 0x1p-11
 
-extern const ob_unary_function ob_unary_identity, ob_unary_absolute, ob_unary_negate, ob_unary_sign,
-    ob_unary_ceiling, ob_unary_floor, ob_unary_round, ob_unary_square_root,
-    ob_unary_inverse_square_root, ob_unary_square, ob_unary_exponential, ob_unary_logarithm,
-    ob_unary_sine, ob_unary_cosine, ob_unary_logistic, ob_unary_tanh, ob_unary_elu, ob_unary_gelu,
-    ob_unary_hard_swish, ob_unary_leaky_relu, ob_unary_relu, ob_unary_relu6, ob_unary_relu_n1_to_1,
-    ob_unary_relu_0_to_1, ob_unary_not, ob_unary_invert;
-
-// In analytic_functions.c.
-extern const ob_unary_function ob_unary_reciprocal, ob_unary_tangent, ob_unary_arc_sine,
-    ob_unary_arc_cosine, ob_unary_arc_tangent, ob_unary_sinh, ob_unary_cosh, ob_unary_area_sinh,
-    ob_unary_area_cosh, ob_unary_area_tanh, ob_unary_erf, ob_unary_log1p, ob_unary_expm1;
-
-// In activation_functions.c.
-extern const ob_unary_function ob_unary_selu, ob_unary_celu, ob_unary_softplus, ob_unary_softsign,
-    ob_unary_mish, ob_unary_swish, ob_unary_hard_sigmoid, ob_unary_thresholded_relu,
-    ob_unary_shrink;
+// The functions that other files need.
+extern const ob_unary_function ob_unary_identity, ob_unary_relu, ob_unary_absolute, ob_unary_sign,
+    ob_unary_not, ob_unary_gelu, ob_unary_elu, ob_unary_logistic, ob_unary_tanh,
+    ob_unary_leaky_relu;
 
 // The kernel; the op's data is its ob_unary_function.
 ob_error *ob_compute_unary(ob_call *call);
+
+// A table's row, from the fields of a function or from its address. The cause is that of a float
+// difference within the bound: OB_APPROXIMATION for a curve, otherwise OB_ACCUMULATION_ORDER.
+#define OB_UNARY_OP(kind, cause, ...)                                                              \
+  OB_UNARY_OP_OF(kind, cause, (&(const ob_unary_function){__VA_ARGS__}))
+#define OB_UNARY_OP_OF(kind, cause, function)                                                      \
+  { kind, ob_compute_unary, 1, 1, cause, .data = (function), }
 
 // Operands 1 and 2, each optional, are the limits. The upper one wins if they cross.
 ob_error *ob_compute_clip(ob_call *call);

@@ -184,38 +184,16 @@ static int64_t invert_bits(int64_t x) {
 }
 
 #define CLAMP(low, high)                                                                           \
-  { identity, 1, .offer = ob_offer_unit_slope, .clamp = &(const ob_activation){low, high}, }
+  identity, 1, .offer = ob_offer_unit_slope, .clamp = &(const ob_activation){low, high},
 
 const ob_unary_function ob_unary_identity = {identity, 2, .offer = ob_offer_requantize};
-const ob_unary_function ob_unary_relu = CLAMP(0, INFINITY);
-const ob_unary_function ob_unary_relu6 = CLAMP(0, 6);
-const ob_unary_function ob_unary_relu_n1_to_1 = CLAMP(-1, 1);
-const ob_unary_function ob_unary_relu_0_to_1 = CLAMP(0, 1);
+const ob_unary_function ob_unary_relu = {CLAMP(0, INFINITY)};
 const ob_unary_function ob_unary_leaky_relu = {leaky_relu, 3, .offer = ob_offer_leaky_relu,
                                                .parameter = "alpha"};
 const ob_unary_function ob_unary_absolute = {absolute, 1, absolute_integer, ob_offer_unit_slope};
-const ob_unary_function ob_unary_negate = {negate, 1, negate_integer};
 const ob_unary_function ob_unary_sign = {sign, 1, sign_integer};
-const ob_unary_function ob_unary_ceiling = {round_up, 1};
-const ob_unary_function ob_unary_floor = {round_down, 1};
-const ob_unary_function ob_unary_round = {round_to_even, 1};
-const ob_unary_function ob_unary_square = {square, 3, square_integer};
 const ob_unary_function ob_unary_not = {.integer = not_integer};
-const ob_unary_function ob_unary_invert = {.integer = invert_bits};
 
-// One Newton step from a 12-bit estimate leaves 1.5 * (1.5 * 2^-12)^2, under 4 roundings, and takes
-// 4 itself. A shader's inverse root has 2 units, and its root adds a division's 2.5.
-const ob_unary_function ob_unary_square_root = {square_root, 10};
-const ob_unary_function ob_unary_inverse_square_root = {inverse_square_root, 10,
-                                                        .offer = ob_offer_inverse_square_root,
-                                                        .in_float32 = inverse_square_root32};
-
-const ob_unary_function ob_unary_exponential = {
-    exponential, OB_RATIONAL_TERMS, .offer = ob_offer_tables, .in_float32 = exponential32};
-const ob_unary_function ob_unary_logarithm = {logarithm, OB_RATIONAL_TERMS,
-                                              .offer = ob_offer_tables, .in_float32 = logarithm32};
-const ob_unary_function ob_unary_sine = {sine, OB_RATIONAL_TERMS};
-const ob_unary_function ob_unary_cosine = {cosine, OB_RATIONAL_TERMS};
 const ob_unary_function ob_unary_logistic = {logistic, OB_RATIONAL_TERMS, .offer = ob_offer_sigmoid,
                                              .in_float32 = logistic32};
 const ob_unary_function ob_unary_tanh = {hyperbolic_tangent, OB_RATIONAL_TERMS,
@@ -228,4 +206,39 @@ const ob_unary_function ob_unary_elu = {elu,
                                         .fallback = 1};
 const ob_unary_function ob_unary_gelu = {gelu, OB_RATIONAL_TERMS, .offer = ob_offer_tables,
                                          .parameter = "approximate", .in_float32 = gelu32};
-const ob_unary_function ob_unary_hard_swish = {hard_swish, 6, .offer = ob_offer_hard_swish};
+
+// One Newton step from a 12-bit estimate leaves 1.5 * (1.5 * 2^-12)^2, under 4 roundings, and takes
+// 4 itself. A shader's inverse root has 2 units, and its root adds a division's 2.5.
+enum { ROOT_TERMS = 10 };
+
+const ob_op ob_unary_functions_ops[] = {
+    OB_UNARY_OP_OF("abs", OB_ACCUMULATION_ORDER, &ob_unary_absolute),
+    OB_UNARY_OP("neg", OB_ACCUMULATION_ORDER, negate, 1, negate_integer),
+    OB_UNARY_OP_OF("sign", OB_ACCUMULATION_ORDER, &ob_unary_sign),
+    OB_UNARY_OP("ceil", OB_ACCUMULATION_ORDER, round_up, 1),
+    OB_UNARY_OP("floor", OB_ACCUMULATION_ORDER, round_down, 1),
+    OB_UNARY_OP("round", OB_ACCUMULATION_ORDER, round_to_even, 1),
+    OB_UNARY_OP("square", OB_ACCUMULATION_ORDER, square, 3, square_integer),
+    OB_UNARY_OP_OF("relu", OB_ACCUMULATION_ORDER, &ob_unary_relu),
+    OB_UNARY_OP("relu6", OB_ACCUMULATION_ORDER, CLAMP(0, 6)),
+    OB_UNARY_OP("relu_n1_to_1", OB_ACCUMULATION_ORDER, CLAMP(-1, 1)),
+    OB_UNARY_OP("relu_0_to_1", OB_ACCUMULATION_ORDER, CLAMP(0, 1)),
+    OB_UNARY_OP_OF("leaky_relu", OB_ACCUMULATION_ORDER, &ob_unary_leaky_relu),
+    OB_UNARY_OP_OF("logical_not", OB_ACCUMULATION_ORDER, &ob_unary_not),
+    OB_UNARY_OP("bitwise_not", OB_ACCUMULATION_ORDER, .integer = invert_bits),
+    OB_UNARY_OP("sqrt", OB_APPROXIMATION, square_root, ROOT_TERMS),
+    OB_UNARY_OP("rsqrt", OB_APPROXIMATION, inverse_square_root, ROOT_TERMS,
+                .offer = ob_offer_inverse_square_root, .in_float32 = inverse_square_root32),
+    OB_UNARY_OP("exp", OB_APPROXIMATION, exponential, OB_RATIONAL_TERMS, .offer = ob_offer_tables,
+                .in_float32 = exponential32),
+    OB_UNARY_OP("log", OB_APPROXIMATION, logarithm, OB_RATIONAL_TERMS, .offer = ob_offer_tables,
+                .in_float32 = logarithm32),
+    OB_UNARY_OP("sin", OB_APPROXIMATION, sine, OB_RATIONAL_TERMS),
+    OB_UNARY_OP("cos", OB_APPROXIMATION, cosine, OB_RATIONAL_TERMS),
+    OB_UNARY_OP_OF("logistic", OB_APPROXIMATION, &ob_unary_logistic),
+    OB_UNARY_OP_OF("tanh", OB_APPROXIMATION, &ob_unary_tanh),
+    OB_UNARY_OP_OF("elu", OB_APPROXIMATION, &ob_unary_elu),
+    OB_UNARY_OP_OF("gelu", OB_APPROXIMATION, &ob_unary_gelu),
+    OB_UNARY_OP("hard_swish", OB_APPROXIMATION, hard_swish, 6, .offer = ob_offer_hard_swish),
+    {0},
+};

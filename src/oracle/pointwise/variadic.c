@@ -1,7 +1,6 @@
 // Ops of any number of operands that broadcast.
 #include "oracle/limits.h"
 #include "oracle/pointwise/binary.h"
-#include "oracle/pointwise/kernels.h"
 #include "oracle/requant.h"
 
 // A file can list an operand any number of times, so each is read into an arena that the next
@@ -72,7 +71,7 @@ static ob_error *check_operands(const ob_call *call, ob_shape *out_shape) {
   return ob_limit_work((double)call->input_count * (double)ob_shape_count(out_shape));
 }
 
-ob_error *ob_compute_add_n(ob_call *call) {
+static ob_error *compute_add_n(ob_call *call) {
   ob_shape shape;
   OB_TRY(check_operands(call, &shape));
   const ob_operand *first = &call->inputs[0];
@@ -86,7 +85,7 @@ ob_error *ob_compute_add_n(ob_call *call) {
   return ob_write_integers(call, &shape, add_integers(call, &shape, 0, 0));
 }
 
-ob_error *ob_compute_mean_n(ob_call *call) {
+static ob_error *compute_mean_n(ob_call *call) {
   ob_shape shape;
   OB_TRY(check_operands(call, &shape));
   OB_REQUIRE(ob_holds_reals(&call->inputs[0]), "it takes no plain integers");
@@ -108,7 +107,8 @@ static ob_error *pick_integers(ob_call *call, const ob_binary_function *function
   return ob_write_integers(call, shape, picked);
 }
 
-ob_error *ob_compute_extreme_n(ob_call *call) {
+// The op's data is ob_binary_maximum or ob_binary_minimum.
+static ob_error *compute_extreme_n(ob_call *call) {
   const ob_binary_function *function = call->op->data;
   ob_shape shape;
   OB_TRY(check_operands(call, &shape));
@@ -129,3 +129,11 @@ ob_error *ob_compute_extreme_n(ob_call *call) {
   ob_arena_clear(&scratch);
   return ob_write_estimates(call, &shape, 1, ob_estimate_at, picked);
 }
+
+const ob_op ob_variadic_ops[] = {
+    {"add_n", compute_add_n, 1, 1, OB_ACCUMULATION_ORDER},
+    {"mean_n", compute_mean_n, 1, 1, OB_ACCUMULATION_ORDER},
+    {"maximum_n", compute_extreme_n, 1, 1, OB_ACCUMULATION_ORDER, .data = &ob_binary_maximum},
+    {"minimum_n", compute_extreme_n, 1, 1, OB_ACCUMULATION_ORDER, .data = &ob_binary_minimum},
+    {0},
+};

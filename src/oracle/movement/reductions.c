@@ -2,7 +2,6 @@
 #include "oracle/limits.h"
 #include "oracle/movement/fold.h"
 #include "oracle/movement/on_reals.h"
-#include "oracle/movement/ops.h"
 #include "oracle/movement/remap.h"
 
 // Bit i stands for axis i. A scalar has nothing to reduce, whatever the list says.
@@ -51,7 +50,7 @@ ob_error *ob_fold_over_axes(const ob_call *call, ob_fold *out_fold, size_t *out_
   return NULL;
 }
 
-ob_error *ob_reduce(ob_call *call) {
+static ob_error *compute_reduce(ob_call *call) {
   ob_fold fold;
   size_t terms;
   unsigned axes;
@@ -67,3 +66,14 @@ ob_error *ob_reduce(ob_call *call) {
       fold.shape.rank == 4 && fold.input->array.shape.rank == 4 && axes == (1U << 1 | 1U << 2);
   return ob_fold_quantized_sum(call, &fold, terms, is_spatial);
 }
+
+const ob_op ob_reductions_ops[] = {
+    OB_FOLD("mean", compute_reduce, 2, OB_OPERAND(1), OB_MEAN, .skill = OB_RESCALES),
+    OB_FOLD("sum", compute_reduce, 2, OB_OPERAND(1), OB_SUM, .skill = OB_RESCALES),
+    OB_FOLD("reduce_prod", compute_reduce, 2, OB_OPERAND(1), OB_PRODUCT, .skill = OB_NEEDS_REALS),
+    OB_FOLD("reduce_max", compute_reduce, 2, OB_OPERAND(1), OB_MAXIMUM),
+    OB_FOLD("reduce_min", compute_reduce, 2, OB_OPERAND(1), OB_MINIMUM),
+    OB_FOLD("reduce_any", compute_reduce, 2, OB_OPERAND(1), OB_MAXIMUM),
+    OB_FOLD("reduce_all", compute_reduce, 2, OB_OPERAND(1), OB_MINIMUM),
+    {0},
+};
