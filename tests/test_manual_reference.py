@@ -73,7 +73,7 @@ def test_every_backend_and_profile_is_described():
 
 def test_the_contributors_examples_compile():
     examples = blocks(DOCS / "contributing.md", "c")
-    assert len(examples) == 3
+    assert len(examples) == 4
     command = ["cc", "-std=c11", "-D_GNU_SOURCE", "-Wall", "-Werror", "-fsyntax-only", "-Isrc"]
     for example in examples:
         subprocess.run([*command, "-xc", "-"], input=example, text=True, cwd=ROOT, check=True)
