@@ -31,7 +31,8 @@ def layer_of(report, float_tensor):
 
 @pytest.mark.parametrize("form", [*STATIC, "dynamic"])
 def test_figures_agree_with_onnx_runtime_whatever_the_names(tmp_path, net, inputs, form):
-    small = cases.anonymise(quantize(net, tmp_path / "small.onnx", form))
+    # With weights of 7 bits, the runtime's sums saturate on no processor.
+    small = cases.anonymise(quantize(net, tmp_path / "small.onnx", form, reduce_range=True))
     original = onnx_net(tmp_path / "norm.onnx", has_norm=True)
     report = quant(original, small, *inputs)
     assert (report["verdict"], report["findings"]) == ("rounding", [])
@@ -185,7 +186,8 @@ def test_a_tflite_model_with_its_channels_last_and_hardly_any_weights_left(tmp_p
         assert (report["layers"][0]["sqnr_db"] > 30) == (not found)
 
 
-def test_a_merged_branch_does_not_mislead(tmp_path, inputs):
+@pytest.mark.parametrize("between", [0, 300])
+def test_a_merged_branch_does_not_mislead(tmp_path, inputs, between):
     def net(name, second):
         node = onnx.helper.make_node
         nodes = [
@@ -194,6 +196,7 @@ def test_a_merged_branch_does_not_mislead(tmp_path, inputs):
             node("Tanh", ["x"], ["c"]),
             *([node("Tanh", ["x"], ["d"])] if second == "b" else []),
             node("Add", ["c", "a"], ["sum"]),
+            *(node("Exp", ["x"], [f"unread{at}"]) for at in range(between * (second == "b"))),
             node("Sub", ["d" if second == "b" else "c", second], ["gap"]),
             node("Mul", ["sum", "gap"], ["y"]),
         ]

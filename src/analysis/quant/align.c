@@ -5,6 +5,7 @@
 
 #include "analysis/quant/likeness.h"
 #include "analysis/quant/roles.h"
+#include "analysis/quant/shortlist.h"
 #include "analysis/quant/study.h"
 
 enum { MOST_WEIGHTED = 4, MOST_OTHERS = 16, MOST_TAIL = 4, ENOUGH_VALUES = 32 };
@@ -34,6 +35,7 @@ typedef struct ob_aligner {
   ob_array **fed;  // per run: the float model's values, with partners replaced
   ob_reach *reach; // per float tensor; cleared after each search
   bool *is_aligned, *is_taken;
+  const ob_shortlists *shortlists;
   size_t weighted_layers, weighted_alike;
   ob_arena arena;
 } ob_aligner;
@@ -218,8 +220,12 @@ static ob_match best_nearby(const ob_aligner *aligner, const ob_search *search) 
 
 static ob_match best_afar(const ob_aligner *aligner, const ob_search *search) {
   ob_match best = no_match;
-  for (int32_t t = 0; t < (int32_t)aligner->study->real.graph->tensor_count; t++)
-    if (!aligner->reach[t].is_reached && !aligner->is_taken[t]) consider(aligner, search, t, &best);
+  int32_t tensors[OB_SHORTLIST];
+  size_t count =
+      ob_shortlist(aligner->shortlists, &search->reals[0], search->first_reader, tensors);
+  for (const int32_t *t = tensors; t < tensors + count; t++)
+    if (!aligner->reach[*t].is_reached && !aligner->is_taken[*t])
+      consider(aligner, search, *t, &best);
   return best;
 }
 
@@ -372,6 +378,7 @@ ob_error *ob_study_align(ob_study *study, const ob_runs *runs, size_t run_count)
   aligner.is_aligned = OB_NEW(&aligner.arena, bool, graph->tensor_count);
   aligner.is_taken = OB_NEW(&aligner.arena, bool, study->real.graph->tensor_count);
   aligner.reach = OB_NEW(&aligner.arena, ob_reach, study->real.graph->tensor_count);
+  aligner.shortlists = ob_shortlists_create(&study->real, runs[0].real, &aligner.arena);
   aligner.fed = OB_NEW(&aligner.arena, ob_array *, run_count);
   for (size_t r = 0; r < run_count; r++)
     aligner.fed[r] = ob_subject_copy_values(&study->real, runs[r].real, &aligner.arena);

@@ -9,6 +9,7 @@ typedef struct ob_chart {
   const ob_subject *subject;
   bool *is_integral; // per tensor: a float that a runtime can keep as integers
   int32_t *islands;  // per node: an earlier one of its island, itself, or OB_ABSENT
+  int32_t *next;     // per node: the next one of its island, or OB_ABSENT
 } ob_chart;
 
 static bool is_varying_float(const ob_subject *subject, int32_t tensor) {
@@ -43,8 +44,13 @@ static bool is_stated_integer(const ob_chart *chart, const ob_node *node) {
   return false;
 }
 
-static int32_t island_of(const ob_chart *chart, int32_t node) {
-  while (node != OB_ABSENT && chart->islands[node] != node) node = chart->islands[node];
+static int32_t island_of(ob_chart *chart, int32_t node) {
+  int32_t *islands = chart->islands;
+  if (node == OB_ABSENT || islands[node] == OB_ABSENT) return OB_ABSENT;
+  while (islands[node] != node) {
+    islands[node] = islands[islands[node]];
+    node = islands[node];
+  }
   return node;
 }
 
@@ -73,9 +79,8 @@ static void report_island(ob_study *study, const ob_chart *chart, int32_t first,
   int32_t main_op = OB_ABSENT;
   double work = 0;
   bool is_tail = false;
-  for (int32_t n = first; n < (int32_t)subject->graph->node_count; n++) {
+  for (int32_t n = first; n != OB_ABSENT; n = chart->next[n]) {
     const ob_node *node = &subject->graph->nodes[n];
-    if (island_of(chart, n) != first) continue;
     ob_buffer_append(&ops, &n, sizeof n);
     ob_tally_add(&names, node->op);
     work += subject->costs[n];
@@ -110,11 +115,19 @@ void ob_study_find_islands(ob_study *study) {
   if (subject->scheme != OB_SCHEME_INTEGER) return;
   int32_t count = (int32_t)subject->graph->node_count;
   ob_chart chart = {subject, OB_NEW(&study->arena, bool, subject->graph->tensor_count),
+                    OB_NEW(&study->arena, int32_t, subject->graph->node_count),
                     OB_NEW(&study->arena, int32_t, subject->graph->node_count)};
   double all_work = 0;
   for (int32_t n = 0; n < count; n++) {
     chart_node(&chart, n);
+    chart.next[n] = OB_ABSENT;
     all_work += subject->costs[n];
+  }
+  for (int32_t n = count; n-- > 0;) {
+    int32_t first = island_of(&chart, n);
+    if (first == OB_ABSENT || first == n) continue;
+    chart.next[n] = chart.next[first];
+    chart.next[first] = n;
   }
   for (int32_t n = 0; n < count; n++)
     if (chart.islands[n] == n) report_island(study, &chart, n, all_work);
