@@ -108,7 +108,7 @@ class Layer:
     sources: list[int]
     value: Fields
     tensor: Any  # kept, so that no other tensor gets its id
-    version: int
+    version: int | None  # a tensor made in inference mode has none
     has_own_name: bool = False
 
 
@@ -132,7 +132,8 @@ class Capture:
         was_paused, self.is_paused = self.is_paused, True
         try:
             index = self.latest.get(id(tensor))
-            if index is not None and self.layers[index].version == tensor._version:
+            version = None if tensor.is_inference() else tensor._version
+            if index is not None and version is not None and self.layers[index].version == version:
                 return index
             is_dense = tensor.layout == self.torch.strided and not tensor.is_nested
             if not is_dense or tensor.is_complex() or tensor.is_meta or tensor.dim() > 8:
@@ -141,7 +142,9 @@ class Capture:
             if values.is_floating_point() and values.element_size() < 4:
                 values = values.float()
             fields = wire.encode_arrays([values.cpu().numpy()], "value")
-            self.layers.append(Layer(name, kind, sources, fields, tensor, tensor._version))
+            if index is not None and version is None and self.layers[index].value == fields:
+                return index
+            self.layers.append(Layer(name, kind, sources, fields, tensor, version))
             self.latest[id(tensor)] = len(self.layers) - 1
             return len(self.layers) - 1
         finally:

@@ -131,6 +131,14 @@ def test_a_conversion_to_nhwc_with_folded_and_fused_layers(folder):
     assert "building the network" in done.stderr
 
 
+def test_a_module_that_runs_in_inference_mode(folder):
+    report = diff(
+        converted(folder), "oracle", *against(folder, "in_inference_mode"), "--samples", 1
+    )
+    assert_one_network(report)
+    assert [op["layer"] for op in report["twin"]["ops"]][1:4] == ["relu", "norm2", "relu#2"]
+
+
 def test_the_users_errors_reach_the_user(folder):
     def refusal(reference):
         done = opblame("diff", converted(folder), "--on", "oracle", "--ref", reference)

@@ -81,6 +81,12 @@ def convolutional():
     return seeded(Convolutional())
 
 
+def in_inference_mode():
+    module = seeded(Convolutional())
+    module.forward = torch.inference_mode()(module.forward)
+    return module
+
+
 def resnet():
     import timm
 
