@@ -122,6 +122,20 @@ def test_too_few_values_for_a_grid_are_no_fault(tmp_path, bits):
     assert report["verdict"] in ("rounding", "inconclusive")
 
 
+def test_floats_that_cancel_and_their_mean_are_not_quantised(tmp_path):
+    graph = """g (float[1,64,48] x, float[1,64,48] m) => (float[1,64,1] y) {
+        gap = Sub(x, m)\n wave = Sin(gap)\n square = Mul(gap, gap)
+        mean = ReduceMean<axes = [2]>(square)\n y = Sin(mean) }"""
+    path = save(parse(graph, opset=17), tmp_path)
+    x, m = np.random.default_rng(0).normal(1500, 1, (2, 1, 64, 48)).astype("float32")
+    square = x * x - 2 * x * m + m * m
+    mean = square.mean(2, keepdims=True)
+    layers = {"gap": x - m, "wave": np.sin(x - m), "square": square, "mean": mean}
+    np.savez(tmp_path / "dump.npz", x=x, m=m, y=np.sin(mean), **layers)
+    report = diff(path, f"dump:{tmp_path / 'dump.npz'}")
+    assert [op for op, _ in blamed(report)] == [2] and "vendor_quantization" not in report
+
+
 def test_a_quantised_dump_of_an_fp16_model_is_no_fault(model, tmp_path):
     half = onnx.load(model)
     for tensor in half.graph.initializer:
