@@ -99,7 +99,9 @@ def test_two_dumps_say_whether_more_bits_help(tmp_path):
     forecast = answer["sqnr_db"]["all_16_unclipped"]
     assert forecast == pytest.approx(measured["sqnr_db"]["as_dumped"], abs=3)
 
-    narrow, wide = (bench.traces(f"wrong{name}", tool, UNSIGNED_POOL) for name, tool in tools.items())
+    narrow, wide = (
+        bench.traces(f"wrong{name}", tool, UNSIGNED_POOL) for name, tool in tools.items()
+    )
     text = " ".join(opblame("diff", bench.model, "--on", narrow, "--ref", wide).stdout.split())
     assert "more bits will not help: the 16-bit dump is wrong there too" in text
 

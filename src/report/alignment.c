@@ -8,6 +8,13 @@
 
 enum { MOST_NAMED = 3, MOST_OUTCOMES = 16 };
 
+bool ob_alignment_has_fitted_steps(const ob_alignment_record *alignment) {
+  for (size_t i = 0; i < alignment->layer_count; i++)
+    if (alignment->layers[i].grid && strcmp(alignment->layers[i].grid_source, "fitted") == 0)
+      return true;
+  return false;
+}
+
 static json_t *grid_json(const ob_aligned_layer *layer) {
   if (!layer->grid) return json_null();
   bool is_one = layer->step > 0;

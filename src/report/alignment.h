@@ -27,6 +27,9 @@ typedef struct ob_alignment_record {
   size_t layer_count, gaps;
 } ob_alignment_record;
 
+// Whether a step was fitted to bare integers, which hides a result's gain and offset.
+bool ob_alignment_has_fitted_steps(const ob_alignment_record *alignment);
+
 json_t *ob_alignment_json(const ob_alignment_record *alignment);
 
 // Counts and the layers that were not matched; if verbose, a row for every layer.
