@@ -20,9 +20,10 @@ typedef struct ob_point_axis {
   int way_count; // 1 or 3
 } ob_point_axis;
 
-// The pixels that are read for one point, with its bound, at `taps` along each axis.
+// What one point costs, for ob_limit_work: `taps` pixels along each axis, in each of its 3 ways.
 static inline double ob_point_terms(int rank, int taps) {
-  return pow(3 * taps, rank);
+  enum { TERMS_PER_PIXEL = 4 };
+  return TERMS_PER_PIXEL * pow(3 * taps, rank);
 }
 
 typedef struct ob_point_value {
