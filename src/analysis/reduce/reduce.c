@@ -6,7 +6,13 @@
 #include "analysis/shapes.h"
 #include "base/text.h"
 
-enum { FEW_SAMPLES = 3, MOST_SAMPLES = 32, MOST_ELEMENTS = 1 << 25, ROUNDS = 3 };
+enum {
+  FEW_SAMPLES = 3,
+  MOST_SAMPLES = 32,
+  MOST_ELEMENTS = 1 << 25,
+  ROUNDS = 3,
+  MOST_TUNED_OPS = 256
+};
 
 // NULL, and why, if there is none to reduce.
 static const ob_finding *pick_finding(const ob_reduction *reduction, const char **out_message,
@@ -132,14 +138,16 @@ static ob_error *choose_samples(ob_reduction *reduction, ob_sketch **out_whole) 
   return NULL;
 }
 
-// Smaller tensors make later tries quick, and other values can let them shrink further.
+// Smaller tensors make later tries quick, and other values can let them shrink further. Matching
+// sizes or scales to each other takes the cube of their number, so a long case keeps its own.
 static void shrink(ob_reduction *reduction) {
   bool is_private = !reduction->options->keeps_values;
+  bool is_short = reduction->best->member_count <= MOST_TUNED_OPS;
   for (int round = 0; round < ROUNDS; round++) {
-    if (!ob_reduce_sizes(reduction) && round) break;
+    if (!(is_short && ob_reduce_sizes(reduction)) && round) break;
     if (!is_private || !ob_reduce_values(reduction)) break;
   }
-  if (is_private) ob_reduce_scales(reduction);
+  if (is_private && is_short) ob_reduce_scales(reduction);
   ob_reduce_samples(reduction);
 }
 
