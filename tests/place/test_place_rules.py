@@ -19,6 +19,11 @@ def test_only_the_largest_partitions_are_kept(tmp_path):
     assert counts(place(model, "--rules", "litert-gpu")) == (11, 11, 1)
 
 
+def test_only_the_older_gpu_delegate_clamps_from_0_to_1(tmp_path):
+    model = chain(tmp_path / "m.tflite", "ABS", "RELU_0_TO_1")
+    assert [counts(place(model, "--rules", rules))[1] for rules in ("gpu", "litert-gpu")] == [2, 1]
+
+
 def test_a_refused_side_branch_does_not_split(tmp_path):
     model = Model()
     graph = model.main

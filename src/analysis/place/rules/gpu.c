@@ -231,8 +231,8 @@ static const ob_demand demands[] = {
 
     {"RESHAPE PRELU SELECT SELECT_V2 ONE_HOT CUMSUM TOPK_V2", ob_needs_version, 0, 1},
     {COMPARISONS " " RELUS " COS SIN ELU EXP FLOOR LOG LOGISTIC NEG RSQRT SIGN SQRT SQUARE TANH "
-     "SUB DIV POW SQUARED_DIFFERENCE FLOOR_MOD AVERAGE_POOL_2D MAX_POOL_2D QUANTIZE SPACE_TO_DEPTH",
-     ob_needs_version, 0, 2},
+     "SUB DIV POW SQUARED_DIFFERENCE FLOOR_MOD AVERAGE_POOL_2D MAX_POOL_2D QUANTIZE SPACE_TO_DEPTH "
+     "RELU_0_TO_1", ob_needs_version, 0, 2},
     {RESIZES " TRANSPOSE_CONV DEQUANTIZE GELU FLOOR_DIV", ob_needs_version, 0, 3},
     {"LSTM SOFTMAX MAXIMUM MINIMUM STRIDED_SLICE", ob_needs_version, 0, 4},
     {PADS " ABS", ob_needs_version, 0, 5},
@@ -253,7 +253,7 @@ const ob_delegate ob_delegate_gpu = {
     .title = "the GPU delegate",
     .log_name = "GPU",
     .format = "tflite",
-    .ops = SHARED_OPS,
+    .ops = SHARED_OPS " RELU_0_TO_1",
     .demands = demands,
     .demand_count = OB_COUNT(demands),
     .unpacking = OB_UNPACKS_FP16_IF_ALL,
