@@ -24,10 +24,10 @@ class Run(Output, total=False):
     shape: Shape | Mapping[str, Shape] | None
     threads: int | None
     memory: int | None
+    timeout: float | None
 
 
 class Backend(TypedDict, total=False):
-    timeout: float | None
     launcher: str | Sequence[str] | None
 
 

@@ -12,11 +12,11 @@ enum {
   OB_TAKES_REF = 1 << 1,                         // --ref, --ref-launcher, --max-judged
   OB_TAKES_SAMPLES = 1 << 2,                     // -i, --samples, --seed, and those for images
   OB_TAKES_ENTRY = 1 << 3,                       // --signature, --shape
-  OB_TAKES_RUNTIME = 1 << 4,                     // --threads, --memory
+  OB_TAKES_RUNTIME = 1 << 4,                     // --threads, --memory, --timeout
   OB_TAKES_OUTPUT = 1 << 5,                      // --json, -v
   OB_TAKES_REPORTS = 1 << 6,                     // --html, --html-no-tensors, --junit
   OB_TAKES_NODE_DATA = 1 << 7,                   // --node-data
-  OB_RUNS_BACKENDS = OB_TAKES_ON | OB_TAKES_REF, // --launcher and --timeout come with either
+  OB_RUNS_BACKENDS = OB_TAKES_ON | OB_TAKES_REF, // --launcher comes with either
 };
 
 typedef struct ob_options {

@@ -48,7 +48,7 @@ static const struct {
                         "for runtimes (1) and the oracle (all cores)"}},
     {OB_TAKES_RUNTIME, {"memory", 0, OB_OPTION_POSITIVE, FIELD(memory), "MB",
                         "capture at most this much at a time (256)"}},
-    {OB_RUNS_BACKENDS, {"timeout", 0, OB_OPTION_SECONDS, FIELD(timeout), "SECONDS",
+    {OB_TAKES_RUNTIME, {"timeout", 0, OB_OPTION_SECONDS, FIELD(timeout), "SECONDS",
                         "the longest wait for one answer of a runtime (300)"}},
     {OB_TAKES_OUTPUT, {"json", 0, OB_OPTION_OUTPUT, FIELD(json), "PATH",
                        "write the report as JSON; - is stdout"}},
