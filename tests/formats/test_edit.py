@@ -123,6 +123,15 @@ def test_sparse_packed_and_blockwise_constants_are_written_anew(tmp_path):
         np.testing.assert_array_equal(*values)
 
 
+def test_quantisation_that_would_be_lost_is_not_written_anew(tmp_path):
+    model = Model()
+    graph = model.main
+    weights = odd_models.blockwise_constant(graph, np.eye(4), -np.ones((4, 2)))
+    graph.op("DEQUANTIZE", [weights], [graph.output([4, 4])])
+    _, done = try_edit(model.save(tmp_path / "model.tflite"), COMPACT)
+    assert "quantisation of tensor 1 can't be written" in done.stderr
+
+
 def test_onnx_subgraphs_and_functions_lose_their_names(tmp_path):
     text = """g (float[2, 3] secret_x) => (float[2, 3] y) {
         secret_inner = secret_domain.SecretTwice(secret_x)
