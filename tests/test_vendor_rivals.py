@@ -64,6 +64,13 @@ def test_gains_that_fit_one_layer_s_allowance_are_undone_in_the_next(tmp_path):
     assert [layer["equalised"] for layer in layers] == [True, True, False]
 
 
+def test_a_gain_on_an_equalised_layer_is_not_blamed_on_the_next(tmp_path):
+    path = chain(tmp_path, size=2, seed=39)
+    tool = Tool(per_channel=True, percentile=99.9, weight_margin=1.07, wide_layers=3)
+    tool = replace(tool, bias_correction="weights", bias_bits=16, equalises=True)
+    assert judge(path, run(path, tool, {"k": vendor.gain(1.3)}))["verdict"] == "inconclusive"
+
+
 def test_a_gain_that_few_channels_can_t_prove_is_no_pass(tmp_path):
     path = chain(tmp_path, size=4, seed=1)
     tool = Tool(bits=16, weight_bits=16, weight_percentile=99.9, weight_margin=1.07)
