@@ -48,6 +48,17 @@ def test_a_lost_trace_is_no_pass_without_a_layer_list(model, tmp_path, lost):
     assert (report["verdict"], report["target"]["alignment"]["gaps"]) == ("inconclusive", 1)
 
 
+def test_a_damaged_text_file_without_a_known_name_is_no_pass(model, tmp_path):
+    for name, layer in LAYERS.items():
+        np.savetxt(tmp_path / f"{name}.txt", real(layer).ravel())
+    lines = (tmp_path / "conv2.txt").read_text().splitlines()
+    (tmp_path / "conv2.txt").unlink()
+    (tmp_path / "second.txt").write_text("\n".join([*lines[:99], "n/a", *lines[100:]]))
+    report = diff(model, f"dump:{tmp_path}")
+    assert report["verdict"] == "inconclusive"
+    assert "line 100 has 'n/a'" in str(report["findings"])
+
+
 def test_a_mapping_file_says_that_a_tensor_has_no_layer(model, tmp_path):
     given = "-i", saved(tmp_path / "x.npy", picture())
     dump = qnn(tmp_path / "out", LAYERS, lost="pool")
