@@ -7,7 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support.defect_cases import ANY, FAULTS, Layer, maximum_one_step_low, stored, with_values
+from support.defect_cases import (
+    ANY,
+    FAULTS,
+    Layer,
+    maximum_one_step_low,
+    softmax,
+    stored,
+    with_values,
+)
 from support.op_cases import (
     Case,
     Operand,
@@ -258,6 +266,16 @@ protocol.serve(protocol.claim_stdout(), Forgetful)
     model, _ = pack([case], tmp_path)
     (found,) = faults_in(diff(model, script(tmp_path / "runner", runner), "--samples", 2))
     assert (found["cause"], found["confidence"]) == ("bias", "proven"), found
+
+
+def test_a_beta_whose_fit_starts_off_the_wrong_way(tmp_path):
+    """On this seed, a slightly smaller beta fits better than a slightly larger one."""
+    logits = np.random.default_rng(13).normal(-40, 28, (1, 1000))
+    x = Operand(np.rint(logits).clip(-128, 127).astype("int8"), 1 / 16)
+    out = stored(Operand(x.values, 1 / 256, -128), softmax(1.86 * x.reals()))
+    case = Case("SOFTMAX", [x], [out], "SoftmaxOptions", {"beta": 1.0})
+    (found,) = faults_in(judge_values([case], tmp_path))
+    assert (found["cause"], found["confidence"]) == ("attribute", "proven"), found
 
 
 def test_rival_cause_is_listed(tmp_path):

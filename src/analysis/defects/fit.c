@@ -71,11 +71,13 @@ static attempt descend(fitting *fit, attempt at) {
   return at;
 }
 
-// Results that saturate give no slope to follow, so a whole number may need a start further off.
+// Results that saturate give no slope to follow, and a softmax's can lead the wrong way, so the
+// value may need a start further off.
 static attempt leap(fitting *fit, double origin) {
+  static const double distances[] = {-96, -64, -32, 32, 64, 96}, factors[] = {0.5, 2};
   attempt best = try_value(fit, origin);
-  for (int distance = -192; distance <= 192; distance += 64) {
-    attempt other = distance ? try_value(fit, origin + distance / 2.0) : best;
+  for (size_t i = 0; i < (fit->is_whole ? OB_COUNT(distances) : OB_COUNT(factors)); i++) {
+    attempt other = try_value(fit, fit->is_whole ? origin + distances[i] : origin * factors[i]);
     if (squares(fit, &other, 0) < squares(fit, &best, 0)) best = other;
   }
   return best.value == origin ? best : descend(fit, best);
@@ -162,7 +164,7 @@ static bool fit_value(ob_inquiry *inquiry, ob_guess *guess, bool is_whole) {
   guess->is_approximate = !is_whole;
   double origin = guess->value;
   attempt best = descend(&fit, try_value(&fit, origin));
-  if (is_whole && best.intervals && !predicts_the_rest(&fit, &best)) best = leap(&fit, origin);
+  if (best.intervals && !predicts_the_rest(&fit, &best)) best = leap(&fit, origin);
   bool is_found = predicts_the_rest(&fit, &best);
   fit.stride = 1;
   if (is_found) best = descend(&fit, best);
