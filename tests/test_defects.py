@@ -255,7 +255,7 @@ def test_an_lstm_loses_its_biases_and_keeps_its_peepholes(tmp_path):
     runner = f"""#!{sys.executable}
 import sys; sys.path.insert(0, {str(ROOT / "runner")!r})
 import opblame_runner as protocol
-class Forgetful(protocol.Interpreter):
+class Forgetful(protocol.find_driver("interpreter")):
     def load(self, request):
         request.variant = "ref"
         for bias in {[bias.tobytes() for bias in vectors[3:]]!r}:
