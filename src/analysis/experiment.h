@@ -9,6 +9,7 @@ typedef struct ob_experiment {
   const ob_unit *unit;
   ob_cut cut; // built on the first run
   bool has_failed;
+  const ob_exhibit *exhibits; // its ledger's, spread out, while the fault is being named
 } ob_experiment;
 
 ob_experiment ob_experiment_begin(const ob_comparison *comparison, ob_side *side,

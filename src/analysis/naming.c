@@ -8,13 +8,13 @@ static ob_diagnosis diagnose_kernel(ob_experiment *experiment, const ob_ledger *
                                     const ob_profile *profile) {
   const ob_comparison *comparison = experiment->comparison;
   if (ledger->layer)
-    return ob_vendor_diagnose(ledger->vendor, ledger->layer, ledger->exhibits.items,
+    return ob_vendor_diagnose(ledger->vendor, ledger->layer, experiment->exhibits,
                               ledger->exhibits.count, comparison->arena);
   ob_case faulty = {
       .model = ledger->model,
       .graph = comparison->graph_index,
       .unit = ledger->core,
-      .exhibits = ledger->exhibits.items,
+      .exhibits = experiment->exhibits,
       .exhibit_count = ledger->exhibits.count,
       .declared = experiment->side->declared,
       .profile = profile,
@@ -48,6 +48,8 @@ ob_naming ob_name_fault(const ob_comparison *comparison, ob_side *side, const ob
                         const ob_ledger *ledger, const ob_profile *profile) {
   if (!ledger->exhibits.count) return (ob_naming){0};
   ob_experiment experiment = ob_experiment_begin(comparison, side, &ledger->unit);
+  ob_arena scratch = {0};
+  experiment.exhibits = ob_exhibits_spread(&ledger->exhibits, &scratch);
   ob_naming naming = {0};
   ob_diagnosis *best = &naming.diagnosis;
   if (ledger->faulty_samples) *best = ob_test_output_order(&experiment, judge, ledger);
@@ -67,5 +69,6 @@ ob_naming ob_name_fault(const ob_comparison *comparison, ob_side *side, const ob
       keep_surer(best, ob_test_repeats(&experiment, ledger, &naming.is_right_alone));
   }
   ob_experiment_end(&experiment);
+  ob_arena_clear(&scratch);
   return naming;
 }

@@ -32,9 +32,10 @@ static ob_status status_with(const ob_comparison *comparison, ob_side *side,
   if (!ob_side_vary(comparison, side, key, value, &variant)) return OB_STATUS_UNCHECKED;
   ob_arena arena = {0};
   ob_experiment experiment = ob_experiment_begin(comparison, &variant, &ledger->unit);
+  const ob_exhibit *exhibits = ob_exhibits_spread(&ledger->exhibits, &arena);
   ob_status worst = OB_STATUS_EXACT;
   for (size_t i = 0; i < ledger->exhibits.count && worst <= OB_STATUS_ROUNDING; i++) {
-    ob_status status = ob_experiment_try(&experiment, &arena, ledger->exhibits.items[i]);
+    ob_status status = ob_experiment_try(&experiment, &arena, exhibits[i]);
     if (status > worst) worst = status;
   }
   ob_experiment_end(&experiment);

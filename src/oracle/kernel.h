@@ -122,6 +122,7 @@ enum {
   OB_OP_DATA_SHAPED = 1 << 3, // its outputs' shapes can depend on the values of any input
 };
 
+// A row without a kind ends a table. op.c lists all tables.
 typedef struct ob_op {
   const char *kind;
   // Checks the operands (OB_ERROR_DATA, or OB_ERROR_UNSUPPORTED for a valid form that it lacks;
@@ -139,9 +140,6 @@ typedef struct ob_op {
   bool (*accepts)(const ob_call *call, const ob_array *actual);
   const void *data; // free for `compute`
 } ob_op;
-
-// A row without a kind ends a table. op.c lists all tables.
-extern const ob_op ob_pointwise_ops[], ob_movement_ops[];
 
 #define OB_REQUIRE(condition, ...)                                                                 \
   do {                                                                                             \

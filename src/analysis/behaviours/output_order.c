@@ -32,12 +32,12 @@ static bool comes_out_as(const ob_experiment *experiment, const ob_ledger *ledge
   int32_t own = ledger->worst.tensor;
   size_t size = experiment->comparison->graph->tensor_count * sizeof(ob_array);
   for (size_t i = 0; i < ledger->exhibits.count; i++) {
-    ob_exhibit exhibit = ledger->exhibits.items[i];
-    const ob_array *candidate = &ledger->exhibits.outputs[i][other];
-    if (!candidate->data || !is_telling(candidate)) return false;
+    ob_exhibit exhibit = experiment->exhibits[i];
+    ob_array candidate = ob_exhibits_output(&ledger->exhibits, i, other);
+    if (!candidate.data || !is_telling(&candidate)) return false;
     exhibit.actual = ob_arena_copy(arena, exhibit.actual, size);
     for (size_t t = 0; t < size / sizeof(ob_array); t++) exhibit.actual[t].data = NULL;
-    exhibit.actual[own] = *candidate;
+    exhibit.actual[own] = candidate;
     if (ob_experiment_judge(experiment, &exhibit) > OB_STATUS_ROUNDING) return false;
   }
   return true;
@@ -47,7 +47,7 @@ static bool comes_out_as(const ob_experiment *experiment, const ob_ledger *ledge
 static bool reads_swapped(const ob_experiment *experiment, const ob_ledger *ledger, int32_t own,
                           int32_t other, ob_arena *arena) {
   for (size_t i = 0; i < ledger->exhibits.count; i++) {
-    ob_exhibit exhibit = ledger->exhibits.items[i];
+    ob_exhibit exhibit = experiment->exhibits[i];
     const ob_array *values = exhibit.values;
     if (!can_replace(&values[own], &values[other]) ||
         ob_array_count(&values[own]) != ob_array_count(&values[other]) ||

@@ -21,8 +21,8 @@ static bool run_series(const ob_experiment *model, const ob_ledger *ledger, ob_a
   bool ran = true;
   for (size_t i = 0; i < RUNS; i++) {
     run *now = &out_series[i];
-    ob_exhibit between = ledger->exhibits.items[i % ledger->exhibits.count];
-    now->exhibit = ledger->exhibits.items[0];
+    ob_exhibit between = model->exhibits[i % ledger->exhibits.count];
+    now->exhibit = model->exhibits[0];
     ran = (!i || ob_experiment_run(&fresh, arena, &between)) &&
           ob_experiment_run(&fresh, arena, &now->exhibit) &&
           now->exhibit.actual[ledger->worst.tensor].data;

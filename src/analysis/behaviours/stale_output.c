@@ -33,7 +33,7 @@ static bool is_triggered_by(const ob_experiment *experiment, const ob_ledger *le
   int32_t *nodes = OB_NEW(&arena, int32_t, ledger->unit.node_count + 1);
   for (size_t i = 0; i < ledger->unit.node_count; i++) nodes[i] = ledger->unit.nodes[i];
   nodes[ledger->unit.node_count] = reader;
-  const ob_exhibit *exhibit = &ledger->exhibits.items[0];
+  const ob_exhibit *exhibit = &experiment->exhibits[0];
   ob_array *values = ob_arena_copy(&arena, exhibit->values, graph->tensor_count * sizeof *values),
            *results = NULL;
   for (size_t i = 0; i < graph->nodes[reader].input_count; i++) { // its other operands don't matter
@@ -78,7 +78,7 @@ ob_diagnosis ob_test_stale_output(const ob_experiment *experiment, const ob_judg
   if (!ledger->stale_samples || ledger->stale_samples + 1 < ledger->suspect_samples)
     return (ob_diagnosis){0};
   const ob_comparison *comparison = experiment->comparison;
-  const ob_array *actual = &ledger->exhibits.items[0].actual[ledger->worst.tensor];
+  const ob_array *actual = &experiment->exhibits[0].actual[ledger->worst.tensor];
   // A few small integers repeat by chance; a float does not.
   size_t repeated = ledger->stale_samples * ob_array_count(actual);
   if (is_saturated(actual) ||

@@ -32,11 +32,13 @@ static ob_diagnosis diagnose(const ob_pairing *pairing, const ob_parting *partin
   const ob_comparison *comparison = &pairing->comparison;
   if (parting->has_wrong_shape) return (ob_diagnosis){&ob_cause_shape, OB_PROVEN};
   ob_diagnosis diagnosis = {0};
+  ob_arena scratch = {0};
   if (found < MOST_DIAGNOSED && parting->exhibits.count && parting->error.outside)
     diagnosis = ob_diagnose(&(ob_case){comparison->model, comparison->graph_index, parting->unit,
-                                       parting->exhibits.items, parting->exhibits.count,
-                                       pairing->twin.precision},
+                                       ob_exhibits_spread(&parting->exhibits, &scratch),
+                                       parting->exhibits.count, pairing->twin.precision},
                             comparison->arena);
+  ob_arena_clear(&scratch);
   if (diagnosis.cause && (diagnosis.confidence == OB_PROVEN || !parting->by_channel.cause))
     return diagnosis;
   return parting->by_channel.cause ? parting->by_channel : (ob_diagnosis){&ob_cause_unknown};

@@ -137,8 +137,10 @@ static void visit_faults(ob_tour *tour, const ob_judge *judge) {
     const ob_ledger *ledger = &judge->ledgers[i];
     const ob_finding *fault = fault_of(tour, ledger);
     if (!fault) continue;
-    const ob_exhibit *exhibit = &ledger->exhibits.items[0];
-    add_station(tour, ledger, judge->machine, fault, exhibit->values, exhibit->actual);
+    ob_arena scratch = {0};
+    const ob_exhibit *worst = ob_exhibits_spread(&ledger->exhibits, &scratch);
+    add_station(tour, ledger, judge->machine, fault, worst->values, worst->actual);
+    ob_arena_clear(&scratch);
   }
 }
 
