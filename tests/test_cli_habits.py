@@ -9,8 +9,10 @@ import shutil
 import subprocess
 
 import numpy as np
+import onnx
 import pytest
 from support.models import dense_chain
+from support.onnx_files import parse
 from support.program import PROGRAM, corpus_model, missing, opblame
 
 
@@ -75,6 +77,16 @@ def test_first_tries_get_a_way_on():
 def test_no_suggestion_is_far_fetched():
     for words in (["banana"], ["diff", "--banana"], ["explain", "banana"]):
         assert "did you mean" not in opblame(*words).stderr
+
+
+def test_an_output_does_not_replace_external_weights(tmp_path):
+    graph = parse("g (float[4] x) => (float[4] y) { y = Add(x, w) }", w=np.ones(4, np.float32))
+    model, weights = tmp_path / "m.onnx", tmp_path / "weights"
+    onnx.save(graph, model, save_as_external_data=True, location="weights", size_threshold=0)
+    done = opblame("inspect", model, "--json", weights)
+    assert done.returncode == 2
+    assert "would overwrite" in done.stderr
+    assert weights.read_bytes() == np.ones(4, np.float32).tobytes()
 
 
 def test_every_output_is_guarded_before_the_work(tmp_path, monkeypatch):

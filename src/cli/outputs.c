@@ -8,13 +8,30 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "formats/model.h"
 
 bool ob_output_is_stdout(const ob_output *output) {
   return !output->is_folder && strcmp(output->path, "-") == 0;
 }
 
-static bool holds(const char *source, bool may_be_folder, const char *path) {
-  if (ob_file_is_same(source, path)) return true;
+// Opening a large model takes a while, and no exporter names its weights as our reports are named.
+static bool has_weights_in(const char *source, const char *path, ob_arena *arena) {
+  struct stat status;
+  if (fnmatch("*.@(json|html|xml)", path, FNM_EXTMATCH) == 0 || stat(source, &status) != 0 ||
+      !S_ISREG(status.st_mode))
+    return false;
+  ob_model *model = NULL;
+  ob_error_destroy(ob_model_open(source, &model));
+  bool has = false;
+  for (size_t i = 0; model && i < model->sidecar_count; i++)
+    has |= ob_file_is_same(ob_arena_format(arena, "%s/%s", model->folder, model->sidecars[i].name),
+                           path);
+  ob_model_close(model);
+  return has;
+}
+
+static bool holds(const char *source, bool may_be_folder, const char *path, ob_arena *arena) {
+  if (ob_file_is_same(source, path) || has_weights_in(source, path, arena)) return true;
   // No folder's pages or XML are read, so an earlier run's report there may be replaced.
   if (!may_be_folder || !*source || fnmatch("*.@(html|xml)", path, FNM_EXTMATCH) == 0) return false;
   FTS *walk = fts_open((char *[]){(char *)source, NULL}, FTS_LOGICAL | FTS_NOCHDIR, NULL);
@@ -30,11 +47,11 @@ static bool names_file(ob_source_word word, const char *path, ob_arena *arena) {
   bool is_named = false;
   for (char *start = text; *start && !is_named; start++) {
     if (start > text && !strchr("=:", start[-1])) continue;
-    is_named = holds(start, word.may_be_folder, path);
+    is_named = holds(start, word.may_be_folder, path, arena);
     for (char *end = start; !is_named && (end = strpbrk(end, ",@#")); end++) {
       char separator = *end;
       *end = '\0';
-      is_named = holds(start, word.may_be_folder, path);
+      is_named = holds(start, word.may_be_folder, path, arena);
       *end = separator;
     }
   }

@@ -18,7 +18,7 @@ typedef struct ob_source_word {
 bool ob_output_is_stdout(const ob_output *output);
 
 // Fails if an output can't be written, if two are one file or both stdout, or if one would replace
-// a file that `words` name.
+// a file that `words` name, or the external weights of a model among those.
 OB_MUST_USE ob_error *ob_outputs_check(const ob_output *outputs, size_t count,
                                        const ob_source_word *words, size_t word_count,
                                        ob_arena *arena);

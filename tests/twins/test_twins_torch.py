@@ -150,7 +150,7 @@ def test_the_users_errors_reach_the_user(folder):
     assert "KeyError: 'weights'" in text
     assert 'broken.py", line 2' in text
     text = refusal(f"torch:{folder / 'networks.py'},python={PYTHON}")
-    assert "transformer, convolutional, resnet" in text
+    assert "transformer, convolutional, in_inference_mode, resnet" in text
     assert "python=PATH" in refusal(f"torch:{folder / 'networks.py'}")
     assert "can't read" in refusal(f"torch:{folder / 'absent.py'}")
     assert not (folder / "__pycache__").exists()
