@@ -207,6 +207,21 @@ def test_a_merged_branch_does_not_mislead(tmp_path, inputs, between):
     assert layer_of(report, "gap")["op"] == "Sub" and faults(report) == []
 
 
+def test_a_partner_is_found_after_a_long_stretch_without_one(tmp_path, inputs):
+    node = onnx.helper.make_node
+    source = cases.save_onnx(tmp_path / "float.onnx", [node("Tanh", ["x"], ["y"])], {}, cases.IMAGE)
+    nodes = [
+        node("Concat", ["x", "x"], ["t0"], axis=0),
+        *(node("Neg", [f"t{at}"], [f"t{at + 1}"]) for at in range(400)),
+        node("Split", ["t400"], ["first", "second"], axis=0, num_outputs=2),
+        node("Tanh", ["first"], ["y"]),
+    ]
+    long = cases.save_onnx(tmp_path / "long.onnx", nodes, {}, cases.IMAGE)
+    onnx.save(convert_float_to_float16(onnx.load(long), keep_io_types=True), long)
+    report = quant(source, long, *inputs)
+    assert report["verdict"] == "rounding" and layer_of(report, "y")["sqnr_db"] > 50
+
+
 def test_packed_4_bit_weights_agree_with_numpy(tmp_path):
     rng = np.random.default_rng(3)
     weights, x = (rng.normal(size=shape).astype("float32") for shape in [(64, 24), (4, 1, 64)])

@@ -8,7 +8,13 @@
 #include "analysis/quant/shortlist.h"
 #include "analysis/quant/study.h"
 
-enum { MOST_WEIGHTED = 4, MOST_OTHERS = 16, MOST_TAIL = 4, ENOUGH_VALUES = 32 };
+enum {
+  MOST_WEIGHTED = 4,
+  MOST_OTHERS = 16,
+  MOST_TAIL = 4,
+  ENOUGH_VALUES = 32,
+  LONGEST_REGION = 256
+};
 
 static const double ALIKE = 0.5, MUCH_ALIKE = 0.05, AS_GOOD_AS_EQUAL = 1e-4;
 
@@ -35,7 +41,9 @@ typedef struct ob_aligner {
   ob_array **fed;  // per run: the float model's values, with partners replaced
   ob_reach *reach; // per float tensor; cleared after each search
   bool *is_aligned, *is_taken;
+  size_t *depths; // per tensor of the quantised model: ops in a row since an aligned one
   const ob_shortlists *shortlists;
+  int32_t latest; // the float node that gave the last partner
   size_t weighted_layers, weighted_alike;
   ob_arena arena;
 } ob_aligner;
@@ -86,6 +94,8 @@ static void add_layer(ob_aligner *aligner, ob_layer layer) {
   study->layer_of[layer.tensor] = (int32_t)study->layer_count;
   study->layers[study->layer_count++] = layer;
   aligner->is_aligned[layer.tensor] = aligner->is_taken[layer.partner] = true;
+  aligner->depths[layer.tensor] = 0;
+  aligner->latest = study->real.producers[layer.partner];
   feed(aligner, &layer, &aligner->arena);
 }
 
@@ -221,8 +231,8 @@ static ob_match best_nearby(const ob_aligner *aligner, const ob_search *search) 
 static ob_match best_afar(const ob_aligner *aligner, const ob_search *search) {
   ob_match best = no_match;
   int32_t tensors[OB_SHORTLIST];
-  size_t count =
-      ob_shortlist(aligner->shortlists, &search->reals[0], search->first_reader, tensors);
+  int32_t place = search->first_reader == INT32_MAX ? aligner->latest : search->first_reader;
+  size_t count = ob_shortlist(aligner->shortlists, &search->reals[0], place, tensors);
   for (const int32_t *t = tensors; t < tensors + count; t++)
     if (!aligner->reach[*t].is_reached && !aligner->is_taken[*t])
       consider(aligner, search, *t, &best);
@@ -326,16 +336,21 @@ static void align_tensor(ob_aligner *aligner, int32_t tensor) {
   ob_study *study = aligner->study;
   const ob_subject *own = &study->quantised;
   ob_search search = {tensor, .first_reader = INT32_MAX, .last_reader = OB_ABSENT};
-  search.region = ob_region_behind(own, tensor, aligner->is_aligned, &search.arena);
-  search.main_node = &own->graph->nodes[ob_region_main_node(own, &search.region)];
-  for (size_t i = 0; i < search.region.node_count; i++)
-    search.weighted += ob_kind_is_weighted(&own->graph->nodes[search.region.nodes[i]]);
   search.reals = OB_NEW(&search.arena, ob_array, aligner->run_count);
   search.stashes = OB_NEW(&search.arena, ob_stash, aligner->run_count);
   for (size_t r = 0; r < aligner->run_count; r++) {
     search.reals[r] = ob_subject_reals(own, aligner->runs[r].quantised, tensor, &search.arena);
     search.stashes[r].values = aligner->fed[r];
   }
+  // No path of the float model is followed so far, so only the values can find a partner.
+  if (aligner->depths[tensor] > LONGEST_REGION && best_afar(aligner, &search).error >= MUCH_ALIKE) {
+    end_search(aligner, &search);
+    return;
+  }
+  search.region = ob_region_behind(own, tensor, aligner->is_aligned, &search.arena);
+  search.main_node = &own->graph->nodes[ob_region_main_node(own, &search.region)];
+  for (size_t i = 0; i < search.region.node_count; i++)
+    search.weighted += ob_kind_is_weighted(&own->graph->nodes[search.region.nodes[i]]);
   explore(aligner, &search);
   ob_match match;
   const char *evidence = find_partner(aligner, &search, &match);
@@ -346,6 +361,20 @@ static void align_tensor(ob_aligner *aligner, int32_t tensor) {
   aligner->weighted_alike += search.weighted && !match.is_flat && match.error < ALIKE;
   ob_region region = ob_region_behind(own, tensor, aligner->is_aligned, &study->arena);
   add_layer(aligner, (ob_layer){tensor, match.partner, match.turn, evidence, region});
+}
+
+static void align_node(ob_aligner *aligner, const ob_node *node) {
+  size_t depth = 0;
+  for (size_t i = 0; i < node->input_count; i++)
+    if (node->inputs[i] != OB_ABSENT && aligner->depths[node->inputs[i]] > depth)
+      depth = aligner->depths[node->inputs[i]];
+  const ob_subject *own = &aligner->study->quantised;
+  for (const int32_t *tensor = node->outputs; tensor < node->outputs + node->output_count;
+       tensor++) {
+    if (!ob_subject_varies(own, *tensor) || aligner->is_aligned[*tensor]) continue;
+    aligner->depths[*tensor] = depth + 1;
+    if (ends_a_layer(own, *tensor, aligner->runs[0].quantised)) align_tensor(aligner, *tensor);
+  }
 }
 
 static size_t count_weighted(const ob_subject *subject) {
@@ -377,6 +406,7 @@ ob_error *ob_study_align(ob_study *study, const ob_runs *runs, size_t run_count)
   ob_aligner aligner = {study, runs, run_count};
   aligner.is_aligned = OB_NEW(&aligner.arena, bool, graph->tensor_count);
   aligner.is_taken = OB_NEW(&aligner.arena, bool, study->real.graph->tensor_count);
+  aligner.depths = OB_NEW(&aligner.arena, size_t, graph->tensor_count);
   aligner.reach = OB_NEW(&aligner.arena, ob_reach, study->real.graph->tensor_count);
   aligner.shortlists = ob_shortlists_create(&study->real, runs[0].real, &aligner.arena);
   aligner.fed = OB_NEW(&aligner.arena, ob_array *, run_count);
@@ -389,11 +419,7 @@ ob_error *ob_study_align(ob_study *study, const ob_runs *runs, size_t run_count)
   size_t input_layers = study->layer_count;
   for (size_t n = 0; n < graph->node_count; n++) {
     study->options->progress("align", n, graph->node_count);
-    for (size_t i = 0; i < graph->nodes[n].output_count; i++) {
-      int32_t tensor = graph->nodes[n].outputs[i];
-      if (ends_a_layer(&study->quantised, tensor, runs[0].quantised) && !aligner.is_aligned[tensor])
-        align_tensor(&aligner, tensor);
-    }
+    align_node(&aligner, &graph->nodes[n]);
   }
   ob_error *error = check_kinship(&aligner, input_layers);
   ob_arena_clear(&aligner.arena);
