@@ -441,6 +441,15 @@ def prefix_of_terms(rng, dtype):
     return layer.case(sums=terms[..., : rng.integers(2, terms.shape[-1])].sum(-1))
 
 
+@fault("partial-sum", FLOAT)
+def prefix_whose_next_term_is_nearly_always_zero(rng, dtype):
+    layer = Layer(rng, dtype, "FULLY_CONNECTED", activation=0)
+    x = random_values(rng, (2000, 37), dtype)
+    x[1:, 23] = 0
+    layer.take_input(Operand(x), rng)
+    return layer.case(sums=layer.terms()[..., :23].sum(-1))
+
+
 @fault("partial-sum")
 def one_pixel_a_row(rng, dtype):
     layer = Layer(rng, dtype, "FULLY_CONNECTED")

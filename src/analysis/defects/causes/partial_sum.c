@@ -85,10 +85,15 @@ static void add_misses(const ob_site *site, ob_sums *sums, const ob_guess *guess
   }
 }
 
-// Sets the guess's length to the best one, and returns how far that misses. It is fitted on every
-// other spot, and a small tensor also needs the other samples.
-static double fit_length(ob_inquiry *inquiry, size_t length, ob_guess *guess) {
-  enum { MOST_TERMS = 1 << 19, FEWEST_SPOTS = 16 };
+typedef struct prefix {
+  ob_guess guess;           // with the best length
+  double miss;              // of that
+  size_t shortest, longest; // of the lengths next to it that do as well
+} prefix;
+
+// The length is fitted on every other spot, and a small tensor also needs the other samples.
+static prefix fit_length(ob_inquiry *inquiry, size_t length, ob_guess guess) {
+  enum { MOST_TERMS = 1 << 19, FEWEST_SPOTS = 16, MOST_NEIGHBOURS = 4 };
   bool is_small = inquiry->spot_count <= 2 * FEWEST_SPOTS;
   ob_arena scratch = {0};
   double *misses = OB_NEW(&scratch, double, length);
@@ -96,11 +101,11 @@ static double fit_length(ob_inquiry *inquiry, size_t length, ob_guess *guess) {
     const ob_scene *scene = ob_inquiry_scene(inquiry, i);
     if (!scene->correct || scene->count != inquiry->scenes[0]->count) continue;
     ob_site site = ob_lab_site(&inquiry->lab, scene, inquiry->member, &scratch);
-    ob_sums *sums = arrange_input(&site, guess->variant) ? ob_sums_decode(&site) : NULL;
-    if (!sums || length_of(sums, guess->variant) != length) continue;
+    ob_sums *sums = arrange_input(&site, guess.variant) ? ob_sums_decode(&site) : NULL;
+    if (!sums || length_of(sums, guess.variant) != length) continue;
     for (size_t s = i % 2;
          s < inquiry->spot_count && (s < FEWEST_SPOTS || s * sums->depth < MOST_TERMS); s += 2)
-      add_misses(&site, sums, guess, inquiry->spots[s], misses);
+      add_misses(&site, sums, &guess, inquiry->spots[s], misses);
   }
   // Terms that are zero leave the length open, and tiles have round ones.
   size_t best = length - 1;
@@ -108,18 +113,22 @@ static double fit_length(ob_inquiry *inquiry, size_t length, ob_guess *guess) {
     if (misses[kept] < misses[best] ||
         (misses[kept] == misses[best] && (kept & -kept) > (best & -best)))
       best = kept;
-  guess->value = (double)best;
-  guess->is_fitted = true;
-  double miss = misses[best];
+  guess.value = (double)best;
+  guess.is_fitted = true;
+  prefix found = {guess, misses[best], best, best};
+  for (int i = 0; i < MOST_NEIGHBOURS; i++) {
+    found.shortest -= found.shortest > 1 && misses[found.shortest - 1] == found.miss;
+    found.longest += found.longest + 1 < length && misses[found.longest + 1] == found.miss;
+  }
   ob_arena_clear(&scratch);
-  return miss;
+  return found;
 }
 
-static void propose_length(ob_inquiry *inquiry, ob_guess guess, size_t kept, size_t length,
+static bool propose_length(ob_inquiry *inquiry, ob_guess guess, size_t kept, size_t length,
                            const char *what) {
   guess.value = (double)kept;
-  if (kept && kept < length)
-    ob_propose(inquiry, guess, "takes only the first %zu of the %zu %s", kept, length, what);
+  return kept && kept < length &&
+         ob_propose(inquiry, guess, "takes only the first %zu of the %zu %s", kept, length, what);
 }
 
 // For a sum that can't be seen directly: every length if that is cheap, else those that tiles
@@ -201,13 +210,24 @@ static bool drop_operands(ob_site *site, const ob_guess *guess) {
   return true;
 }
 
+// Terms that are zero on the spots blur the length, and a loop over taps ends with a whole one.
+static void propose_fitted(ob_inquiry *inquiry, const ob_sums *sums, prefix found,
+                           const char *what) {
+  size_t best = (size_t)found.guess.value, length = length_of(sums, found.guess.variant);
+  bool fits = propose_length(inquiry, found.guess, best, length, what);
+  size_t whole_taps = (best + sums->channels / 2) / sums->channels * sums->channels;
+  if (found.guess.variant == TAPS_OUTERMOST && whole_taps != best)
+    fits |= propose_length(inquiry, found.guess, whole_taps, length, what);
+  for (size_t kept = found.shortest; !fits && kept <= found.longest; kept++)
+    fits = kept != best && propose_length(inquiry, found.guess, kept, length, what);
+}
+
 static void propose_prefixes(ob_inquiry *inquiry, const ob_site *site, const ob_sums *sums) {
   static const char *const what[ORDER_COUNT] = {
       "terms of each sum", "input channels", "terms of each sum, channel by channel",
       "terms of each sum, and reads them down the first column of an input that it should flatten"};
   bool divides = ob_sums_divide(sums);
-  ob_guess fitted[2 * ORDER_COUNT];
-  double misses[2 * ORDER_COUNT];
+  prefix fitted[2 * ORDER_COUNT];
   size_t count = 0;
   for (int order = 0; order < ORDER_COUNT; order++) {
     bool applies = order == DOWN_THE_COLUMN
@@ -217,24 +237,15 @@ static void propose_prefixes(ob_inquiry *inquiry, const ob_site *site, const ob_
       ob_guess guess = {keep_prefix, .variant = order, .axis = divisor};
       if (!site->actual || !inquiry->lab.is_local)
         propose_lengths(inquiry, site, guess, length_of(sums, order), what[order]);
-      if (!site->actual) continue;
-      misses[count] = fit_length(inquiry, length_of(sums, order), &guess);
-      fitted[count++] = guess;
+      if (site->actual) fitted[count++] = fit_length(inquiry, length_of(sums, order), guess);
     }
   }
   while (count) { // the closest first
     size_t best = 0;
     for (size_t i = 1; i < count; i++)
-      if (misses[i] < misses[best]) best = i;
-    ob_guess guess = fitted[best];
-    propose_length(inquiry, guess, (size_t)guess.value, length_of(sums, guess.variant),
-                   what[guess.variant]);
-    // Terms that are zero on the spots blur the length, and a loop over taps ends with a whole one.
-    size_t taps = ((size_t)guess.value + sums->channels / 2) / sums->channels;
-    if (guess.variant == TAPS_OUTERMOST && taps * sums->channels != (size_t)guess.value)
-      propose_length(inquiry, guess, taps * sums->channels, sums->depth, what[guess.variant]);
+      if (fitted[i].miss < fitted[best].miss) best = i;
+    propose_fitted(inquiry, sums, fitted[best], what[fitted[best].guess.variant]);
     fitted[best] = fitted[--count];
-    misses[best] = misses[count];
   }
 }
 
