@@ -49,6 +49,24 @@ def test_equalised_channels_of_one_value_may_stop_at_the_end(tmp_path, seed):
     assert faults(path, run(path, tool, loudness=1.5)) == []
 
 
+@pytest.mark.parametrize(
+    ("seed", "size", "equalises", "loudness"),
+    [
+        (215, 1, True, 1.5),
+        (405, 2, True, 1),
+        (719, 12, True, 1),
+        (280, 1, False, 1),
+        (512, 1, False, 1),
+    ],
+)
+def test_gains_and_offsets_that_can_t_be_settled_make_no_fault(
+    tmp_path, seed, size, equalises, loudness
+):
+    path = chain(tmp_path, size=size, seed=seed)
+    tool = replace(Tool.draw(np.random.default_rng(seed + 1000)), equalises=equalises)
+    assert faults(path, run(path, tool, loudness=loudness)) == []
+
+
 @pytest.mark.parametrize("seed", [0, 1, 2])
 def test_equalised_layers_without_names_are_no_fault(tmp_path, seed):
     path = chain(tmp_path, seed=seed)
