@@ -39,18 +39,42 @@ static bool uses_variables(const ob_graph *graph, const ob_node *node) {
   return uses;
 }
 
-// What variables held on the failing run is fed in, since a fresh session has other values.
+// What variables held on the failing run is fed in, since a fresh session has other values. An
+// integer kernel needs the nodes that dequantise its inputs, which can lie far back in the file.
+static ob_unit nodes_of_span(const ob_comparison *comparison, size_t first, size_t last,
+                             bool adds_decoders, ob_arena *arena) {
+  const ob_graph *graph = comparison->graph;
+  bool *members = OB_NEW(arena, bool, graph->node_count);
+  for (size_t n = first; n <= last; n++) {
+    const ob_node *node = &graph->nodes[n];
+    members[n] = !uses_variables(graph, node);
+    for (size_t i = 0; adds_decoders && members[n] && i < node->input_count; i++) {
+      int32_t source =
+          node->inputs[i] == OB_ABSENT ? OB_ABSENT : comparison->producers[node->inputs[i]];
+      if (source != OB_ABSENT && !comparison->decoders[source] &&
+          ob_node_decodes(&graph->nodes[source]))
+        members[source] = true;
+    }
+  }
+  return ob_unit_of(comparison, members, arena);
+}
+
 static bool span_fails(void *context, size_t first, size_t last) {
   ob_hunt *hunt = context;
-  const ob_graph *graph = hunt->comparison->graph;
   ob_arena arena = {0};
-  int32_t *nodes = OB_NEW(&arena, int32_t, last + 1 - first);
-  ob_unit kept = {nodes};
-  for (size_t n = first; n <= last; n++)
-    if (!uses_variables(graph, &graph->nodes[n])) nodes[kept.node_count++] = (int32_t)n;
-  bool has_failed = kept.node_count && fails(hunt, &kept);
+  ob_unit nodes = nodes_of_span(hunt->comparison, first, last, true, &arena);
+  bool has_failed = nodes.node_count && fails(hunt, &nodes);
   ob_arena_clear(&arena);
   return has_failed;
+}
+
+// The failing span, with the decoders from before it if it needs them.
+static ob_unit culprit_of(ob_hunt *hunt, const ob_unit *span) {
+  const ob_comparison *comparison = hunt->comparison;
+  size_t first = (size_t)span->nodes[0], last = (size_t)ob_unit_head(span);
+  ob_unit bare = nodes_of_span(comparison, first, last, false, comparison->arena),
+          whole = nodes_of_span(comparison, first, last, true, comparison->arena);
+  return whole.node_count == bare.node_count || fails(hunt, &bare) ? *span : whole;
 }
 
 // A backend that fails on everything has no culprit, so some other op must be seen to run.
@@ -153,7 +177,7 @@ ob_error *ob_bisect_failure(ob_comparison *comparison, ob_side *side, ob_sample 
   bool is_confirmed =
       hunt.has_failed || span_fails(&hunt, (size_t)span.nodes[0], (size_t)ob_unit_head(&span));
   if (!is_confirmed || !has_control(&hunt, &span)) return NULL;
-  side->culprit = span;
+  side->culprit = culprit_of(&hunt, &span);
   if (!comparison->options->skips_switches) find_lowest_level(&hunt);
   return NULL;
 }

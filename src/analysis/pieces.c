@@ -181,8 +181,10 @@ ob_array *ob_pieces_build(const ob_comparison *comparison, ob_side *side, const 
       !comparison->has_state && out_pieces->size > MOST_BATCHES_BUILT * ob_batch_budget(comparison);
   ob_assembly assembly = {comparison, side,  out_pieces,
                           values,     arena, find_reaches(comparison, arena)};
-  size_t first = left_out->node_count ? (size_t)left_out->nodes[0] : graph->node_count;
-  size_t end = left_out->node_count ? (size_t)ob_unit_head(left_out) + 1 : first;
+  size_t end = left_out->node_count ? (size_t)ob_unit_head(left_out) + 1 : graph->node_count;
+  size_t first = end;
+  for (size_t i = left_out->node_count; i-- > 0 && (size_t)left_out->nodes[i] + 1 == first;)
+    first--;
   assemble_span(&assembly, 0, first);
   if (first < end)
     leave_out(&assembly, &(ob_unit){comparison->node_indices + first, end - first}, NULL);

@@ -27,7 +27,8 @@ typedef struct ob_pieces {
 } ob_pieces;
 
 // Builds the pieces by running them on `values`, which has the constants and one sample's inputs,
-// and returns that run's values, or NULL if no op ran. `left_out` may have no nodes.
+// and returns that run's values, or NULL if no op ran. `left_out` may have no nodes; of nodes with
+// gaps between them, those after the last gap are left out.
 ob_array *ob_pieces_build(const ob_comparison *comparison, ob_side *side, const ob_unit *left_out,
                           ob_array *values, ob_arena *arena, ob_pieces *out_pieces);
 void ob_pieces_close(ob_pieces *pieces);
