@@ -59,6 +59,15 @@ def test_a_damaged_text_file_without_a_known_name_is_no_pass(model, tmp_path):
     assert "line 100 has 'n/a'" in str(report["findings"])
 
 
+@pytest.mark.parametrize("floats", [True, False])
+def test_bare_integers_say_that_a_gain_was_not_checked(model, tmp_path, floats):
+    layers = LAYERS | {"y": replace(LAYERS["y"], step=2 * LAYERS["y"].step)}
+    dump = dumps.write_tidl(tmp_path / "out", layers, floats=floats)
+    report = diff(model, f"dump:{dump}", "-i", saved(tmp_path / "x.npy", picture()))
+    assert report["verdict"] == ("fault" if floats else "rounding")
+    assert ("gains and offsets were not checked" in report["summary"]) != floats
+
+
 def test_a_mapping_file_says_that_a_tensor_has_no_layer(model, tmp_path):
     given = "-i", saved(tmp_path / "x.npy", picture())
     dump = qnn(tmp_path / "out", LAYERS, lost="pool")

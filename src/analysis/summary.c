@@ -117,6 +117,10 @@ static const char *headline(ob_comparison *comparison) {
     ob_buffer_printf(&text, record->samples_differing
                                 ? "; no defect"
                                 : ", though some ops round differently; no defect");
+  if (record->verdict <= OB_VERDICT_ROUNDING &&
+      (ob_alignment_has_fitted_steps(&record->sides[OB_ROLE_TARGET].alignment) ||
+       ob_alignment_has_fitted_steps(&record->sides[OB_ROLE_REF].alignment)))
+    ob_buffer_printf(&text, ", but gains and offsets were not checked: the dump states no scales");
   return ob_buffer_finish(&text, comparison->arena);
 }
 
