@@ -16,12 +16,15 @@ from bench.subjects import Subject
 # Each build of the ONNX runner starts Python and ONNX Runtime, so only a few cases run live.
 LIVE = """bias/dropped/0 saturation/pairs-in-int16/0 sound/plain/0 fusion/known-defect/0
     stale-output/frozen-after-first-run/0 crash/segfault-in-run/0"""
+# A failing QDQ Add, whose first operand is dequantised 16 ops before it.
+RESIDUAL = "--seed 23 backend-error/error-in-run/0"
 
 
 @pytest.mark.parametrize(
     "choice",
-    ["tflite --quick", "onnx --quick --mode dump", f"onnx --mode live {LIVE}"],
-    ids=["tflite", "onnx dumps", "onnx live"],
+    ["tflite --quick", "onnx --quick --mode dump"]
+    + [f"onnx --mode live {cases}" for cases in (LIVE, RESIDUAL)],
+    ids=["tflite", "onnx dumps", "onnx live", "residual block"],
 )
 def test_the_quick_part_meets_every_target(choice, tmp_path):
     shared(f"corpus/{choice.split()[0]}")
