@@ -1,6 +1,7 @@
 #include "exercise.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "analysis/place/place.h"
 #include "formats/edit.h"
@@ -125,31 +126,51 @@ static void write_anew(const ob_model *model, size_t choice) {
   ob_edit_destroy(edit);
 }
 
+static const char *save(fuzz_parcel *parcel, ob_bytes file) {
+  static const float weights[16] = {1, -2, 3, -4};
+  fuzz_parcel_add(parcel, "weights", (ob_bytes){(const uint8_t *)weights, sizeof weights});
+  return fuzz_parcel_add(parcel, "model", file);
+}
+
+// The sanitizer sees the end of a copy, and not that of a mapped file. But only a file has a folder
+// for its external data.
+static bool open_model(ob_bytes file, ob_arena *arena, ob_model **out_model) {
+  if (!memmem(file.data, file.size, "location", strlen("location")))
+    return fuzz_passes(ob_model_from_bytes(file, out_model));
+  fuzz_parcel parcel = {0};
+  bool opens =
+      fuzz_passes(ob_model_open(ob_arena_format(arena, "%s", save(&parcel, file)), out_model));
+  fuzz_parcel_close(&parcel);
+  return opens;
+}
+
 static void diff_profiles(ob_bytes file, size_t choice) {
   fuzz_parcel parcel = {0};
   const char *on =
       ob_arena_format(&parcel.arena, "oracle:%s", ob_profiles[choice % ob_profile_count].name);
-  fuzz_diff(fuzz_parcel_add(&parcel, "model", file), on, "oracle",
-            &(ob_sample_options){.samples = 2});
+  fuzz_diff(save(&parcel, file), on, "oracle", &(ob_sample_options){.samples = 2});
   fuzz_parcel_close(&parcel);
+}
+
+static void exercise(const ob_model *model, ob_bytes file, ob_arena *arena) {
+  size_t choice = file.size;
+  for (size_t i = 0; i < file.size; i++) choice = choice * 31 + file.data[i];
+  choice >>= 8;
+  place(model, choice, arena);
+  if (fuzz_is_chosen(file, 3)) {
+    cut(model, choice, arena);
+    write_anew(model, choice);
+  }
+  fuzz_use_small_limits(true);
+  if (has_small_tensors(model) && run_oracle(model, choice, arena) && fuzz_is_chosen(file, 8))
+    diff_profiles(file, choice);
 }
 
 void fuzz_exercise_model(ob_bytes file) {
   fuzz_use_small_limits(false);
   ob_model *model;
-  if (!fuzz_passes(ob_model_from_bytes(file, &model))) return;
   ob_arena arena = {0};
-  size_t choice = file.size;
-  for (size_t i = 0; i < file.size; i++) choice = choice * 31 + file.data[i];
-  choice >>= 8;
-  place(model, choice, &arena);
-  if (fuzz_is_chosen(file, 3)) {
-    cut(model, choice, &arena);
-    write_anew(model, choice);
-  }
-  fuzz_use_small_limits(true);
-  if (has_small_tensors(model) && run_oracle(model, choice, &arena) && fuzz_is_chosen(file, 8))
-    diff_profiles(file, choice);
-  ob_arena_clear(&arena);
+  if (open_model(file, &arena, &model)) exercise(model, file, &arena);
   ob_model_close(model);
+  ob_arena_clear(&arena);
 }

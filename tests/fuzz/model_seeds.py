@@ -83,6 +83,9 @@ def whole_onnx_models():
     heavy = "g (float[1] x) => (float[4096] y) { y = Add(x, w) }"
     yield onnx_files.parse(heavy, w=LENT).SerializeToString()
     yield onnx_files.parse(calling, onnx_files.SCALED).SerializeToString()
+    outside = onnx_files.parse(onnx_files.BRANCHING, w=weights)
+    onnx_files.store_outside(outside.graph.initializer[0], "./weights", offset=4, length=8)
+    yield outside.SerializeToString()
 
 
 def conformance_models():
