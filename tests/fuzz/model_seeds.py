@@ -2,6 +2,9 @@
 
 import importlib
 import inspect
+import re
+import tempfile
+from pathlib import Path
 
 import flatbuffers
 import numpy as np
@@ -64,8 +67,13 @@ def whole_tflite_models():
     heavy = Model()
     operands = [heavy.main.input([1]), heavy.main.constant(LENT)]
     heavy.main.op("ADD", operands, [heavy.main.output(LENT.shape)], "AddOptions")
+    hidden, spectrum = importlib.import_module("test_linear_hidden"), Model()
+    hidden.add_spectrum(spectrum.main, (2, 3), (2, 4), "COMPLEX_ABS")
+    with tempfile.TemporaryDirectory() as folder:
+        yield hidden.pool_and_unpool(Path(folder), (1, 4, 4, 2), (2, 2)).read_bytes()
     for model in (
         heavy,
+        spectrum,
         control.loop_model(2),
         control.branch_model(),
         control.accumulator_model(),
@@ -86,6 +94,29 @@ def whole_onnx_models():
     outside = onnx_files.parse(onnx_files.BRANCHING, w=weights)
     onnx_files.store_outside(outside.graph.initializer[0], "./weights", offset=4, length=8)
     yield outside.SerializeToString()
+    sparse = onnx_files.parse("g (float[2,2] x) => (float[2,2] y) { y = Add(x, w) }")
+    parts = (
+        onnx.numpy_helper.from_array(weights, "w"),
+        onnx.numpy_helper.from_array(np.int64([1, 2])),
+    )
+    sparse.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(*parts, [2, 2]))
+    yield sparse.SerializeToString()
+
+
+def models_of_rare_names(others):
+    """For the names in the reader's tables that no other seed has: the op, on plain operands."""
+    used = b"".join(others)
+    tables = "".join(path.read_text() for path in sorted((ROOT / "src/formats/onnx").rglob("*.c")))
+    for domain, op in re.findall(r'^ +\{"(?:([\w.]+):)?([A-Z]\w+)", ', tables, re.MULTILINE):
+        if f"\x22{len(op):c}{op}".encode() in used and not domain:
+            continue
+        for count in (1, 2, 3, 5):
+            model = onnx_files.parse("g (float[1,2,2,4] x) => (float y) {}", w=LENT[:4])
+            model.graph.node.add(op_type=op, domain=domain, input=[*"xwwww"[:count]], output=["y"])
+            model.graph.output[0].ClearField("type")
+            if domain:
+                model.opset_import.add(domain=domain, version=1)
+            yield model.SerializeToString()
 
 
 def conformance_models():
@@ -108,8 +139,6 @@ def conformance_models():
 def make(is_thorough):
     """The files of both formats."""
     files = {"tflite": [*whole_tflite_models()], "onnx": [*whole_onnx_models()]}
-    if is_thorough:
-        files["onnx"] += conformance_models()
     for case in cases(3 if is_thorough else 1):
         if isinstance(case, op_cases.Case):
             model = Model()
@@ -117,4 +146,7 @@ def make(is_thorough):
             files["tflite"].append(with_defaults(model))
         elif isinstance(case, onnx_cases.Case):
             files["onnx"].append(onnx_cases.Packed([case]).model.SerializeToString())
+    if is_thorough:
+        files["onnx"] += conformance_models()
+        files["onnx"] += [*models_of_rare_names(files["onnx"])]
     return {name: [one for one in each if len(one) <= MAX_SIZE] for name, each in files.items()}

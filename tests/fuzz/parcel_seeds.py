@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,7 @@ from PIL import Image
 from support import onnx_files
 from support import vendor_dumps as dumps
 from support.models import dense_chain
-from support.program import opblame
+from support.program import ROOT, opblame
 from support.runners import tampering
 from tflite_builder import Model
 
@@ -120,6 +121,8 @@ def array_seeds(subjects):
             {"in/x/1.npy": npy(x), "in/x/2.raw": x.tobytes(), "in/more/1.npy": npy([1])},
         ]:
             yield subject.parcel(files)
+    yield subjects[1].parcel({"in.bin": subjects[0].layers["x"].tobytes()})
+    yield subjects[1].parcel({"in.npy": npy(subjects[1].layers["x"].astype("int32"))})
     picture = Image.fromarray(np.arange(60, dtype="uint8").reshape(4, 5, 3))
     for kind in ("png", "bmp", "ppm"):
         options = {"mean": "1,2,3", "scale": "1/127.5", "channels": "bgr"}
@@ -203,6 +206,8 @@ def dump_seeds(subjects, scratch):
         made = {str(path.relative_to(folder)): path.read_bytes() for path in paths}
         yield subjects[number].parcel(made | files)
         shutil.rmtree(folder)
+    reals = {f"dump/{name}.npy": npy((each + 3.0) * 0.05) for name, each in integers.items()}
+    yield subjects[1].parcel(reals)
     for subject in subjects[:3]:
         layers = subject.layers.items()
         yield subject.parcel({f"dump.npz!{name}.npy": npy(each) for name, each in layers})
@@ -216,9 +221,20 @@ def dump_seeds(subjects, scratch):
         yield subject.parcel({"console": console_lines(subject.layers)})
 
 
+def every_message():
+    """The patterns of the log reader's table, filled in."""
+    table = (
+        (ROOT / "src/analysis/place/log/messages.c").read_text().partition("ob_log_messages[]")[2]
+    )
+    for pattern in re.findall(r'^ +\{"([^"]+)"', table, re.MULTILINE):
+        yield re.sub("%.", "GPU", pattern.replace("%n", "2")) + "\n"
+
+
 def log_seeds(subjects):
     rows = logs.profile(("FULLY_CONNECTED", 0), ("TANH", 1), ("TfLiteNnapiDelegate", 4))
     texts = [text for name, text in vars(logs).items() if name.isupper() and isinstance(text, str)]
+    messages = [*every_message()]
+    texts += ["".join(messages[at::8]) for at in range(8)]
     texts += [logs.nnapi_run("acme,nnapi-reference", text) + rows for text in texts]
     rules = ["nnapi:29,partitions=2", "gpu", "xnnpack"]
     backends = [
