@@ -29,6 +29,10 @@ def test_model(name, backend):
         assert (done.returncode, "next:" in done.stderr) == (2, True), done.stdout
         return
     if name == "shufflenet_v2_qoperator" and not processor.HAS_VNNI:
+        if backend in LEVELS[:2]:  # the setting below is part of the extended optimisations
+            report = diff(corpus_onnx(name), backend, *arguments, **how)
+            processor.assert_sound_but_for_saturation(report)
+            return
         backend += ",session.x64quantprecision=1"
     assert_sound(diff(corpus_onnx(name), backend, *arguments, **how))
 

@@ -74,7 +74,7 @@ class Quant(Samples, Reports, Labels, total=False):
     node_data: Path | None
 
 
-class Place(Run, Backend, Reports, total=False):
+class Place(Samples, Backend, Reports, total=False):
     on: str | None
     rules: str | None
     log: Path | None

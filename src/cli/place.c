@@ -35,8 +35,9 @@ static ob_error *check_usage(const ob_options *options, const place_options *own
   if (!own->log && !options->model)
     return ob_error_hint(ob_fail(OB_ERROR_USAGE, "place needs a model file"),
                          "only --log works without one");
-  if (!options->on && options->samples.shape_count)
-    return ob_error_hint(ob_fail(OB_ERROR_USAGE, "--shape works only with --on"),
+  if (!options->on && (options->samples.shape_count || options->samples.input_count))
+    return ob_error_hint(ob_fail(OB_ERROR_USAGE, "%s works only with --on",
+                                 options->samples.shape_count ? "--shape" : "-i"),
                          "leave it out: rules and logs go by the shapes in the file");
   return NULL;
 }
@@ -107,8 +108,8 @@ const ob_command ob_command_place = {
     "MODEL --on BACKEND | MODEL --rules RULES | [MODEL] --log FILE",
     "say what runs on an accelerator, and why not the rest",
     run_place,
-    OB_TAKES_ON | OB_TAKES_ENTRY | OB_TAKES_RUNTIME | OB_TAKES_OUTPUT | OB_TAKES_REPORTS |
-        OB_TAKES_NODE_DATA,
+    OB_TAKES_ON | OB_TAKES_SAMPLES | OB_TAKES_ENTRY | OB_TAKES_RUNTIME | OB_TAKES_OUTPUT |
+        OB_TAKES_REPORTS | OB_TAKES_NODE_DATA,
     .max_operands = 1,
     OB_OWN_OPTIONS(own_options, defaults),
     .examples = {{"ask a runtime", "model.tflite --on litert:xnnpack"},

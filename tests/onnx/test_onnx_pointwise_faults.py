@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from support import processor
 from support.onnx_cases import Case, Packed, Quantized, constant, judge
 from support.program import missing
 
@@ -38,5 +39,7 @@ def clip_of_dequantised():
 def test_a_defect_of_openvino_is_a_fault(defect, tmp_path):
     case, expected = defect()
     error = np.abs(run_directly(case, tmp_path).astype(float) - expected)
-    assert error.max() >= (1 if expected.dtype == bool else 2)
-    assert judge([case], OPENVINO, tmp_path)[0]["status"] == "fault"
+    is_wrong = error.max() >= (1 if expected.dtype == bool else 2)
+    # OpenVINO's AVX2 kernel compares NaN rightly.
+    assert is_wrong or (defect is greater_than_nan and not processor.HAS_AVX512)
+    assert judge([case], OPENVINO, tmp_path)[0]["status"] == ("fault" if is_wrong else "exact")

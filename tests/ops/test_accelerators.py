@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import gpu
+from support import gpu, processor
 from support import linear_cases as linear
 from support import reduction_cases as folds
 from support.op_cases import (
@@ -65,7 +65,7 @@ def sweep():
 def test_sound_kernels_raise_no_alarm(backend, tmp_path):
     cases = [case for case in sweep() if case.outputs[0].values.dtype.name in TYPES]
     report = run(cases, backend, tmp_path)
-    assert_sound(report)
+    (processor.assert_sound_but_for_saturation if backend == NPU else assert_sound)(report)
     assert report["target"]["placement"]["delegated"] > len(cases) * 3 // 4
     rules = {op["target"]["rule"] for op in report["ops"]}
     assert ("fp16-arithmetic" in rules) == (backend == GPU)

@@ -1,9 +1,11 @@
 """`place --on`: a backend's own counts and words, and cut models where it has none."""
 
+import numpy as np
 import onnx
 import pytest
 from onnx import helper
 from support import gpu, runners
+from support.onnx_files import parse, save
 from support.place import causes, chain, counts, place, where
 from support.program import QUICK_PROGRAM, corpus_model, opblame
 
@@ -74,6 +76,15 @@ def test_counts_alone_are_enough_with_cut_models(tmp_path):
     report = place(model, "--on", "litert:xnnpack,via=c")
     assert where(report) == ["delegate", "cpu"] * 2
     assert causes(report) == [("unsupported-op", "likely", [1, 3])]  # the reason is the rules'
+
+
+def test_inputs_give_the_sizes_that_the_file_leaves_open(tmp_path):
+    model = save(parse("g (float[N, 4] x) => (float[N, 4] y) { y = Neg(x) }"), tmp_path)
+    for name, shape in {"fits": (3, 4), "misfit": (3, 5)}.items():
+        np.save(tmp_path / name, np.ones(shape, np.float32))
+    assert where(place(model, "--on", "ort", "-i", tmp_path / "fits.npy")) == ["cpu"]
+    done = opblame("place", model, "--on", "ort", "-i", tmp_path / "misfit.npy")
+    assert (done.returncode, "3x5" in done.stderr) == (2, True), done.stderr
 
 
 def test_nnapi_that_is_not_there(tmp_path):

@@ -117,12 +117,12 @@ static void run_if_needed(ob_inquest *inquest, ob_session *session, const ob_arr
   ob_error_destroy(error);
 }
 
-static ob_error *question(ob_inquest *inquest, const ob_live_options *options,
-                          const ob_samples *samples, ob_arena *scratch) {
+static ob_error *question(ob_inquest *inquest, const ob_live_options *options, ob_samples *samples,
+                          ob_arena *scratch) {
   const ob_placement *placement = inquest->placement;
   const ob_graph *graph = &inquest->model->graphs[placement->graph];
   ob_array *inputs = OB_NEW(scratch, ob_array, graph->input_count);
-  ob_samples_invent(samples, 0, scratch, inputs);
+  OB_TRY(ob_samples_read(samples, 0, scratch, inputs));
   ob_session_options settings = {placement->graph,           ob_samples_shapes(samples),
                                  has_dynamic_outputs(graph), options->threads,
                                  options->timeout,           options->verbose};

@@ -17,7 +17,7 @@ enum { OB_DEFAULT_PROBES = 64 };
 
 typedef struct ob_live_options {
   const ob_backend_spec *spec;
-  ob_sample_options samples; // for the inputs' shapes
+  ob_sample_options samples; // the first one is run
   int threads;
   double timeout;
   bool verbose;
