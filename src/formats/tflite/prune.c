@@ -85,9 +85,19 @@ static bool *find_dropped_buffers(ob_flat_table root, const ob_tflite_edit *edit
   return dropped;
 }
 
+// Dropping weights means copying every tensor's table, for each cut.
+static bool is_mostly_tables(const ob_graph *graph) {
+  enum { MANY_TENSORS = 4096, BYTES_PER_TABLE = 64 };
+  size_t weights = 0;
+  for (const ob_tensor *tensor = graph->tensors; tensor < graph->tensors + graph->tensor_count;
+       tensor++)
+    if (tensor->data) weights += ob_shape_count(&tensor->shape) * ob_dtypes[tensor->dtype].size;
+  return graph->tensor_count > MANY_TENSORS && weights < graph->tensor_count * BYTES_PER_TABLE;
+}
+
 bool ob_tflite_prune_weights(const ob_model *model, ob_flat_table root, const ob_rewrite *cut,
                              ob_arena *arena, ob_tflite_edit *edit) {
-  if (keeps_unknown_op(model, cut)) return false;
+  if (keeps_unknown_op(model, cut) || is_mostly_tables(&model->graphs[cut->graph])) return false;
   edit->tensors = ob_arena_copy(arena, edit->tensors, edit->tensor_count * sizeof *edit->tensors);
   ob_tflite_prune_tensors(model, root, cut, true, arena, edit);
   edit->drops_buffer = find_dropped_buffers(root, edit, arena);
