@@ -75,8 +75,8 @@ typedef struct ob_tflite_edit {
 void ob_tflite_prune_tensors(const ob_model *model, ob_flat_table root, const ob_rewrite *cut,
                              bool with_constants, ob_arena *arena, ob_tflite_edit *edit);
 // The same with constants and their buffers; the edit gets tensors of its own. False if an op
-// without a kind would stay, since its options may refer to any part of the file; or if the graph is
-// long and has next to no weights.
+// without a kind would stay, since its options may refer to any part of the file; or if the graph
+// is long and has next to no weights.
 bool ob_tflite_prune_weights(const ob_model *model, ob_flat_table root, const ob_rewrite *cut,
                              ob_arena *arena, ob_tflite_edit *edit);
 
