@@ -160,6 +160,19 @@ def test_permuted_outputs_or_inputs(tmp_path, swapped, size):
     assert faults(report) == [([0], "output-order"), ([1], "output-order")]
 
 
+@pytest.mark.parametrize(("op", "a", "b", "y"), [("FLOOR", 2.6, 3.2, 3), ("RELU6", 2.3, 7.7, 6)])
+def test_a_lone_round_number_shows_no_swap(tmp_path, op, a, b, y):
+    model = Model()
+    graph = model.main
+    graph.op(op, [graph.input([1], name="a")], [graph.output([1], name="y")])
+    graph.op("NEG", [graph.input([1], name="b")], [graph.output([1], name="z")])
+    tensors = {"a": a, "b": b, "y": y, "z": -b}
+    np.savez(tmp_path / "dump.npz", **{name: np.float32([x]) for name, x in tensors.items()})
+    report = diff(model.save(tmp_path / "m.tflite"), f"dump:{tmp_path}/dump.npz")
+    [(ops, cause)] = faults(report)
+    assert ops == [0] and cause != "output-order"
+
+
 def test_swapped_inputs_of_a_model_whose_dump_has_only_its_ends(tmp_path):
     model = Model()
     graph = model.main

@@ -2,13 +2,15 @@
 #include <math.h>
 
 #include "analysis/behaviours/behaviours.h"
+#include "base/float_format.h"
 
-// Two one-valued tensors would fit in each other's place by chance, but two lone floats would not.
+// Two one-valued tensors would fit in each other's place by chance, and so would lone round
+// numbers, such as a floor's or a clamp's. Lone floats with more digits would not.
 static bool is_telling(const ob_array *array) {
   size_t count = ob_array_count(array);
   if (count == 1 && ob_dtype_is_float(array->dtype)) {
-    double size = fabs(ob_array_real(array, 0));
-    return isfinite(size) && size != 0 && size != 1;
+    double value = ob_array_real(array, 0);
+    return isfinite(value) && ob_float_round(&ob_bf16, value) != value;
   }
   for (size_t i = 1; i < count; i++)
     if (ob_array_real(array, i) != ob_array_real(array, 0)) return true;
