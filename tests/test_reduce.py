@@ -173,6 +173,24 @@ def test_an_empty_folder_is_filled_and_not_replaced(tmp_path, monkeypatch):
     assert list(tmp_path.glob("inputs_0/*.raw"))
 
 
+def test_a_file_that_comes_into_the_folder_meanwhile_is_kept(tmp_path):
+    def tamper(run):
+        with open(FILE, "w") as file:  # noqa: F821
+            file.write("mine")
+        os.abort()
+
+    model, folder = dense_chain(tmp_path / "m.tflite", layers=1), tmp_path / "case"
+    folder.mkdir()
+    backend = tampering(tmp_path / "runner", tamper, FILE=str(folder / "model.tflite"))
+    done = opblame(
+        "reduce", model, "--on", backend, "-o", folder, "--samples", 1, "--budget", 0.001
+    )
+    assert [(path.name, path.read_bytes()) for path in folder.glob("model*")] == [
+        ("model.tflite", b"mine")
+    ]
+    assert (done.returncode, len(list(folder.iterdir()))) == (2, 1), done.stderr
+
+
 def stall_once_there_is_a_case(run):
     import glob
 

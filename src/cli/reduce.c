@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/temporary.h"
 #include "base/text.h"
@@ -64,6 +65,10 @@ static ob_error *move_contents(const char *from, const char *folder, ob_arena *a
   size_t count;
   OB_TRY(ob_entry_at(from, arena, &root));
   OB_TRY(ob_entry_list(&root, arena, &entries, &count));
+  // A search takes minutes, in which the user may have put something there.
+  for (const ob_entry *entry = entries; entry < entries + count; entry++)
+    if (lstat(ob_arena_format(arena, "%s/%s", folder, entry->name), &(struct stat){0}) == 0)
+      return unusable(folder, "it is not empty");
   for (const ob_entry *entry = entries; entry < entries + count; entry++)
     if (rename(entry->path, ob_arena_format(arena, "%s/%s", folder, entry->name)) != 0)
       return unusable(folder, strerror(errno));
