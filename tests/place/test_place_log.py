@@ -274,6 +274,11 @@ WHOSE_WORDS = {
         "I applied the nnapi patch, but it failed to apply the delegate.\n" + PARTLY.format("GPU"),
         [("GPU", "partial")],
     ),
+    "a delegate with a name of its own": (
+        "Though my-npu delegate is explicitly applied, the model graph will not be executed by the "
+        "delegate.\n" + TIMINGS,
+        [("my-npu", "fallback", "unsupported-op")],
+    ),
     "a library that was only named": (
         "External delegate path: [libvx.so]\n" + TIMINGS + "External delegate path: []\n" + TIMINGS,
         [("EXTERNAL", "inconclusive"), ("CPU", "cpu")],

@@ -406,7 +406,7 @@ const ob_log_message ob_log_messages[] = {
      OB_EXTENT_NONE},
     {"Though %w delegate is applied, the model graph will not be", OPENS, take_extent,
      OB_EXTENT_NONE},
-    {"Failed to apply %w delegate.", FAILS, take_failure},
+    {"Failed to apply %W delegate.", FAILS, take_failure},
     {"Restored original execution plan after", 0, take_restoration},
     {"Restored previous execution plan after", 0, take_restoration},
     {"Replacing %n node(s) with delegate (%t) node, yielding %n partitions", BUILDS,

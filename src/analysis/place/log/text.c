@@ -140,14 +140,14 @@ static bool match_number(const char *pattern, const char *at, size_t field, ob_l
   return false;
 }
 
-static bool match_text(const char *pattern, const char *at, bool is_word, size_t field,
+static bool match_text(const char *pattern, const char *at, char kind, size_t field,
                        ob_log_match *match) {
-  if (is_word && !isupper((unsigned char)*at)) return false;
+  if (kind == 'W' && !isupper((unsigned char)*at)) return false;
   for (size_t length = 0, breaks = 0; length < MAX_TEXT_FIELD && at[length] && breaks < 3;
        length++) {
     match->fields[field].end = at + length;
     if (match_from(pattern, at + length, field + 1, match)) return true;
-    if (is_word && !isalnum((unsigned char)at[length]) && !strchr("_\n", at[length])) break;
+    if (kind != 't' && !isalnum((unsigned char)at[length]) && !strchr("_-\n", at[length])) break;
     breaks += at[length] == '\n';
   }
   return false;
@@ -166,7 +166,7 @@ static bool match_from(const char *pattern, const char *at, size_t field, ob_log
   if (!*pattern) return true;
   match->fields[field].start = at;
   if (pattern[1] == 'n') return match_number(pattern + 2, skip_space(at), field, match);
-  if (pattern[1] != 'l') return match_text(pattern + 2, at, pattern[1] == 'w', field, match);
+  if (pattern[1] != 'l') return match_text(pattern + 2, at, pattern[1], field, match);
   for (size_t i = 0; i < MAX_LINE_FIELD && *at && *at != '\n'; i++) at++;
   match->end = match->fields[field].end = at;
   return true;

@@ -20,8 +20,9 @@ typedef struct ob_log_match {
 } ob_log_match;
 
 // Whether a message starts at `at`. Letter case does not count, a space stands for any white
-// space, and a line may be wrapped anywhere. Fields: %n is a number, %w one word that starts with a
-// capital, %t any text up to what follows it in the pattern, and %l the rest of the line.
+// space, and a line may be wrapped anywhere. Fields: %n is a number, %w one word, %W one that
+// starts with a capital, %t any text up to what follows it in the pattern, and %l the rest of the
+// line.
 bool ob_log_matches(const char *pattern, const char *at, ob_log_match *out_match);
 
 // One line, without white space at its ends.
