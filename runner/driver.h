@@ -87,11 +87,21 @@ typedef struct driver {
   bool copies_model;                            // so the job's is freed once it is loaded
 } driver;
 
-// Adds a driver to the runner, given its fields. The linker gathers them, so there is no list.
+typedef struct driver_entry {
+  const driver *driver;
+  struct driver_entry *next;
+} driver_entry;
+
+extern driver_entry *drivers;
+
+// Adds a driver to `drivers` before the runner starts, given its fields.
 #define DRIVER(...)                                                                                \
-  __attribute__((used, section("drivers"))) static const driver *const entry = &(const driver) {   \
-    __VA_ARGS__                                                                                    \
-  }
+  static driver_entry entry;                                                                       \
+  __attribute__((constructor)) static void enlist(void) {                                          \
+    entry.next = drivers;                                                                          \
+    drivers = &entry;                                                                              \
+  }                                                                                                \
+  static driver_entry entry = {&(const driver){__VA_ARGS__}}
 
 typedef enum failure_kind {
   FAILURE_MISSING,     // a library is absent or unusable

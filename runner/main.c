@@ -12,9 +12,7 @@
 
 enum { PROTOCOL_VERSION = 1 };
 
-// The linker names the two ends of the section that DRIVER fills.
-extern const driver *const drivers[] __asm__("__start_drivers");
-extern const driver *const drivers_end[] __asm__("__stop_drivers");
+driver_entry *drivers;
 
 static struct {
   failure_kind kind;
@@ -241,16 +239,16 @@ static void serve(const driver *runtime) {
 }
 
 int main(int argc, char **argv) {
-  size_t count = ((uintptr_t)drivers_end - (uintptr_t)drivers) / sizeof(void *);
-  for (size_t i = 0; argc == 3 && i < count; i++) {
-    if (strcmp(argv[1], drivers[i]->name) != 0) continue;
+  for (const driver_entry *entry = drivers; argc == 3 && entry; entry = entry->next) {
+    if (strcmp(argv[1], entry->driver->name) != 0) continue;
     setenv("ORT_DISABLE_TELEMETRY", "1", 1);
     message_claim_stdout();
-    if (greet(drivers[i], argv[2])) serve(drivers[i]);
+    if (greet(entry->driver, argv[2])) serve(entry->driver);
     _exit(0); // a runtime's destructors would run while its threads still do
   }
   fprintf(stderr, "usage: opblame-runner INTERFACE LIBRARY\nopblame starts it. Interfaces:");
-  for (size_t i = 0; i < count; i++) fprintf(stderr, " %s", drivers[i]->name);
+  for (const driver_entry *entry = drivers; entry; entry = entry->next)
+    fprintf(stderr, " %s", entry->driver->name);
   fprintf(stderr, "\n");
   return 2;
 }

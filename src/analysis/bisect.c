@@ -1,5 +1,7 @@
 #include "analysis/bisect.h"
 
+#include <string.h>
+
 #include "analysis/cut.h"
 #include "analysis/replay.h"
 #include "analysis/shapes.h"
@@ -68,13 +70,18 @@ static bool span_fails(void *context, size_t first, size_t last) {
   return has_failed;
 }
 
-// The failing span, with the decoders from before it if it needs them.
+// The failing span, after the decoders from before it if it needs them.
 static ob_unit culprit_of(ob_hunt *hunt, const ob_unit *span) {
   const ob_comparison *comparison = hunt->comparison;
   size_t first = (size_t)span->nodes[0], last = (size_t)ob_unit_head(span);
   ob_unit bare = nodes_of_span(comparison, first, last, false, comparison->arena),
-          whole = nodes_of_span(comparison, first, last, true, comparison->arena);
-  return whole.node_count == bare.node_count || fails(hunt, &bare) ? *span : whole;
+          fed = nodes_of_span(comparison, first, last, true, comparison->arena);
+  size_t decoders = fed.node_count - bare.node_count;
+  if (!decoders || fails(hunt, &bare)) return *span;
+  int32_t *nodes = OB_NEW(comparison->arena, int32_t, decoders + span->node_count);
+  memcpy(nodes, fed.nodes, decoders * sizeof *nodes);
+  memcpy(nodes + decoders, span->nodes, span->node_count * sizeof *nodes);
+  return (ob_unit){nodes, decoders + span->node_count};
 }
 
 // A backend that fails on everything has no culprit, so some other op must be seen to run.

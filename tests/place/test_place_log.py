@@ -279,6 +279,11 @@ WHOSE_WORDS = {
         "delegate.\n" + TIMINGS,
         [("my-npu", "fallback", "unsupported-op")],
     ),
+    "a delegate with two words for a name": (
+        "Though Arm NN delegate is explicitly applied, the model graph will not be executed by the "
+        "delegate.\n" + TIMINGS,
+        [("Arm NN", "fallback", "unsupported-op")],
+    ),
     "a library that was only named": (
         "External delegate path: [libvx.so]\n" + TIMINGS + "External delegate path: []\n" + TIMINGS,
         [("EXTERNAL", "inconclusive"), ("CPU", "cpu")],
