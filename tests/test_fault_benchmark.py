@@ -18,13 +18,15 @@ LIVE = """bias/dropped/0 saturation/pairs-in-int16/0 sound/plain/0 fusion/known-
     stale-output/frozen-after-first-run/0 crash/segfault-in-run/0"""
 # A failing QDQ Add, whose first operand is dequantised 16 ops before it.
 RESIDUAL = "--seed 23 backend-error/error-in-run/0"
+# A frozen DEQUANTIZE beside the CPU's ops, off by less than 2 in real values but by 100 steps.
+BORDER = "--seed 47 stale-output/frozen-after-first-run/0"
 
 
 @pytest.mark.parametrize(
     "choice",
-    ["tflite --quick", "onnx --quick --mode dump"]
+    ["tflite --quick", "onnx --quick --mode dump", f"tflite --mode live {BORDER}"]
     + [f"onnx --mode live {cases}" for cases in (LIVE, RESIDUAL)],
-    ids=["tflite", "onnx dumps", "onnx live", "residual block"],
+    ids=["tflite", "onnx dumps", "border", "onnx live", "residual block"],
 )
 def test_the_quick_part_meets_every_target(choice, tmp_path):
     shared(f"corpus/{choice.split()[0]}")

@@ -1,5 +1,7 @@
 #include "analysis/excuses.h"
 
+#include <string.h>
+
 #include "analysis/findings.h"
 
 // Wrong on every exposed run, while the untouched model gives other, sound outputs.
@@ -29,14 +31,29 @@ static bool reads_across_the_border(const ob_comparison *comparison, const ob_si
   return false;
 }
 
+static bool only_dequantises(const ob_graph *graph, const ob_ledger *ledger) {
+  return ledger->unit.node_count == 1 &&
+         strcmp(graph->nodes[ob_unit_head(&ledger->unit)].kind, "dequantize") == 0;
+}
+
+// A float result has steps only if it is an 8-bit tensor's real values.
+static bool is_within_two_steps(const ob_graph *graph, const ob_ledger *ledger) {
+  const ob_node *head = &graph->nodes[ob_unit_head(&ledger->unit)];
+  double step = ob_dtype_is_float(graph->tensors[ledger->worst.tensor].dtype) ? 0 : 1;
+  if (only_dequantises(graph, ledger)) step = ob_scale(&graph->tensors[head->inputs[0]].quant);
+  return ledger->total.max_error <= 2 * step;
+}
+
 // A step in a few of its inputs leaves most of an op's results as they were.
-static bool is_sparse(const ob_ledger *ledger) {
-  return 4 * ledger->total.outside <= ledger->total.checked || ledger->total.max_error <= 2;
+static bool is_slight(const ob_graph *graph, const ob_ledger *ledger) {
+  return is_within_two_steps(graph, ledger) ||
+         (4 * ledger->total.outside <= ledger->total.checked && !only_dequantises(graph, ledger));
 }
 
 bool ob_may_be_border_rounding(const ob_comparison *comparison, const ob_side *side,
                                const ob_ledger *ledger) {
-  return is_sparse(ledger) && reads_across_the_border(comparison, side, &ledger->unit);
+  return reads_across_the_border(comparison, side, &ledger->unit) &&
+         is_slight(comparison->graph, ledger);
 }
 
 bool ob_excuse(ob_comparison *comparison, const ob_side *side, const ob_ledger *ledger,
@@ -50,7 +67,8 @@ bool ob_excuse(ob_comparison *comparison, const ob_side *side, const ob_ledger *
              naming->diagnosis.confidence != OB_PROVEN) {
     reason = "was not checked: it gives only zeros beside the faulty op, and is right alone";
     status = OB_STATUS_UNCHECKED;
-  } else if ((naming->diagnosis.confidence != OB_PROVEN || ledger->total.max_error <= 2) &&
+  } else if ((naming->diagnosis.confidence != OB_PROVEN ||
+              is_within_two_steps(comparison->graph, ledger)) &&
              ob_may_be_border_rounding(comparison, side, ledger)) {
     reason = "was judged alone, and is right; in the model its 8-bit input may be rounded anew on "
              "the way to the CPU";
