@@ -38,11 +38,13 @@ def show(who: str, cost: Cost) -> Cost:
     return cost
 
 
-def best_run(who: str, command: list[object]) -> float:
-    """Of a program that prints the CPU seconds of each run."""
-    seconds = min(map(float, measure_success(command).output.split()))
-    print(f"  {who}: {seconds * 1000:.1f} ms a run", flush=True)
-    return seconds
+def best_runs(place: Workplace, commands: dict[str, list[object]]) -> list[float]:
+    """Of programs that print the CPU seconds of each run."""
+    turns = place.in_turn(*(partial(measure_success, command) for command in commands.values()))
+    best = [min(float(word) for cost in costs for word in cost.output.split()) for costs in turns]
+    for who, seconds in zip(commands, best, strict=True):
+        print(f"  {who}: {seconds * 1000:.1f} ms a run", flush=True)
+    return best
 
 
 def litert_alone(model: Path, kernels: str, stack: Path) -> list[object]:
@@ -55,9 +57,12 @@ def oracle_alone(place: Workplace, *arguments: object) -> list[object]:
 
 def integer_oracle(place: Workplace) -> Iterator[Figure]:
     many, few = place.crops(50, 224, "uint8"), place.crops(3, 224, "uint8")
-    xnnpack = best_run("XNNPACK", litert_alone(MOBILENET, "xnnpack", many))
-    best_run("reference kernels", litert_alone(MOBILENET, "reference", few))
-    oracle = best_run("oracle", oracle_alone(place, MOBILENET, "xnnpack", 50))
+    commands = {
+        "XNNPACK": litert_alone(MOBILENET, "xnnpack", many),
+        "reference kernels": litert_alone(MOBILENET, "reference", few),
+        "oracle": oracle_alone(place, MOBILENET, "xnnpack", 50),
+    }
+    xnnpack, _, oracle = best_runs(place, commands)
     yield Figure(
         "Oracle, int8 MobileNet v2: speed over XNNPACK's", xnnpack / oracle, "at least", 0.5
     )
@@ -65,18 +70,23 @@ def integer_oracle(place: Workplace) -> Iterator[Figure]:
 
 def float_oracle(place: Workplace) -> Iterator[Figure]:
     stack = place.crops(5, 257, "float32")
-    reference = best_run("reference kernels", litert_alone(DEEPLAB, "reference", stack))
-    oracle = best_run("oracle", oracle_alone(place, DEEPLAB, "none", 5, "bounds"))
+    commands = {
+        "reference kernels": litert_alone(DEEPLAB, "reference", stack),
+        "oracle": oracle_alone(place, DEEPLAB, "none", 5, "bounds"),
+    }
+    reference, oracle = best_runs(place, commands)
     work = "Oracle with bounds, float DeepLab v3: speed over the reference kernels'"
     yield Figure(work, reference / oracle, "at least", 5)
 
 
 def whole_tflite(place: Workplace) -> Iterator[Figure]:
     command = [sys.executable, PEERS / "keep_all.py", MOBILENET, PHOTOS]
-    script = show("script", place.fastest(lambda: measure_success(command)))
-    ours = show(
-        "opblame", place.fastest(lambda: place.diff(MOBILENET, "litert:cpu", 25, "-i", PHOTOS))
+    script, ours = place.fastest(
+        partial(measure_success, command),
+        partial(place.diff, MOBILENET, "litert:cpu", 25, "-i", PHOTOS),
     )
+    show("script", script)
+    show("opblame", ours)
     work = "`diff`, MobileNet v2, 25 photos: speed over the script's"
     yield Figure(work, script.wall / ours.wall, "at least", 4)
 
@@ -100,7 +110,7 @@ def polygraphy(place: Workplace, store: str) -> list[Cost]:
 
 
 def beside_polygraphy(place: Workplace, store: str, peer: str, *target: Any) -> Iterator[Figure]:
-    ours = show("opblame", place.fastest(lambda: place.diff(ULTRAFACE, "ort", 25)))
+    ours = show("opblame", *place.fastest(lambda: place.diff(ULTRAFACE, "ort", 25)))
     steps = polygraphy(place, store)
     work = "`diff`, UltraFace, 25 samples"
     yield Figure(
@@ -146,12 +156,12 @@ def more_ops(place: Workplace) -> Iterator[Figure]:
         ("onnx", long_models.write_onnx, "ort"),
     ]
     for suffix, write, on in formats:
-        costs = []
-        for count in (2000, 20000):
-            steps = long_models.branching_steps(count)
-            model = place.file(f"branching-{count}.{suffix}", partial(write, steps))
-            costs.append(show(model.name, place.fastest(partial(place.diff, model, on, 8))))
-        few, many = costs
+        models = [
+            place.file(f"branching-{n}.{suffix}", partial(write, long_models.branching_steps(n)))
+            for n in (2000, 20000)
+        ]
+        costs = place.fastest(*(partial(place.diff, model, on, 8) for model in models))
+        few, many = (show(model.name, cost) for model, cost in zip(models, costs, strict=True))
         work = f"20,000 ops over 2,000 on `{on}`"
         yield Figure(f"{work}: time", many.wall / few.wall, "at most", 11)
         yield Figure(f"{work}: opblame's own CPU time", many.own_cpu / few.own_cpu)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -14,6 +14,7 @@ from bench.speed.measure import Cost, Invalid, measure_success
 
 CORPUS = ROOT.parent / "shared" / "corpus"
 PHOTOS = CORPUS / "inputs" / "images"
+Result = TypeVar("Result")
 
 
 @dataclass
@@ -48,8 +49,12 @@ class Workplace:
 
         return self.file(f"crops-{count}-{side}-{dtype}.npy", write)
 
-    def fastest(self, run: Callable[[], Cost]) -> Cost:
-        return min((run() for _ in range(self.repeats)), key=lambda cost: cost.wall)
+    def in_turn(self, *runs: Callable[[], Result]) -> list[tuple[Result, ...]]:
+        """Each one's results. They take turns, so that a slow spell of the machine meets all."""
+        return list(zip(*([run() for run in runs] for _ in range(self.repeats)), strict=True))
+
+    def fastest(self, *runs: Callable[[], Cost]) -> list[Cost]:
+        return [min(costs, key=lambda cost: cost.wall) for costs in self.in_turn(*runs)]
 
     def diff(self, model: Path, on: str, samples: int, *options: object) -> Cost:
         """One run on a sound backend, which must have done the whole job."""
