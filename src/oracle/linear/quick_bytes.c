@@ -56,16 +56,15 @@ static void sum_tile(const byte_sums *op, const tile *at) {
   const ob_simd *simd = ob_simd_chosen();
   const ob_contraction *shape = &op->taps.shape;
   size_t channels = op->summation.channels, depth = op->taps.count * shape->group_inputs;
+  ob_taps_locate(&op->taps, at->first_row, at->rows, at->pixels);
   if (ob_is_depthwise(shape)) {
-    ob_taps_locate(&op->taps, at->first_row, at->rows, at->pixels);
     simd->accumulate_bytes(
         &(ob_channel_sums){at->pixels, at->rows, depth, channels, op->weights->packed, at->sums},
         op->are_signed);
     return;
   }
   for (size_t group = 0; group < shape->groups; group++) {
-    const uint8_t *bytes =
-        ob_taps_gather(&op->taps, at->first_row, at->rows, group, at->pixels, at->gathered);
+    const uint8_t *bytes = ob_taps_gather(&op->taps, at->pixels, at->rows, group, at->gathered);
     ob_product product = {at->values,
                           (const char *)op->weights->packed + group * op->weights->group_size,
                           at->rows,

@@ -106,15 +106,15 @@ static OB_VECTORISED void widen_rows(const float *restrict from, size_t rows, si
 static void sum_tile(const slab *job, const tile *at) {
   const ob_simd *simd = ob_simd_chosen();
   const ob_taps *taps = &job->taps;
+  ob_taps_locate(taps, at->first_row, at->rows, at->pixels);
   if (ob_is_depthwise(&taps->shape)) {
-    ob_taps_locate(taps, at->first_row, at->rows, at->pixels);
     simd->accumulate_floats(
         &(ob_channel_sums){at->pixels, at->rows, taps->count, job->columns, job->weights, at->sums},
         job->wants_bounds ? at->magnitudes : NULL);
     return;
   }
-  widen_rows(ob_taps_gather(taps, at->first_row, at->rows, job->group, at->pixels, at->gathered),
-             at->rows, taps->count * taps->shape.group_inputs, job->depth, at->values);
+  widen_rows(ob_taps_gather(taps, at->pixels, at->rows, job->group, at->gathered), at->rows,
+             taps->count * taps->shape.group_inputs, job->depth, at->values);
   simd->multiply_reals(&(ob_product){at->values, job->weights, at->rows, job->depth, job->columns,
                                      at->sums, job->columns});
   if (!job->wants_bounds) return;

@@ -120,15 +120,15 @@ static size_t locate_line(const ob_taps *taps, size_t row, size_t most, const vo
 
 void ob_taps_locate(const ob_taps *taps, size_t first_row, size_t row_count,
                     const void **out_pixels) {
+  if (taps->is_dense) row_count = 1;
   for (size_t done = 0; done < row_count;)
     done += locate_line(taps, first_row + done, row_count - done, out_pixels + done * taps->count);
 }
 
-const void *ob_taps_gather(const ob_taps *taps, size_t first_row, size_t row_count, size_t group,
-                           const void **pixels, void *buffer) {
+const void *ob_taps_gather(const ob_taps *taps, const void *const *pixels, size_t row_count,
+                           size_t group, void *buffer) {
   size_t size = taps->shape.group_inputs * taps->size, count = row_count * taps->count;
-  if (taps->is_dense) return taps->input + first_row * size;
-  ob_taps_locate(taps, first_row, row_count, pixels);
+  if (taps->is_dense) return pixels[0];
   for (size_t first = 0, end; first < count; first = end) {
     const char *start = pixels[first], *next = start + size;
     for (end = first + 1; end < count && pixels[end] == next; end++) next += size;

@@ -26,11 +26,10 @@ ob_taps ob_taps_of(ob_arena *arena, const ob_contraction *contraction, const ob_
 // How many rows to take at once, so that a tile's operands and its sums stay in the cache.
 size_t ob_taps_tile_rows(const ob_taps *taps, size_t bytes_per_row);
 
-// For each of some rows and each tap, the pixel that it reads.
+// For each of some rows and each tap, the pixel that it reads; if they are dense, only the first.
 void ob_taps_locate(const ob_taps *taps, size_t first_row, size_t row_count,
                     const void **out_pixels);
 
 // One group's channels of those pixels, one after the other: in `buffer`, unless they lie so.
-// `pixels` is scratch for ob_taps_locate.
-const void *ob_taps_gather(const ob_taps *taps, size_t first_row, size_t row_count, size_t group,
-                           const void **pixels, void *buffer);
+const void *ob_taps_gather(const ob_taps *taps, const void *const *pixels, size_t row_count,
+                           size_t group, void *buffer);
