@@ -1,4 +1,5 @@
 #include "analysis/defects/causes/causes.h"
+#include "analysis/values.h"
 
 // What becomes of a value that fp16 can't hold.
 enum { TO_INFINITY, TO_LARGEST, FLUSHED, WAY = 3, OPERANDS_TOO = 4 };
@@ -178,12 +179,6 @@ static bool keeps_more_digits(const ob_scene *scene) {
   return 2 * right > longer;
 }
 
-static bool has_non_finite(const ob_scene *scene) {
-  for (size_t i = 0; i < scene->count; i++)
-    if (!isfinite(ob_array_real(scene->actual, i))) return true;
-  return false;
-}
-
 static void propose_sums(ob_inquiry *inquiry, const ob_site *site, const ob_sums *sums,
                          ob_guess guess) {
   // Winograd's method multiplies the inputs of a tile by up to 5 along each axis before it sums.
@@ -194,7 +189,7 @@ static void propose_sums(ob_inquiry *inquiry, const ob_site *site, const ob_sums
   bool is_seen = site->actual && !ob_site_is_integer(site) &&
                  (inquiry->lab.format == &ob_fp16 || !keeps_more_digits(scene));
   // Other defects leave values at a clamp's limits too.
-  guess.is_signature = is_seen && !has_non_finite(scene);
+  guess.is_signature = is_seen && !ob_has_non_finite(scene->actual);
   if (is_seen) ob_propose(inquiry, guess, "sums in fp16, where an inner sum passes 65504");
   guess.value = WINOGRAD_GROWTH;
   if (is_seen && guess.is_observation && ob_site_is(site, "conv_2d") && sums->taps == 9)
